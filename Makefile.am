@@ -1,0 +1,55 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
+AM_CFLAGS = -Wall -Wextra -fvisibility=hidden
+
+CLEANFILES =
+EXTRA_DIST = src/jitmem.map
+check_LTLIBRARIES =
+check_PROGRAMS =
+noinst_PROGRAMS =
+
+include_HEADERS = include/jitmem.h
+pkginclude_HEADERS = \
+	include/jitmem/base.h \
+	include/jitmem/buffers.h \
+	include/jitmem/mapper.h
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = jitmem.pc
+
+# Everything but the backend, so that the tests can pair it with each of them.
+noinst_LTLIBRARIES = libcore.la
+libcore_la_SOURCES = \
+	src/buffers/buffers.c
+
+if BACKEND_MEMFD
+backend_source = src/linux/memfd.c
+endif
+if BACKEND_SHM
+backend_source = src/posix/shm.c
+endif
+if BACKEND_ANON
+backend_source = src/fallback/anon.c
+endif
+noinst_LTLIBRARIES += libbackend.la
+libbackend_la_SOURCES = $(backend_source)
+
+lib_LTLIBRARIES = libjitmem.la
+libjitmem_la_SOURCES =
+libjitmem_la_LIBADD = libcore.la libbackend.la
+libjitmem_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
+if HAVE_VERSION_SCRIPT
+libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map
+endif
+
+# The command holds its own copy of the library, because probe works below the public interface.
+bin_PROGRAMS = jitmem
+jitmem_SOURCES = \
+	src/cli/main.c
+jitmem_LDADD = libcore.la libbackend.la
+
+include examples/local.mk
+include man/local.mk
+include t/local.mk

@@ -1,0 +1,112 @@
+AC_PREREQ([2.69])
+AC_INIT([jitmem], [0.1.0])
+AC_CONFIG_SRCDIR([include/jitmem.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AC_PROG_CXX dnl for tests only: the library builds without it
+AC_PROG_AWK
+AC_PROG_SED
+AM_PROG_AR
+LT_INIT
+
+dnl Every probe compiles or links and none runs, so that cross builds get the same answers.
+
+AC_CACHE_CHECK([for the option that gives C11 with atomics], [jitmem_cv_c11], [
+  jitmem_cv_c11=unsupported
+  saved_CC=$CC
+  for option in '' -std=gnu11; do
+    CC="$saved_CC $option"
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+      #include <stdatomic.h>
+      #if __STDC_VERSION__ < 201112L
+      #error older than C11
+      #endif
+      _Thread_local atomic_int value;]])], [jitmem_cv_c11=${option:-none}; break])
+  done
+  CC=$saved_CC])
+AS_CASE([$jitmem_cv_c11],
+  [unsupported], [AC_MSG_ERROR([$CC lacks C11 with <stdatomic.h>; set CC to a newer compiler])],
+  [none], [],
+  [CC="$CC $jitmem_cv_c11"])
+
+AC_SEARCH_LIBS([pthread_mutexattr_settype], [pthread], [],
+  [AC_MSG_ERROR([POSIX threads are required])])
+AC_CHECK_FUNCS([getauxval posix_fallocate secure_getenv issetugid])
+
+dnl JITMEM_LINKER_FLAG(CACHE-NAME, FLAG, ACTION-IF-ACCEPTED)
+AC_DEFUN([JITMEM_LINKER_FLAG], [
+  AC_CACHE_CHECK([whether the linker accepts $2], [jitmem_cv_ld_$1], [
+    saved_LDFLAGS=$LDFLAGS
+    LDFLAGS="$LDFLAGS $2"
+    echo 'CONFTEST { global: *; };' >conftest.map
+    AC_LINK_IFELSE([AC_LANG_PROGRAM], [jitmem_cv_ld_$1=yes], [jitmem_cv_ld_$1=no])
+    rm -f conftest.map
+    LDFLAGS=$saved_LDFLAGS])
+  AS_IF([test "$jitmem_cv_ld_$1" = yes], [$3])])
+JITMEM_LINKER_FLAG([version_script], [-Wl,--version-script=conftest.map], [:])
+AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test "$jitmem_cv_ld_version_script" = yes])
+
+dnl Backends. missing_NAME holds the reason why one cannot be built, and is empty if it can.
+
+missing_anon=
+missing_memfd='the C library has no memfd_create (glibc has it from 2.27, musl from 1.1.20)'
+AC_CHECK_DECL([memfd_create], [AC_CHECK_FUNC([memfd_create], [missing_memfd=])], [],
+  [[#include <sys/mman.h>]])
+AS_CASE([$host_os],
+  [darwin*], [missing_shm='macOS cannot map shm objects privately or run code from them'],
+  [missing_shm='the C library has no shm_open'
+   AC_SEARCH_LIBS([shm_open], [rt], [missing_shm=])])
+
+backends=
+for candidate in memfd shm anon; do
+  eval "missing=\$missing_$candidate"
+  test -n "$missing" || backends="${backends:+$backends }$candidate"
+done
+
+AC_ARG_WITH([backend],
+  [AS_HELP_STRING([--with-backend=auto|memfd|shm|anon],
+    [where pages come from; auto, the default, takes the first that is available])],
+  [], [with_backend=auto])
+AS_CASE([$with_backend],
+  [auto], [backend=${backends%% *}],
+  [memfd|shm|anon], [
+    backend=$with_backend
+    eval "missing=\$missing_$backend"
+    AS_IF([test -n "$missing"],
+      [AC_MSG_ERROR([the $backend backend is not available: $missing; choose one of: $backends])])],
+  [AC_MSG_ERROR([unknown backend '$with_backend'; choose auto, memfd, shm or anon])])
+
+AC_SUBST([BACKEND], [$backend])
+AC_SUBST([BACKENDS], [$backends])
+AM_CONDITIONAL([BACKEND_MEMFD], [test "$backend" = memfd])
+AM_CONDITIONAL([BACKEND_SHM], [test "$backend" = shm])
+AM_CONDITIONAL([BACKEND_ANON], [test "$backend" = anon])
+AM_CONDITIONAL([CAN_BUILD_MEMFD], [test -z "$missing_memfd"])
+AM_CONDITIONAL([CAN_BUILD_SHM], [test -z "$missing_shm"])
+AS_IF([test -z "$missing_memfd"],
+  [AC_DEFINE([CAN_BUILD_MEMFD], [1], [Define if the memfd backend can be built.])])
+AS_IF([test -z "$missing_shm"],
+  [AC_DEFINE([CAN_BUILD_SHM], [1], [Define if the shm backend can be built.])])
+
+AC_CONFIG_FILES([Makefile jitmem.pc])
+AC_OUTPUT
+
+AS_ECHO(["
+$PACKAGE_STRING
+
+  backend:          $backend
+  tested backends:  $backends
+  host:             $host
+  compiler:         $CC $CFLAGS
+  shared library:   $enable_shared
+  static library:   $enable_static
+  prefix:           $prefix
+"])

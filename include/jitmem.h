@@ -1,0 +1,9 @@
+/* jitmem: memory for JIT compilers. This header includes every core layer; see jitmem(7). */
+#ifndef JITMEM_H
+#define JITMEM_H
+
+#include <jitmem/base.h>
+#include <jitmem/buffers.h>
+#include <jitmem/mapper.h>
+
+#endif

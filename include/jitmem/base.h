@@ -1,0 +1,43 @@
+/*
+ * What every layer shares.
+ *
+ * A call returns 0 or a negative errno. Results go to out-parameters, which are zeroed on failure.
+ * Every call is thread-safe unless it says otherwise, and none is async-signal-safe.
+ *
+ * Options and statistics start with struct_size, so that they can grow: set it to the sizeof the
+ * struct. NULL options and zero fields mean the default.
+ */
+#ifndef JITMEM_BASE_H
+#define JITMEM_BASE_H
+
+#include <stddef.h>
+
+#ifdef __GNUC__
+#define JITMEM_API __attribute__((visibility("default")))
+#else
+#define JITMEM_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The version of the library in use, such as "1.2.3". */
+JITMEM_API const char *jitmem_version(void);
+
+/* The backend that the library was built with: "memfd", "shm" or "anon". */
+JITMEM_API const char *jitmem_backend(void);
+
+/*
+ * This thread's latest failure as one sentence, or "" if there was none. A call that succeeds
+ * leaves it alone. The text is valid until the thread's next failure or its end.
+ */
+JITMEM_API const char *jitmem_last_error(void);
+
+JITMEM_API size_t jitmem_page_size(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

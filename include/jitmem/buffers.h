@@ -1,0 +1,48 @@
+/* A compiled function's buffers in one block, laid out as tfcompile's generated code expects. */
+#ifndef JITMEM_BUFFERS_H
+#define JITMEM_BUFFERS_H
+
+#include <jitmem/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Roles of a buffer. Temps and results always get room, entry parameters on request. */
+enum {
+    JITMEM_BUFFER_TEMP = 1,
+    JITMEM_BUFFER_CONSTANT = 2,
+    JITMEM_BUFFER_ON_STACK = 4,
+    JITMEM_BUFFER_ENTRY_PARAMETER = 8,
+    JITMEM_BUFFER_RESULT = 16
+};
+
+/* Flags of a layout. */
+enum {
+    JITMEM_BUFFERS_ENTRY_PARAMETERS = 1,    /* give entry parameters room too */
+    JITMEM_BUFFERS_ANNOTATE_INITIALIZED = 2 /* tell MemorySanitizer that the block is written */
+};
+
+typedef struct jitmem_buffer {
+    size_t size;
+    unsigned roles;
+} jitmem_buffer;
+
+/* The size of the block: the sum of the buffers that get room, each rounded up to 64 bytes. */
+JITMEM_API int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned flags,
+                                   size_t *bytes);
+
+/*
+ * Allocates the block, aligned to 64 and not zeroed. slots[i] points at buffer i, or is NULL if
+ * that gets no room. A total of 0 gives a NULL block and NULL slots.
+ */
+JITMEM_API int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned flags,
+                                       void **slots, void **block);
+
+JITMEM_API void jitmem_buffers_free(void *block);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
