@@ -1,0 +1,45 @@
+#!/bin/sh
+# Runs the expression JIT, then runs it again under perf to show each name's share of the time.
+set -eu
+
+if [ $# -eq 0 ]; then
+    echo 'Usage: demo.sh PATH-TO-EXPR [EXPRESSION...]' >&2
+    exit 2
+fi
+program=$1
+shift
+
+no_report() {
+    printf 'No perf report: %s\n' "$1"
+    exit 0
+}
+
+# perf_failed REASON: adds the start of what perf itself said.
+perf_failed() {
+    no_report "$1
+$(sed -n '1,5s/^/    /p' "$scratch/log")"
+}
+
+"$program" "$@"
+[ "${1-}" != --help ] || exit 0
+echo
+
+command -v perf >/dev/null 2>&1 ||
+    no_report 'perf is not installed (it is for Linux; Debian calls the package linux-perf).'
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'exit 1' HUP INT TERM
+
+# cpu-clock needs no hardware counters, which virtual machines often lack.
+perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" -- \
+    "$program" --busy "$@" >/dev/null 2>"$scratch/log" ||
+    perf_failed 'perf cannot record here. It needs kernel.perf_event_paranoid at 2 or less and,
+in a container, permission to call perf_event_open.'
+perf report --stdio --sort dso -i "$scratch/data" >"$scratch/report" 2>"$scratch/log" ||
+    perf_failed 'perf cannot read what it recorded.'
+
+echo 'Share of the time, from perf report --sort dso:'
+sed -e '/^#/d' -e 's/ *$//' -e '/^$/d' "$scratch/report"
+grep -q 'f[0-9][0-9]* = ' "$scratch/report" ||
+    echo 'The code ran from anonymous memory, which has no name; "jitmem probe" says why.'
