@@ -1,1 +1,55 @@
-script_tests =
+# The tests that are shell scripts, and the settings through which they learn about the build.
+
+script_tests = \
+	t/0901-install.t \
+	t/0902-headers.t \
+	t/0903-exports.t \
+	t/0904-configure.t \
+	t/0905-bootstrap.t \
+	t/0906-demo.t \
+	t/0907-perf.t
+
+script_files = $(script_tests) t/lib/tap.sh
+EXTRA_DIST += $(script_files)
+
+check_DATA = t/settings.sh
+CLEANFILES += t/settings.sh
+
+# Out of tree the scripts are linked into the build tree, so that prove finds them there.
+t/settings.sh: Makefile
+	$(AM_V_GEN)$(MKDIR_P) t/lib && for file in $(script_files); do \
+	    test -f $$file || ln -sf '$(abs_srcdir)'/$$file $$file || exit; \
+	done
+	$(AM_V_at)setting() { \
+	    name=$$1; shift; \
+	    printf '%s\n' "$$*" | $(SED) -e "s/'/'\\\\''/g" -e "s/.*/$$name='&'/"; \
+	}; { \
+	    setting srcdir '$(abs_srcdir)'; \
+	    setting bindir '$(bindir)'; \
+	    setting includedir '$(includedir)'; \
+	    setting libdir '$(libdir)'; \
+	    setting mandir '$(mandir)'; \
+	    setting build '$(build)'; \
+	    setting host '$(host)'; \
+	    setting BACKEND $(BACKEND); \
+	    setting BACKENDS $(BACKENDS); \
+	    setting VERSION $(VERSION); \
+	    setting MAKE $(MAKE_COMMAND_NAME); \
+	    setting CC $(CC); \
+	    setting CXX $(CXX); \
+	    setting CPPFLAGS $(CPPFLAGS); \
+	    setting CFLAGS $(CFLAGS); \
+	    setting LDFLAGS $(LDFLAGS); \
+	    setting LIBS $(LIBS); \
+	    $(LIBTOOL) --config | $(SED) -n -e 's/^build_libtool_libs=/shared=/p' \
+	        -e 's/^build_old_libs=/static=/p'; \
+	    echo ': "$${EMULATOR=}"'; \
+	} >$@
+
+# Behind a name of its own, because make runs a recipe that mentions MAKE even under -n.
+MAKE_COMMAND_NAME = $(MAKE)
+
+.PHONY: clean-script-links
+clean-local: clean-script-links
+clean-script-links:
+	for file in $(script_files); do test ! -h $$file || rm -f $$file; done

@@ -1,0 +1,28 @@
+#!/bin/sh
+# The shared library exports what the headers declare and no more, and needs only libc.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+
+library=.libs/libjitmem.so
+[ -f $library ] || skip_all 'this build has no ELF shared library'
+have readelf || skip_all 'readelf is not installed'
+plan 4
+
+# Leaves out the version nodes themselves, which are absolute symbols.
+exported=$(readelf -W --dyn-syms $library |
+    awk '$1 ~ /^[0-9]+:/ && $5 != "LOCAL" && !/ (UND|ABS) / { print $NF }')
+declared=$(echo '#include <jitmem.h>' | compile -E -I"$srcdir/include" - 2>/dev/null |
+    grep -v '^#' | grep -o 'jitmem_[a-z0-9_]*(' | tr -d '(' | sort -u)
+
+like "$declared" '*jitmem_allocate*' 'the declarations are found'
+is "$(echo "$exported" | sed 's/@.*//' | sort -u)" "$declared" 'exports and declarations are the same'
+is "$(echo "$exported" | grep -Ev '^jitmem_[a-z0-9_]+@@?JITMEM_[0-9.]+$')" '' \
+    'every export is jitmem_* under a JITMEM_* version'
+
+if sanitized; then
+    skip 1 'sanitizers add libraries of their own'
+else
+    # The loader is part of the C library, and so were libpthread and librt before glibc 2.34.
+    like "$(readelf -d $library | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' |
+        grep -Ev '^(ld-|ld64\.|lib(pthread|rt|thr)\.)' | sed 's/\..*//')" libc 'only libc is needed'
+fi

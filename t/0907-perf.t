@@ -1,0 +1,34 @@
+#!/bin/sh
+# Real perf attributes the demo's time to each expression's name, on every backend with names.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+
+have_machine_code || skip_all 'the demo has no emitter for this processor'
+[ -z "$EMULATOR" ] || skip_all 'perf would see only the emulator'
+have perf || skip_all 'perf is not installed'
+run perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" true
+[ $status -eq 0 ] || skip_all 'perf is not allowed to record here'
+
+# Long enough that its code, and not the loop that calls it, takes the time.
+work='1-(x+1)*(x+2)*(x+3)*(x+4)'
+
+plan 6
+for backend in memfd shm anon; do
+    case " $BACKENDS " in
+    *" $backend "*) ;;
+    *) skip 2 "$backend cannot be built here" && continue ;;
+    esac
+    if [ $backend = shm ] && grep -q '^[^ ]* /dev/shm .*noexec' /proc/mounts; then
+        skip 2 '/dev/shm is mounted noexec'
+        continue
+    fi
+    run env JITMEM_TEST_BACKEND=$backend "$srcdir/examples/demo.sh" t/expr "$work" "-$work"
+    like "$status $out" "0 *, $backend backend*Share of the time*" "$backend: there is a report"
+    if [ $backend = anon ]; then
+        like "$out" '*anonymous memory, which has no name*' 'anon: the demo says why it has no names'
+    else
+        is "$(printf '%s\n' "$out" | sed -n 's/^ *[0-9.]*%.*\(f[12] = [^ ]*\).*/\1/p' | sort)" \
+            "f1 = $work
+f2 = -$work" "$backend: each name has a share"
+    fi
+done
