@@ -7,7 +7,9 @@ script_tests = \
 	t/0904-configure.t \
 	t/0905-bootstrap.t \
 	t/0906-demo.t \
-	t/0907-perf.t
+	t/0907-perf.t \
+	t/0908-command.t \
+	t/0909-probe.t
 
 script_files = $(script_tests) t/lib/tap.sh
 EXTRA_DIST += $(script_files)
