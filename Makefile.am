@@ -21,7 +21,32 @@ pkgconfig_DATA = jitmem.pc
 # Everything but the backend, so that the tests can pair it with each of them.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES = \
-	src/buffers/buffers.c
+	src/buffers/buffers.c \
+	src/mapper/backend.h \
+	src/mapper/blocks.c \
+	src/mapper/cache.c \
+	src/mapper/internal.h \
+	src/mapper/lanes.c \
+	src/mapper/mapper.c \
+	src/mapper/pages.c \
+	src/mapper/place.c \
+	src/mapper/protect.c \
+	src/mapper/seal.c \
+	src/os/cpu.c \
+	src/os/diagnose.c \
+	src/os/error.c \
+	src/os/error.h \
+	src/os/file.c \
+	src/os/heap.c \
+	src/os/held.c \
+	src/os/held.h \
+	src/os/lock.c \
+	src/os/memory.c \
+	src/os/os.h \
+	src/os/text.c \
+	src/os/text.h \
+	src/os/tree.c \
+	src/os/tree.h
 
 if BACKEND_MEMFD
 backend_source = src/linux/memfd.c
@@ -47,7 +72,11 @@ endif
 # The command holds its own copy of the library, because probe works below the public interface.
 bin_PROGRAMS = jitmem
 jitmem_SOURCES = \
-	src/cli/main.c
+	src/cli/cli.h \
+	src/cli/main.c \
+	src/cli/probe.c \
+	src/cli/trials.c \
+	src/cli/trials.h
 jitmem_LDADD = libcore.la libbackend.la
 
 include examples/local.mk

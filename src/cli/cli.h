@@ -1,0 +1,13 @@
+/* The parts of the jitmem command. Each takes its own arguments and returns the exit status. */
+#ifndef JM_CLI_H
+#define JM_CLI_H
+
+enum { EXIT_USAGE = 2 };
+
+/* Prints the complaint and where to find help, and returns EXIT_USAGE. */
+int usage_error(const char *complaint, const char *argument);
+int print_help(void);
+
+int probe_command(int argc, char **argv);
+
+#endif

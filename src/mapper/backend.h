@@ -1,0 +1,25 @@
+/* What a backend provides: files whose mappings show a name. The mapper does all the rest. */
+#ifndef JM_BACKEND_H
+#define JM_BACKEND_H
+
+#include <stdbool.h>
+
+/* The longest name in bytes. It leaves a backend room for a prefix or suffix within 249. */
+enum { JM_NAME_MOST = 200 };
+
+typedef struct jm_backend {
+    const char *name;
+
+    /* Opens a new empty file, close-on-exec, that no path leads to. NULL if there are no files. */
+    int (*open)(const char *name, int *file);
+
+    /* Storage can run out before memory does, so touching a page without any may raise SIGBUS. */
+    bool must_reserve;
+
+    /* The cause and the remedy when the system refuses to open or map such a file. */
+    const char *why_refused;
+} jm_backend;
+
+const jm_backend *jm_backend_get(void);
+
+#endif

@@ -1,0 +1,236 @@
+/* Allocate, protect and release: the checks, the bookkeeping and the words for each failure. */
+#include "mapper/internal.h"
+#include "os/error.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static int check_prot(const jitmem_mapper *mapper, unsigned *prot)
+{
+    const unsigned write_exec = JITMEM_WRITE | JITMEM_EXEC;
+    int error = jm_check_flags(*prot, JITMEM_READ | write_exec, "protection bits");
+    if (error)
+        return error;
+    if ((*prot & write_exec) == write_exec && !(mapper->flags & JITMEM_ALLOW_WX))
+        return jm_fail(-EPERM, "pages may not be writable and executable at once; write first and "
+                               "then protect, or make the mapper with JITMEM_ALLOW_WX");
+    /* Processors differ on whether such pages can be read, and cache maintenance needs it. */
+    if (*prot)
+        *prot |= JITMEM_READ;
+    return 0;
+}
+
+static int fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
+                        int seal_error)
+{
+    bool denied = error == -EACCES || error == -EPERM;
+    const char *why = denied             ? jm_why_no_exec()
+                      : error == -ENOMEM ? jm_why_no_memory()
+                                         : strerror(-error);
+    return jm_fail(error, "cannot %s %zu bytes of \"%s\": %s%s%s", verb, size, mapper->name, why,
+                   seal_error ? "; running a copy from a file would avoid that, but " : "",
+                   seal_error ? jm_why_no_name(mapper, seal_error) : "");
+}
+
+static int fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error)
+{
+    if (error == request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
+        return jm_fail(error, "cannot give memory the name \"%s\": %s", mapper->name,
+                       jm_why_no_name(mapper, error));
+    if (error == -ERANGE)
+        return jm_fail(-ENOMEM,
+                       "no %zu free bytes lie within reach (%zu bytes) of anchor 0x%" PRIxPTR
+                       "; release blocks or widen the reach",
+                       request->size, mapper->reach, mapper->anchor);
+    return fail_mapping(mapper, error, "allocate", request->size, 0);
+}
+
+static int map_alone(jitmem_mapper *mapper, jm_request *request, jm_record **record)
+{
+    *record = jm_heap_zeroed(1, sizeof **record);
+    if (!*record)
+        return -ENOMEM;
+    int error = jm_pages_map(mapper, request, &(*record)->pages);
+    if (error) {
+        jm_heap_free(*record);
+        *record = NULL;
+    }
+    return error;
+}
+
+static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **made)
+{
+    jm_record *record = jm_lane_carve(mapper, request);
+    int error = record ? 0 : map_alone(mapper, request, &record);
+    if (error == -ENOMEM || error == -ERANGE) {
+        /* What we keep for later may be what stands in the way. */
+        jm_mapper_shed(mapper);
+        error = map_alone(mapper, request, &record);
+    }
+    if (!record)
+        return fail_allocation(mapper, request, error);
+    record->node.key = record->pages.base;
+    record->size = request->size;
+    record->purpose = request->purpose;
+    record->prot = (unsigned char)request->prot;
+    jm_tree_insert(&mapper->records, &record->node);
+    *made = record;
+    return 0;
+}
+
+static int check_limit(const jitmem_mapper *mapper, size_t size)
+{
+    size_t live = 0;
+    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
+        live += mapper->stats.live_bytes[purpose];
+    if (mapper->limit && size > mapper->limit - live)
+        return jm_fail(-ENOMEM,
+                       "%zu more bytes would pass the limit of mapper \"%s\", which has %zu of "
+                       "%zu bytes live; release blocks or raise the limit",
+                       size, mapper->name, live, mapper->limit);
+    return 0;
+}
+
+static void count_live(jitmem_mapper *mapper, const jm_record *record)
+{
+    jitmem_mapper_stats *stats = &mapper->stats;
+    jitmem_purpose purpose = record->purpose;
+    stats->live_bytes[purpose] += record->size;
+    stats->peak_bytes[purpose] = jm_max(stats->peak_bytes[purpose], stats->live_bytes[purpose]);
+    stats->live_blocks++;
+    stats->unnamed_blocks += record->pages.tile == 0;
+    mapper->lanes[purpose].live_blocks++;
+}
+
+/* Pages that are still zero are left unwritten, so that they go on costing nothing. */
+static void zero_pages(uintptr_t address, size_t size)
+{
+    for (size_t done = 0, run; done < size; done += run + jitmem_page_size()) {
+        run = jm_written_run(address + done, size - done);
+        memset(jm_pointer(address + done), 0, run);
+    }
+}
+
+static int allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    int error = check_limit(mapper, request->size);
+    jm_record *record = error ? NULL : jm_cache_take(mapper, request);
+    bool is_reused = record != NULL;
+    if (!error && !record)
+        error = map_record(mapper, request, &record);
+    if (record) {
+        count_live(mapper, record);
+        *block = (jitmem_block){jm_pointer(record->pages.base), record->size};
+    }
+    jm_unlock(JM_LOCK_MAPPER);
+    if (is_reused)
+        zero_pages((uintptr_t)block->base, block->size);
+    return error;
+}
+
+int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, const void *hint,
+                    unsigned prot, jitmem_block *block)
+{
+    if (!block)
+        return jm_fail_null("block");
+    *block = (jitmem_block){NULL, 0};
+    if (!mapper)
+        return jm_fail_null("mapper");
+    if ((unsigned)purpose >= JM_PURPOSES)
+        return jm_fail(-EINVAL, "unknown purpose %d", (int)purpose);
+    int error = check_prot(mapper, &prot);
+    if (error || size == 0)
+        return error;
+    if (size > PTRDIFF_MAX - jitmem_page_size())
+        return jm_fail(-ENOMEM, "cannot allocate %zu bytes: no address space is that large", size);
+    jm_request request = {.purpose = purpose,
+                          .size = jm_round_up(size, jitmem_page_size()),
+                          .prot = prot,
+                          .hint = (uintptr_t)hint};
+    return allocate(mapper, &request, block);
+}
+
+/* The live block that holds all of range, or NULL. */
+static jm_record *find_live(const jitmem_mapper *mapper, jitmem_block range)
+{
+    jm_record *record = (jm_record *)jm_tree_floor(mapper->records, (uintptr_t)range.base);
+    if (!record || record->is_cached)
+        return NULL;
+    size_t offset = (uintptr_t)range.base - record->pages.base;
+    return offset < record->size && range.size <= record->size - offset ? record : NULL;
+}
+
+static int protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
+{
+    jm_record *record = find_live(mapper, range);
+    if (!record)
+        return jm_fail(-EINVAL, "the %zu bytes at %p are not inside a live block of mapper \"%s\"",
+                       range.size, range.base, mapper->name);
+    uintptr_t start = jm_round_down((uintptr_t)range.base, jitmem_page_size());
+    size_t size = jm_round_up((uintptr_t)range.base + range.size, jitmem_page_size()) - start;
+    int seal_error;
+    int error = jm_record_protect(mapper, record, start, size, prot, &seal_error);
+    if (error)
+        return fail_mapping(mapper, error, prot & JITMEM_EXEC ? "make executable" : "protect", size,
+                            seal_error);
+    return 0;
+}
+
+int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
+{
+    if (!mapper)
+        return jm_fail_null("mapper");
+    int error = check_prot(mapper, &prot);
+    if (error || range.size == 0)
+        return error;
+    jm_lock(JM_LOCK_MAPPER);
+    error = protect(mapper, range, prot);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
+int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
+{
+    int error = jm_unmap(record->pages.base, record->size);
+    if (error)
+        return error;
+    jm_tree_remove(&mapper->records, &record->node);
+    jm_record_reset_prot(record, JITMEM_NONE);
+    if (record->pages.base == mapper->last_placed)
+        mapper->last_placed = 0;
+    jm_lane_keep_hole(mapper, record);
+    return 0;
+}
+
+static int release(jitmem_mapper *mapper, jitmem_block block)
+{
+    jm_record *record = find_live(mapper, block);
+    if (!record || record->size != block.size)
+        return jm_fail(-EINVAL, "the %zu bytes at %p are %s a live block of mapper \"%s\"",
+                       block.size, block.base, record ? "only part of" : "not", mapper->name);
+    jitmem_purpose purpose = record->purpose;
+    int error = jm_cache_put(mapper, record) ? 0 : jm_record_destroy(mapper, record);
+    if (error)
+        return fail_mapping(mapper, error, "release", block.size, 0);
+    mapper->stats.live_bytes[purpose] -= block.size;
+    mapper->stats.live_blocks--;
+    if (--mapper->lanes[purpose].live_blocks == 0)
+        jm_lane_clear(&mapper->lanes[purpose]);
+    return 0;
+}
+
+int jitmem_release(jitmem_mapper *mapper, jitmem_block *block)
+{
+    if (!mapper || !block)
+        return jm_fail_null(mapper ? "block" : "mapper");
+    int error = 0;
+    if (block->size != 0 || block->base) {
+        jm_lock(JM_LOCK_MAPPER);
+        error = release(mapper, *block);
+        jm_unlock(JM_LOCK_MAPPER);
+    }
+    if (!error)
+        *block = (jitmem_block){NULL, 0};
+    return error;
+}

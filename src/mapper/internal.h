@@ -1,0 +1,149 @@
+/*
+ * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and nothing here sets the
+ * thread's error text.
+ */
+#ifndef JM_MAPPER_INTERNAL_H
+#define JM_MAPPER_INTERNAL_H
+
+#include "mapper/backend.h"
+#include "os/held.h"
+#include "os/os.h"
+#include "os/tree.h"
+
+enum {
+    JM_PURPOSES = 3,
+    JM_CACHE_BLOCKS = 32,
+    JM_SMALLEST_TILE = 64 * JM_KIB,
+    JM_HOLE_SIZES = 16, /* holes of up to this many pages are refilled */
+    JM_NEAR = JM_MIB    /* memory that we already hold serves a hint that is this close */
+};
+
+/* The addresses from low up to, but not including, high. */
+typedef struct jm_bounds {
+    uintptr_t low, high;
+} jm_bounds;
+
+/* What is asked for: whole pages. */
+typedef struct jm_request {
+    jitmem_purpose purpose;
+    size_t size;
+    unsigned prot;
+    uintptr_t hint; /* 0 for none */
+    int name_error; /* set on return: why named memory could not be had, or 0 */
+} jm_request;
+
+/* Where fresh pages are, and what is behind them. */
+typedef struct jm_pages {
+    uintptr_t base;
+    size_t tile;   /* the zero file repeats at this interval; 0 for anonymous pages */
+    size_t offset; /* of the first page, in that file */
+    unsigned file; /* which of the mapper's zero files it is */
+} jm_pages;
+
+/* The record of a block. */
+typedef struct jm_record {
+    jm_node node; /* first; its key is pages.base */
+    jm_pages pages;
+    size_t size;
+    unsigned char *page_prots; /* NULL while all pages have prot; see protect.c */
+    struct jm_record *next_hole;
+    jitmem_purpose purpose;
+    unsigned char prot;
+    bool is_cached;
+    bool is_carved; /* from a window */
+    bool is_sealed; /* some of its pages came from seal.c */
+} jm_record;
+
+/* The blocks of one purpose, which are kept together so that their mappings merge. */
+typedef struct jm_lane {
+    size_t live_blocks;
+    jm_pages window; /* the part that is still to be carved */
+    size_t window_size;
+    uintptr_t window_hint;
+    jm_record *holes[JM_HOLE_SIZES];
+} jm_lane;
+
+struct jitmem_mapper {
+    char name[JM_NAME_MOST + 1];
+    const jm_backend *backend;
+    unsigned flags;
+    jm_bounds bounds;
+    uintptr_t anchor;
+    size_t reach;
+    size_t limit;
+    jitmem_mapper_stats stats;
+
+    jm_node *records; /* live and cached */
+    jm_lane lanes[JM_PURPOSES];
+    jm_record *cache[JM_CACHE_BLOCKS]; /* oldest first */
+    size_t cache_count;
+
+    jm_held zero_file;
+    unsigned zero_files_opened;
+    jm_held seal_file;
+    uintptr_t seal_end; /* the address at which the end of seal_file is mapped */
+
+    uintptr_t last_hint, last_placed; /* of the latest search, which the next one goes on from */
+};
+
+static inline bool jm_is_near(uintptr_t a, uintptr_t b)
+{
+    return (a > b ? a - b : b - a) <= JM_NEAR;
+}
+
+/* mapper.c */
+
+/* Unmaps all that the mapper keeps for later. */
+int jm_mapper_shed(jitmem_mapper *mapper);
+
+/* blocks.c */
+
+/* Unmaps a block that is not live and drops its record. */
+int jm_record_destroy(jitmem_mapper *mapper, jm_record *record);
+
+/* cache.c */
+
+bool jm_cache_put(jitmem_mapper *mapper, jm_record *record);
+/* A block that is not yet zeroed, or NULL. */
+jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request);
+int jm_cache_empty(jitmem_mapper *mapper);
+
+/* lanes.c */
+
+/* Maps a block together with its like. NULL if it has to be mapped alone. */
+jm_record *jm_lane_carve(jitmem_mapper *mapper, const jm_request *request);
+/* Takes over the record of a block that has been unmapped. */
+void jm_lane_keep_hole(jitmem_mapper *mapper, jm_record *record);
+int jm_lane_clear(jm_lane *lane);
+
+/* pages.c */
+
+/* Opens a file of the backend that shows the mapper's name. */
+int jm_named_file_open(const jitmem_mapper *mapper, int *file);
+const char *jm_why_no_name(const jitmem_mapper *mapper, int error);
+/* Makes sure that mapper->zero_file is open and has at least size bytes. */
+int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
+int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
+/* How many of size readable bytes come before the first page of zeros. Needs no lock. */
+size_t jm_written_run(uintptr_t address, size_t size);
+
+/* place.c */
+
+/* The whole pages that lie within reach of anchor. */
+jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach);
+/* Maps anonymous pages close to hint, if not 0. -ERANGE if the mapper's bounds have no room. */
+int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, uintptr_t *address);
+
+/* protect.c */
+
+/* All or nothing. *seal_error is why sealing failed too, where it was tried, or 0. */
+int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                      unsigned prot, int *seal_error);
+void jm_record_reset_prot(jm_record *record, unsigned prot);
+
+/* seal.c */
+
+/* Replaces readable pages with a read-execute view of a file that holds the same bytes. */
+int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size);
+
+#endif

@@ -1,0 +1,123 @@
+/* The mapper as an object: options, name, statistics and lifetime. */
+#include "mapper/internal.h"
+#include "os/error.h"
+#include "os/text.h"
+
+#include <string.h>
+
+enum { KNOWN_FLAGS = JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE };
+
+const char *jitmem_backend(void)
+{
+    return jm_backend_get()->name;
+}
+
+int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
+                      jitmem_mapper **mapper)
+{
+    if (!mapper)
+        return jm_fail_null("mapper");
+    *mapper = NULL;
+    jitmem_mapper_options own;
+    int error =
+        jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_mapper_options, limit), options);
+    if (!error)
+        error = jm_check_flags(own.flags, KNOWN_FLAGS, "mapper flags");
+    if (error)
+        return error;
+    if (jm_locks_check() != 0)
+        return jm_fail_heap("the fork handlers");
+
+    jitmem_mapper *made = jm_heap_zeroed(1, sizeof *made);
+    if (!made)
+        return jm_fail_heap("a mapper");
+    jm_text_clean(made->name, sizeof made->name, name && *name ? name : "jitmem", "/");
+    made->backend = jm_backend_get();
+    made->flags = own.flags;
+    made->anchor = (uintptr_t)own.anchor;
+    made->reach = own.reach;
+    made->bounds = jm_bounds_around(made->anchor, own.reach ? own.reach : SIZE_MAX);
+    made->limit = own.limit;
+    *mapper = made;
+    return 0;
+}
+
+int jm_mapper_shed(jitmem_mapper *mapper)
+{
+    int error = jm_cache_empty(mapper);
+    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++) {
+        int lane_error = jm_lane_clear(&mapper->lanes[purpose]);
+        error = error ? error : lane_error;
+    }
+    jm_held_close(&mapper->seal_file);
+    mapper->last_placed = 0;
+    return error;
+}
+
+/* Neighbours go in one call: that is faster, and it splits no mapping. */
+static void unmap_all(jitmem_mapper *mapper)
+{
+    jm_bounds run = {0, 0};
+    for (jm_node *node; (node = jm_tree_floor(mapper->records, UINTPTR_MAX));) {
+        jm_record *record = (jm_record *)node;
+        if (record->pages.base + record->size != run.low) {
+            if (run.high)
+                jm_unmap(run.low, run.high - run.low);
+            run.high = record->pages.base + record->size;
+        }
+        run.low = record->pages.base;
+        jm_tree_remove(&mapper->records, node);
+        jm_heap_free(record->page_prots);
+        jm_heap_free(record);
+    }
+    if (run.high)
+        jm_unmap(run.low, run.high - run.low);
+}
+
+void jitmem_mapper_free(jitmem_mapper *mapper)
+{
+    if (!mapper)
+        return;
+    jm_lock(JM_LOCK_MAPPER);
+    unmap_all(mapper);
+    mapper->cache_count = 0;
+    jm_mapper_shed(mapper);
+    jm_held_close(&mapper->zero_file);
+    jm_unlock(JM_LOCK_MAPPER);
+    jm_heap_free(mapper);
+}
+
+const char *jitmem_mapper_name(const jitmem_mapper *mapper)
+{
+    return mapper ? mapper->name : NULL;
+}
+
+int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *stats)
+{
+    if (!stats)
+        return jm_fail_null("stats");
+    jitmem_mapper_stats own = {0};
+    if (mapper) {
+        jm_lock(JM_LOCK_MAPPER);
+        own = mapper->stats;
+        jm_unlock(JM_LOCK_MAPPER);
+    }
+    int error = jm_write_stats(stats, &own, sizeof own,
+                               JM_SIZE_THROUGH(jitmem_mapper_stats, unnamed_blocks));
+    return mapper ? error : jm_fail_null("mapper");
+}
+
+int jitmem_mapper_trim(jitmem_mapper *mapper)
+{
+    if (!mapper)
+        return jm_fail_null("mapper");
+    jm_lock(JM_LOCK_MAPPER);
+    int error = jm_mapper_shed(mapper);
+    if (mapper->stats.live_blocks == 0)
+        jm_held_close(&mapper->zero_file);
+    jm_unlock(JM_LOCK_MAPPER);
+    if (error)
+        return jm_fail(error, "cannot unmap the cache of mapper \"%s\": %s", mapper->name,
+                       jm_why_no_memory());
+    return 0;
+}

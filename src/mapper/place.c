@@ -1,0 +1,164 @@
+/*
+ * Finds the free addresses closest to a hint or an anchor.
+ *
+ * It asks the kernel by mapping, and does not read /proc/self/maps, so it needs no descriptor and
+ * no /proc, and cannot race with other threads. Two scans move away from the origin, one up and one
+ * down. Each step tries one place and, if that fails, moves past the mapping that is in the way.
+ */
+#include "mapper/internal.h"
+
+#include <errno.h>
+
+/* Null pointers with an offset must go on faulting, whatever vm.mmap_min_addr allows. */
+enum { LOWEST_ADDRESS = 64 * JM_KIB };
+
+/* Beyond the reach of a 32-bit displacement, one place is as close to a hint as another. */
+static const size_t HINT_RADIUS = (size_t)2047 * JM_MIB;
+
+typedef struct scan {
+    bool upward;
+    uintptr_t start; /* distances count from here */
+    size_t length;
+    size_t distance; /* no place closer than this is left */
+    size_t leap;     /* over addresses that are refused although nothing is mapped there */
+    jm_bounds stack;
+} scan;
+
+static uintptr_t address_at(const scan *self, size_t distance, size_t size)
+{
+    return self->upward ? self->start + distance : self->start - distance - size;
+}
+
+static bool claim(const scan *self, size_t distance, size_t size, unsigned prot)
+{
+    uintptr_t address = address_at(self, distance, size);
+    if (address < self->stack.high && address + size > self->stack.low)
+        return false;
+    return jm_map(&address, size, prot, JM_IF_FREE, JM_NO_FILE, 0) == 0;
+}
+
+static bool is_free(const scan *self, size_t distance, size_t size)
+{
+    if (!claim(self, distance, size, JITMEM_NONE))
+        return false;
+    jm_unmap(address_at(self, distance, size), size);
+    return true;
+}
+
+static bool is_taken(const scan *self, size_t distance, size_t size)
+{
+    if (size > self->length - distance)
+        return false;
+    uintptr_t address = address_at(self, distance, size);
+    return (address >= self->stack.low && address + size <= self->stack.high) ||
+           jm_is_mapped(address, size);
+}
+
+/* Of a place that is not free, the distance of the farthest page that is not. */
+static size_t find_obstacle(const scan *self, size_t size)
+{
+    size_t page = jitmem_page_size();
+    size_t end = self->distance + size;
+    size_t blocked = self->distance;
+    for (size_t clear = end; clear - blocked > page;) {
+        size_t middle = blocked + jm_round_down((clear - blocked) / 2, page);
+        if (is_free(self, middle, end - middle))
+            clear = middle;
+        else
+            blocked = middle;
+    }
+    return blocked;
+}
+
+static void advance(scan *self, size_t size)
+{
+    size_t page = jitmem_page_size();
+    size_t obstacle = find_obstacle(self, size);
+    self->distance = obstacle;
+    for (size_t stride = page; stride >= page;) {
+        if (is_taken(self, self->distance, stride)) {
+            self->distance += stride;
+            stride = jm_min(2 * stride, JM_MAPPED_MOST_PAGES * page);
+        } else {
+            stride /= 2;
+        }
+    }
+    if (self->distance == obstacle) {
+        self->leap = self->leap ? 2 * jm_min(self->leap, SIZE_MAX / 4 + 1) : page;
+        self->distance += jm_min(self->leap, self->length - self->distance);
+    } else {
+        self->leap = 0;
+    }
+}
+
+static bool has_room(const scan *self, size_t size)
+{
+    return self->length - self->distance >= size;
+}
+
+static bool search(jm_bounds bounds, uintptr_t origin, size_t size, unsigned prot,
+                   uintptr_t *address)
+{
+    size_t page = jitmem_page_size();
+    bounds.low = jm_max(bounds.low, jm_round_up(LOWEST_ADDRESS, page));
+    if (bounds.high < bounds.low || bounds.high - bounds.low < size)
+        return false;
+    origin = jm_min(jm_max(jm_round_down(origin, page), bounds.low), bounds.high - size);
+    scan up = {.upward = true, .start = origin, .length = bounds.high - origin};
+    jm_stack_zone(&up.stack.low, &up.stack.high);
+    /* The first place below still overlaps the origin, so that a hole around it is found. */
+    scan down = {.start = origin + size - page, .stack = up.stack};
+    down.length = down.start - bounds.low;
+
+    while (has_room(&up, size) || has_room(&down, size)) {
+        bool upward = !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
+        scan *nearer = upward ? &up : &down;
+        if (claim(nearer, nearer->distance, size, prot)) {
+            *address = address_at(nearer, nearer->distance, size);
+            return true;
+        }
+        advance(nearer, size);
+    }
+    return false;
+}
+
+static bool search_near(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint,
+                        uintptr_t *address)
+{
+    jm_bounds bounds = mapper->bounds;
+    if (!mapper->reach)
+        bounds = jm_bounds_around(hint, HINT_RADIUS);
+    /* What the last search passed over is not looked at again, unless the hint itself is free. */
+    uintptr_t origin = hint ? hint : mapper->anchor;
+    size_t page = jitmem_page_size();
+    if (mapper->last_placed && hint == mapper->last_hint &&
+        (!hint || jm_is_mapped(jm_round_down(hint, page), page)))
+        origin = mapper->last_placed;
+    if (!search(bounds, origin, size, prot, address))
+        return false;
+    mapper->last_hint = hint;
+    mapper->last_placed = *address;
+    return true;
+}
+
+jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach)
+{
+    size_t page = jitmem_page_size();
+    uintptr_t low = jm_min(anchor - jm_min(anchor, reach), jm_round_down(UINTPTR_MAX, page));
+    uintptr_t high = anchor + jm_min(UINTPTR_MAX - anchor, reach);
+    return (jm_bounds){jm_round_up(low, page), jm_round_down(high, page)};
+}
+
+int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, uintptr_t *address)
+{
+    /* If the kernel has no place at all, there is no point in searching. */
+    int error = jm_map(address, size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error)
+        return error;
+    if (!hint && *address >= mapper->bounds.low && *address + size <= mapper->bounds.high)
+        return 0;
+    error = jm_unmap(*address, size);
+    if (error || search_near(mapper, size, prot, hint, address))
+        return error;
+    return mapper->reach ? -ERANGE : jm_map(address, size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+}

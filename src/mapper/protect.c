@@ -1,0 +1,89 @@
+/*
+ * Changes the protection of a block's pages, all or nothing. mprotect may fail halfway through a
+ * range, so the record remembers what each page had.
+ */
+#include "mapper/internal.h"
+
+#include <errno.h>
+
+/* Marks an entry of page_prots that overrides the record's prot; the others stay untouched zeros. */
+enum { OWN_PROT = 0x80 };
+
+static unsigned prot_at(const jm_record *record, uintptr_t address)
+{
+    size_t index = (address - record->pages.base) / jitmem_page_size();
+    unsigned entry = record->page_prots ? record->page_prots[index] : 0;
+    return entry ? entry - OWN_PROT : record->prot;
+}
+
+/* How many of the size bytes from address have the same recorded protection. */
+static size_t run_at(const jm_record *record, uintptr_t address, size_t size)
+{
+    size_t run = record->page_prots ? jitmem_page_size() : size;
+    while (run < size && prot_at(record, address + run) == prot_at(record, address))
+        run += jitmem_page_size();
+    return run;
+}
+
+static void restore(const jm_record *record, uintptr_t address, size_t size)
+{
+    for (size_t run; size > 0; address += run, size -= run) {
+        run = run_at(record, address, size);
+        jm_set_protection(address, run, prot_at(record, address));
+    }
+}
+
+/* Leaves the other pages alone, because their code may be running. */
+static int make_readable(const jm_record *record, uintptr_t address, size_t size)
+{
+    int error = 0;
+    for (size_t run; size > 0 && !error; address += run, size -= run) {
+        run = run_at(record, address, size);
+        if (prot_at(record, address) == JITMEM_NONE)
+            error = jm_set_protection(address, run, JITMEM_READ);
+    }
+    return error;
+}
+
+void jm_record_reset_prot(jm_record *record, unsigned prot)
+{
+    jm_heap_free(record->page_prots);
+    record->page_prots = NULL;
+    record->prot = (unsigned char)prot;
+}
+
+int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                      unsigned prot, int *seal_error)
+{
+    size_t page = jitmem_page_size();
+    *seal_error = 0;
+    if (size != record->size && !record->page_prots) {
+        record->page_prots = jm_heap_zeroed(record->size / page, 1);
+        if (!record->page_prots)
+            return -ENOMEM;
+    }
+
+    int error = jm_set_protection(address, size, prot);
+    if ((error == -EACCES || error == -EPERM) && prot == JM_READ_EXEC) {
+        *seal_error = make_readable(record, address, size);
+        if (!*seal_error)
+            *seal_error = jm_seal(mapper, address, size);
+        if (!*seal_error) {
+            record->is_sealed = true;
+            error = 0;
+        }
+    }
+    if (error) {
+        restore(record, address, size);
+        return error;
+    }
+
+    if (size == record->size)
+        jm_record_reset_prot(record, prot);
+    else
+        memset(record->page_prots + (address - record->pages.base) / page, OWN_PROT | (int)prot,
+               size / page);
+    if (prot & JITMEM_EXEC)
+        jm_sync_code(address, size);
+    return 0;
+}

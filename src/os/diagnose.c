@@ -1,0 +1,69 @@
+/* Finds out why the kernel refused, so that an error can name the cause and the remedy. */
+#include "os/os.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+#define IS_LIMITED(resource, limit)                                                                \
+    (getrlimit(resource, limit) == 0 && (limit)->rlim_cur != RLIM_INFINITY)
+
+static bool out_of_mappings(bool address_space_is_limited)
+{
+    size_t page = jitmem_page_size();
+    uintptr_t address;
+    if (jm_map(&address, 3 * page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
+        return !address_space_is_limited;
+    bool splits = jm_set_protection(address + page, page, JITMEM_READ) == 0;
+    jm_unmap(address, 3 * page);
+    return !splits;
+}
+
+const char *jm_why_no_memory(void)
+{
+    struct rlimit limit;
+    bool address_space_is_limited = IS_LIMITED(RLIMIT_AS, &limit);
+    if (out_of_mappings(address_space_is_limited))
+        return "the process has run out of mappings; release some or raise vm.max_map_count";
+    if (address_space_is_limited)
+        return "the address space is limited by RLIMIT_AS; release memory or raise ulimit -v";
+    if (IS_LIMITED(RLIMIT_DATA, &limit))
+        return "writable memory is limited by RLIMIT_DATA; release memory or raise ulimit -d";
+    return "the system has not that much memory or address space to give";
+}
+
+const char *jm_why_no_exec(void)
+{
+#ifdef __linux__
+    enum { GET_MDWE = 66 }; /* PR_GET_MDWE, from Linux 6.3 */
+    if (prctl(GET_MDWE, 0UL, 0UL, 0UL, 0UL) > 0)
+        return "the PR_SET_MDWE policy forbids it; start the program without that policy "
+               "(MemoryDenyWriteExecute=no in systemd)";
+    if (prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) > 0)
+        return "a seccomp filter or a security module forbids it; allow PROT_EXEC in mmap and "
+               "mprotect (MemoryDenyWriteExecute=no in systemd)";
+#endif
+    return "a security policy such as SELinux, PaX or a hardened runtime forbids it; allow this "
+           "program to generate code";
+}
+
+const char *jm_why_no_file(int error)
+{
+    switch (-error) {
+    case EFBIG:
+        return "the file size limit RLIMIT_FSIZE is too low; raise ulimit -f";
+    case EMFILE:
+        return "the process has no descriptor left under RLIMIT_NOFILE; raise ulimit -n";
+    case ENFILE:
+        return "the system has no descriptor left; raise fs.file-max";
+    case ENOSPC:
+        return "the file system that holds it, such as /dev/shm, is full; free or enlarge it";
+    case ENOMEM:
+        return jm_why_no_memory();
+    default:
+        return strerror(-error);
+    }
+}

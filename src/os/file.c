@@ -1,0 +1,110 @@
+/* Files. Cancellation is held off around each call, because the callers hold locks. */
+#include "os/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static int hold_cancellation(void)
+{
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+static void resume_cancellation(int state)
+{
+    pthread_setcancelstate(state, &state);
+}
+
+int jm_file_adopt(int opened, int *file)
+{
+    *file = opened;
+    if (opened < 0)
+        return -errno;
+    if (opened > STDERR_FILENO)
+        return 0;
+    /* A host that has closed a standard stream may still print to it, and so into our pages. */
+    *file = fcntl(opened, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    jm_file_close(opened);
+    return *file < 0 ? -EMFILE : 0;
+}
+
+void jm_file_close(int file)
+{
+    /* Never retried: after EINTR the number may already be someone else's. */
+    int state = hold_cancellation();
+    close(file);
+    resume_cancellation(state);
+}
+
+size_t jm_file_size_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0)
+        return 0;
+    return limit.rlim_cur > PTRDIFF_MAX ? PTRDIFF_MAX : (size_t)limit.rlim_cur;
+}
+
+static int grow_once(int file, size_t old_size, size_t size, bool reserve)
+{
+#ifdef HAVE_POSIX_FALLOCATE
+    if (reserve) {
+        int error = posix_fallocate(file, (off_t)old_size, (off_t)(size - old_size));
+        if (error != EOPNOTSUPP && error != ENODEV && error != EINVAL)
+            return -error;
+    }
+#else
+    (void)old_size;
+    (void)reserve;
+#endif
+    return ftruncate(file, (off_t)size) == 0 ? 0 : -errno;
+}
+
+int jm_file_grow(int file, size_t old_size, size_t size, bool reserve)
+{
+    if (size > jm_file_size_limit())
+        return -EFBIG;
+    int state = hold_cancellation();
+    int error;
+    do
+        error = grow_once(file, old_size, size, reserve);
+    while (error == -EINTR);
+    resume_cancellation(state);
+    return error;
+}
+
+int jm_file_write(int file, const void *bytes, size_t size, size_t offset)
+{
+    size_t limit = jm_file_size_limit();
+    if (size > limit || offset > limit - size)
+        return -EFBIG;
+    int state = hold_cancellation();
+    int error = 0;
+    for (size_t done = 0; done < size && !error;) {
+        ssize_t count =
+            pwrite(file, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0)
+            error = -ENOSPC;
+        else if (errno != EINTR)
+            error = -errno;
+    }
+    resume_cancellation(state);
+    return error;
+}
+
+void jm_file_discard(int file, size_t size)
+{
+#ifdef FALLOC_FL_PUNCH_HOLE
+    int state = hold_cancellation();
+    fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
+    resume_cancellation(state);
+#else
+    (void)file;
+    (void)size;
+#endif
+}

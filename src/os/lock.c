@@ -1,0 +1,60 @@
+/* The library's locks. fork takes them all, so that the child finds every structure whole. */
+#include "os/os.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+static pthread_mutex_t locks[JM_LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER};
+static pthread_once_t installed = PTHREAD_ONCE_INIT;
+static int install_error;
+static unsigned generation;
+
+void jm_lock(jm_lock_id lock)
+{
+    pthread_mutex_lock(&locks[lock]);
+}
+
+void jm_unlock(jm_lock_id lock)
+{
+    pthread_mutex_unlock(&locks[lock]);
+}
+
+static void before_fork(void)
+{
+    for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++)
+        jm_lock(lock);
+}
+
+static void after_fork(void)
+{
+    for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++)
+        jm_unlock(lock);
+}
+
+static void after_fork_in_child(void)
+{
+    generation++;
+    after_fork();
+}
+
+static void install(void)
+{
+    install_error = -pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+int jm_locks_check(void)
+{
+    pthread_once(&installed, install);
+    return install_error;
+}
+
+/* The first handlers installed run closest to the fork, so the host's own may call the library. */
+__attribute__((constructor(101))) static void install_early(void)
+{
+    jm_locks_check();
+}
+
+unsigned jm_process_generation(void)
+{
+    return generation;
+}

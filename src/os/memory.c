@@ -1,0 +1,96 @@
+/* Mappings and the address space. */
+#include "os/os.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#if defined __linux__ && defined HAVE_GETAUXVAL
+#include <sys/auxv.h>
+#endif
+
+/* Where the flag is unknown the address is a hint, so the result is checked in any case. */
+#if defined MAP_FIXED_NOREPLACE
+#define MAP_IF_FREE MAP_FIXED_NOREPLACE
+#else
+#define MAP_IF_FREE 0
+#endif
+
+/* NetBSD lets a mapping gain only the protections that were announced when it was made. */
+#ifdef PROT_MPROTECT
+#define PROT_LATER PROT_MPROTECT(PROT_READ | PROT_WRITE | PROT_EXEC)
+#else
+#define PROT_LATER 0
+#endif
+
+size_t jitmem_page_size(void)
+{
+    static atomic_size_t known;
+    size_t size = atomic_load_explicit(&known, memory_order_relaxed);
+    if (size == 0) {
+        size = (size_t)sysconf(_SC_PAGESIZE);
+        atomic_store_explicit(&known, size, memory_order_relaxed);
+    }
+    return size;
+}
+
+static int system_protection(unsigned prot)
+{
+    return (prot & JITMEM_READ ? PROT_READ : 0) | (prot & JITMEM_WRITE ? PROT_WRITE : 0) |
+           (prot & JITMEM_EXEC ? PROT_EXEC : 0);
+}
+
+int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
+           size_t offset)
+{
+    static const int placing[] = {[JM_IF_FREE] = MAP_IF_FREE, [JM_REPLACE] = MAP_FIXED};
+    int flags = MAP_PRIVATE | placing[placement] | (file == JM_NO_FILE ? MAP_ANON : 0);
+    void *wanted = placement == JM_ANYWHERE ? NULL : jm_pointer(*address);
+    void *got = mmap(wanted, size, system_protection(prot) | PROT_LATER, flags, file,
+                     file == JM_NO_FILE ? 0 : (off_t)offset);
+    if (got == MAP_FAILED) /* EAGAIN is RLIMIT_MEMLOCK, after mlockall */
+        return errno == EAGAIN || errno == EOVERFLOW ? -ENOMEM : -errno;
+    if (placement == JM_IF_FREE && got != wanted) {
+        munmap(got, size);
+        return -EEXIST;
+    }
+    *address = (uintptr_t)got;
+    return 0;
+}
+
+int jm_unmap(uintptr_t address, size_t size)
+{
+    return munmap(jm_pointer(address), size) == 0 ? 0 : -errno;
+}
+
+int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
+{
+    return mprotect(jm_pointer(address), size, system_protection(prot)) == 0 ? 0 : -errno;
+}
+
+bool jm_is_mapped(uintptr_t address, size_t size)
+{
+#ifdef __linux__
+    /* msync would do, but valgrind reports it for pages that are not mapped. */
+    unsigned char residency[JM_MAPPED_MOST_PAGES];
+    return mincore(jm_pointer(address), size, residency) == 0 || errno != ENOMEM;
+#else
+    return msync(jm_pointer(address), size, MS_ASYNC) == 0 || errno != ENOMEM;
+#endif
+}
+
+void jm_stack_zone(uintptr_t *low, uintptr_t *high)
+{
+    *low = *high = 0;
+#if defined __linux__ && defined HAVE_GETAUXVAL
+    /* Other systems map their stacks whole. AT_RANDOM points near the top of this one. */
+    const size_t unlimited = 256 * (size_t)JM_MIB;
+    const size_t guard_gap = 256 * jitmem_page_size();
+    struct rlimit limit;
+    bool limited = getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur < SIZE_MAX / 4;
+    size_t depth = (limited ? (size_t)limit.rlim_cur : unlimited) + guard_gap;
+    *high = jm_round_down(getauxval(AT_RANDOM), jitmem_page_size());
+    *low = jm_round_down(*high - jm_min(*high, depth), jitmem_page_size());
+#endif
+}
