@@ -4,7 +4,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
 AM_CFLAGS = -Wall -Wextra -fvisibility=hidden
 
 CLEANFILES =
-EXTRA_DIST = src/jitmem.map
+EXTRA_DIST = .proverc README.md bootstrap docs src/jitmem.map
 check_LTLIBRARIES =
 check_PROGRAMS =
 noinst_PROGRAMS =

@@ -83,7 +83,8 @@ static void print_text(const trial *experiment, verdict *result)
 
 static int probe(bool json)
 {
-    verdict *result = mmap(NULL, sizeof *result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    verdict *result =
+        mmap(NULL, sizeof *result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     if (result == MAP_FAILED) {
         perror("jitmem: cannot map memory for the probe");
         return EXIT_FAILURE;

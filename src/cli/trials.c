@@ -64,7 +64,8 @@ static int try_names(void)
         continue;
     FILE *maps = fopen("/proc/self/maps", "r");
     if (!maps)
-        return jm_fail(-ENOENT, "/proc/self/maps cannot be read (%s); mount /proc", strerror(errno));
+        return jm_fail(-ENOENT, "/proc/self/maps cannot be read (%s); mount /proc",
+                       strerror(errno));
     bool shown = false;
     for (char line[512]; !shown && fgets(line, sizeof line, maps);) {
         char *rest;

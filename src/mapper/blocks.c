@@ -225,7 +225,7 @@ int jitmem_release(jitmem_mapper *mapper, jitmem_block *block)
     if (!mapper || !block)
         return jm_fail_null(mapper ? "block" : "mapper");
     int error = 0;
-    if (block->size != 0 || block->base) {
+    if (block->size != 0) {
         jm_lock(JM_LOCK_MAPPER);
         error = release(mapper, *block);
         jm_unlock(JM_LOCK_MAPPER);

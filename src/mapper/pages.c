@@ -126,8 +126,8 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
         return jm_map(&pages->base, tile, request->prot, JM_ANYWHERE, mapper->zero_file.file, 0);
 
     /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
-    int error = jm_place(mapper, request->size, request->prot & JM_READ_WRITE, request->hint,
-                         &pages->base);
+    int error =
+        jm_place(mapper, request->size, request->prot & JM_READ_WRITE, request->hint, &pages->base);
     if (error)
         return error;
     error = lay_tiles(mapper, request, pages);

@@ -111,7 +111,8 @@ static bool search(jm_bounds bounds, uintptr_t origin, size_t size, unsigned pro
     down.length = down.start - bounds.low;
 
     while (has_room(&up, size) || has_room(&down, size)) {
-        bool upward = !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
+        bool upward =
+            !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
         scan *nearer = upward ? &up : &down;
         if (claim(nearer, nearer->distance, size, prot)) {
             *address = address_at(nearer, nearer->distance, size);
