@@ -1,0 +1,19 @@
+# A function that shares a page has a file of one .so line.
+dist_man1_MANS = man/jitmem.1
+dist_man7_MANS = man/jitmem.7
+dist_man3_MANS = \
+	man/jitmem_allocate.3 \
+	man/jitmem_backend.3 \
+	man/jitmem_buffers_allocate.3 \
+	man/jitmem_buffers_free.3 \
+	man/jitmem_buffers_size.3 \
+	man/jitmem_last_error.3 \
+	man/jitmem_mapper_free.3 \
+	man/jitmem_mapper_get_stats.3 \
+	man/jitmem_mapper_name.3 \
+	man/jitmem_mapper_new.3 \
+	man/jitmem_mapper_trim.3 \
+	man/jitmem_page_size.3 \
+	man/jitmem_protect.3 \
+	man/jitmem_release.3 \
+	man/jitmem_version.3
