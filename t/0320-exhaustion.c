@@ -1,0 +1,116 @@
+/* Running out of address space or of mappings is an error, and harms nothing that exists. */
+#include "lib/test.h"
+
+#include <sys/mman.h>
+
+static void address_space_runs_out(void)
+{
+    skip_under_sanitizer("the sanitizer needs unlimited address space");
+    jitmem_mapper *mapper = new_mapper();
+    const jitmem_block early = new_function(mapper, 1);
+    const size_t room = 32 * MIB;
+    const rlim_t old = set_limit(RLIMIT_AS, mapping_bytes("") + room);
+    jitmem_block block;
+    CHECK_RESULT(jitmem_allocate(mapper, JITMEM_CODE, 2 * room, NULL, 0, &block), -ENOMEM);
+
+    jitmem_block last = {0};
+    size_t total = 0;
+    int result = 0;
+    while ((result = jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, READ_WRITE, &block)) == 0) {
+        last = block;
+        total += block.size;
+        CHECK_AT_MOST(total, 2 * room);
+    }
+    CHECK_RESULT(result, -ENOMEM);
+    CHECK_AT_LEAST(total, room / 2);
+    CHECK_SIZE(stats_of(mapper).live_bytes[JITMEM_CODE], early.size + total);
+    CHECK_INT(code_run(early.base), 1);
+    CHECK_OK(jitmem_release(mapper, &last));
+    new_function(mapper, 2);
+    set_limit(RLIMIT_AS, old);
+    jitmem_mapper_free(mapper);
+}
+
+/* Splits a foreign region until the kernel refuses. Unmapping it undoes that. */
+static jitmem_block use_up_mappings(void)
+{
+    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    const size_t pages = 70000;
+    const jitmem_block region = map_foreign(pages * PAGE);
+    for (size_t page = 0; page < pages; page++) {
+        if (mprotect(page_of(region, page).base, PAGE, page % 2 ? PROT_READ : PROT_NONE) != 0) {
+            CHECK_INT(errno, ENOMEM);
+            return region;
+        }
+    }
+    test_skip("this system allows more than %zu mappings", pages);
+}
+
+static void a_failed_protect_leaves_the_old_protections(void)
+{
+    jitmem_mapper *mapper = new_mapper();
+    const jitmem_block early = new_function(mapper, 1);
+    const jitmem_block block = new_block(mapper, 3 * PAGE);
+    const jitmem_block filler = use_up_mappings();
+    CHECK_RESULT(jitmem_protect(mapper, page_of(block, 1), READ_EXEC), -ENOMEM);
+    CHECK_CONTAINS(jitmem_last_error(), "max_map_count");
+    for (size_t page = 0; page < 3; page++)
+        CHECK(can_write(page_of(block, page).base));
+    CHECK_INT(code_run(early.base), 1);
+    CHECK_SYSTEM(munmap(filler.base, filler.size));
+    set_function(mapper, page_of(block, 1), 2);
+    jitmem_mapper_free(mapper);
+}
+
+static void a_failed_release_leaves_the_block_live(void)
+{
+    jitmem_mapper *mapper = new_mapper();
+    jitmem_block blocks[200];
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        blocks[i] = new_function(mapper, (int)i);
+    const jitmem_block filler = use_up_mappings();
+    size_t failures = 0;
+    for (size_t i = COUNT(blocks) / 2; i < COUNT(blocks); i += 2) {
+        const void *code = blocks[i].base;
+        const int result = jitmem_release(mapper, &blocks[i]);
+        CHECK_RESULT(result, blocks[i].base ? -ENOMEM : 0);
+        CHECK_INT(can_run(code), result != 0);
+        failures += result ? 1 : 0;
+    }
+    CHECK_AT_LEAST(failures, 1);
+    CHECK_SIZE(stats_of(mapper).live_blocks, COUNT(blocks) / 4 * 3 + failures);
+    CHECK_SYSTEM(munmap(filler.base, filler.size));
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        if (blocks[i].base)
+            CHECK_INT(code_run(blocks[i].base), (int)i);
+        CHECK_OK(jitmem_release(mapper, &blocks[i]));
+    }
+    jitmem_mapper_free(mapper);
+}
+
+static void allocation_fails_cleanly_without_mappings(void)
+{
+    jitmem_mapper *mapper = new_mapper();
+    const jitmem_block early = new_function(mapper, 1);
+    const jitmem_block filler = use_up_mappings();
+    size_t count = 0;
+    int result = 0;
+    for (jitmem_block block; result == 0 && count < 100; count++)
+        result = jitmem_allocate(mapper, JITMEM_CODE, 2 * MIB, NULL,
+                                 count % 2 ? JITMEM_READ : READ_WRITE, &block);
+    CHECK_RESULT(result, -ENOMEM);
+    CHECK_SIZE(stats_of(mapper).live_blocks, count);
+    CHECK_INT(code_run(early.base), 1);
+    CHECK_SYSTEM(munmap(filler.base, filler.size));
+    new_function(mapper, 2);
+    jitmem_mapper_free(mapper);
+}
+
+static const test_case cases[] = {
+    CASE(address_space_runs_out),
+    CASE(a_failed_protect_leaves_the_old_protections),
+    CASE(a_failed_release_leaves_the_block_live),
+    CASE(allocation_fails_cleanly_without_mappings),
+};
+
+TEST_MAIN(cases)

@@ -1,0 +1,21 @@
+/* Real machine code, and real accesses that show what a page allows. */
+#ifndef TEST_CODE_H
+#define TEST_CODE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The most bytes that code_write takes, and the values that it can encode everywhere. */
+enum { CODE_SIZE = 12, CODE_VALUES = 1 << 30 };
+
+/* Writes a function that returns value, and gives its size. Skips on an unknown processor. */
+size_t code_write(void *at, int value);
+
+int code_run(const void *code);
+
+/* Each tries the access and catches the fault. One thread at a time may use them. */
+bool can_read(const void *address);
+bool can_write(void *address);  /* keeps the contents */
+bool can_run(const void *code); /* if it can run, there must be a function there */
+
+#endif

@@ -1,0 +1,29 @@
+/* Hostile settings for the calling process alone. Each skips the case where it cannot be had. */
+#ifndef TEST_SANDBOX_H
+#define TEST_SANDBOX_H
+
+#include <stddef.h>
+#include <sys/resource.h>
+
+/* Sets a soft limit and returns the old one. Restore it: leak checks and coverage need room. */
+rlim_t set_limit(int resource, rlim_t value);
+
+void skip_under_sanitizer(const char *reason);
+
+/* PR_SET_MDWE: no page may gain execute permission. */
+void deny_exec_by_mdwe(void);
+
+/* The seccomp filter of systemd's MemoryDenyWriteExecute. Denied calls give EPERM. */
+void deny_exec_by_seccomp(void);
+
+/* A seccomp filter under which memfd_create fails with error. */
+void deny_memfd(int error);
+
+/* Each enters a user and mount namespace that has an empty /dev/shm of its own. */
+void private_shm(size_t size);
+void private_noexec_shm(void);
+
+/* Takes all the room that is left in the private /dev/shm. */
+void fill_private_shm(void);
+
+#endif
