@@ -11,9 +11,11 @@ done
 cd "$scratch/build" || exit 1
 
 # Each run starts from the first one's cache; a cache variable among the arguments overrides it.
+# Doing without C++ and bash makes it faster still.
 configure() {
     [ ! -f first.cache ] || cp first.cache config.cache
-    run ../source/configure --no-create --config-cache --build="${build:?}" --host="${host:?}" \
+    run env CONFIG_SHELL=/bin/sh ../source/configure --no-create --config-cache \
+        --disable-dependency-tracking --build="${build:?}" --host="${host:?}" CXX=no \
         CC="$CC" CPPFLAGS="$CPPFLAGS" CFLAGS="$CFLAGS" LDFLAGS="$LDFLAGS" "$@"
     [ -f first.cache ] || cp config.cache first.cache
 }

@@ -22,7 +22,7 @@ for backend in memfd shm anon; do
         skip 2 '/dev/shm is mounted noexec'
         continue
     fi
-    run env JITMEM_TEST_BACKEND=$backend "$srcdir/examples/demo.sh" t/expr "$work" "-$work"
+    run env JITMEM_TEST_BACKEND=$backend "$srcdir/examples/demo.sh" examples/expr-test "$work" "-$work"
     like "$status $out" "0 *, $backend backend*Share of the time*" "$backend: there is a report"
     if [ $backend = anon ]; then
         like "$out" '*anonymous memory, which has no name*' 'anon: the demo says why it has no names'

@@ -14,6 +14,11 @@ script_tests = \
 script_files = $(script_tests) t/lib/tap.sh
 EXTRA_DIST += $(script_files)
 
+# The demo once more, with the library that takes its backend from JITMEM_TEST_BACKEND.
+check_PROGRAMS += examples/expr-test
+examples_expr_test_SOURCES = $(expr_sources)
+examples_expr_test_LDADD = t/libtest.la
+
 check_DATA = t/settings.sh
 CLEANFILES += t/settings.sh
 
