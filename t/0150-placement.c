@@ -173,7 +173,10 @@ static void crowd_the_stack(size_t reach, bool with_descriptors)
 {
     struct rlimit stack;
     CHECK_SYSTEM(getrlimit(RLIMIT_STACK, &stack));
-    const void *top = __builtin_frame_address(0);
+    const size_t eighth = (stack.rlim_cur < 8 * MIB ? (size_t)stack.rlim_cur : 8 * MIB) / 8;
+    /* The deepest point so far, to which the room below is nearer than the room above. */
+    use_stack(eighth);
+    const void *top = (const char *)__builtin_frame_address(0) - eighth;
     jitmem_mapper *mapper = reach ? NEW_MAPPER(.anchor = top, .reach = reach) : new_mapper();
     const rlim_t old = with_descriptors ? 0 : set_limit(RLIMIT_NOFILE, 0);
     for (size_t i = 0; i < 32; i++) {
@@ -187,7 +190,7 @@ static void crowd_the_stack(size_t reach, bool with_descriptors)
     }
     if (!with_descriptors)
         set_limit(RLIMIT_NOFILE, old);
-    use_stack((stack.rlim_cur < 8 * MIB ? (size_t)stack.rlim_cur : 8 * MIB) / 8 * 7);
+    use_stack(7 * eighth);
     jitmem_mapper_free(mapper);
 }
 

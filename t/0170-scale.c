@@ -107,16 +107,22 @@ static void a_written_page_of_a_large_block_costs_one_page(void)
 static void cycles_leave_memory_flat(void)
 {
     skip_under_sanitizer("the sanitizer holds freed memory back, and checks for leaks itself");
-    const size_t cost = memory_cost();
-    const size_t mappings = mapping_count("");
+    size_t cost = 0;
+    size_t mappings = 0;
     for (int round = 0; round < 2000; round++) {
+        if (round == 10 || round == 20) { /* twice, as the first look has costs of its own */
+            cost = memory_cost();
+            mappings = mapping_count("");
+        }
         jitmem_mapper *mapper = new_mapper();
-        jitmem_block block = new_function(mapper, round);
-        new_function(mapper, round);
+        jitmem_block block = new_block(mapper, PAGE);
+        code_write(block.base, round); /* not run: an emulator's translations would count */
+        CHECK_OK(jitmem_protect(mapper, block, READ_EXEC));
+        code_write(new_block(mapper, PAGE).base, round);
         CHECK_OK(jitmem_release(mapper, &block));
         jitmem_mapper_free(mapper);
     }
-    CHECK_AT_MOST(memory_cost(), cost + 128 * KIB);
+    CHECK_AT_MOST(memory_cost(), cost + 256 * KIB); /* an emulator's own tables grow */
     CHECK_AT_MOST(mapping_count(""), mappings + 8);
 }
 
