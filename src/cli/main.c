@@ -23,8 +23,8 @@ int print_help(void)
 
 int usage_error(const char *complaint, const char *argument)
 {
-    (void)fprintf(stderr, "jitmem: %s%s%s%s\nTry 'jitmem --help'.\n", complaint,
-                  argument ? " '" : "", argument ? argument : "", argument ? "'" : "");
+    fprintf(stderr, "jitmem: %s%s%s%s\nTry 'jitmem --help'.\n", complaint, argument ? " '" : "",
+            argument ? argument : "", argument ? "'" : "");
     return EXIT_USAGE;
 }
 
@@ -48,7 +48,7 @@ int main(int argc, char **argv)
 {
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        (void)fprintf(stderr, "jitmem: cannot write the output: %s\n", strerror(errno));
+        fprintf(stderr, "jitmem: cannot write the output: %s\n", strerror(errno));
         return EXIT_FAILURE;
     }
     return status;

@@ -27,19 +27,19 @@ static void judge(const trial *experiment, verdict *result)
     if (child == 0) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         result->works = experiment->run() == 0;
-        (void)snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
+        snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
         _exit(EXIT_SUCCESS);
     }
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) != child)
-        (void)snprintf(result->text, sizeof result->text,
-                       "no process could be started for the trial (%s); raise ulimit -u",
-                       strerror(errno));
+        snprintf(result->text, sizeof result->text,
+                 "no process could be started for the trial (%s); raise ulimit -u",
+                 strerror(errno));
     else if (WIFSIGNALED(status))
-        (void)snprintf(result->text, sizeof result->text,
-                       "the trial was killed by signal %d (%s); look for a seccomp filter or "
-                       "security policy that kills, and have it allow the call or return an error",
-                       WTERMSIG(status), strsignal(WTERMSIG(status)));
+        snprintf(result->text, sizeof result->text,
+                 "the trial was killed by signal %d (%s); look for a seccomp filter or "
+                 "security policy that kills, and have it allow the call or return an error",
+                 WTERMSIG(status), strsignal(WTERMSIG(status)));
 }
 
 /* Cuts the text at its first semicolon, and returns what follows. */
@@ -89,14 +89,14 @@ static int probe(bool json)
         perror("jitmem: cannot map memory for the probe");
         return EXIT_FAILURE;
     }
-    (void)signal(SIGCHLD, SIG_DFL); /* if it is inherited as ignored, waitpid finds no child */
+    signal(SIGCHLD, SIG_DFL); /* if it is inherited as ignored, waitpid finds no child */
     printf(json ? "{\n  \"version\": \"%s\",\n  \"backend\": \"%s\",\n  \"page_size\": %zu,\n"
                   "  \"checks\": {\n"
                 : "version    %s\nbackend    %s\npage size  %zu\n",
            jitmem_version(), jitmem_backend(), jitmem_page_size());
     int status = EXIT_SUCCESS;
     for (size_t index = 0; index < trial_count; index++) {
-        (void)fflush(stdout);
+        fflush(stdout);
         judge(&trials[index], result);
         if (index == 0 && !result->works)
             status = EXIT_FAILURE;

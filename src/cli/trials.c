@@ -73,7 +73,7 @@ static int try_names(void)
         uintmax_t end = strtoumax(rest + 1, NULL, 16);
         shown = start <= (uintptr_t)block.base && (uintptr_t)block.base < end && strstr(line, NAME);
     }
-    (void)fclose(maps);
+    fclose(maps);
     return shown ? 0
                  : jm_fail(-ENOENT, "/proc/self/maps does not show the name; run on the kernel "
                                     "itself, without an emulator or sandbox in between");

@@ -65,5 +65,5 @@ __attribute__((no_sanitize("function")))
 unsigned
 jm_sample_call(uintptr_t address)
 {
-    return ((unsigned (*)(void))address)(); /* NOLINT(performance-no-int-to-ptr) */
+    return ((unsigned (*)(void))address)();
 }

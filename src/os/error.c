@@ -29,7 +29,7 @@ void jm_set_error(const char *format, ...)
     char text[JM_ERROR_SIZE + JM_LONGEST_CHARACTER];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     jm_text_clean(last_error, sizeof last_error, text, "");
 }

@@ -25,7 +25,6 @@ void jm_heap_free(void *memory)
 
 #ifdef __ELF__
 /* Weak, so that a library built without MemorySanitizer serves a program built with it. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 void __msan_unpoison(const volatile void *memory, size_t size)
     __attribute__((weak, visibility("default")));
 #endif

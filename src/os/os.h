@@ -19,7 +19,7 @@ enum { JM_READ_WRITE = JITMEM_READ | JITMEM_WRITE, JM_READ_EXEC = JITMEM_READ | 
 /* Addresses are integers inside the library, because most of them point at no C object. */
 static inline void *jm_pointer(uintptr_t address)
 {
-    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (void *)address;
 }
 
 static inline size_t jm_min(size_t a, size_t b)

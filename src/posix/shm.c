@@ -16,7 +16,7 @@ enum { MOST_ATTEMPTS = 100 };
 static int open_shm(const char *name, int *file)
 {
     char path[JM_NAME_MOST + 40];
-    (void)snprintf(path, sizeof path, "/%s", name);
+    snprintf(path, sizeof path, "/%s", name);
     for (unsigned attempt = 1;; attempt++) {
         int opened = shm_open(path, O_RDWR | O_CREAT | O_EXCL, 0600); /* close-on-exec by POSIX */
         if (opened >= 0)
@@ -25,7 +25,7 @@ static int open_shm(const char *name, int *file)
         bool unusable = opened < 0 && (errno == EEXIST || errno == EINVAL);
         if (!unusable || attempt == MOST_ATTEMPTS)
             return jm_file_adopt(opened, file);
-        (void)snprintf(path, sizeof path, "/%s.%ld.%u", name, (long)getpid(), attempt);
+        snprintf(path, sizeof path, "/%s.%ld.%u", name, (long)getpid(), attempt);
     }
 }
 
