@@ -13,7 +13,8 @@ include_HEADERS = include/jitmem.h
 pkginclude_HEADERS = \
 	include/jitmem/base.h \
 	include/jitmem/buffers.h \
-	include/jitmem/mapper.h
+	include/jitmem/mapper.h \
+	include/jitmem/pool.h
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc
@@ -32,8 +33,13 @@ libcore_la_SOURCES = \
 	src/mapper/place.c \
 	src/mapper/protect.c \
 	src/mapper/seal.c \
+	src/mapper/service.c \
+	src/mapper/service.h \
+	src/mapper/twin.c \
+	src/mapper/twin.h \
 	src/os/cpu.c \
 	src/os/diagnose.c \
+	src/os/environment.c \
 	src/os/error.c \
 	src/os/error.h \
 	src/os/file.c \
@@ -43,10 +49,20 @@ libcore_la_SOURCES = \
 	src/os/lock.c \
 	src/os/memory.c \
 	src/os/os.h \
+	src/os/shared.c \
 	src/os/text.c \
 	src/os/text.h \
 	src/os/tree.c \
-	src/os/tree.h
+	src/os/tree.h \
+	src/pool/chunks.c \
+	src/pool/functions.c \
+	src/pool/internal.h \
+	src/pool/pool.c \
+	src/pool/runs.c \
+	src/pool/runs.h \
+	src/pool/shards.c \
+	src/pool/space.c \
+	src/pool/storage.c
 
 if BACKEND_MEMFD
 backend_source = src/linux/memfd.c

@@ -5,5 +5,6 @@
 #include <jitmem/base.h>
 #include <jitmem/buffers.h>
 #include <jitmem/mapper.h>
+#include <jitmem/pool.h>
 
 #endif

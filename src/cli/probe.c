@@ -17,6 +17,7 @@
 /* In shared memory, which unlike a pipe takes no descriptor from the trial. */
 typedef struct verdict {
     bool works;
+    const char *strategy; /* a constant, so it is the same in the parent */
     char text[JM_ERROR_SIZE];
 } verdict;
 
@@ -27,6 +28,7 @@ static void judge(const trial *experiment, verdict *result)
     if (child == 0) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         result->works = experiment->run() == 0;
+        result->strategy = trial_strategy;
         snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
         _exit(EXIT_SUCCESS);
     }
@@ -64,6 +66,8 @@ static void print_json_member(const char *key, const char *text)
 static void print_json(const trial *experiment, verdict *result, bool is_last)
 {
     printf("    \"%s\": {\"works\": %s", experiment->key, result->works ? "true" : "false");
+    if (result->strategy)
+        print_json_member("strategy", result->strategy);
     if (!result->works) {
         const char *remedy = split_remedy(result->text);
         print_json_member("cause", result->text);
@@ -74,7 +78,10 @@ static void print_json(const trial *experiment, verdict *result, bool is_last)
 
 static void print_text(const trial *experiment, verdict *result)
 {
-    printf("%-10s %-4s %s\n", experiment->key, result->works ? "yes" : "no", experiment->meaning);
+    printf("%-10s %-4s %s", experiment->key, result->works ? "yes" : "no", experiment->meaning);
+    if (result->strategy)
+        printf(", with the %s strategy", result->strategy);
+    printf("\n");
     if (!result->works) {
         const char *remedy = split_remedy(result->text);
         printf("%16scause:  %s\n%16sremedy: %s\n", "", result->text, "", remedy);

@@ -2,30 +2,34 @@
 #include "cli/trials.h"
 
 #include "mapper/internal.h"
+#include "mapper/twin.h"
 #include "os/error.h"
 
 #include <inttypes.h>
+#include <jitmem/pool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define NAME "jitmem-probe"
 
-enum { FIRST_ANSWER = 42, SECOND_ANSWER = 43 };
+enum { ANSWER = 42 };
 
-static int write_sample(uintptr_t address, unsigned answer)
+const char *trial_strategy;
+
+static int write_sample(uintptr_t address)
 {
-    if (!jm_sample_write(jm_pointer(address), answer))
+    if (!jm_sample_write(jm_pointer(address), ANSWER))
         return jm_fail(-ENOTSUP, "the probe has no machine code for this processor; add a sample "
                                  "to src/os/cpu.c");
     return 0;
 }
 
-static int run_sample(uintptr_t address, unsigned answer)
+static int run_sample(uintptr_t address)
 {
     jm_sync_code(address, JM_SAMPLE_SIZE);
-    if (jm_sample_call(address) != answer)
-        return jm_fail(-ESTALE, "old code went on running after a change, as it does in valgrind "
-                                "and qemu-user; change protections instead");
+    if (jm_sample_call(address) != ANSWER)
+        return jm_fail(-EIO,
+                       "the code gave a wrong result; report this, with the processor's name");
     return 0;
 }
 
@@ -42,10 +46,10 @@ static int run_in_block(unsigned flags, jitmem_block *block)
     if (!error)
         error = jitmem_allocate(mapper, JITMEM_CODE, JM_SAMPLE_SIZE, NULL, JM_READ_WRITE, block);
     if (!error)
-        error = write_sample((uintptr_t)block->base, FIRST_ANSWER);
+        error = write_sample((uintptr_t)block->base);
     if (!error)
         error = jitmem_protect(mapper, *block, JM_READ_EXEC);
-    return error ? error : run_sample((uintptr_t)block->base, FIRST_ANSWER);
+    return error ? error : run_sample((uintptr_t)block->base);
 }
 
 static int try_library(void)
@@ -82,7 +86,7 @@ static int try_names(void)
 static int write_anonymous(unsigned prot, uintptr_t *address)
 {
     int error = jm_map(address, jitmem_page_size(), prot, JM_ANYWHERE, JM_NO_FILE, 0);
-    return error ? refused(error) : write_sample(*address, FIRST_ANSWER);
+    return error ? refused(error) : write_sample(*address);
 }
 
 static int try_flip(void)
@@ -92,7 +96,7 @@ static int try_flip(void)
     if (error)
         return error;
     error = jm_set_protection(address, jitmem_page_size(), JM_READ_EXEC);
-    return error ? refused(error) : run_sample(address, FIRST_ANSWER);
+    return error ? refused(error) : run_sample(address);
 }
 
 static int try_seal(void)
@@ -104,24 +108,55 @@ static int try_seal(void)
         error = write_anonymous(JM_READ_WRITE, &address);
     if (error)
         return error;
-    error = jm_seal(mapper, address, jitmem_page_size());
+    error = jm_seal(mapper, address, jitmem_page_size(), address);
     if (error)
         return jm_fail(error, "%s", jm_why_no_name(mapper, error));
-    return run_sample(address, FIRST_ANSWER);
+    return run_sample(address);
+}
+
+static int try_dual(void)
+{
+    jitmem_mapper *mapper;
+    int error = jitmem_mapper_new(NAME, NULL, &mapper);
+    if (error)
+        return error;
+    error = jm_twin_check(mapper);
+    return error ? jm_fail(error, "%s", jm_why_no_twin(mapper, error)) : 0;
 }
 
 static int try_write_exec(void)
 {
     uintptr_t address;
     int error = write_anonymous(JM_READ_WRITE | JITMEM_EXEC, &address);
-    return error ? error : run_sample(address, FIRST_ANSWER);
+    return error ? error : run_sample(address);
+}
+
+static int try_pool(void)
+{
+    jitmem_mapper *mapper;
+    jitmem_pool *pool;
+    unsigned char code[JM_SAMPLE_SIZE];
+    void *exec;
+    int error = jitmem_mapper_new(NAME, NULL, &mapper);
+    if (!error)
+        error = jitmem_pool_new(mapper, NULL, &pool);
+    if (!error)
+        error = write_sample((uintptr_t)code);
+    if (!error)
+        error = jitmem_pool_add(pool, code, sizeof code, NULL, &exec);
+    if (error)
+        return error;
+    trial_strategy = jitmem_pool_strategy(pool) == JITMEM_STRATEGY_DUAL ? "dual" : "flip";
+    return run_sample((uintptr_t)exec);
 }
 
 const trial trials[] = {
     {"code", "the library runs generated code", try_library},
+    {"pool", "a pool runs generated code", try_pool},
     {"names", "its memory shows the mapper's name", try_names},
     {"flip", "written pages can be made executable", try_flip},
     {"seal", "code can be written to a file and mapped", try_seal},
+    {"dual", "code can be written through a second view", try_dual},
     {"wx", "pages can be writable and executable at once", try_write_exec},
 };
 const size_t trial_count = sizeof trials / sizeof trials[0];

@@ -15,4 +15,7 @@ typedef struct trial {
 extern const trial trials[];
 extern const size_t trial_count;
 
+/* Set by the trial that makes a pool: the strategy that the pool chose. */
+extern const char *trial_strategy;
+
 #endif

@@ -20,8 +20,8 @@ static int check_prot(const jitmem_mapper *mapper, unsigned *prot)
     return 0;
 }
 
-static int fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
-                        int seal_error)
+int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
+                    int seal_error)
 {
     bool denied = error == -EACCES || error == -EPERM;
     const char *why = denied             ? jm_why_no_exec()
@@ -32,17 +32,22 @@ static int fail_mapping(const jitmem_mapper *mapper, int error, const char *verb
                    seal_error ? jm_why_no_name(mapper, seal_error) : "");
 }
 
-static int fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error)
+int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error)
 {
+    if (error == JM_OVER_LIMIT)
+        return jm_fail(-ENOMEM,
+                       "%zu more bytes would pass the limit of %zu bytes of mapper \"%s\"; release "
+                       "some or raise the limit",
+                       request->size, mapper->limit, mapper->name);
     if (error == request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
         return jm_fail(error, "cannot give memory the name \"%s\": %s", mapper->name,
                        jm_why_no_name(mapper, error));
-    if (error == -ERANGE)
+    if (error == JM_OUT_OF_REACH)
         return jm_fail(-ENOMEM,
                        "no %zu free bytes lie within reach (%zu bytes) of anchor 0x%" PRIxPTR
                        "; release blocks or widen the reach",
                        request->size, mapper->reach, mapper->anchor);
-    return fail_mapping(mapper, error, "allocate", request->size, 0);
+    return jm_fail_mapping(mapper, error, "allocate", request->size, 0);
 }
 
 static int map_alone(jitmem_mapper *mapper, jm_request *request, jm_record **record)
@@ -60,18 +65,19 @@ static int map_alone(jitmem_mapper *mapper, jm_request *request, jm_record **rec
 
 static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **made)
 {
-    jm_record *record = jm_lane_carve(mapper, request);
+    jm_record *record = request->is_chunk ? NULL : jm_lane_carve(mapper, request);
     int error = record ? 0 : map_alone(mapper, request, &record);
-    if (error == -ENOMEM || error == -ERANGE) {
+    if (error == -ENOMEM || error == JM_OUT_OF_REACH) {
         /* What we keep for later may be what stands in the way. */
         jm_mapper_shed(mapper);
         error = map_alone(mapper, request, &record);
     }
     if (!record)
-        return fail_allocation(mapper, request, error);
+        return error;
     record->node.key = record->pages.base;
     record->size = request->size;
     record->purpose = request->purpose;
+    record->may_be_cached = !request->is_chunk;
     record->prot = (unsigned char)request->prot;
     jm_tree_insert(&mapper->records, &record->node);
     *made = record;
@@ -83,12 +89,7 @@ static int check_limit(const jitmem_mapper *mapper, size_t size)
     size_t live = 0;
     for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
         live += mapper->stats.live_bytes[purpose];
-    if (mapper->limit && size > mapper->limit - live)
-        return jm_fail(-ENOMEM,
-                       "%zu more bytes would pass the limit of mapper \"%s\", which has %zu of "
-                       "%zu bytes live; release blocks or raise the limit",
-                       size, mapper->name, live, mapper->limit);
-    return 0;
+    return mapper->limit && size > mapper->limit - live ? JM_OVER_LIMIT : 0;
 }
 
 static void count_live(jitmem_mapper *mapper, const jm_record *record)
@@ -98,7 +99,6 @@ static void count_live(jitmem_mapper *mapper, const jm_record *record)
     stats->live_bytes[purpose] += record->size;
     stats->peak_bytes[purpose] = jm_max(stats->peak_bytes[purpose], stats->live_bytes[purpose]);
     stats->live_blocks++;
-    stats->unnamed_blocks += record->pages.tile == 0;
     mapper->lanes[purpose].live_blocks++;
 }
 
@@ -111,7 +111,7 @@ static void zero_pages(uintptr_t address, size_t size)
     }
 }
 
-static int allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block)
+int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block)
 {
     jm_lock(JM_LOCK_MAPPER);
     int error = check_limit(mapper, request->size);
@@ -120,7 +120,9 @@ static int allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *bl
     if (!error && !record)
         error = map_record(mapper, request, &record);
     if (record) {
+        record->is_owned = request->is_owned;
         count_live(mapper, record);
+        mapper->stats.unnamed_blocks += !record->pages.tile && !request->is_bare;
         *block = (jitmem_block){jm_pointer(record->pages.base), record->size};
     }
     jm_unlock(JM_LOCK_MAPPER);
@@ -148,22 +150,28 @@ int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, 
                           .size = jm_round_up(size, jitmem_page_size()),
                           .prot = prot,
                           .hint = (uintptr_t)hint};
-    return allocate(mapper, &request, block);
+    error = jm_block_allocate(mapper, &request, block);
+    return error ? jm_fail_allocation(mapper, &request, error) : 0;
 }
 
-/* The live block that holds all of range, or NULL. */
-static jm_record *find_live(const jitmem_mapper *mapper, jitmem_block range)
+jm_record *jm_record_find(const jitmem_mapper *mapper, uintptr_t address, size_t size)
 {
-    jm_record *record = (jm_record *)jm_tree_floor(mapper->records, (uintptr_t)range.base);
+    jm_record *record = (jm_record *)jm_tree_floor(mapper->records, address);
     if (!record || record->is_cached)
         return NULL;
-    size_t offset = (uintptr_t)range.base - record->pages.base;
-    return offset < record->size && range.size <= record->size - offset ? record : NULL;
+    size_t offset = address - record->pages.base;
+    return offset < record->size && size <= record->size - offset ? record : NULL;
+}
+
+static jm_record *find_users_block(const jitmem_mapper *mapper, jitmem_block range)
+{
+    jm_record *record = jm_record_find(mapper, (uintptr_t)range.base, range.size);
+    return record && !record->is_owned ? record : NULL;
 }
 
 static int protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
 {
-    jm_record *record = find_live(mapper, range);
+    jm_record *record = find_users_block(mapper, range);
     if (!record)
         return jm_fail(-EINVAL, "the %zu bytes at %p are not inside a live block of mapper \"%s\"",
                        range.size, range.base, mapper->name);
@@ -172,8 +180,8 @@ static int protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
     int seal_error;
     int error = jm_record_protect(mapper, record, start, size, prot, &seal_error);
     if (error)
-        return fail_mapping(mapper, error, prot & JITMEM_EXEC ? "make executable" : "protect", size,
-                            seal_error);
+        return jm_fail_mapping(mapper, error, prot & JITMEM_EXEC ? "make executable" : "protect",
+                               size, seal_error);
     return 0;
 }
 
@@ -203,21 +211,28 @@ int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
     return 0;
 }
 
-static int release(jitmem_mapper *mapper, jitmem_block block)
+int jm_record_release(jitmem_mapper *mapper, jm_record *record)
 {
-    jm_record *record = find_live(mapper, block);
-    if (!record || record->size != block.size)
-        return jm_fail(-EINVAL, "the %zu bytes at %p are %s a live block of mapper \"%s\"",
-                       block.size, block.base, record ? "only part of" : "not", mapper->name);
     jitmem_purpose purpose = record->purpose;
+    size_t size = record->size;
     int error = jm_cache_put(mapper, record) ? 0 : jm_record_destroy(mapper, record);
     if (error)
-        return fail_mapping(mapper, error, "release", block.size, 0);
-    mapper->stats.live_bytes[purpose] -= block.size;
+        return error;
+    mapper->stats.live_bytes[purpose] -= size;
     mapper->stats.live_blocks--;
     if (--mapper->lanes[purpose].live_blocks == 0)
         jm_lane_clear(&mapper->lanes[purpose]);
     return 0;
+}
+
+static int release(jitmem_mapper *mapper, jitmem_block block)
+{
+    jm_record *record = find_users_block(mapper, block);
+    if (!record || record->size != block.size)
+        return jm_fail(-EINVAL, "the %zu bytes at %p are %s a live block of mapper \"%s\"",
+                       block.size, block.base, record ? "only part of" : "not", mapper->name);
+    int error = jm_record_release(mapper, record);
+    return error ? jm_fail_mapping(mapper, error, "release", block.size, 0) : 0;
 }
 
 int jitmem_release(jitmem_mapper *mapper, jitmem_block *block)

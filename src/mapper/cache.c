@@ -29,7 +29,7 @@ bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
     /* Sealed pages would cost double, and a block that lost its name would pass the loss on. */
     bool lost_name = record->pages.tile == 0 && mapper->backend->open;
     if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->is_sealed ||
-        lost_name)
+        !record->may_be_cached || lost_name)
         return false;
     while (mapper->cache_count == JM_CACHE_BLOCKS ||
            mapper->stats.cached_bytes + record->size > MOST_BYTES)
@@ -47,7 +47,7 @@ bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
 
 jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request)
 {
-    if (request->prot != JM_READ_WRITE)
+    if (request->prot != JM_READ_WRITE || request->is_chunk)
         return NULL;
     for (size_t index = mapper->cache_count; index-- > 0;) {
         jm_record *record = mapper->cache[index];

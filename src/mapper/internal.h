@@ -1,11 +1,12 @@
 /*
- * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and nothing here sets the
- * thread's error text.
+ * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and only
+ * jm_fail_mapping sets the thread's error text.
  */
 #ifndef JM_MAPPER_INTERNAL_H
 #define JM_MAPPER_INTERNAL_H
 
 #include "mapper/backend.h"
+#include "mapper/service.h"
 #include "os/held.h"
 #include "os/os.h"
 #include "os/tree.h"
@@ -17,20 +18,6 @@ enum {
     JM_HOLE_SIZES = 16, /* holes of up to this many pages are refilled */
     JM_NEAR = JM_MIB    /* memory that we already hold serves a hint that is this close */
 };
-
-/* The addresses from low up to, but not including, high. */
-typedef struct jm_bounds {
-    uintptr_t low, high;
-} jm_bounds;
-
-/* What is asked for: whole pages. */
-typedef struct jm_request {
-    jitmem_purpose purpose;
-    size_t size;
-    unsigned prot;
-    uintptr_t hint; /* 0 for none */
-    int name_error; /* set on return: why named memory could not be had, or 0 */
-} jm_request;
 
 /* Where fresh pages are, and what is behind them. */
 typedef struct jm_pages {
@@ -49,7 +36,9 @@ typedef struct jm_record {
     struct jm_record *next_hole;
     jitmem_purpose purpose;
     unsigned char prot;
+    bool may_be_cached;
     bool is_cached;
+    bool is_owned;  /* by a pool or an engine, and so closed to the public calls */
     bool is_carved; /* from a window */
     bool is_sealed; /* some of its pages came from seal.c */
 } jm_record;
@@ -72,6 +61,7 @@ struct jitmem_mapper {
     size_t reach;
     size_t limit;
     jitmem_mapper_stats stats;
+    size_t holders; /* the user, and each pool and engine */
 
     jm_node *records; /* live and cached */
     jm_lane lanes[JM_PURPOSES];
@@ -98,6 +88,12 @@ int jm_mapper_shed(jitmem_mapper *mapper);
 
 /* blocks.c */
 
+int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
+                    int seal_error);
+/* The live block that holds the whole range, or NULL. */
+jm_record *jm_record_find(const jitmem_mapper *mapper, uintptr_t address, size_t size);
+/* Ends the life of a live block. */
+int jm_record_release(jitmem_mapper *mapper, jm_record *record);
 /* Unmaps a block that is not live and drops its record. */
 int jm_record_destroy(jitmem_mapper *mapper, jm_record *record);
 
@@ -131,7 +127,7 @@ size_t jm_written_run(uintptr_t address, size_t size);
 
 /* The whole pages that lie within reach of anchor. */
 jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach);
-/* Maps anonymous pages close to hint, if not 0. -ERANGE if the mapper's bounds have no room. */
+/* Maps anonymous pages close to hint, if not 0. */
 int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, uintptr_t *address);
 
 /* protect.c */
@@ -139,11 +135,13 @@ int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, 
 /* All or nothing. *seal_error is why sealing failed too, where it was tried, or 0. */
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                       unsigned prot, int *seal_error);
+/* Records a change that has been made. For part of a block, page_prots must exist. */
+void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot);
 void jm_record_reset_prot(jm_record *record, unsigned prot);
 
 /* seal.c */
 
-/* Replaces readable pages with a read-execute view of a file that holds the same bytes. */
-int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size);
+/* Replaces pages with a read-execute view of a file that holds the bytes at source. */
+int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size, uintptr_t source);
 
 #endif

@@ -38,6 +38,7 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     made->reach = own.reach;
     made->bounds = jm_bounds_around(made->anchor, own.reach ? own.reach : SIZE_MAX);
     made->limit = own.limit;
+    made->holders = 1;
     *mapper = made;
     return 0;
 }
@@ -74,17 +75,57 @@ static void unmap_all(jitmem_mapper *mapper)
         jm_unmap(run.low, run.high - run.low);
 }
 
+void jm_mapper_hold(jitmem_mapper *mapper)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    mapper->holders++;
+    jm_unlock(JM_LOCK_MAPPER);
+}
+
+static void let_go(jitmem_mapper *mapper)
+{
+    if (--mapper->holders > 0)
+        return;
+    unmap_all(mapper);
+    mapper->cache_count = 0;
+    jm_mapper_shed(mapper);
+    jm_held_close(&mapper->zero_file);
+    jm_heap_free(mapper);
+}
+
+void jm_mapper_let_go(jitmem_mapper *mapper)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    let_go(mapper);
+    jm_unlock(JM_LOCK_MAPPER);
+}
+
+static void release_users_blocks(jitmem_mapper *mapper)
+{
+    uintptr_t below = UINTPTR_MAX;
+    for (jm_node *node; (node = jm_tree_floor(mapper->records, below));) {
+        jm_record *record = (jm_record *)node;
+        below = node->key - 1;
+        if (!record->is_owned && !record->is_cached)
+            jm_record_release(mapper, record);
+    }
+    jm_mapper_shed(mapper);
+}
+
 void jitmem_mapper_free(jitmem_mapper *mapper)
 {
     if (!mapper)
         return;
     jm_lock(JM_LOCK_MAPPER);
-    unmap_all(mapper);
-    mapper->cache_count = 0;
-    jm_mapper_shed(mapper);
-    jm_held_close(&mapper->zero_file);
+    if (mapper->holders > 1)
+        release_users_blocks(mapper);
+    let_go(mapper);
     jm_unlock(JM_LOCK_MAPPER);
-    jm_heap_free(mapper);
+}
+
+size_t jm_mapper_limit(const jitmem_mapper *mapper)
+{
+    return mapper->limit ? mapper->limit : SIZE_MAX;
 }
 
 const char *jitmem_mapper_name(const jitmem_mapper *mapper)

@@ -115,6 +115,8 @@ static int lay_tiles(const jitmem_mapper *mapper, const jm_request *request, con
 
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
 {
+    if (request->is_bare)
+        return jm_place(mapper, request->size, request->prot, request->hint, &pages->base);
     size_t tile = choose_tile(mapper, request->size);
     request->name_error = prepare_tiles(mapper, request->size, tile);
     if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))

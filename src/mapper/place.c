@@ -161,5 +161,6 @@ int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, 
     error = jm_unmap(*address, size);
     if (error || search_near(mapper, size, prot, hint, address))
         return error;
-    return mapper->reach ? -ERANGE : jm_map(address, size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+    return mapper->reach ? JM_OUT_OF_REACH
+                         : jm_map(address, size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
 }

@@ -53,6 +53,18 @@ void jm_record_reset_prot(jm_record *record, unsigned prot)
     record->prot = (unsigned char)prot;
 }
 
+void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot)
+{
+    size_t page = jitmem_page_size();
+    if (size == record->size)
+        jm_record_reset_prot(record, prot);
+    else
+        memset(record->page_prots + (address - record->pages.base) / page, OWN_PROT | (int)prot,
+               size / page);
+    if (prot & JITMEM_EXEC)
+        jm_sync_code(address, size);
+}
+
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                       unsigned prot, int *seal_error)
 {
@@ -68,7 +80,7 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
     if ((error == -EACCES || error == -EPERM) && prot == JM_READ_EXEC) {
         *seal_error = make_readable(record, address, size);
         if (!*seal_error)
-            *seal_error = jm_seal(mapper, address, size);
+            *seal_error = jm_seal(mapper, address, size, address);
         if (!*seal_error) {
             record->is_sealed = true;
             error = 0;
@@ -79,12 +91,6 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
         return error;
     }
 
-    if (size == record->size)
-        jm_record_reset_prot(record, prot);
-    else
-        memset(record->page_prots + (address - record->pages.base) / page, OWN_PROT | (int)prot,
-               size / page);
-    if (prot & JITMEM_EXEC)
-        jm_sync_code(address, size);
+    jm_record_note_prot(record, address, size, prot);
     return 0;
 }

@@ -36,7 +36,7 @@ static int prepare_file(jitmem_mapper *mapper, uintptr_t address, size_t size)
     return error ? error : jm_held_keep(held, file);
 }
 
-int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size)
+int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size, uintptr_t source)
 {
     int error = prepare_file(mapper, address, size);
     if (error)
@@ -45,7 +45,7 @@ int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size)
     size_t offset = held->size;
     error = jm_file_grow(held->file, offset, offset + size, mapper->backend->must_reserve);
     if (!error)
-        error = write_pages(held->file, address, size, offset);
+        error = write_pages(held->file, source, size, offset);
     if (!error)
         error = jm_map(&address, size, JM_READ_EXEC, JM_REPLACE, held->file, offset);
     held->size += size;

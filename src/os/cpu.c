@@ -1,7 +1,8 @@
-/* What differs between processors: cache maintenance, and a sample of machine code. */
+/* What differs between processors: cache maintenance, traps, and a sample of machine code. */
 #include "os/os.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #ifdef __linux__
 #include <sys/syscall.h>
@@ -37,6 +38,33 @@ void jm_sync_code(uintptr_t address, size_t size)
 }
 
 #endif
+
+void jm_fill_traps(unsigned char *code, size_t size)
+{
+#if defined __x86_64__ || defined __i386__
+    memset(code, 0xcc, size); /* int3 */
+#else
+    memset(code, 0, size);           /* udf #0 on aarch64, and defined as illegal on riscv */
+#endif
+}
+
+void jm_store_code(unsigned char *code, const void *bytes, size_t size)
+{
+#if ATOMIC_LLONG_LOCK_FREE == 2
+    typedef _Atomic uint64_t word;
+#else
+    typedef uintptr_t volatile word; /* the widest store that needs no libatomic */
+#endif
+    size_t offset = (uintptr_t)code % sizeof(word);
+    if (size > sizeof(word) - offset) {
+        memmove(code, bytes, size);
+        return;
+    }
+    word *whole = (word *)(code - offset);
+    __typeof__(*whole + 0) value = *whole;
+    memcpy((unsigned char *)&value + offset, bytes, size);
+    *whole = value;
+}
 
 bool jm_sample_write(unsigned char *code, unsigned value)
 {

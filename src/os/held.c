@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-/* One short of the 8 that we promise, for the file that is being opened. */
-enum { MOST_HELD = 7 };
+/* Two short of the 8 that we promise: the mapper and a pool may each be opening a file. */
+enum { MOST_HELD = 6 };
 
 static jm_held *table[MOST_HELD];
 static size_t held_count;

@@ -3,8 +3,13 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
+#include <time.h>
 
-static pthread_mutex_t locks[JM_LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t locks[JM_LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER,
+                                               PTHREAD_MUTEX_INITIALIZER};
+static void (*before_hooks[JM_LOCK_COUNT])(void);
+static void (*after_hooks[JM_LOCK_COUNT])(void);
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 static int install_error;
 static unsigned generation;
@@ -19,16 +24,42 @@ void jm_unlock(jm_lock_id lock)
     pthread_mutex_unlock(&locks[lock]);
 }
 
+void jm_pause(unsigned attempt)
+{
+    /* Yielding alone would never let in a thread of lower priority. */
+    enum { YIELDS = 16, NANOSECONDS = 50000 };
+    if (attempt < YIELDS) {
+        sched_yield();
+        return;
+    }
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    nanosleep(&(struct timespec){0, NANOSECONDS}, NULL);
+    pthread_setcancelstate(state, &state);
+}
+
+void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(void))
+{
+    before_hooks[lock] = before;
+    after_hooks[lock] = after;
+}
+
 static void before_fork(void)
 {
-    for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++)
+    for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++) {
         jm_lock(lock);
+        if (before_hooks[lock])
+            before_hooks[lock]();
+    }
 }
 
 static void after_fork(void)
 {
-    for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++)
+    for (jm_lock_id lock = JM_LOCK_COUNT; lock-- > 0;) {
+        if (after_hooks[lock])
+            after_hooks[lock]();
         jm_unlock(lock);
+    }
 }
 
 static void after_fork_in_child(void)

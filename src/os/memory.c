@@ -41,11 +41,11 @@ static int system_protection(unsigned prot)
            (prot & JITMEM_EXEC ? PROT_EXEC : 0);
 }
 
-int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
-           size_t offset)
+static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int sharing,
+               int file, size_t offset)
 {
     static const int placing[] = {[JM_IF_FREE] = MAP_IF_FREE, [JM_REPLACE] = MAP_FIXED};
-    int flags = MAP_PRIVATE | placing[placement] | (file == JM_NO_FILE ? MAP_ANON : 0);
+    int flags = sharing | placing[placement] | (file == JM_NO_FILE ? MAP_ANON : 0);
     void *wanted = placement == JM_ANYWHERE ? NULL : jm_pointer(*address);
     void *got = mmap(wanted, size, system_protection(prot) | PROT_LATER, flags, file,
                      file == JM_NO_FILE ? 0 : (off_t)offset);
@@ -59,6 +59,17 @@ int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placemen
     return 0;
 }
 
+int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
+           size_t offset)
+{
+    return map(address, size, prot, placement, MAP_PRIVATE, file, offset);
+}
+
+int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file)
+{
+    return map(address, size, prot, placement, MAP_SHARED, file, 0);
+}
+
 int jm_unmap(uintptr_t address, size_t size)
 {
     return munmap(jm_pointer(address), size) == 0 ? 0 : -errno;
@@ -67,6 +78,16 @@ int jm_unmap(uintptr_t address, size_t size)
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
 {
     return mprotect(jm_pointer(address), size, system_protection(prot)) == 0 ? 0 : -errno;
+}
+
+void jm_discard(uintptr_t address, size_t size, unsigned prot)
+{
+#ifdef __linux__
+    (void)prot;
+    madvise(jm_pointer(address), size, MADV_DONTNEED);
+#else
+    jm_map(&address, size, prot, JM_REPLACE, JM_NO_FILE, 0);
+#endif
 }
 
 bool jm_is_mapped(uintptr_t address, size_t size)

@@ -63,8 +63,13 @@ enum { JM_NO_FILE = -1 };
 /* Maps private pages: a view of file from offset, or anonymous ones for JM_NO_FILE. */
 int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
            size_t offset);
+/* Maps a view of a whole file, or new shared pages for JM_NO_FILE. */
+int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file);
 int jm_unmap(uintptr_t address, size_t size);
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot);
+
+/* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
+void jm_discard(uintptr_t address, size_t size, unsigned prot);
 
 enum { JM_MAPPED_MOST_PAGES = 4096 };
 
@@ -73,6 +78,25 @@ bool jm_is_mapped(uintptr_t address, size_t size);
 
 /* The addresses that the main thread's stack has or may grow into; empty if not known. */
 void jm_stack_zone(uintptr_t *low, uintptr_t *high);
+
+/* shared.c: pages that several views show. */
+
+/* Maps a second view of shared pages, with the protection of the first. -ENOTSUP but on Linux. */
+int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintptr_t view);
+
+/* Gives pages storage, or fails where touching them would raise SIGBUS; -EINVAL if it cannot tell.
+ */
+int jm_shared_populate(uintptr_t address, size_t size);
+
+/* These three are advice that the system may ignore. */
+void jm_shared_prefault(uintptr_t address, size_t size);
+void jm_shared_make_huge(uintptr_t address, size_t size);
+void jm_shared_discard(uintptr_t address, size_t size);
+
+/* environment.c */
+
+/* NULL if the variable is unset or the program is set-uid. */
+const char *jm_environment(const char *variable);
 
 /* file.c */
 
@@ -101,6 +125,12 @@ const char *jm_why_no_file(int error);
 /* Makes every thread see the instructions that are now in a readable range. */
 void jm_sync_code(uintptr_t address, size_t size);
 
+/* Fills with instructions that raise a signal. */
+void jm_fill_traps(unsigned char *code, size_t size);
+
+/* Copies bytes; at one stroke if they land inside one aligned 8-byte word. */
+void jm_store_code(unsigned char *code, const void *bytes, size_t size);
+
 enum { JM_SAMPLE_SIZE = 12 };
 
 /* Writes a function that returns value (below 128). False on a processor that we do not know. */
@@ -114,10 +144,16 @@ unsigned jm_sample_call(uintptr_t address);
  * serialises anyway, and a fixed set is what lets fork take them all. A thread that holds one takes
  * only those listed after it.
  */
-typedef enum jm_lock_id { JM_LOCK_MAPPER, JM_LOCK_COUNT } jm_lock_id;
+typedef enum jm_lock_id { JM_LOCK_POOL, JM_LOCK_MAPPER, JM_LOCK_COUNT } jm_lock_id;
 
 void jm_lock(jm_lock_id lock);
 void jm_unlock(jm_lock_id lock);
+
+/* Has fork call before once it holds lock, and after on both sides. The caller holds lock. */
+void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(void));
+
+/* Lets another thread run, for a caller that has found it in the way attempt times. */
+void jm_pause(unsigned attempt);
 
 /* Fails if the fork handlers could not be installed. */
 int jm_locks_check(void);

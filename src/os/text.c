@@ -1,4 +1,4 @@
-/* The one rule by which users' strings are cleaned. */
+/* The rules by which users' strings are cleaned and read. None depends on the locale. */
 #include "os/text.h"
 
 #include <stdbool.h>
@@ -46,4 +46,31 @@ size_t jm_text_clean(char *clean, size_t capacity, const char *text, const char 
     }
     clean[used] = '\0';
     return used;
+}
+
+bool jm_text_next_word(const char **rest, jm_word *word)
+{
+    static const char separators[] = ", \t\r\n";
+    word->start = *rest + strspn(*rest, separators);
+    word->length = strcspn(word->start, separators);
+    *rest = word->start + word->length;
+    return word->length > 0;
+}
+
+static bool spells(jm_word word, const char *known)
+{
+    for (size_t index = 0; index < word.length; index++) {
+        char letter = word.start[index];
+        if ((letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter) != known[index])
+            return false;
+    }
+    return known[word.length] == '\0';
+}
+
+size_t jm_text_find_word(jm_word word, const char *const *known, size_t count)
+{
+    size_t index = 0;
+    while (index < count && !spells(word, known[index]))
+        index++;
+    return index;
 }

@@ -1,7 +1,8 @@
-/* Makes users' strings safe to put in a name, a line of a file or a message. */
+/* Users' strings: reading them, and making them safe for a name, a file or a message. */
 #ifndef JM_TEXT_H
 #define JM_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { JM_LONGEST_CHARACTER = 4 };
@@ -11,5 +12,16 @@ enum { JM_LONGEST_CHARACTER = 4 };
  * length. Control characters, those in forbidden and bytes that are not UTF-8 become '_'.
  */
 size_t jm_text_clean(char *clean, size_t capacity, const char *text, const char *forbidden);
+
+typedef struct jm_word {
+    const char *start;
+    size_t length;
+} jm_word;
+
+/* Reads a list that a user typed, with commas or white space between words. False at its end. */
+bool jm_text_next_word(const char **rest, jm_word *word);
+
+/* The index of word, in any letter case, among the lower-case known ones; count if it is not. */
+size_t jm_text_find_word(jm_word word, const char *const *known, size_t count);
 
 #endif

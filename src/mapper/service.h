@@ -1,0 +1,59 @@
+/*
+ * What the mapper offers to the layers above it. These calls take JM_LOCK_MAPPER themselves, trust
+ * their arguments, and set the thread's error text only where they say so.
+ */
+#ifndef JM_MAPPER_SERVICE_H
+#define JM_MAPPER_SERVICE_H
+
+#include "os/os.h"
+
+#include <errno.h>
+
+/* Two causes of -ENOMEM that jm_fail_allocation tells apart. */
+enum { JM_OUT_OF_REACH = -ERANGE, JM_OVER_LIMIT = -EDOM };
+
+/* The addresses from low up to, but not including, high. */
+typedef struct jm_bounds {
+    uintptr_t low, high;
+} jm_bounds;
+
+/* What is asked for: whole pages. */
+typedef struct jm_request {
+    jitmem_purpose purpose;
+    size_t size;
+    unsigned prot;
+    uintptr_t hint; /* 0 for none */
+    bool is_owned;  /* for a layer above: the public calls will not touch the block */
+    bool is_chunk;  /* for a pool: a mapping of its own, which is never cached */
+    bool is_bare;   /* only addresses, over which a twin will be shown */
+    int name_error; /* set on return: why named memory could not be had, or 0 */
+} jm_request;
+
+/* A mapper lives until its user and every holder have let go of it. */
+void jm_mapper_hold(jitmem_mapper *mapper);
+void jm_mapper_let_go(jitmem_mapper *mapper);
+
+size_t jm_mapper_limit(const jitmem_mapper *mapper);
+
+int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block);
+
+/* Sets the text for an error of jm_block_allocate, and returns the error that the user gets. */
+int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error);
+
+int jm_block_release(jitmem_mapper *mapper, jitmem_block block);
+
+/* A change to readable pages: size bytes at address, and then traps up to address + end. */
+typedef struct jm_edit {
+    uintptr_t address;
+    const void *bytes;
+    size_t size;
+    size_t end;
+} jm_edit;
+
+/* Makes the edit and leaves the pages that it touches with prot. Sets the text on failure. */
+int jm_block_edit(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
+
+/* Frees the memory of pages that have prot and whose contents no longer matter. */
+void jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
+
+#endif

@@ -1,0 +1,200 @@
+/* The pool as an object: options, strategy, statistics, lifetime and fork. */
+#include "pool/internal.h"
+
+#include "os/error.h"
+#include "os/text.h"
+
+enum {
+    /* A store into a cache line that is running stalls it, so functions do not share lines. */
+    DEFAULT_ALIGNMENT = JM_CACHE_LINE,
+    SMALLEST_GRANULE = 16,
+    LARGEST_SMALL_FUNCTION = 32 * JM_KIB
+};
+
+static jitmem_pool *all_pools;
+
+static void before_fork(void)
+{
+    for (jitmem_pool *pool = all_pools; pool; pool = pool->next) {
+        jm_pool_stop(pool);
+        jm_shards_empty(pool);
+        for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
+            chunk->is_frozen = chunk->twin != NULL;
+    }
+}
+
+static void after_fork(void)
+{
+    for (jitmem_pool *pool = all_pools; pool; pool = pool->next)
+        jm_pool_resume(pool);
+}
+
+static int strategy_from_environment(jitmem_strategy *strategy)
+{
+    static const char *const words[] = {"auto", "dual", "flip"};
+    const char *text = jm_environment("JITMEM_STRATEGY");
+    const char *rest = text ? text : "";
+    jm_word word, extra;
+    if (!jm_text_next_word(&rest, &word))
+        return 0;
+    size_t found = jm_text_find_word(word, words, sizeof words / sizeof *words);
+    if (found > JITMEM_STRATEGY_FLIP || jm_text_next_word(&rest, &extra))
+        return jm_fail(-EINVAL, "JITMEM_STRATEGY is \"%.200s\"; set it to auto, dual or flip",
+                       text);
+    *strategy = (jitmem_strategy)found;
+    return 0;
+}
+
+static int read_options(const jitmem_pool_options *given, jitmem_pool_options *own)
+{
+    int error =
+        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_pool_options, alignment), given);
+    if (!error)
+        error = jm_check_flags(own->flags, JITMEM_POOL_HUGE_PAGES, "pool flags");
+    if (error)
+        return error;
+    if ((unsigned)own->strategy > JITMEM_STRATEGY_FLIP)
+        return jm_fail(-EINVAL, "unknown strategy %d", (int)own->strategy);
+    if ((own->alignment & (own->alignment - 1)) != 0 || own->alignment > jitmem_page_size())
+        return jm_fail(-EINVAL, "alignment %zu is not a power of two up to the page size, %zu",
+                       own->alignment, jitmem_page_size());
+    return own->strategy == JITMEM_STRATEGY_AUTO ? strategy_from_environment(&own->strategy) : 0;
+}
+
+static int choose_strategy(jitmem_mapper *mapper, jitmem_strategy *strategy)
+{
+    if (*strategy == JITMEM_STRATEGY_FLIP)
+        return 0;
+    int error = jm_twin_check(mapper);
+    if (error && *strategy == JITMEM_STRATEGY_DUAL)
+        return jm_fail(error == -ESTALE ? -ENOTSUP : error, "the dual strategy cannot be used: %s",
+                       jm_why_no_twin(mapper, error));
+    *strategy = error ? JITMEM_STRATEGY_FLIP : JITMEM_STRATEGY_DUAL;
+    return 0;
+}
+
+static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **made)
+{
+    jitmem_pool *pool = jm_heap_aligned(_Alignof(jitmem_pool), sizeof *pool);
+    if (!pool)
+        return jm_fail_heap("a pool");
+    memset(pool, 0, sizeof *pool);
+    bool is_dual = options->strategy == JITMEM_STRATEGY_DUAL;
+    size_t alignment = options->alignment ? options->alignment : DEFAULT_ALIGNMENT;
+    /* A flip disturbs all that is on a page, so there a function has whole pages. */
+    size_t granule = is_dual ? jm_max(alignment, SMALLEST_GRANULE) : jitmem_page_size();
+    pool->mapper = mapper;
+    pool->strategy = options->strategy;
+    pool->is_huge = is_dual && (options->flags & JITMEM_POOL_HUGE_PAGES);
+    pool->shift = (unsigned)__builtin_ctzll(granule);
+    pool->unit = pool->is_huge ? JM_HUGE_PAGE : jitmem_page_size();
+    pool->small_limit = is_dual ? jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION) : 0;
+    jm_mapper_hold(mapper);
+
+    pool->next = all_pools;
+    pool->link = &all_pools;
+    if (all_pools)
+        all_pools->link = &pool->next;
+    all_pools = pool;
+    jm_on_fork(JM_LOCK_POOL, before_fork, after_fork);
+    *made = pool;
+    return 0;
+}
+
+int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **pool)
+{
+    if (!pool)
+        return jm_fail_null("pool");
+    *pool = NULL;
+    jitmem_pool_options own;
+    int error = mapper ? read_options(options, &own) : jm_fail_null("mapper");
+    if (error)
+        return error;
+    jm_lock(JM_LOCK_POOL);
+    error = choose_strategy(mapper, &own.strategy);
+    if (!error)
+        error = create(mapper, &own, pool);
+    jm_unlock(JM_LOCK_POOL);
+    return error;
+}
+
+static void free_bins(jitmem_pool *pool)
+{
+    for (size_t index = 0; index < JM_SHARDS; index++) {
+        jm_heap_free(pool->shards[index].bins);
+        pool->shards[index].bins = NULL;
+    }
+}
+
+void jitmem_pool_free(jitmem_pool *pool)
+{
+    if (!pool)
+        return;
+    jm_lock(JM_LOCK_POOL);
+    *pool->link = pool->next;
+    if (pool->next)
+        pool->next->link = pool->link;
+    while (pool->extents) {
+        jm_extent *extent = (jm_extent *)pool->extents;
+        jm_tree_remove(&pool->extents, &extent->node);
+        jm_heap_free(extent->staging);
+        jm_heap_free(extent);
+    }
+    while (pool->chunks) {
+        /* A block that cannot be unmapped now goes with its mapper. */
+        jm_block_release(pool->mapper, pool->chunks->block);
+        jm_chunk_forget(pool, &pool->chunks);
+    }
+    jm_unlock(JM_LOCK_POOL);
+    free_bins(pool);
+    jm_mapper_let_go(pool->mapper);
+    jm_heap_free(pool->index);
+    jm_heap_free(pool);
+}
+
+jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool)
+{
+    return pool ? pool->strategy : JITMEM_STRATEGY_AUTO;
+}
+
+static jitmem_pool_stats gather_stats(jitmem_pool *pool)
+{
+    jm_lock(JM_LOCK_POOL);
+    jm_pool_stop(pool);
+    jitmem_pool_stats stats = {.live_functions = pool->live.functions,
+                               .live_bytes = pool->live.bytes,
+                               .open_spans = pool->open_spans,
+                               .resident_bytes = pool->backed_bytes,
+                               .mapped_bytes = pool->mapped_bytes};
+    for (size_t index = 0; index < JM_SHARDS; index++) {
+        stats.live_functions += pool->shards[index].live.functions;
+        stats.live_bytes += pool->shards[index].live.bytes;
+    }
+    jm_pool_resume(pool);
+    jm_unlock(JM_LOCK_POOL);
+    return stats;
+}
+
+int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats)
+{
+    if (!stats)
+        return jm_fail_null("stats");
+    jitmem_pool_stats own = pool ? gather_stats(pool) : (jitmem_pool_stats){0};
+    int error =
+        jm_write_stats(stats, &own, sizeof own, JM_SIZE_THROUGH(jitmem_pool_stats, mapped_bytes));
+    return pool ? error : jm_fail_null("pool");
+}
+
+int jitmem_pool_trim(jitmem_pool *pool)
+{
+    if (!pool)
+        return jm_fail_null("pool");
+    jm_lock(JM_LOCK_POOL);
+    jm_pool_stop(pool);
+    jm_shards_empty(pool);
+    free_bins(pool);
+    jm_pool_resume(pool);
+    jm_space_purge(pool);
+    jm_unlock(JM_LOCK_POOL);
+    return 0;
+}
