@@ -39,7 +39,7 @@ run target ./jitmem probe --json
 is "$status $(works code)" '0 1' 'the JSON report says that code runs'
 # shellcheck disable=SC2016 # Perl
 is "$(json '@$report{qw(version backend)}')" "$VERSION $BACKEND" 'it has the version and the backend'
-is "$(json 'sort keys %checks')" 'code flip names seal wx' 'it has every check'
+is "$(json 'sort keys %checks')" 'code dual flip names pool seal wx' 'it has every check'
 is "$(json "$unexplained")" '' 'each refusal has a cause and a remedy'
 
 if [ -n "$EMULATOR" ]; then

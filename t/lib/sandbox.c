@@ -21,12 +21,13 @@
 
 rlim_t set_limit(int resource, rlim_t value)
 {
+    const unsigned char which = (unsigned char)resource; /* fits glibc's enum and others' int */
     struct rlimit limit;
-    CHECK_SYSTEM(getrlimit(resource, &limit));
+    CHECK_SYSTEM(getrlimit(which, &limit));
     const rlim_t old = limit.rlim_cur;
     limit.rlim_cur = value;
-    CHECK_SYSTEM(setrlimit(resource, &limit));
-    CHECK_SYSTEM(getrlimit(resource, &limit));
+    CHECK_SYSTEM(setrlimit(which, &limit));
+    CHECK_SYSTEM(getrlimit(which, &limit));
     if (limit.rlim_cur != value)
         test_skip("this system ignores resource limit %d", resource);
     return old;
