@@ -95,6 +95,7 @@ jitmem_SOURCES = \
 	src/cli/trials.h
 jitmem_LDADD = libcore.la libbackend.la
 
+include bench/local.mk
 include examples/local.mk
 include man/local.mk
 include t/local.mk

@@ -1,0 +1,23 @@
+/* asmjit's JitAllocator, as much of it as the pool's benchmarks use. */
+#ifndef BENCH_ASMJIT_H
+#define BENCH_ASMJIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct asmjit_peer asmjit_peer;
+
+asmjit_peer *asmjit_new(bool is_dual);
+void asmjit_free(asmjit_peer *peer);
+void *asmjit_add(asmjit_peer *peer, const void *code, size_t size); /* NULL on failure */
+bool asmjit_release(asmjit_peer *peer, void *exec);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
