@@ -102,13 +102,16 @@ static void count_live(jitmem_mapper *mapper, const jm_record *record)
     mapper->lanes[purpose].live_blocks++;
 }
 
-/* Pages that are still zero are left unwritten, so that they go on costing nothing. */
+/*
+ * Pages that are still zero are left unwritten, so that they go on costing nothing. It works
+ * backward: the end is what the last user left in the cache, and the start is what the next wants.
+ */
 static void zero_pages(uintptr_t address, size_t size)
 {
-    for (size_t done = 0, run; done < size; done += run + jitmem_page_size()) {
-        run = jm_written_run(address + done, size - done);
-        memset(jm_pointer(address + done), 0, run);
-    }
+    size_t page = jitmem_page_size();
+    for (uintptr_t at = address + size - page; at >= address; at -= page)
+        if (!jm_page_is_zero(at))
+            memset(jm_pointer(at), 0, page);
 }
 
 int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block)

@@ -120,8 +120,8 @@ const char *jm_why_no_name(const jitmem_mapper *mapper, int error);
 /* Makes sure that mapper->zero_file is open and has at least size bytes. */
 int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
-/* How many of size readable bytes come before the first page of zeros. Needs no lock. */
-size_t jm_written_run(uintptr_t address, size_t size);
+/* Needs no lock. */
+bool jm_page_is_zero(uintptr_t address);
 
 /* place.c */
 

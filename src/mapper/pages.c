@@ -138,14 +138,8 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
     return error;
 }
 
-size_t jm_written_run(uintptr_t address, size_t size)
+bool jm_page_is_zero(uintptr_t address)
 {
-    size_t page = jitmem_page_size();
-    size_t run = 0;
-    for (; run < size; run += page) {
-        const unsigned char *bytes = jm_pointer(address + run);
-        if (bytes[0] == 0 && memcmp(bytes, bytes + 1, page - 1) == 0)
-            break;
-    }
-    return run;
+    const unsigned char *bytes = jm_pointer(address);
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, jitmem_page_size() - 1) == 0;
 }

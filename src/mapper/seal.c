@@ -16,7 +16,9 @@ static int write_pages(int file, uintptr_t address, size_t size, size_t offset)
     size_t page = jitmem_page_size();
     int error = 0;
     for (size_t done = 0, run; done < size && !error; done += run + page) {
-        run = jm_written_run(address + done, size - done);
+        run = 0;
+        while (done + run < size && !jm_page_is_zero(address + done + run))
+            run += page;
         if (run)
             error = jm_file_write(file, jm_pointer(address + done), run, offset + done);
     }

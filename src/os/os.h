@@ -88,8 +88,10 @@ int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintpt
  */
 int jm_shared_populate(uintptr_t address, size_t size);
 
-/* These three are advice that the system may ignore. */
+/* Maps pages that have storage, so that writing to them does not fault one by one. */
 void jm_shared_prefault(uintptr_t address, size_t size);
+
+/* These two are advice that the system may ignore. */
 void jm_shared_make_huge(uintptr_t address, size_t size);
 void jm_shared_discard(uintptr_t address, size_t size);
 

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-/* Linux's MADV_*, by number because C libraries lag behind: from 2.6.16, 5.14, 5.14 and 6.1. */
-enum { REMOVE = 9, POPULATE_READ = 22, POPULATE_WRITE = 23, COLLAPSE = 25 };
+/* Linux's MADV_*, by number because C libraries lag behind: from 2.6.16, 5.14 and 6.1. */
+enum { REMOVE = 9, POPULATE_WRITE = 23, COLLAPSE = 25 };
 
 static int advise(uintptr_t address, size_t size, int advice)
 {
@@ -49,7 +49,9 @@ int jm_shared_populate(uintptr_t address, size_t size)
 
 void jm_shared_prefault(uintptr_t address, size_t size)
 {
-    advise(address, size, POPULATE_READ);
+    /* A read fault maps the pages around it too, in half the time of MADV_POPULATE_READ. */
+    for (size_t done = 0; done < size; done += jitmem_page_size())
+        (void)*(const volatile char *)jm_pointer(address + done);
 }
 
 void jm_shared_make_huge(uintptr_t address, size_t size)

@@ -10,7 +10,7 @@
 #include "os/error.h"
 
 /* Pages are backed ahead of need, by a share of what the pool has, to spread the cost of a call. */
-enum { MOST_AHEAD = 128 * JM_KIB, AHEAD_SHARE = 4 };
+enum { MOST_AHEAD = 256 * JM_KIB, AHEAD_SHARE = 4 };
 
 static size_t unit_count(const jitmem_pool *pool, const jm_chunk *chunk)
 {
