@@ -14,6 +14,16 @@ dist_man3_MANS = \
 	man/jitmem_mapper_new.3 \
 	man/jitmem_mapper_trim.3 \
 	man/jitmem_page_size.3 \
+	man/jitmem_pool_add.3 \
+	man/jitmem_pool_commit.3 \
+	man/jitmem_pool_free.3 \
+	man/jitmem_pool_get_stats.3 \
+	man/jitmem_pool_new.3 \
+	man/jitmem_pool_patch.3 \
+	man/jitmem_pool_release.3 \
+	man/jitmem_pool_reserve.3 \
+	man/jitmem_pool_strategy.3 \
+	man/jitmem_pool_trim.3 \
 	man/jitmem_protect.3 \
 	man/jitmem_release.3 \
 	man/jitmem_version.3
