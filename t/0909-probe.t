@@ -3,6 +3,8 @@
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
+unset JITMEM_STRATEGY
+
 perl -MJSON::PP -e 1 2>/dev/null || skip_all "perl's JSON::PP is not installed"
 
 # json EXPRESSION: evaluates Perl with the last output in $report and its checks in %checks.
@@ -30,7 +32,7 @@ hardened() {
 # shellcheck disable=SC2016 # Perl
 unexplained='grep { !$checks{$_}{works} && !($checks{$_}{cause} && $checks{$_}{remedy}) } keys %checks'
 
-plan 14
+plan 19
 
 run target ./jitmem probe
 like "$status $out" "0 *backend  *$BACKEND*page size  *code  *yes *names *" 'the text report'
@@ -43,7 +45,7 @@ is "$(json 'sort keys %checks')" 'code dual flip names pool seal wx' 'it has eve
 is "$(json "$unexplained")" '' 'each refusal has a cause and a remedy'
 
 if [ -n "$EMULATOR" ]; then
-    skip 9 'an emulator has pages, mappings and needs of its own'
+    skip 14 'an emulator has pages, mappings and needs of its own'
     exit
 fi
 
@@ -53,7 +55,22 @@ named=1
 [ "$BACKEND" != anon ] && [ -r /proc/self/maps ] || named=0
 is "$(works names)" $named 'names show if the backend has them'
 
+strategy() {
+    json "\$checks{pool}{strategy}"
+}
+
+best=dual
+[ "$BACKEND" != anon ] || best=flip
+is "$(works pool) $(strategy)" "1 $best" "it has the pool's strategy"
+run ./jitmem probe
+like "$out" "*pool  *yes *with the $best strategy*" 'and so has the text report'
+run env JITMEM_STRATEGY=flip ./jitmem probe --json
+is "$(works pool) $(strategy)" '1 flip' 'JITMEM_STRATEGY changes it'
+run env JITMEM_STRATEGY=tape ./jitmem probe --json
+like "$(works pool) $(json "\$checks{pool}{cause}")" '0 *JITMEM_STRATEGY*' 'a bad value is named'
+
 run limited -f 0 ./jitmem probe --json
+is "$(works pool) $(strategy)" '1 flip' 'under ulimit -f 0 the pool uses flip'
 is "$status $(works code) $(works names)" '0 1 0' 'under ulimit -f 0 code runs, without a name'
 if [ "$BACKEND" = anon ]; then
     skip 1 'anon has no names to lose'

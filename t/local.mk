@@ -16,7 +16,16 @@ program_tests = \
 	t/0300-degrading.t \
 	t/0310-hardening.t \
 	t/0320-exhaustion.t \
-	t/0400-buffers.t
+	t/0400-buffers.t \
+	t/0500-pool-functions.t \
+	t/0510-pool-refusals.t \
+	t/0520-pool-strategy.t \
+	t/0530-pool-memory.t \
+	t/0540-pool-model.t \
+	t/0550-pool-fork.t \
+	t/0560-pool-threads.t \
+	t/0570-pool-hostile.t \
+	t/0580-pool-descriptors.t
 
 check_PROGRAMS += $(program_tests)
 
@@ -31,6 +40,7 @@ t_libtest_la_SOURCES = \
 	t/lib/check.c t/lib/check.h \
 	t/lib/code.c t/lib/code.h \
 	t/lib/harness.c t/lib/harness.h \
+	t/lib/pools.c t/lib/pools.h \
 	t/lib/process.c t/lib/process.h \
 	t/lib/sandbox.c t/lib/sandbox.h \
 	t/lib/test.c t/lib/test.h

@@ -9,7 +9,8 @@ script_tests = \
 	t/0906-demo.t \
 	t/0907-perf.t \
 	t/0908-command.t \
-	t/0909-probe.t
+	t/0909-probe.t \
+	t/0910-emulators.t
 
 script_files = $(script_tests) t/lib/tap.sh
 EXTRA_DIST += $(script_files)

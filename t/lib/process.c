@@ -30,7 +30,9 @@ static bool read_mapping(FILE *maps, mapping *entry)
     entry->start = (uintptr_t)strtoull(rest, &rest, 16);
     entry->end = (uintptr_t)strtoull(rest + 1, &rest, 16);
     entry->path[0] = '\0';
-    CHECK(sscanf(rest, "%4s %*s %*s %*s %511[^\n]", entry->permissions, entry->path) >= 1);
+    char inode[24];
+    CHECK(sscanf(rest, "%4s %*s %*s %23s %511[^\n]", entry->permissions, inode, entry->path) >= 2);
+    entry->inode = strtoull(inode, NULL, 10);
     return true;
 }
 
@@ -63,6 +65,16 @@ size_t mapping_count(const char *part)
 size_t mapping_bytes(const char *part)
 {
     return sum_mappings(part, true);
+}
+
+size_t writable_code_count(void)
+{
+    FILE *maps = open_proc("/proc/self/maps");
+    size_t count = 0;
+    for (mapping entry; read_mapping(maps, &entry);)
+        count += strstr(entry.permissions, "wx") != NULL;
+    (void)fclose(maps);
+    return count;
 }
 
 static bool path_is_name(const char *path, const char *name)

@@ -10,6 +10,7 @@
 typedef struct mapping {
     uintptr_t start;
     uintptr_t end;
+    unsigned long long inode;
     char permissions[5];
     char path[512];
 } mapping;
@@ -19,6 +20,9 @@ bool mapping_find(const void *address, mapping *found);
 /* The number and the total size of the mappings whose path contains part; "" matches all. */
 size_t mapping_count(const char *part);
 size_t mapping_bytes(const char *part);
+
+/* The number of mappings that are writable and executable. An emulator may have some. */
+size_t writable_code_count(void);
 
 /* Whether every page of the range shows exactly this name. */
 bool shows_name(const void *base, size_t size, const char *name);

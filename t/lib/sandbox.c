@@ -33,13 +33,19 @@ rlim_t set_limit(int resource, rlim_t value)
     return old;
 }
 
-void skip_under_sanitizer(const char *reason)
+bool is_sanitized(void)
 {
 #ifdef SANITIZED
-    test_skip("%s", reason);
+    return true;
 #else
-    (void)reason;
+    return false;
 #endif
+}
+
+void skip_under_sanitizer(const char *reason)
+{
+    if (is_sanitized())
+        test_skip("%s", reason);
 }
 
 #ifdef __linux__
@@ -88,17 +94,27 @@ void deny_exec_by_mdwe(void)
         test_skip("PR_SET_MDWE, new in Linux 6.3, is refused: %s", strerror(errno));
 }
 
-void deny_exec_by_seccomp(void)
+static void deny_protection(uint32_t change)
 {
-    deny(SYS_mprotect, PROT_EXEC, EPERM);
+    deny(SYS_mprotect, change, EPERM);
 #ifdef SYS_pkey_mprotect
-    deny(SYS_pkey_mprotect, PROT_EXEC, EPERM);
+    deny(SYS_pkey_mprotect, change, EPERM);
 #endif
 #ifdef SYS_mmap2
     deny(SYS_mmap2, PROT_WRITE | PROT_EXEC, EPERM);
 #else
     deny(SYS_mmap, PROT_WRITE | PROT_EXEC, EPERM);
 #endif
+}
+
+void deny_writable_code(void)
+{
+    deny_protection(PROT_WRITE | PROT_EXEC);
+}
+
+void deny_exec_by_seccomp(void)
+{
+    deny_protection(PROT_EXEC);
 }
 
 void deny_memfd(int error)
@@ -144,6 +160,11 @@ void deny_exec_by_mdwe(void)
 }
 
 void deny_exec_by_seccomp(void)
+{
+    test_skip("seccomp needs Linux");
+}
+
+void deny_writable_code(void)
 {
     test_skip("seccomp needs Linux");
 }

@@ -2,16 +2,21 @@
 #ifndef TEST_SANDBOX_H
 #define TEST_SANDBOX_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/resource.h>
 
 /* Sets a soft limit and returns the old one. Restore it: leak checks and coverage need room. */
 rlim_t set_limit(int resource, rlim_t value);
 
+bool is_sanitized(void);
 void skip_under_sanitizer(const char *reason);
 
 /* PR_SET_MDWE: no page may gain execute permission. */
 void deny_exec_by_mdwe(void);
+
+/* A seccomp filter that refuses only pages that are writable and executable at once. */
+void deny_writable_code(void);
 
 /* The seccomp filter of systemd's MemoryDenyWriteExecute. Denied calls give EPERM. */
 void deny_exec_by_seccomp(void);

@@ -1,0 +1,129 @@
+/* What a pool costs in memory and mappings, and that it gives them back. */
+#include "lib/pools.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { MANY = 100000, THREADS = 8 };
+
+static function held[MANY];
+static jitmem_pool *pool;
+
+/* A function on flip costs a page and system calls, so there a twentieth has to do. */
+static size_t many(void)
+{
+    return on_dual() ? MANY : MANY / 20;
+}
+
+/* Makes the pool, and returns what the process costs with the test's own table in memory. */
+static size_t start(void)
+{
+    memset(held, 1, sizeof held);
+    pool = new_pool();
+    return memory_cost();
+}
+
+/* Adds functions of 32 to 1,024 bytes, leaves them in random order, and returns their bytes. */
+static size_t fill(void)
+{
+    uint64_t seed = 1;
+    size_t payload = 0;
+    for (size_t i = 0; i < many(); i++) {
+        const size_t size = 32 + random_below(&seed, 993);
+        const size_t place = random_below(&seed, i + 1);
+        held[i] = held[place];
+        held[place] = add_function(pool, size, (int)i);
+        payload += size;
+    }
+    return payload;
+}
+
+/* The kernel's count includes the heap, which a sanitizer inflates. */
+static void check_cost(size_t before, size_t most)
+{
+    CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
+    if (!is_sanitized())
+        CHECK_AT_MOST(memory_cost(), before + most);
+}
+
+static void check_returned(size_t before)
+{
+    CHECK_SIZE(pool_stats(pool).live_functions, 0);
+    check_cost(before, 4 * MIB);
+    CHECK_OK(jitmem_pool_trim(pool));
+    check_cost(before, MIB / 2);
+    jitmem_pool_free(pool);
+}
+
+static void *release_share(void *first)
+{
+    for (size_t i = 0; i < many() / THREADS; i++)
+        CHECK_OK(jitmem_pool_release(pool, ((function *)first)[i].code));
+    return NULL;
+}
+
+static void ten_thousand_small_functions_fit_in_a_mebibyte(void)
+{
+    if (!on_dual())
+        test_skip("on flip every function takes whole pages");
+    const size_t before = start();
+    for (int i = 0; i < 10000; i++)
+        held[i] = add_function(pool, 64, i);
+    check_cost(before, MIB);
+    for (int i = 0; i < 10000; i++)
+        check_function(held[i]);
+    jitmem_pool_free(pool);
+}
+
+static void many_functions_are_packed_and_their_memory_returns(void)
+{
+    const size_t before = start();
+    const size_t mappings = mapping_count("");
+    const size_t payload = fill();
+    check_cost(before, (on_dual() ? payload : many() * PAGE) / 100 * 115);
+    CHECK_AT_LEAST(pool_stats(pool).resident_bytes, payload);
+    if (!is_sanitized())
+        CHECK_AT_MOST(mapping_count(""), mappings + 32);
+    for (size_t i = 0; i < many(); i += 97)
+        check_function(held[i]);
+    for (size_t i = 0; i < THREADS; i++)
+        release_share(&held[i * many() / THREADS]);
+    check_returned(before);
+}
+
+static void memory_returns_from_threads_that_have_ended(void)
+{
+    const size_t before = start();
+    fill();
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK_INT(pthread_create(&threads[i], NULL, release_share, &held[i * many() / THREADS]), 0);
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK_INT(pthread_join(threads[i], NULL), 0);
+    check_returned(before);
+}
+
+static void a_few_survivors_pin_only_their_own_pages(void)
+{
+    enum { SURVIVORS = 20 };
+    const size_t before = start();
+    fill();
+    for (size_t i = SURVIVORS; i < many(); i++)
+        CHECK_OK(jitmem_pool_release(pool, held[i].code));
+    const size_t pinned = 2 * PAGE * SURVIVORS;
+    CHECK_AT_MOST(pool_stats(pool).resident_bytes, 4 * MIB + pinned);
+    CHECK_OK(jitmem_pool_trim(pool));
+    check_cost(before, 2 * MIB + pinned); /* the chunks' metadata stays, and the heap's holes */
+    for (size_t i = 0; i < SURVIVORS; i++)
+        check_function(held[i]);
+    jitmem_pool_free(pool);
+}
+
+static const test_case cases[] = {
+    CASE(ten_thousand_small_functions_fit_in_a_mebibyte),
+    CASE(many_functions_are_packed_and_their_memory_returns),
+    CASE(memory_returns_from_threads_that_have_ended),
+    CASE(a_few_survivors_pin_only_their_own_pages),
+};
+
+TEST_MAIN(cases, VARIANTS(strategies))

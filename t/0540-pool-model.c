@@ -1,0 +1,125 @@
+/* Random calls, checked against a table of what must be live. */
+#include "lib/pools.h"
+
+#include <unistd.h>
+
+enum { SLOTS = 200, STEPS = 4000 };
+
+/* Empty, an open span (span.write is set) or a live function. */
+static struct slot {
+    function made;
+    jitmem_span span;
+} slots[SLOTS];
+
+static jitmem_pool *pool;
+static uint64_t seed;
+
+static size_t random_size(void)
+{
+    static const size_t bounds[] = {60, 60, 300, 300, 1000, 1000, 5000, 5000, 40000, 200000};
+    return CODE_SIZE + random_below(&seed, bounds[random_below(&seed, COUNT(bounds))]);
+}
+
+static void occupy(struct slot *slot, int value)
+{
+    const size_t size = random_size();
+    if (random_below(&seed, 3)) {
+        slot->made = add_function(pool, size, value);
+    } else {
+        slot->span = open_span(pool, size, value);
+        slot->made = (function){slot->span.exec, size, value};
+    }
+    const uintptr_t start = (uintptr_t)slot->made.code;
+    for (const struct slot *other = slots; other < slots + SLOTS; other++)
+        CHECK(other == slot || start + size <= (uintptr_t)other->made.code ||
+              (uintptr_t)other->made.code + other->made.size <= start);
+}
+
+static void change(struct slot *slot, int value)
+{
+    const bool keeps = random_below(&seed, 3) == 0;
+    if (!slot->made.code) {
+        occupy(slot, value);
+    } else if (slot->span.write && keeps) {
+        const size_t used = CODE_SIZE + random_below(&seed, slot->made.size - CODE_SIZE + 1);
+        slot->made = commit_span(pool, &slot->span, used, slot->made.value);
+    } else if (slot->span.write) {
+        CHECK_OK(jitmem_pool_commit(pool, &slot->span, 0, NULL));
+        slot->made = (function){NULL, 0, 0};
+    } else if (keeps) {
+        patch_function(pool, &slot->made, value);
+    } else {
+        void *code = slot->made.code;
+        release_function(pool, &slot->made);
+        CHECK_RESULT(jitmem_pool_release(pool, code), -EINVAL);
+    }
+}
+
+static void check_all(void)
+{
+    jitmem_pool_stats expected = {0};
+    for (const struct slot *slot = slots; slot < slots + SLOTS; slot++) {
+        if (slot->span.write) {
+            expected.open_spans++;
+        } else if (slot->made.code) {
+            check_function(slot->made);
+            expected.live_functions++;
+            expected.live_bytes += slot->made.size;
+        }
+    }
+    const jitmem_pool_stats seen = pool_stats(pool);
+    CHECK_SIZE(seen.open_spans, expected.open_spans);
+    CHECK_SIZE(seen.live_functions, expected.live_functions);
+    CHECK_SIZE(seen.live_bytes, expected.live_bytes);
+    CHECK_AT_LEAST(seen.resident_bytes, seen.live_bytes);
+    CHECK_AT_MOST(seen.resident_bytes, seen.mapped_bytes);
+}
+
+static void walk(int steps)
+{
+    for (int step = 0; step < steps; step++) {
+        test_context("step %d, seed %llu", step, (unsigned long long)seed);
+        change(&slots[random_below(&seed, SLOTS)], (int)random_below(&seed, CODE_VALUES));
+        if (random_below(&seed, 200) == 0)
+            CHECK_OK(jitmem_pool_trim(pool));
+    }
+    check_all();
+}
+
+static void run_model(jitmem_pool_options options)
+{
+    enum { ROUNDS = 5 };
+    jitmem_mapper *mapper = new_mapper();
+    pool = new_pool_with(mapper, options);
+    seed = options.alignment + options.flags;
+    for (int round = 0; round < ROUNDS; round++) {
+        walk(STEPS / ROUNDS);
+        const pid_t child = test_fork();
+        if (child == 0) {
+            seed = ~seed;
+            walk(SLOTS);
+            _exit(0);
+        }
+        test_wait(child);
+    }
+    check_all();
+    jitmem_pool_free(pool);
+    CHECK_SIZE(stats_of(mapper).live_blocks, 0);
+    jitmem_mapper_free(mapper);
+}
+
+static void with_the_defaults(void)
+{
+    run_model((jitmem_pool_options){0});
+}
+
+static void with_other_options(void)
+{
+    if (!on_dual())
+        test_skip("flip has no use for these options");
+    run_model((jitmem_pool_options){.flags = JITMEM_POOL_HUGE_PAGES, .alignment = 16});
+}
+
+static const test_case cases[] = {CASE(with_the_defaults), CASE(with_other_options)};
+
+TEST_MAIN(cases, VARIANTS(strategies))
