@@ -30,15 +30,6 @@ static void check_few_mappings(jitmem_mapper *mapper, size_t before)
         CHECK_SIZE(stats_of(mapper).unnamed_blocks, 0);
     for (size_t i = 0; i < MANY; i += 999)
         CHECK_INT(code_run(blocks[i].base), (int)i);
-    jitmem_mapper_free(mapper);
-}
-
-static void many_blocks_take_few_mappings(void)
-{
-    const size_t before = mapping_count("");
-    jitmem_mapper *mapper = new_mapper();
-    fill_gaps(mapper, 1);
-    check_few_mappings(mapper, before);
 }
 
 static void interleaved_purposes_take_few_mappings(void)
@@ -47,6 +38,7 @@ static void interleaved_purposes_take_few_mappings(void)
     jitmem_mapper *mapper = new_mapper();
     fill_gaps(mapper, 3);
     check_few_mappings(mapper, before);
+    jitmem_mapper_free(mapper);
 }
 
 static void blocks_in_reach_take_few_mappings(void)
@@ -58,19 +50,22 @@ static void blocks_in_reach_take_few_mappings(void)
     for (size_t i = 0; i < MANY; i++)
         CHECK_AT_MOST(distance_to(blocks[i], blocks), reach);
     check_few_mappings(mapper, before);
+    jitmem_mapper_free(mapper);
 }
 
-static void refilled_gaps_take_few_mappings(void)
+static void many_blocks_and_refilled_gaps_take_few_mappings(void)
 {
     const size_t before = mapping_count("");
     jitmem_mapper *mapper = new_mapper();
     fill_gaps(mapper, 1);
+    check_few_mappings(mapper, before);
     uint64_t seed = 1;
     for (size_t i = 0; i < MANY; i++)
         if (random_below(&seed, 2))
             CHECK_OK(jitmem_release(mapper, &blocks[i]));
     fill_gaps(mapper, 1);
     check_few_mappings(mapper, before);
+    jitmem_mapper_free(mapper);
 }
 
 static void check_cost(size_t block_size)
@@ -127,10 +122,9 @@ static void cycles_leave_memory_flat(void)
 }
 
 static const test_case cases[] = {
-    CASE(many_blocks_take_few_mappings),
     CASE(interleaved_purposes_take_few_mappings),
     CASE(blocks_in_reach_take_few_mappings),
-    CASE(refilled_gaps_take_few_mappings),
+    CASE(many_blocks_and_refilled_gaps_take_few_mappings),
     CASE(a_written_page_of_a_small_block_costs_one_page),
     CASE(a_written_page_of_a_large_block_costs_one_page),
     CASE(cycles_leave_memory_flat),

@@ -73,7 +73,7 @@ static void bad_arguments(void)
     CHECK_RESULT(jitmem_pool_release(NULL, &span), -EINVAL);
     CHECK_RESULT(jitmem_pool_trim(NULL), -EINVAL);
     CHECK_RESULT(jitmem_pool_get_stats(pool, NULL), -EINVAL);
-    CHECK_RESULT(jitmem_pool_get_stats(pool, &(jitmem_pool_stats){0}), -EINVAL);
+    CHECK_RESULT(jitmem_pool_get_stats(pool, &(jitmem_pool_stats){.struct_size = 1}), -EINVAL);
     CHECK_OK(jitmem_pool_release(pool, NULL));
     CHECK_INT(jitmem_pool_strategy(NULL), JITMEM_STRATEGY_AUTO);
     jitmem_pool_free(NULL);
@@ -116,6 +116,7 @@ static function held[4096];
 /* Fills the pool, and checks that all of it runs and that released room can be had again. */
 static size_t exhaust(jitmem_pool *pool, size_t size)
 {
+    const size_t live = pool_stats(pool).live_functions;
     size_t count = 0;
     int result = 0;
     while ((result = try_add(pool, size, (int)count, &held[count])) == 0)
@@ -123,7 +124,7 @@ static size_t exhaust(jitmem_pool *pool, size_t size)
     CHECK_RESULT(result, -ENOMEM);
     CHECK_POINTER(held[count].code, NULL);
     CHECK_AT_LEAST(count, 1);
-    CHECK_SIZE(pool_stats(pool).live_functions, count);
+    CHECK_SIZE(pool_stats(pool).live_functions, live + count);
     release_function(pool, &held[count / 2]);
     held[count / 2] = add_function(pool, size, 7);
     patch_function(pool, &held[0], 8);

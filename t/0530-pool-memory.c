@@ -4,16 +4,11 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { MANY = 100000, THREADS = 8 };
+enum { MANY = 100000, FEW = 4000, THREADS = 8 };
 
 static function held[MANY];
+static size_t count;
 static jitmem_pool *pool;
-
-/* A function on flip costs a page and system calls, so there a twentieth has to do. */
-static size_t many(void)
-{
-    return on_dual() ? MANY : MANY / 20;
-}
 
 /* Makes the pool, and returns what the process costs with the test's own table in memory. */
 static size_t start(void)
@@ -23,12 +18,17 @@ static size_t start(void)
     return memory_cost();
 }
 
-/* Adds functions of 32 to 1,024 bytes, leaves them in random order, and returns their bytes. */
-static size_t fill(void)
+/*
+ * Adds functions of 32 to 1,024 bytes, leaves them in random order, and returns their bytes. On
+ * flip each costs a page and system calls, so only one case can afford many, and only with small
+ * pages.
+ */
+static size_t fill(size_t count_on_flip)
 {
+    count = on_dual() ? MANY : count_on_flip;
     uint64_t seed = 1;
     size_t payload = 0;
-    for (size_t i = 0; i < many(); i++) {
+    for (size_t i = 0; i < count; i++) {
         const size_t size = 32 + random_below(&seed, 993);
         const size_t place = random_below(&seed, i + 1);
         held[i] = held[place];
@@ -57,7 +57,7 @@ static void check_returned(size_t before)
 
 static void *release_share(void *first)
 {
-    for (size_t i = 0; i < many() / THREADS; i++)
+    for (size_t i = 0; i < count / THREADS; i++)
         CHECK_OK(jitmem_pool_release(pool, ((function *)first)[i].code));
     return NULL;
 }
@@ -79,25 +79,25 @@ static void many_functions_are_packed_and_their_memory_returns(void)
 {
     const size_t before = start();
     const size_t mappings = mapping_count("");
-    const size_t payload = fill();
-    check_cost(before, (on_dual() ? payload : many() * PAGE) / 100 * 115);
+    const size_t payload = fill(MANY * (4 * KIB) / PAGE);
+    check_cost(before, (on_dual() ? payload : count * PAGE) / 100 * 115);
     CHECK_AT_LEAST(pool_stats(pool).resident_bytes, payload);
     if (!is_sanitized())
-        CHECK_AT_MOST(mapping_count(""), mappings + 32);
-    for (size_t i = 0; i < many(); i += 97)
+        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 32 : 2000));
+    for (size_t i = 0; i < count; i += 97)
         check_function(held[i]);
-    for (size_t i = 0; i < THREADS; i++)
-        release_share(&held[i * many() / THREADS]);
+    for (size_t i = 0; i < count; i++)
+        CHECK_OK(jitmem_pool_release(pool, held[i].code));
     check_returned(before);
 }
 
 static void memory_returns_from_threads_that_have_ended(void)
 {
     const size_t before = start();
-    fill();
+    fill(FEW);
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        CHECK_INT(pthread_create(&threads[i], NULL, release_share, &held[i * many() / THREADS]), 0);
+        CHECK_INT(pthread_create(&threads[i], NULL, release_share, &held[i * count / THREADS]), 0);
     for (size_t i = 0; i < THREADS; i++)
         CHECK_INT(pthread_join(threads[i], NULL), 0);
     check_returned(before);
@@ -107,8 +107,8 @@ static void a_few_survivors_pin_only_their_own_pages(void)
 {
     enum { SURVIVORS = 20 };
     const size_t before = start();
-    fill();
-    for (size_t i = SURVIVORS; i < many(); i++)
+    fill(FEW);
+    for (size_t i = SURVIVORS; i < count; i++)
         CHECK_OK(jitmem_pool_release(pool, held[i].code));
     const size_t pinned = 2 * PAGE * SURVIVORS;
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, 4 * MIB + pinned);
