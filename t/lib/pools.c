@@ -129,7 +129,8 @@ void patch_function(jitmem_pool *pool, function *target, int value)
 void check_function(function target)
 {
     CHECK_INT(code_run(target.code), target.value);
-    CHECK_FILLED(target.code + CODE_SIZE, target.size - CODE_SIZE, FILLER);
+    const size_t filler = target.size - CODE_SIZE;
+    CHECK_SIZE(code_count_leading(target.code + CODE_SIZE, filler, FILLER), filler);
 }
 
 void release_function(jitmem_pool *pool, function *target)
