@@ -20,8 +20,7 @@ static size_t start(void)
 
 /*
  * Adds functions of 32 to 1,024 bytes, leaves them in random order, and returns their bytes. On
- * flip each costs a page and system calls, so only one case can afford many, and only with small
- * pages.
+ * flip each costs a page and system calls, so only one run can afford many.
  */
 static size_t fill(size_t count_on_flip)
 {
@@ -79,11 +78,12 @@ static void many_functions_are_packed_and_their_memory_returns(void)
 {
     const size_t before = start();
     const size_t mappings = mapping_count("");
-    const size_t payload = fill(MANY * (4 * KIB) / PAGE);
+    const bool affords_many = backend_is("anon") && PAGE == 4 * KIB && !is_sanitized();
+    const size_t payload = fill(affords_many ? MANY : MANY / 10);
     check_cost(before, (on_dual() ? payload : count * PAGE) / 100 * 115);
     CHECK_AT_LEAST(pool_stats(pool).resident_bytes, payload);
     if (!is_sanitized())
-        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 32 : 2000));
+        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 32 : count / 50));
     for (size_t i = 0; i < count; i += 97)
         check_function(held[i]);
     for (size_t i = 0; i < count; i++)

@@ -6,21 +6,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { POOLS = 40 };
+
 static int opened[DESCRIPTOR_RANGE];
 
 static void many_pools_hold_few_descriptors(void)
 {
     const descriptor_set before = descriptors_now();
-    jitmem_pool *pools[40];
-    function first[COUNT(pools)];
-    for (size_t i = 0; i < COUNT(pools); i++) {
+    jitmem_pool *pools[POOLS];
+    function first[POOLS];
+    for (size_t i = 0; i < POOLS; i++) {
         pools[i] = new_pool();
         first[i] = add_function(pools[i], 64, (int)i);
         CHECK_AT_MOST(descriptors_since(&before, opened), 8);
     }
     for (size_t count = descriptors_since(&before, opened); count > 0; count--)
         CHECK_INT(fcntl(opened[count - 1], F_GETFD), FD_CLOEXEC);
-    for (size_t i = 0; i < COUNT(pools); i++) {
+    for (size_t i = 0; i < POOLS; i++) {
         const function next = add_function(pools[i], 5 * PAGE, 1);
         check_function(next);
         CHECK_INT(shows_name(next.code, next.size, TEST_NAME), backend_has_names());
