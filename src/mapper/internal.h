@@ -135,7 +135,8 @@ int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, 
 /* All or nothing. *seal_error is why sealing failed too, where it was tried, or 0. */
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                       unsigned prot, int *seal_error);
-/* Records a change that has been made. For part of a block, page_prots must exist. */
+/* Records a change to size bytes: the first before it is made, the second afterwards. */
+int jm_record_prepare(jm_record *record, size_t size);
 void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot);
 void jm_record_reset_prot(jm_record *record, unsigned prot);
 

@@ -53,6 +53,14 @@ void jm_record_reset_prot(jm_record *record, unsigned prot)
     record->prot = (unsigned char)prot;
 }
 
+int jm_record_prepare(jm_record *record, size_t size)
+{
+    if (size == record->size || record->page_prots)
+        return 0;
+    record->page_prots = jm_heap_zeroed(record->size / jitmem_page_size(), 1);
+    return record->page_prots ? 0 : -ENOMEM;
+}
+
 void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot)
 {
     size_t page = jitmem_page_size();
@@ -68,15 +76,11 @@ void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsi
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                       unsigned prot, int *seal_error)
 {
-    size_t page = jitmem_page_size();
     *seal_error = 0;
-    if (size != record->size && !record->page_prots) {
-        record->page_prots = jm_heap_zeroed(record->size / page, 1);
-        if (!record->page_prots)
-            return -ENOMEM;
-    }
-
-    int error = jm_set_protection(address, size, prot);
+    int error = jm_record_prepare(record, size);
+    if (error)
+        return error;
+    error = jm_set_protection(address, size, prot);
     if ((error == -EACCES || error == -EPERM) && prot == JM_READ_EXEC) {
         *seal_error = make_readable(record, address, size);
         if (!*seal_error)

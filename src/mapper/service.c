@@ -6,6 +6,8 @@ int jm_block_release(jitmem_mapper *mapper, jitmem_block block)
 {
     jm_lock(JM_LOCK_MAPPER);
     int error = jm_record_release(mapper, jm_record_find(mapper, (uintptr_t)block.base, 1));
+    if (mapper->stats.live_blocks == 0 && mapper->cache_count == 0)
+        jm_held_close(&mapper->zero_file);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }
@@ -17,21 +19,35 @@ static void apply(const jm_edit *edit, unsigned char *at)
     jm_fill_traps(at + edit->size, edit->end - edit->size);
 }
 
-/* Where pages have to be sealed there is no way back from writable, so a copy is edited. */
-static int edit_copy(jitmem_mapper *mapper, const jm_edit *edit, uintptr_t start, size_t size)
+/* Whether a policy would keep pages from becoming executable again: its error, or 0. */
+static int try_flip(void)
+{
+    uintptr_t scratch;
+    if (jm_map(&scratch, jitmem_page_size(), JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
+        return 0;
+    int error = jm_set_protection(scratch, jitmem_page_size(), JM_READ_EXEC);
+    jm_unmap(scratch, jitmem_page_size());
+    return error == -ENOMEM ? 0 : error;
+}
+
+/* Where there is no way back from writable, a copy is edited and sealed. */
+static int edit_copy(jitmem_mapper *mapper, jm_record *record, const jm_edit *edit, uintptr_t start,
+                     size_t size)
 {
     unsigned char *copy = jm_heap_aligned(sizeof(void *), size);
-    if (!copy)
-        return jm_fail_heap("a copy of the code");
-    if (edit->end < size)
-        memcpy(copy, jm_pointer(start), size);
-    apply(edit, copy + (edit->address - start));
-    int error = jm_seal(mapper, start, size, (uintptr_t)copy);
+    int error = copy ? jm_record_prepare(record, size) : -ENOMEM;
+    if (!error) {
+        if (edit->end < size)
+            memcpy(copy, jm_pointer(start), size);
+        apply(edit, copy + (edit->address - start));
+        error = jm_seal(mapper, start, size, (uintptr_t)copy);
+    }
     jm_heap_free(copy);
-    if (error)
-        return jm_fail(error, "cannot write %zu bytes of code for \"%s\" to a file: %s", size,
-                       mapper->name, jm_why_no_name(mapper, error));
-    return 0;
+    if (!error) {
+        record->is_sealed = true;
+        jm_record_note_prot(record, start, size, JM_READ_EXEC);
+    }
+    return error;
 }
 
 static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
@@ -39,11 +55,16 @@ static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
     uintptr_t start = jm_round_down(edit->address, jitmem_page_size());
     size_t size = jm_round_up(edit->address + edit->end, jitmem_page_size()) - start;
     jm_record *record = jm_record_find(mapper, start, size);
-    if (record->is_sealed && record->page_prots && prot == JM_READ_EXEC) {
-        int error = edit_copy(mapper, edit, start, size);
+    int refusal = edit->is_patch && !record->is_sealed ? try_flip() : 0;
+    if (prot == JM_READ_EXEC && (record->is_sealed || refusal)) {
+        int error = edit_copy(mapper, record, edit, start, size);
+        if (error && refusal)
+            return jm_fail_mapping(mapper, refusal, "change the code in", size, error);
+        if (error && edit->size)
+            return jm_fail(error, "cannot write %zu bytes of code for \"%s\" to a file: %s", size,
+                           mapper->name, jm_why_no_name(mapper, error));
         if (!error)
-            jm_record_note_prot(record, start, size, prot);
-        return error;
+            return 0;
     }
     int seal_error;
     int error = jm_record_protect(mapper, record, start, size, JM_READ_WRITE, &seal_error);

@@ -48,6 +48,7 @@ typedef struct jm_edit {
     const void *bytes;
     size_t size;
     size_t end;
+    bool is_patch; /* the pages hold code that must outlive a failure */
 } jm_edit;
 
 /* Makes the edit and leaves the pages that it touches with prot. Sets the text on failure. */

@@ -39,8 +39,7 @@ static int get_block(jitmem_pool *pool, size_t least, size_t *size, jitmem_block
 static jm_chunk *map_metadata(const jitmem_pool *pool, size_t size)
 {
     size_t granules = size >> pool->shift;
-    size_t tags_size =
-        jm_round_up(pool->small_limit ? granules * sizeof(uint16_t) : 0, JM_CACHE_LINE);
+    size_t tags_size = jm_round_up(granules * sizeof(uint16_t), JM_CACHE_LINE);
     size_t runs_offset = tags_size + jm_round_up(sizeof(jm_chunk), JM_CACHE_LINE);
     size_t backed_offset = runs_offset + jm_runs_storage(granules);
     size_t total = jm_round_up(backed_offset + size / pool->unit, jitmem_page_size());

@@ -23,7 +23,7 @@ static int check_size(size_t size)
 static int publish(jitmem_pool *pool, uintptr_t address, const void *code, size_t size, size_t room)
 {
     jm_chunk *chunk = jm_chunk_find(pool, address);
-    jm_edit edit = {address, code, size, jm_padded(pool, size)};
+    jm_edit edit = {address, code, size, jm_padded(pool, size), false};
     int error = jm_storage_prepare(pool, chunk, address, room);
     if (!error)
         error = jm_storage_edit(pool, chunk, &edit);
@@ -142,7 +142,7 @@ int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const 
 static int add_small(jitmem_pool *pool, const void *code, size_t size, uintptr_t *address)
 {
     size_t padded = jm_padded(pool, size);
-    size_t room = jm_padded(pool, jm_min(pool->taken_bytes / SUPPLY_SHARE, MOST_SUPPLY));
+    size_t room = pool->uses_shards ? jm_min(pool->taken_bytes / SUPPLY_SHARE, MOST_SUPPLY) : 0;
     jm_shard_supply(pool, 0, 0); /* its old run may join the new one */
     int error = jm_space_take(pool, padded, &room, address);
     if (error)
@@ -179,7 +179,7 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
     if (error)
         return error;
     bool is_small = size <= pool->small_limit;
-    uintptr_t address = is_small ? jm_shard_add(pool, code, size) : 0;
+    uintptr_t address = is_small && pool->uses_shards ? jm_shard_add(pool, code, size) : 0;
     if (!address) {
         jm_lock(JM_LOCK_POOL);
         error = (is_small ? add_small : add_large)(pool, code, size, &address);
@@ -224,7 +224,7 @@ int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t siz
     if (size == 0)
         return 0;
     jm_lock(JM_LOCK_POOL);
-    int error = patch(pool, &(jm_edit){(uintptr_t)at, bytes, size, size});
+    int error = patch(pool, &(jm_edit){(uintptr_t)at, bytes, size, size, true});
     jm_unlock(JM_LOCK_POOL);
     return error;
 }
@@ -233,8 +233,9 @@ int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t siz
 static int retire(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size)
 {
     int error = chunk->is_frozen ? jm_storage_renew(pool, chunk) : 0;
+    jm_edit traps = {.address = address, .end = jm_padded(pool, size)};
     if (!error)
-        error = jm_storage_edit(pool, chunk, &(jm_edit){address, NULL, 0, jm_padded(pool, size)});
+        error = jm_storage_edit(pool, chunk, &traps);
     if (!error) {
         pool->live.functions--;
         pool->live.bytes -= size;
@@ -250,7 +251,8 @@ static int release_small(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, 
         return error;
     }
     jm_space_give(pool, address, jm_padded(pool, size));
-    jm_shard_relieve(pool, size);
+    if (pool->uses_shards)
+        jm_shard_relieve(pool, size);
     jm_space_tidy(pool);
     return 0;
 }
@@ -258,7 +260,7 @@ static int release_small(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, 
 static int release(jitmem_pool *pool, uintptr_t address)
 {
     jm_chunk *chunk = jm_chunk_find(pool, address);
-    if (chunk && pool->small_limit && address == jm_padded(pool, address)) {
+    if (chunk && address == jm_padded(pool, address)) {
         uint16_t size = atomic_exchange(jm_tag(pool, chunk, address), 0);
         if (size)
             return release_small(pool, chunk, address, size);
@@ -277,7 +279,7 @@ int jitmem_pool_release(jitmem_pool *pool, void *exec)
 {
     if (!pool)
         return jm_fail_null("pool");
-    if (!exec || (pool->small_limit && jm_shard_release(pool, (uintptr_t)exec)))
+    if (!exec || (pool->uses_shards && jm_shard_release(pool, (uintptr_t)exec)))
         return 0;
     jm_lock(JM_LOCK_POOL);
     int error = release(pool, (uintptr_t)exec);

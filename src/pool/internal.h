@@ -76,9 +76,10 @@ struct jitmem_pool {
     jitmem_mapper *mapper;
     jitmem_strategy strategy;
     bool is_huge;
+    bool uses_shards;      /* writing needs no system call */
     unsigned shift;        /* of a granule's size */
     size_t unit;           /* memory is taken and returned in these: a page or a huge page */
-    size_t small_limit;    /* the size of the largest small function; 0 on flip */
+    size_t small_limit;    /* the size of the largest small function */
     jm_index_entry *index; /* by address */
     size_t chunk_count;
 

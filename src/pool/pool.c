@@ -88,7 +88,8 @@ static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jit
     pool->is_huge = is_dual && (options->flags & JITMEM_POOL_HUGE_PAGES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit = pool->is_huge ? JM_HUGE_PAGE : jitmem_page_size();
-    pool->small_limit = is_dual ? jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION) : 0;
+    pool->small_limit = jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION);
+    pool->uses_shards = is_dual;
     jm_mapper_hold(mapper);
 
     pool->next = all_pools;

@@ -161,7 +161,7 @@ static void purge_run(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t e
     }
     uintptr_t tags = jm_round_up((uintptr_t)&chunk->tags[first], jitmem_page_size());
     uintptr_t tags_end = jm_round_down((uintptr_t)&chunk->tags[end], jitmem_page_size());
-    if (changed && pool->small_limit && tags < tags_end)
+    if (changed && tags < tags_end)
         jm_discard(tags, tags_end - tags, JM_READ_WRITE);
 }
 
