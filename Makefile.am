@@ -13,6 +13,7 @@ include_HEADERS = include/jitmem.h
 pkginclude_HEADERS = \
 	include/jitmem/base.h \
 	include/jitmem/buffers.h \
+	include/jitmem/engine.h \
 	include/jitmem/mapper.h \
 	include/jitmem/pool.h
 

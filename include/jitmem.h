@@ -4,6 +4,7 @@
 
 #include <jitmem/base.h>
 #include <jitmem/buffers.h>
+#include <jitmem/engine.h>
 #include <jitmem/mapper.h>
 #include <jitmem/pool.h>
 

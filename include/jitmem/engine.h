@@ -1,0 +1,86 @@
+/*
+ * The engine: loads ELF relocatable objects and archives into a mapper's memory.
+ * Loading an object runs its code with all the rights of the process: load only what you trust.
+ */
+#ifndef JITMEM_ENGINE_H
+#define JITMEM_ENGINE_H
+
+#include <jitmem/mapper.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct jitmem_engine jitmem_engine;
+
+/* An object or an archive, at any alignment. name is for messages, and may be NULL. */
+typedef struct jitmem_input {
+    const char *name;
+    const void *data;
+    size_t size;
+} jitmem_input;
+
+typedef struct jitmem_binding {
+    const char *name;
+    void *address;
+} jitmem_binding;
+
+/* resolve returns the address of an import, or NULL. It is called only during the load. */
+typedef struct jitmem_resolver {
+    void *(*resolve)(void *context, const char *name);
+    void *context;
+} jitmem_resolver;
+
+/* args[i] points at argument i. */
+typedef void (*jitmem_packed_fn)(void **args);
+
+/* Flags of an engine. */
+enum {
+    JITMEM_ENGINE_LINK_ONLY = 1,      /* run none of the inputs' code, and register none of it */
+    JITMEM_ENGINE_NO_PROCESS = 2,     /* do not look for imports in the process */
+    JITMEM_ENGINE_NO_UNWIND = 4,      /* exceptions and backtraces need not pass through the code */
+    JITMEM_ENGINE_KEEP_INPUTS = 8,    /* keep a copy for jitmem_engine_input */
+    JITMEM_ENGINE_WHOLE_ARCHIVES = 16 /* load every member, needed or not */
+};
+
+/* An import resolves to the inputs, then the bindings, then the resolvers, then the process. */
+typedef struct jitmem_engine_options {
+    size_t struct_size;
+    unsigned flags;
+    jitmem_mapper *mapper;          /* NULL: a mapper of its own, named after the first input */
+    const jitmem_binding *bindings; /* the first of equal names wins */
+    size_t binding_count;
+    const char *const *exported; /* packed functions, by ordinal */
+    size_t exported_count;
+    const char *export_prefix; /* exported function f is this and then f; NULL is "__xla__" */
+    const jitmem_resolver *resolvers; /* asked in order */
+    size_t resolver_count;
+    const char *const *required; /* symbols that the inputs must define; they pull in members */
+    size_t required_count;
+    char **arguments; /* the argv that constructors get, ending in NULL; NULL is an empty one */
+} jitmem_engine_options;
+
+/*
+ * Links the inputs and runs their constructors. Inputs and options may be freed once it returns.
+ * If the inputs are all archives and nothing is exported or required, every member is loaded.
+ */
+JITMEM_API int jitmem_engine_load(const jitmem_input *inputs, size_t count,
+                                  const jitmem_engine_options *options, jitmem_engine **engine);
+
+/* Finds a global symbol that the inputs define; for a thread-local, this thread's copy. */
+JITMEM_API int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address);
+
+/* NULL past the end. */
+JITMEM_API jitmem_packed_fn jitmem_engine_exported(const jitmem_engine *engine, size_t ordinal);
+
+/* The copy of an input that JITMEM_ENGINE_KEEP_INPUTS kept. It lives as long as the engine. */
+JITMEM_API int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input *input);
+
+/* Runs the destructors and returns all memory. No other thread may be using the engine's code. */
+JITMEM_API void jitmem_engine_free(jitmem_engine *engine);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
