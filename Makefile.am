@@ -24,6 +24,29 @@ pkgconfig_DATA = jitmem.pc
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES = \
 	src/buffers/buffers.c \
+	src/engine/aarch64.c \
+	src/engine/arch.c \
+	src/engine/arch.h \
+	src/engine/archive.c \
+	src/engine/engine.c \
+	src/engine/engine.h \
+	src/engine/exports.c \
+	src/engine/got.c \
+	src/engine/image.c \
+	src/engine/imports.c \
+	src/engine/inputs.c \
+	src/engine/lifetime.c \
+	src/engine/link.h \
+	src/engine/object.c \
+	src/engine/relocate.c \
+	src/engine/scratch.c \
+	src/engine/sections.c \
+	src/engine/startup.c \
+	src/engine/symbols.c \
+	src/engine/table.c \
+	src/engine/tls.c \
+	src/engine/unwind.c \
+	src/engine/x86_64.c \
 	src/mapper/backend.h \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
@@ -40,6 +63,9 @@ libcore_la_SOURCES = \
 	src/mapper/twin.h \
 	src/os/cpu.c \
 	src/os/diagnose.c \
+	src/os/dynamic.c \
+	src/os/dynamic.h \
+	src/os/elf.h \
 	src/os/environment.c \
 	src/os/error.c \
 	src/os/error.h \
@@ -47,6 +73,7 @@ libcore_la_SOURCES = \
 	src/os/heap.c \
 	src/os/held.c \
 	src/os/held.h \
+	src/os/list.h \
 	src/os/lock.c \
 	src/os/memory.c \
 	src/os/os.h \
@@ -61,6 +88,7 @@ libcore_la_SOURCES = \
 	src/pool/pool.c \
 	src/pool/runs.c \
 	src/pool/runs.h \
+	src/pool/service.h \
 	src/pool/shards.c \
 	src/pool/space.c \
 	src/pool/storage.c
@@ -92,8 +120,12 @@ jitmem_SOURCES = \
 	src/cli/cli.h \
 	src/cli/main.c \
 	src/cli/probe.c \
+	src/cli/run.c \
 	src/cli/trials.c \
 	src/cli/trials.h
+# Without -fPIC, copy relocations would move some of libc's data into the command, and no image could
+# reach both that and the rest with the 32-bit references that compilers emit by default.
+jitmem_CFLAGS = $(AM_CFLAGS) -fPIC
 jitmem_LDADD = libcore.la libbackend.la
 
 include bench/local.mk

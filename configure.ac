@@ -39,6 +39,13 @@ AS_CASE([$jitmem_cv_c11],
 
 AC_SEARCH_LIBS([pthread_mutexattr_settype], [pthread], [],
   [AC_MSG_ERROR([POSIX threads are required])])
+AC_SEARCH_LIBS([dlsym], [dl], [], [AC_MSG_ERROR([dlsym is required])])
+AC_CACHE_CHECK([for the compiler runtime's __cpu_model], [jitmem_cv_cpu_model], [
+  AC_LINK_IFELSE([AC_LANG_PROGRAM([[extern unsigned __cpu_model[4];]],
+      [[__builtin_cpu_init(); return (int)__cpu_model[0];]])],
+    [jitmem_cv_cpu_model=yes], [jitmem_cv_cpu_model=no])])
+AS_IF([test "$jitmem_cv_cpu_model" = yes],
+  [AC_DEFINE([HAVE_CPU_MODEL], [1], [Define if the compiler runtime has __cpu_model.])])
 AC_CHECK_FUNCS([getauxval posix_fallocate secure_getenv issetugid])
 
 dnl JITMEM_LINKER_FLAG(CACHE-NAME, FLAG, ACTION-IF-ACCEPTED)

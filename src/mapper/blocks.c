@@ -65,7 +65,7 @@ static int map_alone(jitmem_mapper *mapper, jm_request *request, jm_record **rec
 
 static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **made)
 {
-    jm_record *record = request->is_chunk ? NULL : jm_lane_carve(mapper, request);
+    jm_record *record = jm_lane_carve(mapper, request);
     int error = record ? 0 : map_alone(mapper, request, &record);
     if (error == -ENOMEM || error == JM_OUT_OF_REACH) {
         /* What we keep for later may be what stands in the way. */
@@ -152,7 +152,8 @@ int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, 
     jm_request request = {.purpose = purpose,
                           .size = jm_round_up(size, jitmem_page_size()),
                           .prot = prot,
-                          .hint = (uintptr_t)hint};
+                          .hint = (uintptr_t)hint,
+                          .bounds = JM_EVERYWHERE};
     error = jm_block_allocate(mapper, &request, block);
     return error ? jm_fail_allocation(mapper, &request, error) : 0;
 }
@@ -172,20 +173,24 @@ static jm_record *find_users_block(const jitmem_mapper *mapper, jitmem_block ran
     return record && !record->is_owned ? record : NULL;
 }
 
+int jm_record_protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address,
+                            size_t size, unsigned prot)
+{
+    uintptr_t start = jm_round_down(address, jitmem_page_size());
+    size = jm_round_up(address + size, jitmem_page_size()) - start;
+    int seal_error;
+    int error = jm_record_protect(mapper, record, start, size, prot, &seal_error);
+    const char *verb = prot & JITMEM_EXEC ? "make executable" : "protect";
+    return error ? jm_fail_mapping(mapper, error, verb, size, seal_error) : 0;
+}
+
 static int protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
 {
     jm_record *record = find_users_block(mapper, range);
     if (!record)
         return jm_fail(-EINVAL, "the %zu bytes at %p are not inside a live block of mapper \"%s\"",
                        range.size, range.base, mapper->name);
-    uintptr_t start = jm_round_down((uintptr_t)range.base, jitmem_page_size());
-    size_t size = jm_round_up((uintptr_t)range.base + range.size, jitmem_page_size()) - start;
-    int seal_error;
-    int error = jm_record_protect(mapper, record, start, size, prot, &seal_error);
-    if (error)
-        return jm_fail_mapping(mapper, error, prot & JITMEM_EXEC ? "make executable" : "protect",
-                               size, seal_error);
-    return 0;
+    return jm_record_protect_range(mapper, record, (uintptr_t)range.base, range.size, prot);
 }
 
 int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)

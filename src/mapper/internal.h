@@ -1,6 +1,6 @@
 /*
  * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and only
- * jm_fail_mapping sets the thread's error text.
+ * jm_fail_mapping and jm_record_protect_range set the thread's error text.
  */
 #ifndef JM_MAPPER_INTERNAL_H
 #define JM_MAPPER_INTERNAL_H
@@ -73,7 +73,7 @@ struct jitmem_mapper {
     jm_held seal_file;
     uintptr_t seal_end; /* the address at which the end of seal_file is mapped */
 
-    uintptr_t last_hint, last_placed; /* of the latest search, which the next one goes on from */
+    uintptr_t last_origin, last_placed; /* of the latest search, which the next one goes on from */
 };
 
 static inline bool jm_is_near(uintptr_t a, uintptr_t b)
@@ -92,6 +92,9 @@ int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, si
                     int seal_error);
 /* The live block that holds the whole range, or NULL. */
 jm_record *jm_record_find(const jitmem_mapper *mapper, uintptr_t address, size_t size);
+/* Protects the pages that the range touches, and says why if it cannot. */
+int jm_record_protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address,
+                            size_t size, unsigned prot);
 /* Ends the life of a live block. */
 int jm_record_release(jitmem_mapper *mapper, jm_record *record);
 /* Unmaps a block that is not live and drops its record. */
@@ -125,10 +128,8 @@ bool jm_page_is_zero(uintptr_t address);
 
 /* place.c */
 
-/* The whole pages that lie within reach of anchor. */
-jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach);
-/* Maps anonymous pages close to hint, if not 0. */
-int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, uintptr_t *address);
+/* Maps anonymous pages where request says, with prot. */
+int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address);
 
 /* protect.c */
 

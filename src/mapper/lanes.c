@@ -105,7 +105,10 @@ static bool find_window(jitmem_mapper *mapper, jm_lane *lane, const jm_request *
         return false;
     /* A crowded reach or a limit may leave room for a smaller one. */
     for (; size / 2 >= request->size; size = jm_round_down(size / 4, jitmem_page_size())) {
-        jm_request window = {.purpose = request->purpose, .size = size, .hint = request->hint};
+        jm_request window = {.purpose = request->purpose,
+                             .size = size,
+                             .hint = request->hint,
+                             .bounds = JM_EVERYWHERE};
         if (jm_pages_map(mapper, &window, &lane->window) == 0) {
             lane->window_size = size;
             lane->window_hint = request->hint;
@@ -118,7 +121,7 @@ static bool find_window(jitmem_mapper *mapper, jm_lane *lane, const jm_request *
 jm_record *jm_lane_carve(jitmem_mapper *mapper, const jm_request *request)
 {
     jm_lane *lane = &mapper->lanes[request->purpose];
-    if (lane->live_blocks < BLOCKS_ALONE)
+    if (lane->live_blocks < BLOCKS_ALONE || request->is_chunk || jm_is_bounded(request->bounds))
         return NULL;
     jm_record *record = take_hole(mapper, request);
     if (record || !find_window(mapper, lane, request))

@@ -36,7 +36,7 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     made->flags = own.flags;
     made->anchor = (uintptr_t)own.anchor;
     made->reach = own.reach;
-    made->bounds = jm_bounds_around(made->anchor, own.reach ? own.reach : SIZE_MAX);
+    made->bounds = own.reach ? jm_bounds_around(made->anchor, own.reach) : JM_EVERYWHERE;
     made->limit = own.limit;
     made->holders = 1;
     *mapper = made;
@@ -121,6 +121,11 @@ void jitmem_mapper_free(jitmem_mapper *mapper)
         release_users_blocks(mapper);
     let_go(mapper);
     jm_unlock(JM_LOCK_MAPPER);
+}
+
+jm_bounds jm_mapper_bounds(const jitmem_mapper *mapper)
+{
+    return mapper->bounds;
 }
 
 size_t jm_mapper_limit(const jitmem_mapper *mapper)

@@ -116,20 +116,20 @@ static int lay_tiles(const jitmem_mapper *mapper, const jm_request *request, con
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
 {
     if (request->is_bare)
-        return jm_place(mapper, request->size, request->prot, request->hint, &pages->base);
+        return jm_place(mapper, request, request->prot, &pages->base);
     size_t tile = choose_tile(mapper, request->size);
     request->name_error = prepare_tiles(mapper, request->size, tile);
     if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
         return request->name_error;
     *pages = (jm_pages){.tile = request->name_error ? 0 : tile, .file = mapper->zero_files_opened};
     if (!pages->tile)
-        return jm_place(mapper, request->size, request->prot, request->hint, &pages->base);
-    if (tile == request->size && !request->hint && !mapper->reach)
+        return jm_place(mapper, request, request->prot, &pages->base);
+    if (tile == request->size && !request->hint && !mapper->reach &&
+        !jm_is_bounded(request->bounds))
         return jm_map(&pages->base, tile, request->prot, JM_ANYWHERE, mapper->zero_file.file, 0);
 
     /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
-    int error =
-        jm_place(mapper, request->size, request->prot & JM_READ_WRITE, request->hint, &pages->base);
+    int error = jm_place(mapper, request, request->prot & JM_READ_WRITE, &pages->base);
     if (error)
         return error;
     error = lay_tiles(mapper, request, pages);

@@ -123,21 +123,23 @@ static bool search(jm_bounds bounds, uintptr_t origin, size_t size, unsigned pro
     return false;
 }
 
-static bool search_near(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint,
-                        uintptr_t *address)
+static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bounds bounds,
+                        unsigned prot, uintptr_t *address)
 {
-    jm_bounds bounds = mapper->bounds;
-    if (!mapper->reach)
+    uintptr_t hint = request->hint;
+    uintptr_t origin = hint ? hint
+                       : jm_is_bounded(request->bounds)
+                           ? bounds.low + (bounds.high - bounds.low) / 2
+                           : mapper->anchor;
+    if (!jm_is_bounded(bounds))
         bounds = jm_bounds_around(hint, HINT_RADIUS);
     /* What the last search passed over is not looked at again, unless the hint itself is free. */
-    uintptr_t origin = hint ? hint : mapper->anchor;
     size_t page = jitmem_page_size();
-    if (mapper->last_placed && hint == mapper->last_hint &&
-        (!hint || jm_is_mapped(jm_round_down(hint, page), page)))
-        origin = mapper->last_placed;
-    if (!search(bounds, origin, size, prot, address))
+    bool goes_on = mapper->last_placed && origin == mapper->last_origin &&
+                   (!hint || jm_is_mapped(jm_round_down(hint, page), page));
+    if (!search(bounds, goes_on ? mapper->last_placed : origin, request->size, prot, address))
         return false;
-    mapper->last_hint = hint;
+    mapper->last_origin = origin;
     mapper->last_placed = *address;
     return true;
 }
@@ -150,17 +152,17 @@ jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach)
     return (jm_bounds){jm_round_up(low, page), jm_round_down(high, page)};
 }
 
-int jm_place(jitmem_mapper *mapper, size_t size, unsigned prot, uintptr_t hint, uintptr_t *address)
+int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address)
 {
+    jm_bounds bounds = jm_bounds_common(mapper->bounds, request->bounds);
     /* If the kernel has no place at all, there is no point in searching. */
-    int error = jm_map(address, size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
-    if (error)
+    int error = jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error || (!request->hint && jm_bounds_hold(bounds, *address, request->size)))
         return error;
-    if (!hint && *address >= mapper->bounds.low && *address + size <= mapper->bounds.high)
-        return 0;
-    error = jm_unmap(*address, size);
-    if (error || search_near(mapper, size, prot, hint, address))
+    error = jm_unmap(*address, request->size);
+    if (error || search_near(mapper, request, bounds, prot, address))
         return error;
-    return mapper->reach ? JM_OUT_OF_REACH
-                         : jm_map(address, size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (jm_is_bounded(bounds))
+        return JM_OUT_OF_REACH;
+    return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
 }

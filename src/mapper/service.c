@@ -2,6 +2,27 @@
 #include "mapper/internal.h"
 #include "os/error.h"
 
+int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address)
+{
+    enum { ROOM = JM_MIB };
+    jm_lock(JM_LOCK_MAPPER);
+    int error =
+        jm_place(mapper, &(jm_request){.size = ROOM, .bounds = bounds}, JITMEM_NONE, address);
+    if (!error)
+        jm_unmap(*address, ROOM);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
+int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    jm_record *record = jm_record_find(mapper, address, size);
+    int error = jm_record_protect_range(mapper, record, address, size, prot);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
 int jm_block_release(jitmem_mapper *mapper, jitmem_block block)
 {
     jm_lock(JM_LOCK_MAPPER);

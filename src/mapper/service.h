@@ -17,16 +17,38 @@ typedef struct jm_bounds {
     uintptr_t low, high;
 } jm_bounds;
 
+#define JM_EVERYWHERE ((jm_bounds){0, UINTPTR_MAX})
+
+/* The whole pages that lie within reach of anchor. */
+jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach);
+
+/* Empty, with low not below high, if they have nothing in common. */
+static inline jm_bounds jm_bounds_common(jm_bounds a, jm_bounds b)
+{
+    return (jm_bounds){jm_max(a.low, b.low), jm_min(a.high, b.high)};
+}
+
+static inline bool jm_is_bounded(jm_bounds bounds)
+{
+    return bounds.low > 0 || bounds.high < UINTPTR_MAX;
+}
+
+static inline bool jm_bounds_hold(jm_bounds bounds, uintptr_t address, size_t size)
+{
+    return address >= bounds.low && address + size <= bounds.high;
+}
+
 /* What is asked for: whole pages. */
 typedef struct jm_request {
     jitmem_purpose purpose;
     size_t size;
     unsigned prot;
-    uintptr_t hint; /* 0 for none */
-    bool is_owned;  /* for a layer above: the public calls will not touch the block */
-    bool is_chunk;  /* for a pool: a mapping of its own, which is never cached */
-    bool is_bare;   /* only addresses, over which a twin will be shown */
-    int name_error; /* set on return: why named memory could not be had, or 0 */
+    uintptr_t hint;   /* 0 for none */
+    jm_bounds bounds; /* besides the mapper's own */
+    bool is_owned;    /* for a layer above: the public calls will not touch the block */
+    bool is_chunk;    /* for a pool: a mapping of its own, which is never cached */
+    bool is_bare;     /* only addresses, over which a twin will be shown */
+    int name_error;   /* set on return: why named memory could not be had, or 0 */
 } jm_request;
 
 /* A mapper lives until its user and every holder have let go of it. */
@@ -34,11 +56,26 @@ void jm_mapper_hold(jitmem_mapper *mapper);
 void jm_mapper_let_go(jitmem_mapper *mapper);
 
 size_t jm_mapper_limit(const jitmem_mapper *mapper);
+jm_bounds jm_mapper_bounds(const jitmem_mapper *mapper);
+
+/* Where inside bounds a block would go just now. */
+int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address);
 
 int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block);
 
 /* Sets the text for an error of jm_block_allocate, and returns the error that the user gets. */
 int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error);
+
+/* The protection that a pool or an engine gives to pages of a purpose. */
+static inline unsigned jm_usual_prot(jitmem_purpose purpose)
+{
+    return purpose == JITMEM_CODE     ? JM_READ_EXEC
+           : purpose == JITMEM_RODATA ? JITMEM_READ
+                                      : JM_READ_WRITE;
+}
+
+/* Applies to every page that the range touches. Sets the text on failure. */
+int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
 
 int jm_block_release(jitmem_mapper *mapper, jitmem_block block);
 

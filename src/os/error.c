@@ -12,6 +12,7 @@
 enum { LARGEST_STRUCT = 4096 };
 
 static _Thread_local char last_error[JM_ERROR_SIZE];
+static _Thread_local bool is_muted;
 
 const char *jitmem_last_error(void)
 {
@@ -23,8 +24,15 @@ const char *jitmem_version(void)
     return PACKAGE_VERSION;
 }
 
+void jm_mute_errors(bool muted)
+{
+    is_muted = muted;
+}
+
 void jm_set_error(const char *format, ...)
 {
+    if (is_muted)
+        return;
     /* Formatted apart, because an argument may be the previous text. */
     char text[JM_ERROR_SIZE + JM_LONGEST_CHARACTER];
     va_list arguments;

@@ -3,11 +3,15 @@
 #define JM_ERROR_H
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { JM_ERROR_SIZE = 1024 };
 
 void jm_set_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* While muted, this thread's failures leave the text alone: for attempts that have a fallback. */
+void jm_mute_errors(bool muted);
 
 /* Sets the text and evaluates to error. A macro, so that analysers see the value pass through. */
 #define jm_fail(error, ...) (jm_set_error(__VA_ARGS__), (error))

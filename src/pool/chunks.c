@@ -21,7 +21,8 @@ static int get_block(jitmem_pool *pool, size_t least, size_t *size, jitmem_block
     bool is_dual = pool->strategy == JITMEM_STRATEGY_DUAL;
     for (;; *size /= 2) {
         *size = jm_max(jm_round_down(*size, pool->unit), least);
-        jm_request request = {.purpose = JITMEM_CODE,
+        jm_request request = {.purpose = pool->purpose,
+                              .bounds = pool->bounds,
                               .size = *size + (pool->is_huge ? JM_HUGE_PAGE : 0),
                               .prot = is_dual ? JITMEM_NONE : JM_READ_WRITE,
                               .is_owned = true,
@@ -105,6 +106,7 @@ int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk)
     } else {
         made->block = block;
         made->base = jm_round_up((uintptr_t)block.base, pool->unit);
+        made->alias = pool->purpose == JITMEM_RWDATA ? made->base : 0;
         error = pool->strategy == JITMEM_STRATEGY_DUAL ? jm_storage_renew(pool, made) : 0;
         error = error ? error : enlist(pool, made);
         if (error)
@@ -130,4 +132,13 @@ void jm_chunk_forget(jitmem_pool *pool, jm_chunk **link)
     for (size_t unit = 0; unit < chunk->size / pool->unit; unit++)
         pool->backed_bytes -= chunk->is_backed[unit] ? pool->unit : 0;
     free_metadata(chunk);
+}
+
+uintptr_t jm_pool_neighbourhood(const jitmem_pool *pool, uintptr_t address)
+{
+    enum { GRANULES = 1024 };
+    jm_lock(JM_LOCK_POOL);
+    uintptr_t base = jm_chunk_find(pool, address)->base;
+    jm_unlock(JM_LOCK_POOL);
+    return base + jm_round_down(address - base, (size_t)GRANULES << pool->shift);
 }

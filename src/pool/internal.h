@@ -11,10 +11,11 @@
 
 #include "mapper/service.h"
 #include "mapper/twin.h"
+#include "os/list.h"
 #include "os/tree.h"
 #include "pool/runs.h"
+#include "pool/service.h"
 
-#include <jitmem/pool.h>
 #include <stdatomic.h>
 
 enum {
@@ -28,7 +29,7 @@ enum {
 typedef struct jm_chunk {
     uintptr_t base;
     size_t size;
-    uintptr_t alias;        /* where its bytes are written, on dual */
+    uintptr_t alias;        /* where its bytes are written; 0 if that takes a flip */
     _Atomic uint16_t *tags; /* by granule: the size of the small function that starts there, or 0 */
     bool is_frozen;         /* another process may have the same pages */
 
@@ -74,7 +75,9 @@ typedef struct jm_index_entry {
 
 struct jitmem_pool {
     jitmem_mapper *mapper;
-    jitmem_strategy strategy;
+    jitmem_purpose purpose;
+    jm_bounds bounds;
+    jitmem_strategy strategy; /* for writable data, which needs none, flip */
     bool is_huge;
     bool uses_shards;      /* writing needs no system call */
     unsigned shift;        /* of a granule's size */
@@ -91,7 +94,7 @@ struct jitmem_pool {
     size_t open_spans;
     size_t mapped_bytes, backed_bytes;
     size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
-    struct jitmem_pool *next, **link;     /* all pools, for fork */
+    jm_list in_all;                       /* all pools, for fork */
 };
 
 static inline size_t jm_padded(const jitmem_pool *pool, size_t size)

@@ -11,11 +11,12 @@ enum {
     LARGEST_SMALL_FUNCTION = 32 * JM_KIB
 };
 
-static jitmem_pool *all_pools;
+static jm_list all_pools = JM_EMPTY_LIST(all_pools);
 
 static void before_fork(void)
 {
-    for (jitmem_pool *pool = all_pools; pool; pool = pool->next) {
+    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
+        jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
         jm_pool_stop(pool);
         jm_shards_empty(pool);
         for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
@@ -25,8 +26,8 @@ static void before_fork(void)
 
 static void after_fork(void)
 {
-    for (jitmem_pool *pool = all_pools; pool; pool = pool->next)
-        jm_pool_resume(pool);
+    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next)
+        jm_pool_resume(JM_OWNER(node, jitmem_pool, in_all));
 }
 
 static int strategy_from_environment(jitmem_strategy *strategy)
@@ -73,7 +74,8 @@ static int choose_strategy(jitmem_mapper *mapper, jitmem_strategy *strategy)
     return 0;
 }
 
-static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **made)
+static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_purpose purpose,
+                  jm_bounds bounds, jitmem_pool **made)
 {
     jitmem_pool *pool = jm_heap_aligned(_Alignof(jitmem_pool), sizeof *pool);
     if (!pool)
@@ -82,24 +84,44 @@ static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jit
     bool is_dual = options->strategy == JITMEM_STRATEGY_DUAL;
     size_t alignment = options->alignment ? options->alignment : DEFAULT_ALIGNMENT;
     /* A flip disturbs all that is on a page, so there a function has whole pages. */
-    size_t granule = is_dual ? jm_max(alignment, SMALLEST_GRANULE) : jitmem_page_size();
+    pool->uses_shards = is_dual || purpose == JITMEM_RWDATA;
+    size_t granule = pool->uses_shards ? jm_max(alignment, SMALLEST_GRANULE) : jitmem_page_size();
     pool->mapper = mapper;
+    pool->purpose = purpose;
+    pool->bounds = bounds;
     pool->strategy = options->strategy;
     pool->is_huge = is_dual && (options->flags & JITMEM_POOL_HUGE_PAGES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit = pool->is_huge ? JM_HUGE_PAGE : jitmem_page_size();
     pool->small_limit = jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION);
-    pool->uses_shards = is_dual;
     jm_mapper_hold(mapper);
 
-    pool->next = all_pools;
-    pool->link = &all_pools;
-    if (all_pools)
-        all_pools->link = &pool->next;
-    all_pools = pool;
+    jm_list_push(&all_pools, &pool->in_all);
     jm_on_fork(JM_LOCK_POOL, before_fork, after_fork);
     *made = pool;
     return 0;
+}
+
+static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
+                    jitmem_purpose purpose, jm_bounds bounds, jitmem_pool **pool)
+{
+    jitmem_pool_options own;
+    int error = read_options(options, &own);
+    if (error)
+        return error;
+    if (purpose == JITMEM_RWDATA)
+        own.strategy = JITMEM_STRATEGY_FLIP;
+    jm_lock(JM_LOCK_POOL);
+    error = choose_strategy(mapper, &own.strategy);
+    if (!error)
+        error = create(mapper, &own, purpose, bounds, pool);
+    jm_unlock(JM_LOCK_POOL);
+    return error;
+}
+
+int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds, jitmem_pool **pool)
+{
+    return new_pool(mapper, NULL, purpose, bounds, pool);
 }
 
 int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **pool)
@@ -107,16 +129,8 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
     if (!pool)
         return jm_fail_null("pool");
     *pool = NULL;
-    jitmem_pool_options own;
-    int error = mapper ? read_options(options, &own) : jm_fail_null("mapper");
-    if (error)
-        return error;
-    jm_lock(JM_LOCK_POOL);
-    error = choose_strategy(mapper, &own.strategy);
-    if (!error)
-        error = create(mapper, &own, pool);
-    jm_unlock(JM_LOCK_POOL);
-    return error;
+    return mapper ? new_pool(mapper, options, JITMEM_CODE, JM_EVERYWHERE, pool)
+                  : jm_fail_null("mapper");
 }
 
 static void free_bins(jitmem_pool *pool)
@@ -132,9 +146,7 @@ void jitmem_pool_free(jitmem_pool *pool)
     if (!pool)
         return;
     jm_lock(JM_LOCK_POOL);
-    *pool->link = pool->next;
-    if (pool->next)
-        pool->next->link = pool->link;
+    jm_list_remove(&pool->in_all);
     while (pool->extents) {
         jm_extent *extent = (jm_extent *)pool->extents;
         jm_tree_remove(&pool->extents, &extent->node);

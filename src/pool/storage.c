@@ -45,8 +45,10 @@ static void make_huge(const jitmem_pool *pool, const jm_chunk *chunk, size_t fir
 
 static int move_to(jitmem_pool *pool, jm_chunk *chunk, jm_twin *twin, bool is_named)
 {
-    *twin = (jm_twin){
-        .size = chunk->size, .prot = JM_READ_EXEC, .is_huge = pool->is_huge, .is_named = is_named};
+    *twin = (jm_twin){.size = chunk->size,
+                      .prot = jm_usual_prot(pool->purpose),
+                      .is_huge = pool->is_huge,
+                      .is_named = is_named};
     int error = jm_twin_open(pool->mapper, twin);
     size_t end = unit_count(pool, chunk);
     for (size_t unit = 0, count; unit < end && !error; unit += count) {
@@ -126,8 +128,8 @@ int jm_storage_prepare(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, si
 
 int jm_storage_edit(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
 {
-    if (!chunk->twin)
-        return jm_block_edit(pool->mapper, edit, JM_READ_EXEC);
+    if (!chunk->alias)
+        return jm_block_edit(pool->mapper, edit, jm_usual_prot(pool->purpose));
     unsigned char *alias = jm_alias(chunk, edit->address);
     if (edit->size)
         jm_store_code(alias, edit->bytes, edit->size);
@@ -142,7 +144,7 @@ static void discard(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t cou
     if (chunk->twin)
         jm_shared_discard(chunk->alias + offset, size);
     else
-        jm_block_discard(pool->mapper, chunk->base + offset, size, JM_READ_EXEC);
+        jm_block_discard(pool->mapper, chunk->base + offset, size, jm_usual_prot(pool->purpose));
     set_backed(pool, chunk, first, count, false);
 }
 

@@ -1,0 +1,82 @@
+/* What the engine needs to know about a processor. Each has one file, and a line in arch.c. */
+#ifndef JM_ARCH_H
+#define JM_ARCH_H
+
+#include "os/dynamic.h"
+
+/* What the linker has to provide for a type of relocation. */
+typedef enum jm_need {
+    JM_NEED_UNSUPPORTED,
+    JM_NEED_NOTHING,
+    JM_NEED_ABSOLUTE,   /* the symbol's address, which must be low */
+    JM_NEED_NEAR,       /* the symbol within reach of the image */
+    JM_NEED_BRANCH,     /* a stub, in case it is not */
+    JM_NEED_GOT,        /* a slot with the symbol's address */
+    JM_NEED_TLS_INDEX,  /* two slots: module and offset */
+    JM_NEED_TLS_MODULE, /* the same, for offset 0 */
+    JM_NEED_TLS_DESCRIPTOR,
+    JM_NEED_TLS_OFFSET, /* the symbol's offset in our own module */
+    JM_NEED_STATIC_TLS  /* room beside the thread pointer, which only the dynamic linker has */
+} jm_need;
+
+typedef struct jm_relocation_type {
+    const char *name; /* NULL for a number that we do not know */
+    uint8_t size;     /* of the place */
+    uint8_t need;
+    uint8_t bits; /* for ABSOLUTE and NEAR: the value is below 2 to this power */
+} jm_relocation_type;
+
+/* The values of the psABI's formulas. */
+typedef struct jm_operands {
+    uint64_t symbol; /* S */
+    uint64_t addend; /* A */
+    uint64_t place;  /* P */
+    uint64_t stub;   /* L; 0 if there is none */
+    uint64_t slot;   /* GOT + G: the address of the slots that the type needs */
+    uint64_t got;    /* GOT */
+} jm_operands;
+
+enum { JM_STUB_SIZE = 16, JM_THUNK_SIZE = 32 };
+
+typedef struct jm_arch {
+    const char *name;
+    uint16_t machine;
+    const jm_relocation_type *types; /* by number */
+    size_t type_count;
+
+    /* Writes the relocation at at. False if the value does not fit. */
+    bool (*relocate)(uint32_t type, unsigned char *at, const jm_operands *operands);
+
+    /* Whether a NEAR relocation, offset bytes into code, belongs to a jump. May be NULL. */
+    bool (*is_branch)(const unsigned char *code, size_t offset);
+
+    /* A jump through slot, which will run at place. */
+    void (*write_stub)(unsigned char *at, uint64_t place, uint64_t slot);
+
+    /* A jump to target that passes argument as the fourth. */
+    void (*write_thunk)(unsigned char *at, uint64_t target, uint64_t argument);
+
+    /* A routine that the compiler calls and that no shared library has, or NULL. May be NULL. */
+    jm_function (*find_helper)(const char *name);
+
+    jm_function tls_descriptor; /* for JM_NEED_TLS_DESCRIPTOR */
+} jm_arch;
+
+/* Each is NULL where it is not the processor that we run on. */
+const jm_arch *jm_arch_host(void);
+const jm_arch *jm_arch_aarch64(void);
+const jm_arch *jm_arch_x86_64(void);
+
+static inline bool jm_fits_signed(uint64_t value, unsigned bits)
+{
+    return value + ((uint64_t)1 << (bits - 1)) < (uint64_t)1 << bits;
+}
+
+/* Stores the low size bytes of value. Every processor with an engine is little-endian. */
+static inline bool jm_put(unsigned char *at, uint64_t value, size_t size)
+{
+    memcpy(at, &value, size);
+    return true;
+}
+
+#endif

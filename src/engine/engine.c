@@ -1,0 +1,209 @@
+/* Loading and freeing an engine: the checks on the call, and the order of the steps. */
+#include "engine/link.h"
+
+enum {
+    KNOWN_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
+                  JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES,
+    NAME_BYTES_PER_INPUT_BYTE = 16
+};
+
+static int fail_null_item(const char *list, size_t index)
+{
+    return jm_fail(-EINVAL, "jitmem_engine_load: %s[%zu] is missing or holds a NULL", list, index);
+}
+
+static int check_lists(const jitmem_engine_options *options, const jitmem_input *inputs,
+                       size_t count)
+{
+    if (count == 0)
+        return jm_fail(-EINVAL, "jitmem_engine_load: there is no input");
+    for (size_t index = 0; index < count; index++)
+        if (!inputs || (!inputs[index].data && inputs[index].size > 0))
+            return fail_null_item("inputs", index);
+    for (size_t index = 0; index < options->binding_count; index++)
+        if (!options->bindings || !options->bindings[index].name)
+            return fail_null_item("bindings", index);
+    for (size_t index = 0; index < options->resolver_count; index++)
+        if (!options->resolvers || !options->resolvers[index].resolve)
+            return fail_null_item("resolvers", index);
+    for (size_t index = 0; index < options->exported_count; index++)
+        if (!options->exported || !options->exported[index])
+            return fail_null_item("exported", index);
+    for (size_t index = 0; index < options->required_count; index++)
+        if (!options->required || !options->required[index])
+            return fail_null_item("required", index);
+    return 0;
+}
+
+static int keep_inputs(jitmem_engine *engine, const jitmem_input *inputs, size_t count)
+{
+    engine->inputs = jm_heap_zeroed(count, sizeof *engine->inputs);
+    if (!engine->inputs)
+        return jm_fail_heap("copies of the inputs");
+    for (; engine->input_count < count; engine->input_count++) {
+        const jitmem_input *input = &inputs[engine->input_count];
+        size_t name_size = input->name ? strlen(input->name) + 1 : 0;
+        char *copy = jm_heap_aligned(_Alignof(max_align_t), input->size + name_size);
+        if (!copy)
+            return jm_fail_heap("copies of the inputs");
+        engine->inputs[engine->input_count] = (jitmem_input){
+            .name = input->name ? memcpy(copy + input->size, input->name, name_size) : NULL,
+            .data = memcpy(copy, input->data, input->size),
+            .size = input->size};
+    }
+    return 0;
+}
+
+static int take_mapper(jm_image *image, jitmem_mapper *shared, const char *input_name)
+{
+    if (shared) {
+        jm_mapper_hold(shared);
+        image->mapper = shared;
+        return 0;
+    }
+    /* Its blocks are never reused, and perf would hide what comes before a slash. */
+    const jitmem_mapper_options options = {.struct_size = sizeof options, .flags = JITMEM_NO_CACHE};
+    const char *slash = input_name ? strrchr(input_name, '/') : NULL;
+    return jitmem_mapper_new(slash ? slash + 1 : input_name, &options, &image->mapper);
+}
+
+/* Everything up to the sizes of the parts and where they may go. */
+static int plan(jm_link *link, const jitmem_input *inputs, size_t count)
+{
+    static int (*const steps[])(jm_link *) = {jm_sections_finish,  jm_symbols_finish,
+                                              jm_relocations_scan, jm_imports_resolve,
+                                              jm_imports_confine,  jm_got_place};
+    link->name_budget = JM_MIB;
+    for (size_t index = 0; index < count; index++)
+        link->name_budget += NAME_BYTES_PER_INPUT_BYTE * inputs[index].size;
+    int error = jm_inputs_gather(link, inputs, count);
+    for (size_t step = 0; step < sizeof steps / sizeof steps[0] && !error; step++)
+        error = steps[step](link);
+    return error;
+}
+
+static int prepare_thread_locals(jm_link *link)
+{
+    const jm_part *constants = &link->parts[JM_CONSTANTS];
+    jm_part *tls = &link->parts[JM_TLS];
+    if (tls->alignment == 0)
+        return 0;
+    tls->bytes = link->tls_initial_size ? constants->bytes + link->tls_offset : NULL;
+    return jm_tls_new(jm_pointer(constants->address + link->tls_offset), link->tls_initial_size,
+                      tls->size, tls->alignment, &link->engine->tls);
+}
+
+static int build(jm_link *link)
+{
+    jm_image *image = &link->engine->image;
+    int error = jm_image_open(image, link->parts, link->bounds);
+    if (error == JM_OUT_OF_REACH)
+        return jm_fail_no_place(link);
+    if (!error)
+        error = prepare_thread_locals(link);
+    if (error)
+        return error;
+    jm_sections_copy(link);
+    jm_imports_fill(link);
+    jm_got_fill(link);
+    error = jm_relocations_apply(link);
+    if (!error)
+        error = jm_exports_build(link);
+    return error ? error : jm_image_publish(image, link->parts);
+}
+
+static int start(jm_link *link)
+{
+    jitmem_engine *engine = link->engine;
+    int error = 0;
+    if (link->lists[JM_FRAMES].first && !(link->options->flags & JITMEM_ENGINE_NO_UNWIND))
+        error = jm_unwind_register(link->parts[JM_CONSTANTS].address + link->frames_offset,
+                                   jm_image_neighbourhood(&engine->image), &engine->unwind);
+    return error ? error : jm_startup_run(link);
+}
+
+static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
+                const jitmem_engine_options *options)
+{
+    jm_link link = {.arch = jm_arch_host(), .options = options, .engine = engine};
+    link.globals_end = &link.globals;
+    link.objects_end = &link.objects;
+    link.users_end = &link.users;
+    link.bounds = JM_EVERYWHERE;
+    int error = take_mapper(&engine->image, options->mapper, inputs[0].name);
+    if (!error)
+        error = plan(&link, inputs, count);
+    if (!error)
+        error = build(&link);
+    if (!error && (options->flags & JITMEM_ENGINE_KEEP_INPUTS))
+        error = keep_inputs(engine, inputs, count);
+    if (!error && !(options->flags & JITMEM_ENGINE_LINK_ONLY))
+        error = start(&link);
+    jm_scratch_free(&link);
+    return error;
+}
+
+int jitmem_engine_load(const jitmem_input *inputs, size_t count,
+                       const jitmem_engine_options *options, jitmem_engine **engine)
+{
+    if (!engine)
+        return jm_fail_null("engine");
+    *engine = NULL;
+    if (!jm_arch_host())
+        return jm_fail(-ENOTSUP, "the engine is unsupported here: it loads objects only on ELF "
+                                 "systems on x86-64 and aarch64");
+    jitmem_engine_options own;
+    int error = jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_engine_options, arguments),
+                                options);
+    if (!error)
+        error = jm_check_flags(own.flags, KNOWN_FLAGS, "engine flags");
+    if (!error)
+        error = check_lists(&own, inputs, count);
+    if (error)
+        return error;
+    own.export_prefix = own.export_prefix ? own.export_prefix : "__xla__";
+
+    jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
+    if (!made)
+        return jm_fail_heap("an engine");
+    error = load(made, inputs, count, &own);
+    if (error)
+        jitmem_engine_free(made);
+    else
+        *engine = made;
+    return error;
+}
+
+int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input *input)
+{
+    if (!input)
+        return jm_fail_null("input");
+    *input = (jitmem_input){NULL, NULL, 0};
+    if (!engine)
+        return jm_fail_null("engine");
+    if (!engine->inputs)
+        return jm_fail(-ENOENT, "the engine kept no input; load it with JITMEM_ENGINE_KEEP_INPUTS");
+    if (index >= engine->input_count)
+        return jm_fail(-ENOENT, "the engine has %zu inputs, and none with index %zu",
+                       engine->input_count, index);
+    *input = engine->inputs[index];
+    return 0;
+}
+
+void jitmem_engine_free(jitmem_engine *engine)
+{
+    if (!engine)
+        return;
+    if (jm_lifetime_end(engine->lifetime)) {
+        jm_unwind_deregister(&engine->unwind);
+        jm_tls_free(engine->tls);
+        jm_image_close(&engine->image);
+        if (engine->image.mapper)
+            jm_mapper_let_go(engine->image.mapper);
+    }
+    for (size_t index = 0; index < engine->input_count; index++)
+        jm_heap_free(jm_pointer((uintptr_t)engine->inputs[index].data));
+    jm_heap_free(engine->inputs);
+    jm_heap_free(engine->exports);
+    jm_heap_free(engine);
+}

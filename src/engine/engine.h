@@ -1,0 +1,120 @@
+/* A loaded engine, and what serves it while it lives. Each call takes the locks that it needs. */
+#ifndef JM_ENGINE_H
+#define JM_ENGINE_H
+
+#include "mapper/service.h"
+#include "os/dynamic.h"
+
+#include <jitmem/engine.h>
+#include <jitmem/pool.h>
+
+/* The parts of an image, which are numbered as the mapper's purposes. */
+enum { JM_CODE, JM_CONSTANTS, JM_DATA, JM_IMAGE_PARTS };
+
+/* No part, and not the whole image, is larger: 32-bit distances inside it must hold. */
+#define JM_LARGEST_IMAGE (((size_t)2 << 30) - JM_MIB)
+#define JM_LARGEST_ALIGNMENT ((size_t)1 << 30)
+
+typedef struct jm_arena jm_arena;
+typedef struct jm_tenants jm_tenants;
+
+/* Where an engine's parts are: in one block, or in the pools of an arena. */
+typedef struct jm_image {
+    jitmem_mapper *mapper;
+    jm_tenants *tenants;
+    jm_arena *arena;
+    union {
+        jitmem_block block;
+        void *pooled[JM_IMAGE_PARTS];
+    };
+} jm_image;
+
+/* What a part needs, and then where it will run and where it is written. It starts as zeros. */
+typedef struct jm_part {
+    size_t size, alignment;
+    uintptr_t address;
+    unsigned char *bytes;
+    jitmem_span span;
+} jm_part;
+
+typedef struct jm_export {
+    uintptr_t address; /* for a thread-local, its offset */
+    uint32_t name;     /* an offset from the start of the table; 0 in a free entry */
+    uint16_t hash_bits;
+    bool is_thread_local;
+} jm_export;
+
+typedef struct jm_tls_module jm_tls_module;
+typedef struct jm_lifetime jm_lifetime;
+
+/* What has been registered with the unwinder; zeros for nothing. */
+typedef struct jm_unwind {
+    uintptr_t frames;
+    struct jm_unwind_group *group;
+} jm_unwind;
+
+struct jitmem_engine {
+    jm_image image;
+    jm_export *exports; /* a hash table, followed by the packed functions and the names */
+    size_t export_slots;
+    size_t packed_count;
+    jitmem_input *inputs; /* the kept copies */
+    size_t input_count;
+    jm_tls_module *tls;
+    jm_unwind unwind;
+    jm_lifetime *lifetime;
+};
+
+/* image.c. Each sets the error text. */
+
+/* Finds room for the parts inside bounds; JM_OUT_OF_REACH, without text, if these have none. */
+int jm_image_open(jm_image *image, jm_part *parts, jm_bounds bounds);
+/* Gives each part its protection. */
+int jm_image_publish(jm_image *image, jm_part *parts);
+void jm_image_close(jm_image *image);
+/* A key that only images with no foreign code between them share, or 0. */
+uintptr_t jm_image_neighbourhood(const jm_image *image);
+
+/* tls.c */
+
+/* What the code passes to __tls_get_addr. module is a jm_tls_module, or one of the process's. */
+typedef struct jm_tls_index {
+    uintptr_t module, offset;
+} jm_tls_index;
+
+/* The first initial_size bytes of each copy come from initial, and the rest are zeros. */
+int jm_tls_new(const void *initial, size_t initial_size, size_t size, size_t alignment,
+               jm_tls_module **module);
+void jm_tls_free(jm_tls_module *module);
+/* Has jm_lifetime_end_thread called when this thread ends. */
+bool jm_tls_watch_thread(void);
+/* Prepares jm_tls_address for the process's modules. */
+bool jm_tls_reach_process(void);
+/* This thread's copy, or NULL if there is no memory for it. */
+void *jm_tls_address(const jm_tls_index *index);
+
+/* unwind.c */
+
+/* Whether the records of an .eh_frame section are well formed; *size drops a terminator. */
+bool jm_unwind_check(const unsigned char *frames, size_t *size);
+/* frames ends with a terminator. Does nothing in a process that can have no unwinder. */
+int jm_unwind_register(uintptr_t frames, uintptr_t neighbourhood, jm_unwind *unwind);
+void jm_unwind_deregister(const jm_unwind *unwind);
+
+/* lifetime.c */
+
+int jm_lifetime_new(jm_lifetime **lifetime);
+/*
+ * Takes over destructors, a heap array in the order in which they run. dlclose runs the atexit
+ * handlers after the first plain_count of them, which are those without a priority.
+ */
+void jm_lifetime_begin(jm_lifetime *lifetime, uintptr_t *destructors, size_t count,
+                       size_t plain_count);
+/* Runs all that is left. False if the C library holds on to the code, which must then stay. */
+bool jm_lifetime_end(jm_lifetime *lifetime);
+/* Runs the destructors of this thread's thread-locals. */
+void jm_lifetime_end_thread(void);
+/* Our version of atexit and its like, which takes the lifetime as its fourth argument, or NULL. */
+jm_function jm_lifetime_find(const char *name);
+
+#endif

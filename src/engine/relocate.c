@@ -1,0 +1,205 @@
+/* The two passes over the relocations: one to see what they need, and one to apply them. */
+#include "engine/link.h"
+
+#include <stdio.h>
+
+/* One relocation, checked and looked up. */
+typedef struct site {
+    const jm_object *object;
+    size_t section;
+    const jm_elf_relocation *entry;
+    uint32_t number;
+    const jm_relocation_type *type;
+    jm_symbol *symbol;
+    bool is_global;
+} site;
+
+static int fail_at(const site *at, int error, const char *fault)
+{
+    char number[32];
+    snprintf(number, sizeof number, "of type %u", (unsigned)at->number);
+    return jm_fail(error, "%.200s: relocation %s against %.300s in section %.200s+0x%jx %s",
+                   at->object->name, at->type && at->type->name ? at->type->name : number,
+                   jm_symbol_name(at->object, (size_t)(at->entry->info >> 32)),
+                   jm_section_name(at->object, at->section), (uintmax_t)at->entry->offset, fault);
+}
+
+static bool is_tls_need(unsigned need)
+{
+    return need >= JM_NEED_TLS_INDEX;
+}
+
+static bool is_lost(const site *at)
+{
+    return !at->is_global && at->symbol->place == JM_NOWHERE;
+}
+
+static int check(const site *at)
+{
+    const jm_section *section = &at->object->sections[at->section];
+    if (!at->type || at->type->need == JM_NEED_UNSUPPORTED)
+        return fail_at(at, -ENOTSUP, "is not supported");
+    if (at->type->need == JM_NEED_STATIC_TLS)
+        return fail_at(at, -ENOTSUP,
+                       "needs thread-local storage that only an executable has; "
+                       "compile with -fPIC and the default TLS model");
+    if (at->entry->offset > section->size || at->type->size > section->size - at->entry->offset)
+        return fail_at(at, -ENOEXEC, "lies outside the section: the file is damaged");
+    /* Tables that describe discarded code get a zero, which their readers skip. */
+    if (is_lost(at) && (section->place == JM_CODE || at->type->need > JM_NEED_NEAR))
+        return fail_at(at, -ENOEXEC, "refers to a section that is discarded or not loaded");
+    if (at->symbol->strength != JM_UNDEFINED && at->type->size &&
+        at->symbol->is_tls != is_tls_need(at->type->need))
+        return fail_at(at, -ENOEXEC, "disagrees with the symbol on whether it is thread-local");
+    return 0;
+}
+
+/* The image must lie where this relocation will fit. For an import that is settled later. */
+static void note_range(jm_link *link, const site *at)
+{
+    jm_symbol *symbol = at->symbol;
+    size_t limit = (size_t)1 << at->type->bits;
+    bool is_outside = symbol->place == JM_NOWHERE || symbol->place == JM_ABSOLUTE;
+    if (is_outside && at->is_global) {
+        jm_global *global = (jm_global *)symbol;
+        uint8_t *bits = at->type->need == JM_NEED_NEAR ? &global->near_bits : &global->low_bits;
+        *bits = *bits && *bits < at->type->bits ? *bits : at->type->bits;
+        uint64_t addend = (uint64_t)at->entry->addend;
+        global->slack = jm_max(global->slack, (size_t)(at->entry->addend < 0 ? -addend : addend));
+    } else if (!is_outside && at->type->need == JM_NEED_ABSOLUTE && limit < link->bounds.high) {
+        link->bounds.high = limit;
+        link->confiner = jm_symbol_name(at->object, (size_t)(at->entry->info >> 32));
+        link->confined = at->object;
+    }
+}
+
+static bool is_branch(const jm_link *link, const site *at)
+{
+    const jm_elf_section *header = &at->object->headers[at->section];
+    return at->type->need == JM_NEED_BRANCH ||
+           (at->type->need == JM_NEED_NEAR && link->arch->is_branch &&
+            (header->flags & JM_SHF_EXECINSTR) &&
+            link->arch->is_branch(at->object->data + header->offset, (size_t)at->entry->offset));
+}
+
+static int scan(jm_link *link, const site *at)
+{
+    int error = check(at);
+    if (error || is_lost(at))
+        return error;
+    jm_symbol *symbol = at->symbol;
+    if (symbol->strength == JM_UNDEFINED && at->type->size) {
+        bool is_tls = is_tls_need(at->type->need);
+        if ((symbol->is_used && symbol->is_tls != is_tls) || at->type->need == JM_NEED_TLS_OFFSET)
+            return fail_at(at, -ENOEXEC, "disagrees with another use of the symbol");
+        symbol->is_used = true;
+        symbol->is_tls = is_tls;
+    }
+    error = symbol->is_ifunc ? jm_give_stand_in(link, symbol) : 0;
+    if (error)
+        return error;
+    if (symbol->place >= JM_ABSOLUTE && is_branch(link, at))
+        return jm_give_stub(link, symbol);
+    switch (at->type->need) {
+    case JM_NEED_ABSOLUTE:
+    case JM_NEED_NEAR:
+        note_range(link, at);
+        return 0;
+    case JM_NEED_GOT:
+        return jm_give_slot(link, symbol);
+    case JM_NEED_TLS_INDEX:
+    case JM_NEED_TLS_DESCRIPTOR:
+        return at->type->size ? jm_give_tls_slots(link, symbol) : 0;
+    case JM_NEED_TLS_MODULE:
+        jm_give_module_slots(link);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static size_t slot_for(const jm_link *link, const site *at)
+{
+    switch (at->type->need) {
+    case JM_NEED_TLS_INDEX:
+        return at->symbol->tls_slot;
+    case JM_NEED_TLS_DESCRIPTOR:
+        return at->symbol->tls_slot + JM_TLS_DESCRIPTOR_SLOT;
+    case JM_NEED_TLS_MODULE:
+        return link->module_slot;
+    default:
+        return at->symbol->slot;
+    }
+}
+
+static int apply(jm_link *link, const site *at)
+{
+    const jm_section *section = &at->object->sections[at->section];
+    const jm_part *part = &link->parts[section->place];
+    size_t offset = section->offset + (size_t)at->entry->offset;
+    if (at->type->size == 0)
+        return 0;
+    if (is_lost(at)) {
+        memset(part->bytes + offset, 0, at->type->size);
+        return 0;
+    }
+    jm_operands operands = {.symbol = jm_public_address(link, at->symbol),
+                            .addend = (uint64_t)at->entry->addend,
+                            .place = part->address + offset,
+                            .got = jm_slot_address(link, 1)};
+    if (at->symbol->stub && is_branch(link, at))
+        operands.stub = jm_stub_address(link, at->symbol);
+    if (at->type->need >= JM_NEED_GOT)
+        operands.slot = jm_slot_address(link, slot_for(link, at));
+    if (!link->arch->relocate(at->number, part->bytes + offset, &operands))
+        return fail_at(at, -ERANGE, "is out of range or misaligned; compile with -fPIC");
+    return 0;
+}
+
+static inline int visit_section(jm_link *link, const jm_object *object, size_t index, bool applies)
+{
+    const jm_elf_section *header = &object->headers[index];
+    if (header->info == 0 || header->info >= object->section_count ||
+        header->size % sizeof(jm_elf_relocation) != 0 ||
+        (header->size && object->headers[header->info].type == JM_SHT_NOBITS))
+        return jm_fail_damaged(object, "section %.200s is not a valid list of relocations",
+                               jm_section_name(object, index));
+    if (object->sections[header->info].place == JM_NOWHERE)
+        return 0;
+    site at = {.object = object, .section = header->info};
+    const jm_elf_relocation *entries = (const jm_elf_relocation *)(object->data + header->offset);
+    const jm_elf_relocation *end = entries + header->size / sizeof *entries;
+    int error = 0;
+    for (at.entry = entries; at.entry < end && !error; at.entry++) {
+        size_t symbol = (size_t)(at.entry->info >> 32);
+        if (symbol >= object->symbol_count)
+            return jm_fail_damaged(object, "section %.200s refers to symbol %zu of %zu",
+                                   jm_section_name(object, index), symbol, object->symbol_count);
+        at.number = (uint32_t)at.entry->info;
+        at.type = at.number < link->arch->type_count ? &link->arch->types[at.number] : NULL;
+        at.symbol = object->symbols[symbol];
+        at.is_global = symbol >= object->local_count;
+        error = applies && at.type ? apply(link, &at) : scan(link, &at);
+    }
+    return error;
+}
+
+static inline int visit(jm_link *link, bool applies)
+{
+    int error = 0;
+    for (const jm_object *object = link->objects; object && !error; object = object->next)
+        for (size_t index = 1; index < object->section_count && !error; index++)
+            if (object->headers[index].type == JM_SHT_RELA)
+                error = visit_section(link, object, index, applies);
+    return error;
+}
+
+int jm_relocations_scan(jm_link *link)
+{
+    return visit(link, false);
+}
+
+int jm_relocations_apply(jm_link *link)
+{
+    return visit(link, true);
+}

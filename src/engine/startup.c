@@ -1,0 +1,125 @@
+/* Finds the constructors and destructors, puts them in the linker's order, and starts the engine.
+ */
+#include "engine/link.h"
+
+#include <stdlib.h>
+
+enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, NO_PRIORITY = 65536 };
+
+typedef struct entry {
+    int32_t priority;
+    size_t order;
+    uintptr_t function;
+} entry;
+
+/* Whether name is base, or base with a suffix; a numeric one is the priority. */
+static bool is_named(const char *name, const char *base, int32_t *priority)
+{
+    size_t length = strlen(base);
+    if (strncmp(name, base, length) != 0 || (name[length] && name[length] != '.'))
+        return false;
+    const char *digits = name + length + (name[length] == '.');
+    int32_t value = 0;
+    const char *end = digits;
+    for (; *end >= '0' && *end <= '9' && value <= LOWEST_PRIORITY; end++)
+        value = 10 * value + (*end - '0');
+    *priority = end > digits && !*end && value <= LOWEST_PRIORITY ? value : NO_PRIORITY;
+    return true;
+}
+
+void jm_startup_classify(jm_section *section, const char *name, uint32_t type)
+{
+    int32_t priority = NO_PRIORITY;
+    bool is_old_constructor = is_named(name, ".ctors", &priority);
+    section->is_reversed = is_old_constructor || is_named(name, ".dtors", &priority);
+    if (section->is_reversed) {
+        section->kind = is_old_constructor ? JM_CONSTRUCTORS : JM_DESTRUCTORS;
+        priority = priority == NO_PRIORITY ? priority : LOWEST_PRIORITY - priority;
+    } else if (type == JM_SHT_PREINIT_ARRAY) {
+        section->kind = JM_CONSTRUCTORS;
+        priority = BEFORE_ALL;
+    } else if (is_named(name, ".init_array", &priority) || type == JM_SHT_INIT_ARRAY) {
+        section->kind = JM_CONSTRUCTORS;
+    } else if (is_named(name, ".fini_array", &priority) || type == JM_SHT_FINI_ARRAY) {
+        section->kind = JM_DESTRUCTORS;
+    } else {
+        return;
+    }
+    if (type == JM_SHT_NOBITS)
+        section->kind = JM_PLAIN; /* it lists nothing */
+    section->priority = priority;
+    section->place = JM_CONSTANTS;
+}
+
+static int by_priority(const void *first, const void *second)
+{
+    const entry *a = first, *b = second;
+    if (a->priority != b->priority)
+        return a->priority < b->priority ? -1 : 1;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+/* The functions of one kind as the linker would list them, or NULL. */
+static entry *collect(jm_link *link, jm_kind kind, size_t *count)
+{
+    size_t most = 0;
+    for (const jm_section *section = link->lists[kind].first; section; section = section->next)
+        most += section->size / sizeof(uintptr_t);
+    entry *entries = jm_scratch(link, most, sizeof *entries);
+    *count = 0;
+    for (const jm_section *section = link->lists[kind].first; entries && section;
+         section = section->next) {
+        uintptr_t start = link->parts[JM_CONSTANTS].address + section->offset;
+        size_t length = section->size / sizeof(uintptr_t);
+        for (size_t index = 0; index < length; index++) {
+            uintptr_t function;
+            size_t position = section->is_reversed ? length - 1 - index : index;
+            memcpy(&function, jm_pointer(start + position * sizeof function), sizeof function);
+            if (function == 0 || function == UINTPTR_MAX) /* the ends of an old-style list */
+                continue;
+            entries[*count] = (entry){section->priority, *count, function};
+            ++*count;
+        }
+    }
+    if (*count > 1)
+        qsort(entries, *count, sizeof *entries, by_priority);
+    return entries;
+}
+
+static int prepare_destructors(jm_link *link)
+{
+    jm_lifetime **lifetime = &link->engine->lifetime;
+    size_t count, plain_count = 0;
+    const entry *entries = collect(link, JM_DESTRUCTORS, &count);
+    int error = !entries ? -ENOMEM : count && !*lifetime ? jm_lifetime_new(lifetime) : 0;
+    if (error || !*lifetime)
+        return error;
+    uintptr_t *functions = jm_heap_zeroed(count, sizeof *functions);
+    if (!functions)
+        return jm_fail_heap("the list of destructors");
+    for (size_t index = 0; index < count; index++) {
+        functions[count - 1 - index] = entries[index].function;
+        plain_count += entries[index].priority == NO_PRIORITY;
+    }
+    jm_lifetime_begin(*lifetime, functions, count, plain_count);
+    return 0;
+}
+
+int jm_startup_run(jm_link *link)
+{
+    size_t count;
+    const entry *entries = collect(link, JM_CONSTRUCTORS, &count);
+    int error = entries ? prepare_destructors(link) : -ENOMEM;
+    if (error)
+        return error;
+
+    static char *no_arguments[] = {NULL};
+    char **arguments = link->options->arguments ? link->options->arguments : no_arguments;
+    int argument_count = 0;
+    while (arguments[argument_count])
+        argument_count++;
+    jm_got_resolve_ifuncs(link);
+    for (size_t index = 0; index < count; index++)
+        jm_call_constructor(entries[index].function, argument_count, arguments);
+    return 0;
+}

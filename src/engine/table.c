@@ -1,0 +1,76 @@
+/* The names of one load: a hash table with linear probing. */
+#include "engine/link.h"
+
+enum { FIRST_SLOTS = 32, GROWTH = 4 };
+
+uint32_t jm_hash(const char *name, size_t length)
+{
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
+    uint64_t hash = length, word = 0;
+    for (; length >= sizeof word; name += sizeof word, length -= sizeof word) {
+        memcpy(&word, name, sizeof word);
+        hash = (hash ^ word) * golden_ratio;
+        hash ^= hash >> 32;
+    }
+    for (word = 0; length > 0; length--)
+        word = word << 8 | (unsigned char)name[length - 1];
+    hash = (hash ^ word) * golden_ratio;
+    return (uint32_t)((hash ^ hash >> 32) * golden_ratio >> 32);
+}
+
+static jm_global **find_slot(const jm_link *link, const char *name, size_t length, uint32_t hash)
+{
+    for (size_t index = hash;; index++) {
+        jm_global **slot = &link->table[index & (link->table_slots - 1)];
+        if (!*slot || ((*slot)->hash == hash && (*slot)->length == length &&
+                       memcmp((*slot)->symbol.name, name, length) == 0))
+            return slot;
+    }
+}
+
+jm_global *jm_global_find(const jm_link *link, const char *name)
+{
+    size_t length = strlen(name);
+    return link->table ? *find_slot(link, name, length, jm_hash(name, length)) : NULL;
+}
+
+static int grow(jm_link *link)
+{
+    link->table_slots = jm_max(GROWTH * link->table_slots, FIRST_SLOTS);
+    link->table = jm_scratch(link, link->table_slots, sizeof(jm_global *));
+    if (!link->table)
+        return -ENOMEM;
+    for (jm_global *global = link->globals; global; global = global->next)
+        *find_slot(link, global->symbol.name, global->length, global->hash) = global;
+    return 0;
+}
+
+int jm_global_get(jm_link *link, const char *name, jm_global **global)
+{
+    /* Names may overlap in a string table, so a small file could have us read for hours. */
+    size_t length = strlen(name);
+    if (length > link->name_budget)
+        return jm_fail(-E2BIG,
+                       "the names of the symbols are far longer than the inputs; the last "
+                       "is %.100s",
+                       name);
+    link->name_budget -= length;
+    if (2 * link->global_count >= link->table_slots && grow(link) != 0)
+        return -ENOMEM;
+    uint32_t hash = jm_hash(name, length);
+    jm_global **slot = find_slot(link, name, length, hash);
+    if (!*slot) {
+        jm_global *made = jm_scratch(link, 1, sizeof *made);
+        if (!made)
+            return -ENOMEM;
+        made->symbol.name = name;
+        made->symbol.place = JM_NOWHERE;
+        made->length = length;
+        made->hash = hash;
+        *slot = *link->globals_end = made;
+        link->globals_end = &made->next;
+        link->global_count++;
+    }
+    *global = *slot;
+    return 0;
+}

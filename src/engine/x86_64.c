@@ -1,0 +1,207 @@
+/*
+ * x86-64. Nearly every reference is a 32-bit distance from the end of the instruction, which the
+ * addend accounts for, so code reaches 2 GiB each way. What lies farther is reached through the GOT
+ * or a stub. No instruction is ever rewritten: the relaxations that the psABI allows are optional.
+ *
+ * S is the symbol, A the addend, P the place, L the stub, GOT the table and G a slot's offset in
+ * it.
+ */
+#include "engine/arch.h"
+
+#if defined __x86_64__ && defined __LP64__ && defined __ELF__
+
+#include "os/elf.h"
+
+/* name, number, size of the place, need, bits */
+#define TYPES(X)                                                                                   \
+    X(NONE, 0, 0, NOTHING, 0)                                                                      \
+    X(64, 1, 8, NOTHING, 0)                                                                        \
+    X(PC32, 2, 4, NEAR, 31)                                                                        \
+    X(GOT32, 3, 4, GOT, 0)                                                                         \
+    X(PLT32, 4, 4, BRANCH, 0)                                                                      \
+    X(COPY, 5, 0, UNSUPPORTED, 0)                                                                  \
+    X(GLOB_DAT, 6, 0, UNSUPPORTED, 0)                                                              \
+    X(JUMP_SLOT, 7, 0, UNSUPPORTED, 0)                                                             \
+    X(RELATIVE, 8, 0, UNSUPPORTED, 0)                                                              \
+    X(GOTPCREL, 9, 4, GOT, 0)                                                                      \
+    X(32, 10, 4, ABSOLUTE, 32)                                                                     \
+    X(32S, 11, 4, ABSOLUTE, 31)                                                                    \
+    X(16, 12, 2, NOTHING, 0)                                                                       \
+    X(PC16, 13, 2, NOTHING, 0)                                                                     \
+    X(8, 14, 1, NOTHING, 0)                                                                        \
+    X(PC8, 15, 1, NOTHING, 0)                                                                      \
+    X(DTPMOD64, 16, 0, UNSUPPORTED, 0)                                                             \
+    X(DTPOFF64, 17, 8, TLS_OFFSET, 0)                                                              \
+    X(TPOFF64, 18, 8, STATIC_TLS, 0)                                                               \
+    X(TLSGD, 19, 4, TLS_INDEX, 0)                                                                  \
+    X(TLSLD, 20, 4, TLS_MODULE, 0)                                                                 \
+    X(DTPOFF32, 21, 4, TLS_OFFSET, 0)                                                              \
+    X(GOTTPOFF, 22, 4, STATIC_TLS, 0)                                                              \
+    X(TPOFF32, 23, 4, STATIC_TLS, 0)                                                               \
+    X(PC64, 24, 8, NOTHING, 0)                                                                     \
+    X(GOTOFF64, 25, 8, NOTHING, 0)                                                                 \
+    X(GOTPC32, 26, 4, NOTHING, 0)                                                                  \
+    X(GOT64, 27, 8, GOT, 0)                                                                        \
+    X(GOTPCREL64, 28, 8, GOT, 0)                                                                   \
+    X(GOTPC64, 29, 8, NOTHING, 0)                                                                  \
+    X(GOTPLT64, 30, 8, GOT, 0)                                                                     \
+    X(PLTOFF64, 31, 8, NOTHING, 0)                                                                 \
+    X(SIZE32, 32, 0, UNSUPPORTED, 0)                                                               \
+    X(SIZE64, 33, 0, UNSUPPORTED, 0)                                                               \
+    X(GOTPC32_TLSDESC, 34, 4, TLS_DESCRIPTOR, 0)                                                   \
+    X(TLSDESC_CALL, 35, 0, TLS_DESCRIPTOR, 0)                                                      \
+    X(TLSDESC, 36, 0, UNSUPPORTED, 0)                                                              \
+    X(IRELATIVE, 37, 0, UNSUPPORTED, 0)                                                            \
+    X(GOTPCRELX, 41, 4, GOT, 0)                                                                    \
+    X(REX_GOTPCRELX, 42, 4, GOT, 0)                                                                \
+    X(CODE_4_GOTPCRELX, 43, 4, GOT, 0)
+
+#define NUMBER(name, number, size, need, bits) R_##name = (number),
+#define ENTRY(name, number, size, need, bits)                                                      \
+    [number] = {"R_X86_64_" #name, size, JM_NEED_##need, bits},
+
+enum { TYPES(NUMBER) };
+static const jm_relocation_type types[] = {TYPES(ENTRY)};
+
+static bool put_signed(unsigned char *at, uint64_t value, unsigned size)
+{
+    return jm_fits_signed(value, 8 * size) && jm_put(at, value, size);
+}
+
+static bool put_unsigned(unsigned char *at, uint64_t value, unsigned size)
+{
+    return value >> 8 * size == 0 && jm_put(at, value, size);
+}
+
+static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operands)
+{
+    const uint64_t S = operands->symbol, A = operands->addend, P = operands->place;
+    const uint64_t L = operands->stub, GOT = operands->got, G = operands->slot - GOT;
+    switch (type) {
+    case R_PC32:
+    case R_PLT32:
+        return put_signed(at, S + A - P, 4) || (L && put_signed(at, L + A - P, 4));
+    case R_GOTPCREL:
+    case R_GOTPCRELX:
+    case R_REX_GOTPCRELX:
+    case R_CODE_4_GOTPCRELX:
+    case R_TLSGD:
+    case R_TLSLD:
+    case R_GOTPC32_TLSDESC:
+        return put_signed(at, GOT + G + A - P, 4);
+    case R_64:
+    case R_DTPOFF64:
+        return jm_put(at, S + A, 8);
+    case R_32:
+        return put_unsigned(at, S + A, 4);
+    case R_32S:
+    case R_DTPOFF32:
+        return put_signed(at, S + A, 4);
+    case R_16:
+    case R_8:
+        return put_unsigned(at, S + A, types[type].size) || put_signed(at, S + A, types[type].size);
+    case R_PC16:
+    case R_PC8:
+        return put_signed(at, S + A - P, types[type].size);
+    case R_PC64:
+        return jm_put(at, S + A - P, 8);
+    case R_GOT32:
+        return put_signed(at, G + A, 4);
+    case R_GOT64:
+    case R_GOTPLT64:
+        return jm_put(at, G + A, 8);
+    case R_GOTPCREL64:
+        return jm_put(at, GOT + G + A - P, 8);
+    case R_GOTPC32:
+        return put_signed(at, GOT + A - P, 4);
+    case R_GOTPC64:
+        return jm_put(at, GOT + A - P, 8);
+    case R_GOTOFF64:
+    case R_PLTOFF64: /* 64 bits need no stub */
+        return jm_put(at, S + A - GOT, 8);
+    default: /* only marks an instruction */
+        return true;
+    }
+}
+
+/* Older assemblers use PC32 for calls. None of these bytes can be the ModRM of a data access. */
+static bool is_branch(const unsigned char *code, size_t offset)
+{
+    enum { CALL = 0xe8, JMP = 0xe9, TWO_BYTE = 0x0f, JCC = 0x80 };
+    return (offset >= 1 && (code[offset - 1] == CALL || code[offset - 1] == JMP)) ||
+           (offset >= 2 && code[offset - 2] == TWO_BYTE && (code[offset - 1] & 0xf0) == JCC);
+}
+
+static void write_stub(unsigned char *at, uint64_t place, uint64_t slot)
+{
+    static const unsigned char stub[] = {0xf3, 0x0f, 0x1e, 0xfa,        /* endbr64 */
+                                         0xff, 0x25, 0,    0,    0, 0}; /* jmp *slot(%rip) */
+    jm_fill_traps(at, JM_STUB_SIZE);
+    memcpy(at, stub, sizeof stub);
+    jm_put(at + 6, slot - (place + sizeof stub), 4);
+}
+
+static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
+{
+    static const unsigned char thunk[] = {
+        0xf3, 0x0f, 0x1e, 0xfa,                   /* endbr64 */
+        0x48, 0xb9, 0,    0,    0, 0, 0, 0, 0, 0, /* movabs $argument, %rcx */
+        0x49, 0xbb, 0,    0,    0, 0, 0, 0, 0, 0, /* movabs $target, %r11 */
+        0x41, 0xff, 0xe3};                        /* jmp *%r11 */
+    jm_fill_traps(at, JM_THUNK_SIZE);
+    memcpy(at, thunk, sizeof thunk);
+    jm_put(at + 6, argument, 8);
+    jm_put(at + 16, target, 8);
+}
+
+/*
+ * A TLS descriptor's function (-mtls-dialect=gnu2) gets the descriptor in %rax, returns the
+ * variable's distance from the thread pointer there, and keeps every other register. It needs
+ * XSAVE.
+ */
+void jm_x86_64_tls_descriptor(void);
+__asm__(".pushsection .text\n"
+        ".globl jm_x86_64_tls_descriptor\n"
+        ".hidden jm_x86_64_tls_descriptor\n"
+        ".type jm_x86_64_tls_descriptor, @function\n"
+        "jm_x86_64_tls_descriptor:\n"
+        "  .byte 0xf3, 0x0f, 0x1e, 0xfa\n" /* endbr64 */
+        "  push %rbp; mov %rsp, %rbp\n"
+        "  push %rbx; push %rcx; push %rdx; push %rsi; push %rdi\n"
+        "  push %r8; push %r9; push %r10; push %r11\n"
+        "  mov 8(%rax), %rbx\n"
+        "  sub $2752, %rsp; and $-64, %rsp\n" /* x87 to AVX-512 in XSAVE's standard form */
+        "  xor %eax, %eax; lea 512(%rsp), %rdi; mov $8, %ecx; rep stosq\n" /* its header */
+        "  mov $0xe7, %eax; xor %edx, %edx; xsave (%rsp)\n"
+        "  mov %rbx, %rdi; call jm_tls_address; mov %rax, %rbx\n"
+        "  mov $0xe7, %eax; xor %edx, %edx; xrstor (%rsp)\n"
+        "  mov %rbx, %rax; sub %fs:0, %rax\n"
+        "  lea -72(%rbp), %rsp\n"
+        "  pop %r11; pop %r10; pop %r9; pop %r8\n"
+        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; pop %rbx; pop %rbp\n"
+        "  ret\n"
+        ".size jm_x86_64_tls_descriptor, . - jm_x86_64_tls_descriptor\n"
+        ".popsection");
+
+const jm_arch *jm_arch_x86_64(void)
+{
+    static const jm_arch arch = {.name = "x86-64",
+                                 .machine = JM_EM_X86_64,
+                                 .types = types,
+                                 .type_count = sizeof types / sizeof types[0],
+                                 .relocate = relocate,
+                                 .is_branch = is_branch,
+                                 .write_stub = write_stub,
+                                 .write_thunk = write_thunk,
+                                 .tls_descriptor = jm_x86_64_tls_descriptor};
+    return &arch;
+}
+
+#else
+
+const jm_arch *jm_arch_x86_64(void)
+{
+    return NULL;
+}
+
+#endif

@@ -1,0 +1,265 @@
+/* The rest of the process: its symbols, its thread-locals and its C runtime. */
+#include "os/dynamic.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#ifdef __ELF__
+#include <link.h>
+#endif
+#if defined __aarch64__ && defined HAVE_GETAUXVAL
+#include <sys/auxv.h>
+#endif
+
+extern char **environ;
+
+static uintptr_t find(void *library, const char *name)
+{
+    void *address = dlsym(library, name);
+    if (!address)
+        dlerror(); /* or the host would take it for a failure of its own */
+    return (uintptr_t)address;
+}
+
+uintptr_t jm_process_symbol(const char *name)
+{
+#ifdef __GLIBC__
+    /* The assembler's .symver asks for NAME@VERSION. */
+    const char *at = strchr(name, '@');
+    char plain[256];
+    if (at && (size_t)(at - name) < sizeof plain) {
+        memcpy(plain, name, (size_t)(at - name));
+        plain[at - name] = '\0';
+        void *address = dlvsym(RTLD_DEFAULT, plain, at + 1);
+        dlerror();
+        return (uintptr_t)address;
+    }
+#endif
+    return find(RTLD_DEFAULT, name);
+}
+
+uintptr_t jm_runtime_symbol(const char *name)
+{
+    static void *_Atomic opened;
+    void *library = opened;
+    if (!library)
+        opened = library = dlopen("libgcc_s.so.1", RTLD_NOW);
+    if (!library)
+        dlerror();
+    return library ? find(library, name) : 0;
+}
+
+#ifdef __ELF__
+
+typedef struct query {
+    uintptr_t address;
+    uint32_t segment_type;
+    bool is_code, holds_headers;
+    size_t module, offset;
+} query;
+
+static int visit(struct dl_phdr_info *library, size_t size, void *data)
+{
+    query *asked = data;
+    (void)size;
+    for (size_t index = 0; index < library->dlpi_phnum; index++) {
+        __typeof__(library->dlpi_phdr) segment = &library->dlpi_phdr[index];
+        uintptr_t start = segment->p_type == PT_TLS ? (uintptr_t)library->dlpi_tls_data
+                                                    : library->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == asked->segment_type && asked->address - start < segment->p_memsz) {
+            asked->is_code = segment->p_flags & PF_X;
+            asked->holds_headers = segment->p_offset == 0;
+            asked->module = library->dlpi_tls_modid;
+            asked->offset = asked->address - start;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+bool jm_is_function(uintptr_t address, bool is_dynamic)
+{
+    query asked = {.address = address, .segment_type = PT_LOAD};
+    if (!dl_iterate_phdr(visit, &asked) || !asked.is_code)
+        return false;
+    /* A code segment that starts with the file's headers holds its constants too. */
+    if (!asked.holds_headers)
+        return true;
+#ifdef __GLIBC__
+    Dl_info info;
+    void *entry = NULL;
+    dladdr1(jm_pointer(address), &info, &entry, RTLD_DL_SYMENT);
+    const ElfW(Sym) *symbol = entry;
+    /* What an IFUNC chose has no dynamic symbol of its own. */
+    return symbol ? ELF64_ST_TYPE(symbol->st_info) == STT_FUNC : is_dynamic;
+#else
+    (void)is_dynamic;
+    return false;
+#endif
+}
+
+bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset)
+{
+    query asked = {.address = address, .segment_type = PT_TLS};
+    bool found = dl_iterate_phdr(visit, &asked);
+    *module = asked.module;
+    *offset = asked.offset;
+    return found;
+}
+
+#else
+
+bool jm_is_function(uintptr_t address, bool is_dynamic)
+{
+    (void)address;
+    (void)is_dynamic;
+    return false;
+}
+
+bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset)
+{
+    (void)address;
+    *module = *offset = 0;
+    return false;
+}
+
+#endif
+
+#ifdef __GLIBC__
+
+/* What glibc's own wrappers call, with the __dso_handle of the library that they are linked into.
+ */
+int __register_atfork(jm_function prepare, jm_function parent, jm_function child, void *owner);
+int __cxa_at_quick_exit(jm_function handler, void *owner);
+void __cxa_finalize(void *owner);
+
+int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
+                         bool *removable)
+{
+    *removable = true;
+    return -__register_atfork(prepare, parent, child, owner);
+}
+
+int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable)
+{
+    *removable = true;
+    return __cxa_at_quick_exit(handler, owner) == 0 ? 0 : -ENOMEM;
+}
+
+void jm_forget_handlers(void *owner)
+{
+    __cxa_finalize(owner);
+}
+
+#else
+
+int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
+                         bool *removable)
+{
+    (void)owner;
+    *removable = false;
+    return -pthread_atfork(prepare, parent, child);
+}
+
+int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable)
+{
+    (void)owner;
+    *removable = false;
+#ifdef __ELF__
+    return at_quick_exit(handler) == 0 ? 0 : -ENOMEM;
+#else
+    (void)handler;
+    return -ENOTSUP;
+#endif
+}
+
+void jm_forget_handlers(void *owner)
+{
+    (void)owner;
+}
+
+#endif
+
+uintptr_t jm_call_resolver(uintptr_t resolver)
+{
+#if defined __aarch64__ && defined HAVE_GETAUXVAL
+    const uint64_t has_second_argument = (uint64_t)1 << 62;
+    const uint64_t features[] = {3 * sizeof(uint64_t), getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+    return ((uintptr_t(*)(uint64_t, const uint64_t *))resolver)(features[1] | has_second_argument,
+                                                                features);
+#else
+    return ((uintptr_t(*)(void))resolver)();
+#endif
+}
+
+void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments)
+{
+    ((void (*)(int, char **, char **))constructor)(argument_count, arguments, environ);
+}
+
+bool jm_in_same_library(uintptr_t a, uintptr_t b)
+{
+    Dl_info first, second;
+    return a && b && dladdr(jm_pointer(a), &first) && dladdr(jm_pointer(b), &second) &&
+           first.dli_fbase == second.dli_fbase;
+}
+
+int jm_at_exit(jm_function function)
+{
+    return atexit(function) == 0 ? 0 : -ENOMEM;
+}
+
+static pthread_key_t thread_key;
+static atomic_bool has_thread_key;
+
+static void call_at_thread_exit(void *function)
+{
+    ((jm_function)function)();
+}
+
+static void make_thread_key(void)
+{
+    has_thread_key = pthread_key_create(&thread_key, call_at_thread_exit) == 0;
+}
+
+/* After dlclose, threads that end must not call into what is no longer mapped. */
+__attribute__((destructor)) static void delete_thread_key(void)
+{
+    if (atomic_exchange(&has_thread_key, false))
+        pthread_key_delete(thread_key);
+}
+
+int jm_at_thread_exit(jm_function function)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_thread_key);
+    return has_thread_key ? -pthread_setspecific(thread_key, (void *)function) : -EAGAIN;
+}
+
+#ifdef HAVE_CPU_MODEL
+/* These are only in the static runtime, so the dynamic linker cannot find them. */
+extern unsigned __cpu_model[4];
+extern unsigned __cpu_features2[] __attribute__((weak, visibility("hidden")));
+#endif
+
+bool jm_copy_cpu_data(const char *name, unsigned char *copy)
+{
+#ifdef HAVE_CPU_MODEL
+    /* The second has grown from one word to three, and nothing tells which this runtime has. */
+    const size_t features_size = (__GNUC__ >= 11 ? 3 : 1) * sizeof(unsigned);
+    bool is_model = strcmp(name, "__cpu_model") == 0;
+    if (!is_model && (strcmp(name, "__cpu_features2") != 0 || !__cpu_features2))
+        return false;
+    __builtin_cpu_init();
+    if (copy)
+        memcpy(copy, is_model ? __cpu_model : __cpu_features2,
+               is_model ? sizeof __cpu_model : features_size);
+    return true;
+#else
+    (void)name;
+    (void)copy;
+    return false;
+#endif
+}

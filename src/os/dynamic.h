@@ -1,0 +1,45 @@
+/*
+ * The rest of the process: its symbols, its thread-locals and its C runtime. These calls may take
+ * the dynamic linker's lock, under which a constructor may call us, so none of our locks may be
+ * held.
+ */
+#ifndef JM_DYNAMIC_H
+#define JM_DYNAMIC_H
+
+#include "os/os.h"
+
+typedef void (*jm_function)(void);
+
+/* Each gives 0 if there is no such symbol. The second looks in libgcc_s, and loads it for that. */
+uintptr_t jm_process_symbol(const char *name);
+uintptr_t jm_runtime_symbol(const char *name);
+
+/* Whether address is certainly a function. is_dynamic says that jm_process_symbol gave it. */
+bool jm_is_function(uintptr_t address, bool is_dynamic);
+
+/* Finds the module and offset of a thread-local of the process, from this thread's copy. */
+bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset);
+
+/* Registers handlers that jm_forget_handlers(owner) removes. *removable is false if it cannot. */
+int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
+                         bool *removable);
+int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable);
+void jm_forget_handlers(void *owner);
+
+/* The arguments that this processor's IFUNC resolvers expect; returns the function chosen. */
+uintptr_t jm_call_resolver(uintptr_t resolver);
+
+void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments);
+
+bool jm_in_same_library(uintptr_t a, uintptr_t b);
+
+/* These two need no lock to be free. The second takes the same function at every call. */
+int jm_at_exit(jm_function function);
+int jm_at_thread_exit(jm_function function);
+
+/* Copies the compiler runtime's __cpu_model or __cpu_features2. False for any other name. copy may
+ * be NULL. */
+enum { JM_CPU_DATA_SIZE = 32 };
+bool jm_copy_cpu_data(const char *name, unsigned char *copy);
+
+#endif
