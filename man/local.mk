@@ -7,6 +7,11 @@ dist_man3_MANS = \
 	man/jitmem_buffers_allocate.3 \
 	man/jitmem_buffers_free.3 \
 	man/jitmem_buffers_size.3 \
+	man/jitmem_engine_exported.3 \
+	man/jitmem_engine_free.3 \
+	man/jitmem_engine_input.3 \
+	man/jitmem_engine_load.3 \
+	man/jitmem_engine_lookup.3 \
 	man/jitmem_last_error.3 \
 	man/jitmem_mapper_free.3 \
 	man/jitmem_mapper_get_stats.3 \
