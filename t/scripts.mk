@@ -10,10 +10,15 @@ script_tests = \
 	t/0907-perf.t \
 	t/0908-command.t \
 	t/0909-probe.t \
-	t/0910-emulators.t
+	t/0910-emulators.t \
+	t/0911-run.t \
+	t/0912-programs.t \
+	t/0913-programs-aarch64.t \
+	t/0914-libraries.t \
+	t/0915-linking.t
 
 script_files = $(script_tests) t/lib/tap.sh
-EXTRA_DIST += $(script_files)
+EXTRA_DIST += $(script_files) t/fixtures/programs t/lib/matrix.sh t/lib/oracle.sh
 
 # The demo once more, with the library that takes its backend from JITMEM_TEST_BACKEND.
 check_PROGRAMS += examples/expr-test
@@ -39,10 +44,12 @@ t/settings.sh: Makefile
 	    setting mandir '$(mandir)'; \
 	    setting build '$(build)'; \
 	    setting host '$(host)'; \
+	    setting command_sources $(jitmem_SOURCES) $(libcore_la_SOURCES) $(backend_source); \
 	    setting BACKEND $(BACKEND); \
 	    setting BACKENDS $(BACKENDS); \
 	    setting VERSION $(VERSION); \
 	    setting MAKE $(MAKE_COMMAND_NAME); \
+	    setting AR $(AR); \
 	    setting CC $(CC); \
 	    setting CXX $(CXX); \
 	    setting CPPFLAGS $(CPPFLAGS); \

@@ -1,0 +1,78 @@
+#!/bin/sh
+# Which members of archives are loaded, and objects of unusual shapes, against the system linker.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=lib/oracle.sh
+. "$srcdir/t/lib/oracle.sh"
+
+need_engine
+
+# member NAME SOURCE: an object that says so when it is loaded.
+member() {
+    object "$1" "__attribute__((constructor)) static void announce(void) { puts(\"$1\"); } $2"
+}
+
+# archive NAME OBJECT...
+archive() {
+    # shellcheck disable=SC2086 # it may hold options
+    ${AR:?} rcs "$@"
+}
+
+in_one_group() {
+    fixture_cc -Wl,--start-group "$@" -Wl,--end-group
+}
+
+plan 12
+
+member main 'int first(void); int optional(void) __attribute__((weak));
+    int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
+member first 'int second(void); int first(void) { return 1 + second(); }'
+member second 'int third(void); int second(void) { return 10 + third(); }'
+member third 'int third(void) { return 100; }'
+member another_third_with_a_long_name 'int third(void) { return 200; }'
+member optional 'int optional(void) { return 0; }'
+member unused 'int nowhere(void); int unused(void) { return nowhere(); }'
+
+archive all.a third.o unused.o second.o optional.o first.o
+archive another.a another_third_with_a_long_name.o
+archive odd.a first.o third.o
+archive even.a second.o
+archive main.a main.o
+agrees 'only the members that are needed, and none for a weak reference' fixture_cc main.o all.a
+agrees 'an object comes before a member' fixture_cc main.o another_third_with_a_long_name.o all.a
+agrees 'an archive serves itself before the next' fixture_cc main.o all.a another.a
+agrees 'a later archive comes before an earlier' fixture_cc main.o odd.a even.a another.a
+agrees 'a backward reference' in_one_group main.o odd.a even.a
+agrees 'an archive before the object that needs it' in_one_group all.a main.o
+agrees 'main in an archive' fixture_cc main.a all.a
+agrees 'an archive given twice' fixture_cc main.o odd.a even.a odd.a
+
+object old 'static void one(void) { puts("one"); } static void two(void) { puts("two"); }
+    __attribute__((used, aligned(8), section(".ctors"))) static void (*starts[])(void) = {one, two};
+    __attribute__((used, aligned(8), section(".dtors"))) static void (*ends[])(void) = {one, two};
+    int main(void) { puts("main"); return 42; }'
+agrees '.ctors and .dtors' fixture_cc old.o
+
+object absolute 'static const char *words[] = {"low", "addresses"};
+    int main(int argc, char **argv) { int (*volatile show)(const char *) = puts;
+        return show(words[argc % 2]) >= 0 && argv ? 42 : 1; }' -fno-pic
+if sanitized; then
+    skip 1 'a sanitizer takes the low addresses'
+else
+    agrees 'code that is not position-independent' 'fixture_cc -no-pie' absolute.o
+fi
+
+# From 65,280 on, the numbers of sections no longer fit in the header and in symbols.
+awk 'BEGIN {
+    for (n = 0; n < 66000; n++)
+        printf ".section .rodata.%d,\"a\"\n.balign 4\n.globl value%d\nvalue%d: .long %d\n", n, n, n, n
+    print ".section .data.last,\"aw\"\n.balign 8\n.globl last\nlast: .quad local\nlocal: .long 7"
+    print ".section .note.GNU-stack,\"\""
+}' >many.s
+fixture_cc -c many.s
+object few 'extern const int value0, value65276, value65517, value65518, value65999, *last;
+    int main(void) { printf("%d %d %d %d %d %d\n", value0, value65276, value65517, value65518,
+        value65999, *last); return 42; }'
+agrees '66,000 sections' fixture_cc few.o many.o
+archive many.a many.o
+agrees '66,000 sections in a member' fixture_cc few.o many.a
