@@ -147,7 +147,7 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
     uint64_t offsets[JM_IMAGE_PARTS], size = GUARD_SIZE;
     for (size_t index = 0; index < JM_IMAGE_PARTS; index++) {
         size_t unit = jm_max(parts[index].alignment, index == JM_CODE ? 1 : page);
-        offsets[index] = (size + unit - 1) / unit * unit;
+        offsets[index] = (size + unit - 1) & ~((uint64_t)unit - 1);
         size = offsets[index] + parts[index].size;
         alignment = jm_max(alignment, unit);
     }
