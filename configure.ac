@@ -103,12 +103,8 @@ AS_IF([test -z "$missing_memfd"],
 AS_IF([test -z "$missing_shm"],
   [AC_DEFINE([CAN_BUILD_SHM], [1], [Define if the shm backend can be built.])])
 
-dnl Peers for "make bench". Nothing else uses them.
-AC_LANG_PUSH([C++])
-AC_CHECK_HEADER([asmjit/core.h],
-  [AC_DEFINE([HAVE_ASMJIT], [1], [Define to compare with asmjit.])], [], [/* nothing else */])
-AC_LANG_POP([C++])
-AM_CONDITIONAL([HAVE_ASMJIT], [test "$ac_cv_header_asmjit_core_h" = yes])
+JITMEM_FIND_LLVM
+JITMEM_PEERS
 
 AC_CONFIG_FILES([Makefile jitmem.pc])
 AC_OUTPUT

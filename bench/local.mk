@@ -1,6 +1,6 @@
 # The benchmarks, built only by "make bench". Each prints rows of one table; see bench/table.h.
 
-benchmarks = bench/blocks bench/pool
+benchmarks = bench/blocks bench/pool bench/engines bench/libraries
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
@@ -17,9 +17,57 @@ bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
 endif
 
+loader_sources = bench/loader.c bench/loader.h
+
+# Apart from LLVM, whose many libraries would slow dlopen and every throw.
+bench_engines_SOURCES = bench/engines.c bench/throw.h $(loader_sources)
+bench_engines_LDADD = bench/libtable.la
+if HAVE_EXCEPTIONS
+bench_engines_SOURCES += bench/throw.cpp
+endif
+
+bench_libraries_SOURCES = bench/libraries.c $(loader_sources)
+bench_libraries_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+bench_libraries_LDADD = bench/libtable.la
+if HAVE_LLJIT
+bench_libraries_SOURCES += bench/lljit.c
+bench_libraries_LDADD += $(LLVM_LIBS)
+endif
+if HAVE_LIBTCC
+bench_libraries_SOURCES += bench/libtcc.c
+bench_libraries_LDADD += -ltcc -ldl
+endif
+
+# What the loaders load. It has its own flags, so that CFLAGS cannot change the work.
+bench_inputs = bench/tiny.o bench/tiny.so bench/stateful.o bench/stateful.so
+if HAVE_ZLIB_ARCHIVE
+bench_inputs += bench/zlib.o
+endif
+if HAVE_SQLITE_ARCHIVE
+bench_inputs += bench/sqlite.o
+endif
+CLEANFILES += $(bench_inputs)
+EXTRA_DIST += bench/inputs
+compile_input = $(AM_V_GEN)$(MKDIR_P) bench && $(CC) -O2 -fPIC
+join_input = $(AM_V_GEN)$(MKDIR_P) bench && CC='$(CC)' $(srcdir)/bench/inputs/join.sh $@
+
+bench/tiny.o: bench/inputs/tiny.c
+	$(compile_input) -c -o $@ $(srcdir)/bench/inputs/tiny.c
+bench/stateful.o: bench/inputs/stateful.c
+	$(compile_input) -c -o $@ $(srcdir)/bench/inputs/stateful.c
+# Without start files, so that dlopen has no more to load and run than the engine has.
+bench/tiny.so: bench/tiny.o
+	$(compile_input) -shared -nostartfiles -o $@ bench/tiny.o
+bench/stateful.so: bench/stateful.o
+	$(compile_input) -shared -nostartfiles -o $@ bench/stateful.o
+bench/zlib.o: bench/inputs/zlib.c bench/inputs/join.sh
+	$(join_input) $(srcdir)/bench/inputs/zlib.c $(ZLIB_ARCHIVE)
+bench/sqlite.o: bench/inputs/sqlite.c bench/inputs/join.sh
+	$(join_input) $(srcdir)/bench/inputs/sqlite.c $(SQLITE_ARCHIVE)
+
 # ROWS=TEXT runs only the rows that contain the text.
 .PHONY: bench bench-programs
-bench-programs: $(benchmarks)
+bench-programs: $(benchmarks) $(bench_inputs)
 bench: bench-programs
 	@bench/blocks --head
 	@status=0; for program in $(benchmarks); do $$program "$(ROWS)" || status=1; done; exit $$status
