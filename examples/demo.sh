@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs the expression JIT, then runs it again under perf to show each name's share of the time.
+# Given no expression, it also loads two objects with the engine.
 set -eu
 
 if [ $# -eq 0 ]; then
@@ -8,6 +9,42 @@ if [ $# -eq 0 ]; then
 fi
 program=$1
 shift
+built=./$program
+case $program in /*) built=$program ;; esac
+built=${built%/*}
+
+make_scratch() {
+    [ -n "$scratch" ] || scratch=$(mktemp -d)
+}
+scratch=
+trap '[ -z "$scratch" ] || rm -rf "$scratch"' EXIT
+trap 'exit 1' HUP INT TERM
+
+show_hello() {
+    # shellcheck disable=SC2086 # CC may hold options after the program
+    set -- ${CC:-cc}
+    echo "\$ $* -c hello.c && jitmem run hello.o"
+    if command -v "$1" >/dev/null 2>&1; then
+        make_scratch
+        "$@" -c -o "$scratch/hello.o" "$(dirname "$0")/hello.c"
+        "$built/../jitmem" run "$scratch/hello.o"
+    else
+        echo "Not run: $1 is not installed."
+    fi
+}
+
+show_engine() {
+    echo '$ host kernel.o'
+    status=0
+    "$built/host" "$built/kernel.o" || status=$?
+    echo
+    case $status in
+    0) show_hello ;;
+    3) echo 'The engine does not support this system, so the demo goes on without it.' ;;
+    *) exit "$status" ;;
+    esac
+    echo
+}
 
 no_report() {
     printf 'No perf report: %s\n' "$1"
@@ -23,13 +60,12 @@ $(sed -n '1,5s/^/    /p' "$scratch/log")"
 "$program" "$@"
 [ "${1-}" != --help ] || exit 0
 echo
+[ $# -gt 0 ] || show_engine
 
 command -v perf >/dev/null 2>&1 ||
     no_report 'perf is not installed (it is for Linux; Debian calls the package linux-perf).'
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-trap 'exit 1' HUP INT TERM
+make_scratch
 
 # cpu-clock needs no hardware counters, which virtual machines often lack.
 perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" -- \

@@ -1,4 +1,5 @@
-# The demo: a small JIT for arithmetic, which uses only the public interface.
+# The demo: a small JIT for arithmetic, and a host for a compiled kernel. Both use only the public
+# interface.
 
 expr_sources = \
 	examples/emit-aarch64.c \
@@ -15,8 +16,19 @@ examples_expr_LDADD = libjitmem.la
 # A real program instead of libtool's wrapper script, so that perf and emulators can run it.
 examples_expr_LDFLAGS = -no-install
 
-EXTRA_DIST += examples/demo.sh
+noinst_PROGRAMS += examples/host
+examples_host_SOURCES = examples/host.c examples/kernel.h
+examples_host_LDADD = libjitmem.la
+examples_host_LDFLAGS = -no-install
+
+# Not with CFLAGS, which may ask for LTO bitcode or for a sanitizer's runtime.
+noinst_DATA = examples/kernel.o
+CLEANFILES += examples/kernel.o
+examples/kernel.o: examples/kernel.c examples/kernel.h
+	$(AM_V_CC)$(MKDIR_P) examples && $(CC) -O2 -fPIC -c -o $@ $(srcdir)/examples/kernel.c
+
+EXTRA_DIST += examples/demo.sh examples/hello.c examples/kernel.c
 
 .PHONY: demo
-demo: examples/expr$(EXEEXT)
-	@$(srcdir)/examples/demo.sh examples/expr$(EXEEXT)
+demo: all
+	@CC='$(CC)' $(srcdir)/examples/demo.sh examples/expr$(EXEEXT)
