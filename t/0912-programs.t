@@ -19,7 +19,7 @@ else
     gcc=$CC gxx=$(usable $CXX)
 fi
 
-large=large-pic
+large='large-pic'
 [ "$architecture" = x86_64 ] || large=large
 
 check_matrix \

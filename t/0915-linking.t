@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-plan 12
+plan 13
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -61,6 +61,21 @@ if sanitized; then
 else
     agrees 'code that is not position-independent' 'fixture_cc -no-pie' absolute.o
 fi
+
+# Tables written by hand, such as libffi's, have records whose lengths are no multiple of four.
+cat >odd-frames.s <<'END'
+.text
+start: nop
+.section .eh_frame,"a"
+.balign 4
+common: .long 13, 0
+.byte 1, 0x7a, 0x52, 0, 1, 0x78, 16, 1, 0x1b
+.long 15, . - common, start - ., 1
+.byte 0, 0, 0
+.section .note.GNU-stack,""
+END
+fixture_cc -c odd-frames.s
+agrees 'unwind records of odd lengths' fixture_cc odd-frames.o main.o all.a
 
 # From 65,280 on, the numbers of sections no longer fit in the header and in symbols.
 awk 'BEGIN {
