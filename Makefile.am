@@ -15,7 +15,8 @@ pkginclude_HEADERS = \
 	include/jitmem/buffers.h \
 	include/jitmem/engine.h \
 	include/jitmem/mapper.h \
-	include/jitmem/pool.h
+	include/jitmem/pool.h \
+	include/jitmem/symbols.h
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc
@@ -37,6 +38,7 @@ libcore_la_SOURCES = \
 	src/engine/inputs.c \
 	src/engine/lifetime.c \
 	src/engine/link.h \
+	src/engine/names.c \
 	src/engine/object.c \
 	src/engine/relocate.c \
 	src/engine/scratch.c \
@@ -50,6 +52,7 @@ libcore_la_SOURCES = \
 	src/mapper/backend.h \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
+	src/mapper/filing.c \
 	src/mapper/internal.h \
 	src/mapper/lanes.c \
 	src/mapper/mapper.c \
@@ -59,6 +62,7 @@ libcore_la_SOURCES = \
 	src/mapper/seal.c \
 	src/mapper/service.c \
 	src/mapper/service.h \
+	src/mapper/tools.c \
 	src/mapper/twin.c \
 	src/mapper/twin.h \
 	src/os/cpu.c \
@@ -77,6 +81,9 @@ libcore_la_SOURCES = \
 	src/os/lock.c \
 	src/os/memory.c \
 	src/os/os.h \
+	src/os/output.c \
+	src/os/output.h \
+	src/os/process.c \
 	src/os/shared.c \
 	src/os/text.c \
 	src/os/text.h \
@@ -91,7 +98,15 @@ libcore_la_SOURCES = \
 	src/pool/service.h \
 	src/pool/shards.c \
 	src/pool/space.c \
-	src/pool/storage.c
+	src/pool/storage.c \
+	src/symbols/codefile.c \
+	src/symbols/directory.c \
+	src/symbols/gdb.c \
+	src/symbols/headers.c \
+	src/symbols/jitdump.c \
+	src/symbols/labels.c \
+	src/symbols/perfmap.c \
+	src/symbols/symbols.h
 
 if BACKEND_MEMFD
 backend_source = src/linux/memfd.c

@@ -7,5 +7,6 @@
 #include <jitmem/engine.h>
 #include <jitmem/mapper.h>
 #include <jitmem/pool.h>
+#include <jitmem/symbols.h>
 
 #endif

@@ -34,7 +34,7 @@ typedef struct jitmem_resolver {
 /* args[i] points at argument i. */
 typedef void (*jitmem_packed_fn)(void **args);
 
-/* Flags of an engine. */
+/* Flags of an engine; <jitmem/symbols.h> has more. */
 enum {
     JITMEM_ENGINE_LINK_ONLY = 1,      /* run none of the inputs' code, and register none of it */
     JITMEM_ENGINE_NO_PROCESS = 2,     /* do not look for imports in the process */

@@ -21,7 +21,7 @@ typedef enum jitmem_purpose { JITMEM_CODE, JITMEM_RODATA, JITMEM_RWDATA } jitmem
 /* Protections. Pages that can be written or run can always be read too. */
 enum { JITMEM_NONE = 0, JITMEM_READ = 1, JITMEM_WRITE = 2, JITMEM_EXEC = 4 };
 
-/* Flags of a mapper. */
+/* Flags of a mapper; <jitmem/symbols.h> has more. */
 enum {
     JITMEM_ALLOW_WX = 1,     /* permit JITMEM_WRITE together with JITMEM_EXEC */
     JITMEM_REQUIRE_NAME = 2, /* fail instead of falling back to anonymous memory */
@@ -43,6 +43,7 @@ typedef struct jitmem_mapper_stats {
     size_t live_blocks;
     size_t cached_bytes;   /* released, and kept for reuse */
     size_t unnamed_blocks; /* allocations so far that got anonymous memory */
+    size_t tool_failures;  /* times that a profiler or debugger could not be told of code */
 } jitmem_mapper_stats;
 
 /*

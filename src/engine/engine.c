@@ -1,9 +1,11 @@
 /* Loading and freeing an engine: the checks on the call, and the order of the steps. */
 #include "engine/link.h"
 
+#include "symbols/symbols.h"
+
 enum {
     KNOWN_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
-                  JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES,
+                  JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES | JM_ALL_TOOLS,
     NAME_BYTES_PER_INPUT_BYTE = 16
 };
 
@@ -109,6 +111,8 @@ static int build(jm_link *link)
     error = jm_relocations_apply(link);
     if (!error)
         error = jm_exports_build(link);
+    if (!error)
+        jm_names_give(link);
     return error ? error : jm_image_publish(image, link->parts);
 }
 
@@ -119,6 +123,8 @@ static int start(jm_link *link)
     if (link->lists[JM_FRAMES].first && !(link->options->flags & JITMEM_ENGINE_NO_UNWIND))
         error = jm_unwind_register(link->parts[JM_CONSTANTS].address + link->frames_offset,
                                    jm_image_neighbourhood(&engine->image), &engine->unwind);
+    if (!error)
+        jm_names_tell_gdb(link);
     return error ? error : jm_startup_run(link);
 }
 
@@ -131,6 +137,9 @@ static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
     link.users_end = &link.users;
     link.bounds = JM_EVERYWHERE;
     int error = take_mapper(&engine->image, options->mapper, inputs[0].name);
+    if (!error && !(options->flags & JITMEM_ENGINE_LINK_ONLY))
+        engine->image.tools =
+            (options->flags & JM_ALL_TOOLS) | jm_mapper_tools(engine->image.mapper);
     if (!error)
         error = plan(&link, inputs, count);
     if (!error)
@@ -195,6 +204,7 @@ void jitmem_engine_free(jitmem_engine *engine)
     if (!engine)
         return;
     if (jm_lifetime_end(engine->lifetime)) {
+        jm_names_withdraw(engine);
         jm_unwind_deregister(&engine->unwind);
         jm_tls_free(engine->tls);
         jm_image_close(&engine->image);

@@ -21,6 +21,7 @@ typedef struct jm_tenants jm_tenants;
 /* Where an engine's parts are: in one block, or in the pools of an arena. */
 typedef struct jm_image {
     jitmem_mapper *mapper;
+    unsigned tools; /* the mapper's and the engine's own */
     jm_tenants *tenants;
     jm_arena *arena;
     union {
@@ -63,6 +64,7 @@ struct jitmem_engine {
     jm_tls_module *tls;
     jm_unwind unwind;
     jm_lifetime *lifetime;
+    struct jm_gdb_entry **gdb; /* one an object, and then NULL */
 };
 
 /* image.c. Each sets the error text. */
@@ -74,6 +76,10 @@ int jm_image_publish(jm_image *image, jm_part *parts);
 void jm_image_close(jm_image *image);
 /* A key that only images with no foreign code between them share, or 0. */
 uintptr_t jm_image_neighbourhood(const jm_image *image);
+
+/* names.c */
+
+void jm_names_withdraw(jitmem_engine *engine);
 
 /* tls.c */
 

@@ -118,6 +118,12 @@ static bool find_arena(jm_image *image, jm_part *parts, jm_bounds bounds)
     return arena;
 }
 
+/* Then it may need another kind of memory than the mapper's others. */
+static bool has_own_tools(const jm_image *image)
+{
+    return image->tools & ~jm_mapper_tools(image->mapper);
+}
+
 static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
 {
     uintptr_t key = (uintptr_t)image->mapper;
@@ -133,7 +139,7 @@ static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
     uint64_t size = 0;
     for (size_t part = 0; part < JM_IMAGE_PARTS; part++)
         size += (uint64_t)parts[part].size + slack_for(&parts[part], POOL_ALIGNMENT);
-    if (tenants->count++ >= ENGINES_ALONE && size <= LARGEST_POOLED) {
+    if (tenants->count++ >= ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image)) {
         jm_mute_errors(true); /* a block may still do */
         find_arena(image, parts, bounds);
         jm_mute_errors(false);
@@ -157,7 +163,10 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
                           .size = jm_round_up((size_t)size, page) + alignment - page,
                           .prot = JM_READ_WRITE,
                           .bounds = bounds,
+                          .tools = image->tools,
                           .is_owned = true};
+    request.is_chunk = request.is_bare =
+        has_own_tools(image) && jm_tools_need_anonymous(image->mapper, image->tools);
     int error = jm_block_allocate(image->mapper, &request, &image->block);
     if (error == JM_OUT_OF_REACH && jm_is_bounded(bounds))
         return error;

@@ -276,6 +276,12 @@ int jm_imports_confine(jm_link *link);
 void jm_imports_fill(const jm_link *link);
 int jm_fail_no_place(const jm_link *link);
 
+/* names.c */
+
+/* Before the code is published, and afterwards. */
+void jm_names_give(jm_link *link);
+void jm_names_tell_gdb(const jm_link *link);
+
 /* exports.c */
 
 int jm_exports_build(jm_link *link);

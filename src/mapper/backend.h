@@ -16,6 +16,9 @@ typedef struct jm_backend {
     /* Storage can run out before memory does, so touching a page without any may raise SIGBUS. */
     bool must_reserve;
 
+    /* perf inject knows that mappings of these files are a JIT's, and drops them. */
+    bool suits_jitdump;
+
     /* The cause and the remedy when the system refuses to open or map such a file. */
     const char *why_refused;
 } jm_backend;

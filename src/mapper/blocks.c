@@ -124,6 +124,7 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
         error = map_record(mapper, request, &record);
     if (record) {
         record->is_owned = request->is_owned;
+        record->tools = mapper->tools | request->tools;
         count_live(mapper, record);
         mapper->stats.unnamed_blocks += !record->pages.tile && !request->is_bare;
         *block = (jitmem_block){jm_pointer(record->pages.base), record->size};
@@ -181,16 +182,20 @@ int jm_record_protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t 
     int seal_error;
     int error = jm_record_protect(mapper, record, start, size, prot, &seal_error);
     const char *verb = prot & JITMEM_EXEC ? "make executable" : "protect";
-    return error ? jm_fail_mapping(mapper, error, verb, size, seal_error) : 0;
+    if (error)
+        return jm_fail_mapping(mapper, error, verb, size, seal_error);
+    if (prot & JITMEM_EXEC)
+        jm_record_announce(mapper, record, start, size, true);
+    return 0;
 }
 
-static int protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
+int jm_find_users_range(const jitmem_mapper *mapper, jitmem_block range, jm_record **record)
 {
-    jm_record *record = find_users_block(mapper, range);
-    if (!record)
+    *record = find_users_block(mapper, range);
+    if (!*record)
         return jm_fail(-EINVAL, "the %zu bytes at %p are not inside a live block of mapper \"%s\"",
                        range.size, range.base, mapper->name);
-    return jm_record_protect_range(mapper, record, (uintptr_t)range.base, range.size, prot);
+    return 0;
 }
 
 int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
@@ -201,9 +206,19 @@ int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
     if (error || range.size == 0)
         return error;
     jm_lock(JM_LOCK_MAPPER);
-    error = protect(mapper, range, prot);
+    jm_record *record;
+    error = jm_find_users_range(mapper, range, &record);
+    if (!error)
+        error = jm_record_protect_range(mapper, record, (uintptr_t)range.base, range.size, prot);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
+}
+
+void jm_record_clear(jm_record *record)
+{
+    jm_record_forget_names(record, record->pages.base, record->size);
+    jm_record_reset_prot(record, JITMEM_NONE);
+    jm_heap_free(record->filing);
 }
 
 int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
@@ -212,7 +227,7 @@ int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
     if (error)
         return error;
     jm_tree_remove(&mapper->records, &record->node);
-    jm_record_reset_prot(record, JITMEM_NONE);
+    jm_record_clear(record);
     if (record->pages.base == mapper->last_placed)
         mapper->last_placed = 0;
     jm_lane_keep_hole(mapper, record);

@@ -26,10 +26,11 @@ static int evict_oldest(jitmem_mapper *mapper)
 
 bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
 {
-    /* Sealed pages would cost double, and a block that lost its name would pass the loss on. */
-    bool lost_name = record->pages.tile == 0 && mapper->backend->open;
+    /* Pages from a file would cost double, and a block that lost its name would pass the loss on.
+     */
+    bool lost_name = record->pages.tile == 0 && !mapper->is_anonymous;
     if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->is_sealed ||
-        !record->may_be_cached || lost_name)
+        record->filing || !record->may_be_cached || lost_name)
         return false;
     while (mapper->cache_count == JM_CACHE_BLOCKS ||
            mapper->stats.cached_bytes + record->size > MOST_BYTES)
@@ -39,6 +40,7 @@ bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
     if (jm_record_protect(mapper, record, record->pages.base, record->size, JM_READ_WRITE,
                           &seal_error) != 0)
         return false;
+    jm_record_forget_names(record, record->pages.base, record->size);
     record->is_cached = true;
     mapper->cache[mapper->cache_count++] = record;
     mapper->stats.cached_bytes += record->size;

@@ -1,6 +1,6 @@
 /*
- * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and only
- * jm_fail_mapping and jm_record_protect_range set the thread's error text.
+ * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and
+ * outside blocks.c nothing sets the thread's error text.
  */
 #ifndef JM_MAPPER_INTERNAL_H
 #define JM_MAPPER_INTERNAL_H
@@ -10,6 +10,7 @@
 #include "os/held.h"
 #include "os/os.h"
 #include "os/tree.h"
+#include "symbols/symbols.h"
 
 enum {
     JM_PURPOSES = 3,
@@ -27,13 +28,17 @@ typedef struct jm_pages {
     unsigned file; /* which of the mapper's zero files it is */
 } jm_pages;
 
+typedef struct jm_filing jm_filing;
+
 /* The record of a block. */
 typedef struct jm_record {
     jm_node node; /* first; its key is pages.base */
     jm_pages pages;
     size_t size;
     unsigned char *page_prots; /* NULL while all pages have prot; see protect.c */
+    jm_filing *filing;         /* NULL unless perf has had some of its pages; see filing.c */
     struct jm_record *next_hole;
+    unsigned tools;
     jitmem_purpose purpose;
     unsigned char prot;
     bool may_be_cached;
@@ -56,6 +61,8 @@ struct jitmem_mapper {
     char name[JM_NAME_MOST + 1];
     const jm_backend *backend;
     unsigned flags;
+    unsigned tools;
+    bool is_anonymous; /* the backend has no names, or a tool needs memory without one */
     jm_bounds bounds;
     uintptr_t anchor;
     size_t reach;
@@ -72,6 +79,8 @@ struct jitmem_mapper {
     unsigned zero_files_opened;
     jm_held seal_file;
     uintptr_t seal_end; /* the address at which the end of seal_file is mapped */
+
+    jm_codefile codefile;
 
     uintptr_t last_origin, last_placed; /* of the latest search, which the next one goes on from */
 };
@@ -95,6 +104,10 @@ jm_record *jm_record_find(const jitmem_mapper *mapper, uintptr_t address, size_t
 /* Protects the pages that the range touches, and says why if it cannot. */
 int jm_record_protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address,
                             size_t size, unsigned prot);
+/* The live block of the user's that holds the whole range. */
+int jm_find_users_range(const jitmem_mapper *mapper, jitmem_block range, jm_record **record);
+/* Drops all that a record owns. */
+void jm_record_clear(jm_record *record);
 /* Ends the life of a live block. */
 int jm_record_release(jitmem_mapper *mapper, jm_record *record);
 /* Unmaps a block that is not live and drops its record. */
@@ -139,11 +152,27 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
 /* Records a change to size bytes: the first before it is made, the second afterwards. */
 int jm_record_prepare(jm_record *record, size_t size);
 void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot);
+/* The permissions that every page of the range has. */
+unsigned jm_record_common_prot(const jm_record *record, uintptr_t address, size_t size);
 void jm_record_reset_prot(jm_record *record, unsigned prot);
 
 /* seal.c */
 
 /* Replaces pages with a read-execute view of a file that holds the bytes at source. */
 int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size, uintptr_t source);
+
+/* tools.c */
+
+/* Tells the tools about code that can now run. is_changed says that its bytes may be new. */
+void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                        bool is_changed);
+void jm_record_forget_names(jm_record *record, uintptr_t address, size_t size);
+
+/* filing.c */
+
+int jm_record_file(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                   bool is_changed);
+/* The pages that the range touches will go to new offsets. */
+void jm_record_unfile(jm_record *record, uintptr_t address, size_t size);
 
 #endif

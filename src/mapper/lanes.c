@@ -28,7 +28,7 @@ void jm_lane_keep_hole(jitmem_mapper *mapper, jm_record *record)
     jm_record **holes = holes_of_size(lane, record->size);
     const jm_pages *pages = &record->pages;
     bool in_one_piece =
-        pages->tile ? pages->offset + record->size <= pages->tile : !mapper->backend->open;
+        pages->tile ? pages->offset + record->size <= pages->tile : mapper->is_anonymous;
     if (holes && record->is_carved && in_one_piece && lane->live_blocks > 0) {
         *record = (jm_record){.pages = *pages, .is_carved = true, .next_hole = *holes};
         *holes = record;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { KNOWN_FLAGS = JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE };
+enum { KNOWN_FLAGS = JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE | JM_ALL_TOOLS };
 
 const char *jitmem_backend(void)
 {
@@ -23,6 +23,8 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
         jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_mapper_options, limit), options);
     if (!error)
         error = jm_check_flags(own.flags, KNOWN_FLAGS, "mapper flags");
+    if (!error)
+        error = jm_tools_from_environment(&own.flags);
     if (error)
         return error;
     if (jm_locks_check() != 0)
@@ -34,6 +36,8 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     jm_text_clean(made->name, sizeof made->name, name && *name ? name : "jitmem", "/");
     made->backend = jm_backend_get();
     made->flags = own.flags;
+    made->tools = own.flags & JM_ALL_TOOLS;
+    made->is_anonymous = !made->backend->open || jm_tools_need_anonymous(made, made->tools);
     made->anchor = (uintptr_t)own.anchor;
     made->reach = own.reach;
     made->bounds = own.reach ? jm_bounds_around(made->anchor, own.reach) : JM_EVERYWHERE;
@@ -68,7 +72,7 @@ static void unmap_all(jitmem_mapper *mapper)
         }
         run.low = record->pages.base;
         jm_tree_remove(&mapper->records, node);
-        jm_heap_free(record->page_prots);
+        jm_record_clear(record);
         jm_heap_free(record);
     }
     if (run.high)
@@ -90,6 +94,7 @@ static void let_go(jitmem_mapper *mapper)
     mapper->cache_count = 0;
     jm_mapper_shed(mapper);
     jm_held_close(&mapper->zero_file);
+    jm_output_close(&mapper->codefile.output, false);
     jm_heap_free(mapper);
 }
 
@@ -149,7 +154,7 @@ int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *st
         jm_unlock(JM_LOCK_MAPPER);
     }
     int error = jm_write_stats(stats, &own, sizeof own,
-                               JM_SIZE_THROUGH(jitmem_mapper_stats, unnamed_blocks));
+                               JM_SIZE_THROUGH(jitmem_mapper_stats, tool_failures));
     return mapper ? error : jm_fail_null("mapper");
 }
 

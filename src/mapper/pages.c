@@ -71,6 +71,8 @@ static int open_zero_file(jitmem_mapper *mapper)
 
 int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
 {
+    if (mapper->is_anonymous)
+        return -ENOTSUP;
     jm_held *zeros = &mapper->zero_file;
     int error = jm_held_check(zeros) ? 0 : open_zero_file(mapper);
     if (error || size <= zeros->size)
@@ -97,7 +99,7 @@ static size_t choose_tile(const jitmem_mapper *mapper, size_t size)
 
 static int prepare_tiles(jitmem_mapper *mapper, size_t size, size_t tile)
 {
-    if (mapper->backend->open && size / tile > MOST_TILES)
+    if (!mapper->is_anonymous && size / tile > MOST_TILES)
         return tile == LARGEST_RESERVED_TILE ? -ENOSPC : -EFBIG;
     return jm_zero_file_prepare(mapper, tile);
 }

@@ -26,6 +26,16 @@ static size_t run_at(const jm_record *record, uintptr_t address, size_t size)
     return run;
 }
 
+unsigned jm_record_common_prot(const jm_record *record, uintptr_t address, size_t size)
+{
+    size_t page = jitmem_page_size();
+    unsigned prot = prot_at(record, address);
+    for (uintptr_t at = jm_round_up(address, page); record->page_prots && at < address + size;
+         at += page)
+        prot &= prot_at(record, at);
+    return prot;
+}
+
 static void restore(const jm_record *record, uintptr_t address, size_t size)
 {
     for (size_t run; size > 0; address += run, size -= run) {

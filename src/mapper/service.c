@@ -71,14 +71,37 @@ static int edit_copy(jitmem_mapper *mapper, jm_record *record, const jm_edit *ed
     return error;
 }
 
+/* The same without a file, for memory that has to stay anonymous. */
+static int edit_and_move(const jm_edit *edit, uintptr_t start, size_t size)
+{
+    uintptr_t copy;
+    int error = jm_map(&copy, size, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error)
+        return error;
+    memcpy(jm_pointer(copy), jm_pointer(start), size);
+    apply(edit, jm_pointer(copy + (edit->address - start)));
+    error = jm_set_protection(copy, size, JM_READ_EXEC);
+    if (!error)
+        error = jm_move(copy, start, size);
+    if (error)
+        jm_unmap(copy, size);
+    else
+        jm_sync_code(start, size);
+    return error;
+}
+
 static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
 {
     uintptr_t start = jm_round_down(edit->address, jitmem_page_size());
     size_t size = jm_round_up(edit->address + edit->end, jitmem_page_size()) - start;
     jm_record *record = jm_record_find(mapper, start, size);
+    if (edit->is_running && mapper->is_anonymous && edit_and_move(edit, start, size) == 0)
+        return 0;
     int refusal = edit->is_patch && !record->is_sealed ? try_flip() : 0;
-    if (prot == JM_READ_EXEC && (record->is_sealed || refusal)) {
+    if (prot == JM_READ_EXEC && (record->is_sealed || refusal || edit->is_running)) {
         int error = edit_copy(mapper, record, edit, start, size);
+        if (error && edit->is_running && edit_and_move(edit, start, size) == 0)
+            return 0;
         if (error && refusal)
             return jm_fail_mapping(mapper, refusal, "change the code in", size, error);
         if (error && edit->size)
@@ -103,6 +126,9 @@ int jm_block_edit(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
 {
     jm_lock(JM_LOCK_MAPPER);
     int error = edit_block(mapper, edit, prot);
+    if (!error && mapper->tools && edit->size && prot == JM_READ_EXEC)
+        jm_record_announce(mapper, jm_record_find(mapper, edit->address, 1), edit->address,
+                           edit->size, true);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }
@@ -111,9 +137,10 @@ void jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, uns
 {
     jm_lock(JM_LOCK_MAPPER);
     jm_record *record = jm_record_find(mapper, address, size);
-    if (!record->is_sealed)
+    if (!record->is_sealed && !record->filing)
         jm_discard(address, size, prot);
     else if (jm_map(&address, size, JITMEM_READ, JM_REPLACE, JM_NO_FILE, 0) == 0)
-        jm_record_note_prot(record, address, size, JITMEM_READ); /* lets go of the sealed file */
+        jm_record_note_prot(record, address, size,
+                            JITMEM_READ); /* lets go of the file, and its code */
     jm_unlock(JM_LOCK_MAPPER);
 }

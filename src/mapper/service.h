@@ -46,8 +46,9 @@ typedef struct jm_request {
     uintptr_t hint;   /* 0 for none */
     jm_bounds bounds; /* besides the mapper's own */
     bool is_owned;    /* for a layer above: the public calls will not touch the block */
-    bool is_chunk;    /* for a pool: a mapping of its own, which is never cached */
-    bool is_bare;     /* only addresses, over which a twin will be shown */
+    bool is_chunk;    /* a mapping of its own, which is never cached */
+    bool is_bare;     /* anonymous on purpose, for a twin to be shown over or for a tool */
+    unsigned tools;   /* besides the mapper's own */
     int name_error;   /* set on return: why named memory could not be had, or 0 */
 } jm_request;
 
@@ -85,7 +86,8 @@ typedef struct jm_edit {
     const void *bytes;
     size_t size;
     size_t end;
-    bool is_patch; /* the pages hold code that must outlive a failure */
+    bool is_patch;   /* the pages hold code that must outlive a failure */
+    bool is_running; /* and that must stay executable throughout */
 } jm_edit;
 
 /* Makes the edit and leaves the pages that it touches with prot. Sets the text on failure. */
@@ -93,5 +95,20 @@ int jm_block_edit(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
 
 /* Frees the memory of pages that have prot and whose contents no longer matter. */
 void jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
+
+/* The JITMEM_TOOL_* flags that are on, and the kind of memory that tools need. These take no lock.
+ */
+unsigned jm_mapper_tools(const jitmem_mapper *mapper);
+bool jm_tools_need_anonymous(const jitmem_mapper *mapper, unsigned tools);
+bool jm_tools_need_private(const jitmem_mapper *mapper);
+
+/*
+ * Names code before it can run; NULL stands for the mapper's name. The tools hear of it from
+ * jm_block_protect or jm_block_edit, or in a twin from jm_code_announce. Failures are only counted.
+ */
+void jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const char *name,
+                  unsigned tools);
+void jm_code_announce(jitmem_mapper *mapper, uintptr_t address, size_t size);
+void jm_code_forget(jitmem_mapper *mapper, uintptr_t address, size_t size);
 
 #endif

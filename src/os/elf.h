@@ -1,59 +1,71 @@
 /*
- * The parts of 64-bit ELF that we read or write, in the host's byte order. Not every system has
- * <elf.h>, and these structs are packed so that they can be read at any alignment.
+ * The parts of ELF that we read or write, in the host's word size and byte order. Not every system
+ * has <elf.h>, and these structs are packed so that they can be read at any alignment.
  */
 #ifndef JM_ELF_H
 #define JM_ELF_H
 
 #include <stdint.h>
 
-#define JM_ELF_STRUCT struct __attribute__((packed, may_alias))
+#define JM_UNALIGNED __attribute__((packed, may_alias))
 #define JM_ELF_MAGIC "\177ELF"
 
-typedef JM_ELF_STRUCT
-{
+typedef struct {
     char magic[4];
     uint8_t word_class, byte_order, ident_version, padding[9];
     uint16_t type, machine;
     uint32_t version;
-    uint64_t entry, segments_offset, sections_offset;
+    uintptr_t entry, segments_offset, sections_offset;
     uint32_t flags;
     uint16_t header_size, segment_size, segment_count, section_size, section_count, names_section;
-}
-jm_elf_header;
+} JM_UNALIGNED jm_elf_header;
 
-typedef JM_ELF_STRUCT
-{
+typedef struct {
     uint32_t name, type;
-    uint64_t flags, address, offset, size;
+    uintptr_t flags, address, offset, size;
     uint32_t link, info;
-    uint64_t alignment, entry_size;
-}
-jm_elf_section;
+    uintptr_t alignment, entry_size;
+} JM_UNALIGNED jm_elf_section;
 
-typedef JM_ELF_STRUCT
-{
+/* These two order their fields by the word size. */
+#if UINTPTR_MAX > UINT32_MAX
+
+typedef struct {
     uint32_t name;
     uint8_t info; /* binding << 4 | type */
     uint8_t other;
     uint16_t section;
     uint64_t value, size;
-}
-jm_elf_symbol;
+} JM_UNALIGNED jm_elf_symbol;
 
-typedef JM_ELF_STRUCT
-{
+typedef struct {
+    uint32_t type, flags;
+    uint64_t offset, address, physical_address, file_size, size, alignment;
+} JM_UNALIGNED jm_elf_segment;
+
+#else
+
+typedef struct {
+    uint32_t name, value, size;
+    uint8_t info, other;
+    uint16_t section;
+} JM_UNALIGNED jm_elf_symbol;
+
+typedef struct {
+    uint32_t type, offset, address, physical_address, file_size, size, flags, alignment;
+} JM_UNALIGNED jm_elf_segment;
+
+#endif
+
+typedef struct {
     uint64_t offset;
     uint64_t info; /* symbol << 32 | type */
     int64_t addend;
-}
-jm_elf_relocation;
+} JM_UNALIGNED jm_elf_relocation;
 
-typedef JM_ELF_STRUCT
-{
+typedef struct {
     uint32_t value;
-}
-jm_elf_word;
+} JM_UNALIGNED jm_elf_word;
 
 /* Each is the specification's name with JM_ in front. */
 enum { JM_ELFCLASS64 = 2, JM_ELFDATA2LSB = 1 };
@@ -90,7 +102,17 @@ enum {
     JM_SHN_XINDEX = 0xffff
 };
 enum { JM_STB_LOCAL = 0, JM_STB_GLOBAL = 1, JM_STB_WEAK = 2, JM_STB_GNU_UNIQUE = 10 };
-enum { JM_STT_FUNC = 2, JM_STT_SECTION = 3, JM_STT_TLS = 6, JM_STT_GNU_IFUNC = 10 };
+enum {
+    JM_STT_NOTYPE = 0,
+    JM_STT_FUNC = 2,
+    JM_STT_SECTION = 3,
+    JM_STT_TLS = 6,
+    JM_STT_GNU_IFUNC = 10
+};
 enum { JM_GRP_COMDAT = 1 };
+enum { JM_PT_LOAD = 1, JM_PF_X = 1, JM_PF_R = 4 };
+
+/* The header of the file that this library is in, for its processor; zeros if that is not ELF. */
+jm_elf_header jm_own_elf_header(void);
 
 #endif

@@ -1,23 +1,10 @@
-/* Files. Cancellation is held off around each call, because the callers hold locks. */
+/* Calls on open files. */
 #include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-static int hold_cancellation(void)
-{
-    int state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    return state;
-}
-
-static void resume_cancellation(int state)
-{
-    pthread_setcancelstate(state, &state);
-}
 
 int jm_file_adopt(int opened, int *file)
 {
@@ -35,9 +22,9 @@ int jm_file_adopt(int opened, int *file)
 void jm_file_close(int file)
 {
     /* Never retried: after EINTR the number may already be someone else's. */
-    int state = hold_cancellation();
+    int state = jm_hold_cancellation();
     close(file);
-    resume_cancellation(state);
+    jm_resume_cancellation(state);
 }
 
 size_t jm_file_size_limit(void)
@@ -67,12 +54,12 @@ int jm_file_grow(int file, size_t old_size, size_t size, bool reserve)
 {
     if (size > jm_file_size_limit())
         return -EFBIG;
-    int state = hold_cancellation();
+    int state = jm_hold_cancellation();
     int error;
     do
         error = grow_once(file, old_size, size, reserve);
     while (error == -EINTR);
-    resume_cancellation(state);
+    jm_resume_cancellation(state);
     return error;
 }
 
@@ -81,7 +68,7 @@ int jm_file_write(int file, const void *bytes, size_t size, size_t offset)
     size_t limit = jm_file_size_limit();
     if (size > limit || offset > limit - size)
         return -EFBIG;
-    int state = hold_cancellation();
+    int state = jm_hold_cancellation();
     int error = 0;
     for (size_t done = 0; done < size && !error;) {
         ssize_t count =
@@ -93,16 +80,34 @@ int jm_file_write(int file, const void *bytes, size_t size, size_t offset)
         else if (errno != EINTR)
             error = -errno;
     }
-    resume_cancellation(state);
+    jm_resume_cancellation(state);
     return error;
+}
+
+int jm_file_read(int file, void *bytes, size_t size, size_t offset)
+{
+    int state = jm_hold_cancellation();
+    ssize_t count;
+    do
+        count = pread(file, bytes, size, (off_t)offset);
+    while (count < 0 && errno == EINTR);
+    int error = count < 0 ? -errno : (size_t)count < size ? -EIO : 0;
+    jm_resume_cancellation(state);
+    return error;
+}
+
+void jm_file_cut(int file, size_t size)
+{
+    while (ftruncate(file, (off_t)size) != 0 && errno == EINTR)
+        continue;
 }
 
 void jm_file_discard(int file, size_t size)
 {
 #ifdef FALLOC_FL_PUNCH_HOLE
-    int state = hold_cancellation();
+    int state = jm_hold_cancellation();
     fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
-    resume_cancellation(state);
+    jm_resume_cancellation(state);
 #else
     (void)file;
     (void)size;

@@ -12,7 +12,7 @@ static void (*before_hooks[JM_LOCK_COUNT])(void);
 static void (*after_hooks[JM_LOCK_COUNT])(void);
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 static int install_error;
-static unsigned generation;
+static unsigned generation, forks;
 
 void jm_lock(jm_lock_id lock)
 {
@@ -24,6 +24,18 @@ void jm_unlock(jm_lock_id lock)
     pthread_mutex_unlock(&locks[lock]);
 }
 
+int jm_hold_cancellation(void)
+{
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+void jm_resume_cancellation(int state)
+{
+    pthread_setcancelstate(state, &state);
+}
+
 void jm_pause(unsigned attempt)
 {
     /* Yielding alone would never let in a thread of lower priority. */
@@ -32,10 +44,9 @@ void jm_pause(unsigned attempt)
         sched_yield();
         return;
     }
-    int state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    int state = jm_hold_cancellation();
     nanosleep(&(struct timespec){0, NANOSECONDS}, NULL);
-    pthread_setcancelstate(state, &state);
+    jm_resume_cancellation(state);
 }
 
 void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(void))
@@ -51,6 +62,7 @@ static void before_fork(void)
         if (before_hooks[lock])
             before_hooks[lock]();
     }
+    forks++;
 }
 
 static void after_fork(void)
@@ -88,4 +100,9 @@ __attribute__((constructor(101))) static void install_early(void)
 unsigned jm_process_generation(void)
 {
     return generation;
+}
+
+unsigned jm_fork_count(void)
+{
+    return forks;
 }

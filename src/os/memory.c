@@ -80,6 +80,19 @@ int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
     return mprotect(jm_pointer(address), size, system_protection(prot)) == 0 ? 0 : -errno;
 }
 
+int jm_move(uintptr_t from, uintptr_t to, size_t size)
+{
+#ifdef __linux__
+    void *got = mremap(jm_pointer(from), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, jm_pointer(to));
+    return got == MAP_FAILED ? -errno : 0;
+#else
+    (void)from;
+    (void)to;
+    (void)size;
+    return -ENOTSUP;
+#endif
+}
+
 void jm_discard(uintptr_t address, size_t size, unsigned prot)
 {
 #ifdef __linux__

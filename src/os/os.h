@@ -68,6 +68,9 @@ int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement p
 int jm_unmap(uintptr_t address, size_t size);
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot);
 
+/* Puts pages in the place of others at one stroke. -ENOTSUP but on Linux. */
+int jm_move(uintptr_t from, uintptr_t to, size_t size);
+
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
 void jm_discard(uintptr_t address, size_t size, unsigned prot);
 
@@ -100,6 +103,12 @@ void jm_shared_discard(uintptr_t address, size_t size);
 /* NULL if the variable is unset or the program is set-uid. */
 const char *jm_environment(const char *variable);
 
+/* process.c */
+
+unsigned jm_process_id(void);
+unsigned jm_thread_id(void);
+uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
+
 /* file.c */
 
 /* Takes over a descriptor that was just opened, or the errno of the failure if it is negative. */
@@ -112,6 +121,8 @@ size_t jm_file_size_limit(void);
 /* With reserve the storage is allocated now, so that touching a mapping of it cannot fail. */
 int jm_file_grow(int file, size_t old_size, size_t size, bool reserve);
 int jm_file_write(int file, const void *bytes, size_t size, size_t offset);
+int jm_file_read(int file, void *bytes, size_t size, size_t offset);
+void jm_file_cut(int file, size_t size);
 
 /* Frees the storage of a file of zeros, where the system can. */
 void jm_file_discard(int file, size_t size);
@@ -154,6 +165,10 @@ void jm_unlock(jm_lock_id lock);
 /* Has fork call before once it holds lock, and after on both sides. The caller holds lock. */
 void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(void));
 
+/* For calls that are cancellation points, since our callers hold locks. */
+int jm_hold_cancellation(void);
+void jm_resume_cancellation(int state);
+
 /* Lets another thread run, for a caller that has found it in the way attempt times. */
 void jm_pause(unsigned attempt);
 
@@ -162,5 +177,8 @@ int jm_locks_check(void);
 
 /* Differs between a process and each of its ancestors. */
 unsigned jm_process_generation(void);
+
+/* Changes at each fork, in the parent too. */
+unsigned jm_fork_count(void);
 
 #endif

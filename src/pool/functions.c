@@ -19,16 +19,37 @@ static int check_size(size_t size)
     return 0;
 }
 
-/* Writes a function into taken granules. It is live once it has a tag or an extent. */
-static int publish(jitmem_pool *pool, uintptr_t address, const void *code, size_t size, size_t room)
+static void forget_names(const jitmem_pool *pool, uintptr_t address, size_t size)
+{
+    if (pool->tools)
+        jm_code_forget(pool->mapper, address, size);
+}
+
+/* What is to be added. */
+typedef struct function {
+    const void *code;
+    size_t size;
+    const char *symbol;
+} function;
+
+/* Writes a function into room bytes of taken granules. It is live once it has a tag or an extent.
+ */
+static int publish(jitmem_pool *pool, uintptr_t address, const function *added, size_t room)
 {
     jm_chunk *chunk = jm_chunk_find(pool, address);
-    jm_edit edit = {address, code, size, jm_padded(pool, size), false};
+    size_t size = added->size;
+    jm_edit edit = {
+        .address = address, .bytes = added->code, .size = size, .end = jm_padded(pool, size)};
     int error = jm_storage_prepare(pool, chunk, address, room);
-    if (!error)
-        error = jm_storage_edit(pool, chunk, &edit);
     if (error)
         return error;
+    if (pool->names_functions)
+        jm_code_name(pool->mapper, address, size, added->symbol, pool->tools);
+    error = jm_storage_edit(pool, chunk, &edit);
+    if (error) {
+        forget_names(pool, address, size);
+        return error;
+    }
     if (size <= pool->small_limit)
         atomic_store(jm_tag(pool, chunk, address), (uint16_t)size);
     pool->live.functions++;
@@ -63,6 +84,7 @@ static int take_extent(jitmem_pool *pool, size_t size, jm_extent **extent)
 
 static void give_up(jitmem_pool *pool, jm_extent *extent)
 {
+    forget_names(pool, extent->node.key, extent->size);
     jm_space_give(pool, extent->node.key, jm_padded(pool, extent->size));
     drop_extent(pool, extent);
     jm_space_tidy(pool);
@@ -100,7 +122,7 @@ int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span)
     return error;
 }
 
-static int commit(jitmem_pool *pool, jitmem_span *span, size_t used)
+static int commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol)
 {
     uintptr_t address = (uintptr_t)span->exec;
     jm_extent *extent = find_extent(pool, address);
@@ -110,7 +132,7 @@ static int commit(jitmem_pool *pool, jitmem_span *span, size_t used)
         return jm_fail(-EINVAL, "%zu bytes cannot be committed to a span of %zu", used,
                        extent->size);
     size_t kept = jm_padded(pool, used);
-    int error = used ? publish(pool, address, extent->staging, used, kept) : 0;
+    int error = used ? publish(pool, address, &(function){extent->staging, used, symbol}, kept) : 0;
     if (error)
         return error;
     jm_space_give(pool, address + kept, jm_padded(pool, extent->size) - kept);
@@ -129,25 +151,24 @@ static int commit(jitmem_pool *pool, jitmem_span *span, size_t used)
 
 int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol)
 {
-    (void)symbol;
     if (!pool || !span)
         return jm_fail_null(pool ? "span" : "pool");
     jm_lock(JM_LOCK_POOL);
-    int error = commit(pool, span, used);
+    int error = commit(pool, span, used, symbol);
     jm_unlock(JM_LOCK_POOL);
     return error;
 }
 
 /* Takes more than it needs, and leaves the rest to the thread's shard. */
-static int add_small(jitmem_pool *pool, const void *code, size_t size, uintptr_t *address)
+static int add_small(jitmem_pool *pool, const function *added, uintptr_t *address)
 {
-    size_t padded = jm_padded(pool, size);
+    size_t padded = jm_padded(pool, added->size);
     size_t room = pool->uses_shards ? jm_min(pool->taken_bytes / SUPPLY_SHARE, MOST_SUPPLY) : 0;
     jm_shard_supply(pool, 0, 0); /* its old run may join the new one */
     int error = jm_space_take(pool, padded, &room, address);
     if (error)
         return error;
-    error = publish(pool, *address, code, size, room);
+    error = publish(pool, *address, added, room);
     if (error)
         jm_space_give(pool, *address, room);
     else
@@ -155,14 +176,14 @@ static int add_small(jitmem_pool *pool, const void *code, size_t size, uintptr_t
     return error;
 }
 
-static int add_large(jitmem_pool *pool, const void *code, size_t size, uintptr_t *address)
+static int add_large(jitmem_pool *pool, const function *added, uintptr_t *address)
 {
     jm_extent *extent;
-    int error = take_extent(pool, size, &extent);
+    int error = take_extent(pool, added->size, &extent);
     if (error)
         return error;
     *address = extent->node.key;
-    error = publish(pool, *address, code, size, jm_padded(pool, size));
+    error = publish(pool, *address, added, jm_padded(pool, added->size));
     if (error)
         give_up(pool, extent);
     return error;
@@ -171,7 +192,6 @@ static int add_large(jitmem_pool *pool, const void *code, size_t size, uintptr_t
 int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char *symbol,
                     void **exec)
 {
-    (void)symbol;
     if (!exec)
         return jm_fail_null("exec");
     *exec = NULL;
@@ -182,7 +202,7 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
     uintptr_t address = is_small && pool->uses_shards ? jm_shard_add(pool, code, size) : 0;
     if (!address) {
         jm_lock(JM_LOCK_POOL);
-        error = (is_small ? add_small : add_large)(pool, code, size, &address);
+        error = (is_small ? add_small : add_large)(pool, &(function){code, size, symbol}, &address);
         jm_unlock(JM_LOCK_POOL);
     }
     if (!error)
@@ -224,7 +244,8 @@ int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t siz
     if (size == 0)
         return 0;
     jm_lock(JM_LOCK_POOL);
-    int error = patch(pool, &(jm_edit){(uintptr_t)at, bytes, size, size, true});
+    int error =
+        patch(pool, &(jm_edit){(uintptr_t)at, bytes, size, size, true, pool->patches_running});
     jm_unlock(JM_LOCK_POOL);
     return error;
 }
@@ -237,6 +258,7 @@ static int retire(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t 
     if (!error)
         error = jm_storage_edit(pool, chunk, &traps);
     if (!error) {
+        forget_names(pool, address, size);
         pool->live.functions--;
         pool->live.bytes -= size;
     }

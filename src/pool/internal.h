@@ -79,7 +79,10 @@ struct jitmem_pool {
     jm_bounds bounds;
     jitmem_strategy strategy; /* for writable data, which needs none, flip */
     bool is_huge;
-    bool uses_shards;      /* writing needs no system call */
+    bool uses_shards; /* writing needs no system call, and no tool has to be told */
+    unsigned tools;
+    bool names_functions;  /* an engine names its own */
+    bool patches_running;  /* it would be dual but for a tool */
     unsigned shift;        /* of a granule's size */
     size_t unit;           /* memory is taken and returned in these: a page or a huge page */
     size_t small_limit;    /* the size of the largest small function */

@@ -81,15 +81,21 @@ static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jit
     if (!pool)
         return jm_fail_heap("a pool");
     memset(pool, 0, sizeof *pool);
+    pool->tools = purpose == JITMEM_CODE ? jm_mapper_tools(mapper) : 0;
     bool is_dual = options->strategy == JITMEM_STRATEGY_DUAL;
+    /* A tool may change the pages, but not what the program can count on. */
+    pool->patches_running = is_dual && pool->tools && jm_tools_need_private(mapper);
+    is_dual = is_dual && !pool->patches_running;
+    bool is_packed = is_dual || purpose == JITMEM_RWDATA;
     size_t alignment = options->alignment ? options->alignment : DEFAULT_ALIGNMENT;
     /* A flip disturbs all that is on a page, so there a function has whole pages. */
-    pool->uses_shards = is_dual || purpose == JITMEM_RWDATA;
-    size_t granule = pool->uses_shards ? jm_max(alignment, SMALLEST_GRANULE) : jitmem_page_size();
+
+    size_t granule = is_packed ? jm_max(alignment, SMALLEST_GRANULE) : jitmem_page_size();
     pool->mapper = mapper;
     pool->purpose = purpose;
     pool->bounds = bounds;
-    pool->strategy = options->strategy;
+    pool->strategy = is_dual ? JITMEM_STRATEGY_DUAL : JITMEM_STRATEGY_FLIP;
+    pool->uses_shards = is_packed && !pool->tools;
     pool->is_huge = is_dual && (options->flags & JITMEM_POOL_HUGE_PAGES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit = pool->is_huge ? JM_HUGE_PAGE : jitmem_page_size();
@@ -129,8 +135,11 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
     if (!pool)
         return jm_fail_null("pool");
     *pool = NULL;
-    return mapper ? new_pool(mapper, options, JITMEM_CODE, JM_EVERYWHERE, pool)
-                  : jm_fail_null("mapper");
+    int error = mapper ? new_pool(mapper, options, JITMEM_CODE, JM_EVERYWHERE, pool)
+                       : jm_fail_null("mapper");
+    if (!error)
+        (*pool)->names_functions = (*pool)->tools != 0;
+    return error;
 }
 
 static void free_bins(jitmem_pool *pool)

@@ -135,6 +135,8 @@ int jm_storage_edit(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
         jm_store_code(alias, edit->bytes, edit->size);
     jm_fill_traps(alias + edit->size, edit->end - edit->size);
     jm_sync_code(edit->address, edit->end);
+    if (pool->tools && edit->size)
+        jm_code_announce(pool->mapper, edit->address, edit->size);
     return 0;
 }
 

@@ -1,0 +1,126 @@
+/* Tells profilers and debuggers about an engine's code. A failure here never fails the load. */
+#include "engine/link.h"
+
+#include "symbols/symbols.h"
+
+#include <stdlib.h>
+
+typedef struct function {
+    uintptr_t address, section_end;
+    const jm_symbol *symbol;
+    bool is_local;
+} function;
+
+/* Assembly often leaves out the type. */
+static bool is_function(const jm_object *object, size_t index)
+{
+    const jm_symbol *symbol = object->symbols[index];
+    unsigned type = object->entries[index].info & 0xfU;
+    bool is_code = type == JM_STT_FUNC || type == JM_STT_GNU_IFUNC ||
+                   (type == JM_STT_NOTYPE && index >= object->local_count);
+    return is_code && symbol->object == object && symbol->section && symbol->place == JM_CODE;
+}
+
+/* Of several names for one address, the one to show comes first: a global one, the first defined.
+ */
+static int by_address(const void *first, const void *second)
+{
+    const function *a = first, *b = second;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    if (a->symbol->is_ifunc != b->symbol->is_ifunc)
+        return a->symbol->is_ifunc - b->symbol->is_ifunc;
+    return a->is_local != b->is_local ? a->is_local - b->is_local
+                                      : strcmp(a->symbol->name, b->symbol->name);
+}
+
+static function *list_functions(jm_link *link, size_t *count)
+{
+    size_t most = 0;
+    for (const jm_object *object = link->objects; object; object = object->next)
+        most += object->symbol_count;
+    function *functions = jm_scratch(link, most, sizeof *functions);
+    *count = 0;
+    for (const jm_object *object = link->objects; object && functions; object = object->next)
+        for (size_t index = 0; index < object->symbol_count; index++) {
+            const jm_symbol *symbol = object->symbols[index];
+            if (!is_function(object, index) || symbol->value >= symbol->section->size)
+                continue;
+            uintptr_t address = jm_symbol_address(link, symbol);
+            functions[(*count)++] =
+                (function){address, address + (symbol->section->size - (size_t)symbol->value),
+                           symbol, index < object->local_count};
+        }
+    if (*count > 1)
+        qsort(functions, *count, sizeof *functions, by_address);
+    return functions;
+}
+
+void jm_names_give(jm_link *link)
+{
+    const jm_image *image = &link->engine->image;
+    unsigned tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB; /* which gets whole objects */
+    size_t count = 0;
+    const function *functions = tools ? list_functions(link, &count) : NULL;
+    for (size_t index = 0, next; index < count; index = next) {
+        const function *self = &functions[index];
+        next = index + 1;
+        while (next < count && functions[next].address == self->address)
+            next++;
+        size_t room =
+            jm_min(self->section_end, next < count ? functions[next].address : UINTPTR_MAX) -
+            self->address;
+        size_t size =
+            self->symbol->size && self->symbol->size < room ? (size_t)self->symbol->size : room;
+        jm_code_name(image->mapper, self->address, size, self->symbol->name, tools);
+    }
+}
+
+/* GDB relocates an object's debugging sections itself, given the address of each section. */
+static jm_gdb_entry *copy_for_gdb(const jm_link *link, const jm_object *object)
+{
+    unsigned char *file;
+    jm_gdb_entry *entry = jm_gdb_new(object->size, &file);
+    if (!entry)
+        return NULL;
+    memcpy(file, object->data, object->size);
+    jm_elf_section *headers =
+        (jm_elf_section *)(file + ((const unsigned char *)object->headers - object->data));
+    for (size_t index = 1; index < object->section_count; index++) {
+        const jm_section *section = &object->sections[index];
+        if (section->place < JM_IMAGE_PARTS)
+            headers[index].address = link->parts[section->place].address + section->offset;
+        else if (section->place == JM_NOWHERE)
+            headers[index].flags &= ~(uintptr_t)JM_SHF_ALLOC;
+    }
+    return entry;
+}
+
+void jm_names_tell_gdb(const jm_link *link)
+{
+    if (!(link->engine->image.tools & JITMEM_TOOL_GDB))
+        return;
+    size_t count = 0;
+    for (const jm_object *object = link->objects; object; object = object->next)
+        count++;
+    jm_gdb_entry **entries = link->engine->gdb = jm_heap_zeroed(count + 1, sizeof(jm_gdb_entry *));
+    for (const jm_object *object = link->objects; object && entries; object = object->next) {
+        *entries = copy_for_gdb(link, object);
+        if (!*entries)
+            continue;
+        jm_lock(JM_LOCK_MAPPER);
+        jm_gdb_register(*entries++);
+        jm_unlock(JM_LOCK_MAPPER);
+    }
+}
+
+void jm_names_withdraw(jitmem_engine *engine)
+{
+    if (!engine->gdb)
+        return;
+    jm_lock(JM_LOCK_MAPPER);
+    for (jm_gdb_entry **entry = engine->gdb; *entry; entry++)
+        jm_gdb_remove(*entry);
+    jm_unlock(JM_LOCK_MAPPER);
+    jm_heap_free(engine->gdb);
+}

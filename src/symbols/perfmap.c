@@ -1,0 +1,21 @@
+/* /tmp/perf-PID.map: a line of address, size and name for each function. Others may write it too.
+ */
+#include "symbols/symbols.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+int jm_perfmap_write(const jm_label *label)
+{
+    static jm_output map;
+    static char line[JM_LONGEST_SYMBOL + 64];
+    if (!jm_output_is_ours(&map)) {
+        snprintf(line, sizeof line, "/tmp/perf-%u.map", jm_process_id());
+        int error = jm_output_open(&map, line, true);
+        if (error)
+            return error;
+    }
+    int length = snprintf(line, sizeof line, "%" PRIxPTR " %zx %s\n", label->node.key, label->size,
+                          label->name);
+    return jm_output_append(&map, line, (size_t)length);
+}
