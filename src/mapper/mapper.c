@@ -43,6 +43,11 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     made->bounds = own.reach ? jm_bounds_around(made->anchor, own.reach) : JM_EVERYWHERE;
     made->limit = own.limit;
     made->holders = 1;
+    if (made->tools & JITMEM_TOOL_PERF) {
+        jm_lock(JM_LOCK_MAPPER);
+        jm_codefile_share_offsets();
+        jm_unlock(JM_LOCK_MAPPER);
+    }
     *mapper = made;
     return 0;
 }

@@ -8,9 +8,18 @@
 #include "symbols/symbols.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
-enum { MOST_GROWTH = 16 * JM_MIB };
+enum { HEAD_PAGES = 3, LARGEST_EXTENT = 16 * JM_MIB };
+
+/*
+ * perf takes two functions for one if their files have the same name and they have the same offset.
+ * So all files of a process and its forked children draw their offsets from one counter, and have
+ * holes where the others' code is.
+ */
+static atomic_size_t own_offsets_given;
+static atomic_size_t *offsets_given = &own_offsets_given;
 
 static int write_headers(const jm_codefile *file)
 {
@@ -20,38 +29,62 @@ static int write_headers(const jm_codefile *file)
     return jm_file_write(file->output.held.file, &headers, sizeof headers, 0);
 }
 
+void jm_codefile_share_offsets(void)
+{
+    uintptr_t shared;
+    if (offsets_given == &own_offsets_given &&
+        jm_map_shared(&shared, jitmem_page_size(), JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE) == 0) {
+        offsets_given = jm_pointer(shared);
+        *offsets_given = own_offsets_given;
+    }
+}
+
+static int resize(jm_codefile *file, size_t size)
+{
+    size_t old_size = file->size;
+    file->size = size;
+    int error = jm_file_grow(file->output.held.file, old_size, size, false);
+    if (!error)
+        error = write_headers(file);
+    if (error)
+        file->size = old_size;
+    return error;
+}
+
 int jm_codefile_reserve(jm_codefile *file, size_t size, size_t *offset)
 {
-    size_t limit = jm_round_down(jm_file_size_limit(), jitmem_page_size());
-    if (file->used > limit || size > limit - file->used)
-        return -EFBIG;
-    if (file->used + size > file->size) {
-        size_t old_size = file->size;
-        file->size = jm_min(file->used + size + jm_min(file->used, MOST_GROWTH), limit);
-        int error = jm_file_grow(file->output.held.file, old_size, file->size, false);
-        if (!error)
-            error = write_headers(file);
-        if (error) {
-            file->size = old_size;
+    if (size > file->size - file->used) {
+        size_t first = HEAD_PAGES * jitmem_page_size();
+        size_t limit = jm_round_down(jm_file_size_limit(), jitmem_page_size());
+        size_t left = limit - jm_min(limit, first + *offsets_given);
+        if (size > left)
+            return -EFBIG;
+        size_t extent = jm_min(jm_max(size, jm_min(file->total, LARGEST_EXTENT)), left);
+        size_t start = first + atomic_fetch_add(offsets_given, extent);
+        int error = resize(file, start + extent);
+        if (error)
             return error;
-        }
+        file->used = start;
     }
     *offset = file->used;
     file->used += size;
+    file->total += size;
     return 0;
 }
 
 static int create(jm_codefile *file, const char *path)
 {
-    size_t page = jitmem_page_size(), offset;
+    size_t page = jitmem_page_size();
+    jm_codefile_share_offsets();
     int error = jm_output_open(&file->output, path, false);
     if (error)
         return error;
     /* Both tables start with an empty entry. */
     file->symbols = (jm_table){{page, page}, sizeof(jm_elf_symbol)};
     file->strings = (jm_table){{2 * page, page}, 1};
-    file->size = file->used = 0;
-    error = jm_codefile_reserve(file, 3 * page, &offset);
+    file->size = file->total = 0;
+    file->used = HEAD_PAGES * page;
+    error = resize(file, file->used);
     if (error)
         jm_output_close(&file->output, true);
     return error;

@@ -106,10 +106,13 @@ typedef struct jm_table {
 /* The ELF file that a mapper's code runs from, for perf. All zeros is one that is not yet made. */
 typedef struct jm_codefile {
     jm_output output;
-    size_t size, used;
+    size_t used, size; /* what lies between them is free */
+    size_t total;      /* of what has been reserved */
     jm_table symbols, strings;
 } jm_codefile;
 
+/* Call it before any fork whose children will make files. */
+void jm_codefile_share_offsets(void);
 /* Makes file->output.held.file valid, in a new file if this process has none. */
 int jm_codefile_prepare(jm_codefile *file, const char *name);
 /* Room for whole pages, which is never given out again. */
