@@ -164,6 +164,7 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
                           .prot = JM_READ_WRITE,
                           .bounds = bounds,
                           .tools = image->tools,
+                          .has_parts = true,
                           .is_owned = true};
     request.is_chunk = request.is_bare =
         has_own_tools(image) && jm_tools_need_anonymous(image->mapper, image->tools);
@@ -177,6 +178,9 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
             jm_round_up((uintptr_t)image->block.base, alignment) + (size_t)offsets[index];
         parts[index].bytes = jm_pointer(parts[index].address);
     }
+    /* Not the data, much of which may be zeros that nothing touches. */
+    if (!request.is_reused && alignment == page && offsets[JM_DATA] > LARGEST_POOLED)
+        jm_populate((uintptr_t)image->block.base, (size_t)offsets[JM_DATA]);
     return 0;
 }
 

@@ -24,6 +24,11 @@ static int fail_at(const site *at, int error, const char *fault)
                    jm_section_name(at->object, at->section), (uintmax_t)at->entry->offset, fault);
 }
 
+static int fail_range(const site *at)
+{
+    return fail_at(at, -ERANGE, "is out of range or misaligned; compile with -fPIC");
+}
+
 static bool is_tls_need(unsigned need)
 {
     return need >= JM_NEED_TLS_INDEX;
@@ -82,7 +87,17 @@ static bool is_branch(const jm_link *link, const site *at)
             link->arch->is_branch(at->object->data + header->offset, (size_t)at->entry->offset));
 }
 
-static int scan(jm_link *link, const site *at)
+/* Nearly all relocations are like this, and need nothing but to be applied. */
+static bool is_plain(const site *at, size_t section_size)
+{
+    const unsigned plain_needs = 1U << JM_NEED_NOTHING | 1U << JM_NEED_NEAR | 1U << JM_NEED_BRANCH;
+    const jm_symbol *symbol = at->symbol;
+    return at->type && (plain_needs >> at->type->need & 1) & (symbol->place < JM_IMAGE_PARTS) &
+                           !symbol->is_ifunc & (at->entry->offset < section_size) &
+                           (at->type->size <= section_size - at->entry->offset);
+}
+
+__attribute__((noinline)) static int scan(jm_link *link, const site *at)
 {
     int error = check(at);
     if (error || is_lost(at))
@@ -132,7 +147,7 @@ static size_t slot_for(const jm_link *link, const site *at)
     }
 }
 
-static int apply(jm_link *link, const site *at)
+__attribute__((noinline)) static int apply(jm_link *link, const site *at)
 {
     const jm_section *section = &at->object->sections[at->section];
     const jm_part *part = &link->parts[section->place];
@@ -151,12 +166,41 @@ static int apply(jm_link *link, const site *at)
         operands.stub = jm_stub_address(link, at->symbol);
     if (at->type->need >= JM_NEED_GOT)
         operands.slot = jm_slot_address(link, slot_for(link, at));
-    if (!link->arch->relocate(at->number, part->bytes + offset, &operands))
-        return fail_at(at, -ERANGE, "is out of range or misaligned; compile with -fPIC");
-    return 0;
+    return link->arch->relocate(at->number, part->bytes + offset, &operands) ? 0 : fail_range(at);
 }
 
-static inline int visit_section(jm_link *link, const jm_object *object, size_t index, bool applies)
+static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, bool applies)
+{
+    const jm_arch arch = *link->arch;
+    const jm_object object = *at.object; /* copies, which the stores below cannot alias */
+    const jm_section section = object.sections[at.section];
+    const jm_part part = link->parts[section.place];
+    jm_operands operands = {.got = jm_slot_address(link, 1)};
+    int error = 0;
+    for (; at.entry < end && !error; at.entry++) {
+        size_t symbol = (size_t)(at.entry->info >> 32);
+        if (symbol >= object.symbol_count)
+            return jm_fail_damaged(&object, "a relocation in section %.200s has symbol %zu of %zu",
+                                   jm_section_name(&object, at.section), symbol,
+                                   object.symbol_count);
+        at.number = (uint32_t)at.entry->info;
+        at.type = at.number < arch.type_count ? &arch.types[at.number] : NULL;
+        at.symbol = object.symbols[symbol];
+        at.is_global = symbol >= object.local_count;
+        if (!is_plain(&at, section.size)) {
+            error = applies && at.type ? apply(link, &at) : scan(link, &at);
+        } else if (applies) {
+            size_t offset = section.offset + (size_t)at.entry->offset;
+            operands.symbol = jm_symbol_address(link, at.symbol);
+            operands.addend = (uint64_t)at.entry->addend;
+            operands.place = part.address + offset;
+            error = arch.relocate(at.number, part.bytes + offset, &operands) ? 0 : fail_range(&at);
+        }
+    }
+    return error;
+}
+
+static int visit_section(jm_link *link, const jm_object *object, size_t index, bool applies)
 {
     const jm_elf_section *header = &object->headers[index];
     if (header->info == 0 || header->info >= object->section_count ||
@@ -166,25 +210,12 @@ static inline int visit_section(jm_link *link, const jm_object *object, size_t i
                                jm_section_name(object, index));
     if (object->sections[header->info].place == JM_NOWHERE)
         return 0;
-    site at = {.object = object, .section = header->info};
     const jm_elf_relocation *entries = (const jm_elf_relocation *)(object->data + header->offset);
-    const jm_elf_relocation *end = entries + header->size / sizeof *entries;
-    int error = 0;
-    for (at.entry = entries; at.entry < end && !error; at.entry++) {
-        size_t symbol = (size_t)(at.entry->info >> 32);
-        if (symbol >= object->symbol_count)
-            return jm_fail_damaged(object, "section %.200s refers to symbol %zu of %zu",
-                                   jm_section_name(object, index), symbol, object->symbol_count);
-        at.number = (uint32_t)at.entry->info;
-        at.type = at.number < link->arch->type_count ? &link->arch->types[at.number] : NULL;
-        at.symbol = object->symbols[symbol];
-        at.is_global = symbol >= object->local_count;
-        error = applies && at.type ? apply(link, &at) : scan(link, &at);
-    }
-    return error;
+    site first = {.object = object, .section = header->info, .entry = entries};
+    return visit_entries(link, first, entries + header->size / sizeof *entries, applies);
 }
 
-static inline int visit(jm_link *link, bool applies)
+static int visit(jm_link *link, bool applies)
 {
     int error = 0;
     for (const jm_object *object = link->objects; object && !error; object = object->next)

@@ -119,7 +119,7 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
     jm_lock(JM_LOCK_MAPPER);
     int error = check_limit(mapper, request->size);
     jm_record *record = error ? NULL : jm_cache_take(mapper, request);
-    bool is_reused = record != NULL;
+    request->is_reused = record != NULL;
     if (!error && !record)
         error = map_record(mapper, request, &record);
     if (record) {
@@ -130,7 +130,7 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
         *block = (jitmem_block){jm_pointer(record->pages.base), record->size};
     }
     jm_unlock(JM_LOCK_MAPPER);
-    if (is_reused)
+    if (request->is_reused)
         zero_pages((uintptr_t)block->base, block->size);
     return error;
 }

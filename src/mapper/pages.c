@@ -11,6 +11,7 @@
 #include <errno.h>
 
 enum {
+    FEW_PAGES = 4,
     USUAL_TILES = 16,
     LARGEST_USUAL_TILE = 2 * JM_MIB,
     MANY_TILES = 256,
@@ -84,9 +85,12 @@ int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
 }
 
 /* Small tiles waste less memory and large ones fewer mappings. */
-static size_t choose_tile(const jitmem_mapper *mapper, size_t size)
+static size_t choose_tile(const jitmem_mapper *mapper, const jm_request *request)
 {
-    size_t page = jitmem_page_size();
+    size_t page = jitmem_page_size(), size = request->size;
+    /* Tiles never merge, so protecting one does not have to split a mapping first. */
+    if (request->has_parts && size <= FEW_PAGES * page)
+        return page;
     size_t smallest = jm_min(size, jm_max(JM_SMALLEST_TILE, page));
     if (size == smallest)
         return size;
@@ -119,7 +123,7 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
 {
     if (request->is_bare)
         return jm_place(mapper, request, request->prot, &pages->base);
-    size_t tile = choose_tile(mapper, request->size);
+    size_t tile = choose_tile(mapper, request);
     request->name_error = prepare_tiles(mapper, request->size, tile);
     if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
         return request->name_error;

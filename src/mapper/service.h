@@ -46,9 +46,11 @@ typedef struct jm_request {
     uintptr_t hint;   /* 0 for none */
     jm_bounds bounds; /* besides the mapper's own */
     bool is_owned;    /* for a layer above: the public calls will not touch the block */
+    bool has_parts;   /* its pages will get different protections */
     bool is_chunk;    /* a mapping of its own, which is never cached */
     bool is_bare;     /* anonymous on purpose, for a twin to be shown over or for a tool */
     unsigned tools;   /* besides the mapper's own */
+    bool is_reused;   /* set on return: the pages have memory already */
     int name_error;   /* set on return: why named memory could not be had, or 0 */
 } jm_request;
 

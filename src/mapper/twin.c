@@ -103,11 +103,11 @@ int jm_twin_back(jitmem_mapper *mapper, jm_twin *twin, size_t offset, size_t siz
     if (twin->is_huge && !may_run_out) {
         /* One small page is enough for the kernel to make a huge one of. */
         for (size_t done = 0; done < size; done += JM_HUGE_PAGE)
-            jm_shared_populate(twin->alias + offset + done, jitmem_page_size());
+            jm_populate(twin->alias + offset + done, jitmem_page_size());
         return 0;
     }
     int error = write_zeros(twin, offset, size);
-    if (error && jm_shared_populate(twin->alias + offset, size) == 0)
+    if (error && jm_populate(twin->alias + offset, size) == 0)
         return 0;
     return may_run_out ? error : 0;
 }

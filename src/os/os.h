@@ -87,9 +87,8 @@ void jm_stack_zone(uintptr_t *low, uintptr_t *high);
 /* Maps a second view of shared pages, with the protection of the first. -ENOTSUP but on Linux. */
 int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintptr_t view);
 
-/* Gives pages storage, or fails where touching them would raise SIGBUS; -EINVAL if it cannot tell.
- */
-int jm_shared_populate(uintptr_t address, size_t size);
+/* Takes the write faults of any pages now. It fails where they would raise SIGBUS, or it cannot. */
+int jm_populate(uintptr_t address, size_t size);
 
 /* Maps pages that have storage, so that writing to them does not fault one by one. */
 void jm_shared_prefault(uintptr_t address, size_t size);

@@ -41,7 +41,7 @@ int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintpt
 #endif
 }
 
-int jm_shared_populate(uintptr_t address, size_t size)
+int jm_populate(uintptr_t address, size_t size)
 {
     int error = advise(address, size, POPULATE_WRITE);
     return error == -EFAULT ? -ENOSPC : error;
