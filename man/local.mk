@@ -18,6 +18,7 @@ dist_man3_MANS = \
 	man/jitmem_mapper_name.3 \
 	man/jitmem_mapper_new.3 \
 	man/jitmem_mapper_trim.3 \
+	man/jitmem_name_code.3 \
 	man/jitmem_page_size.3 \
 	man/jitmem_pool_add.3 \
 	man/jitmem_pool_commit.3 \

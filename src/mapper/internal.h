@@ -77,6 +77,7 @@ struct jitmem_mapper {
 
     jm_held zero_file;
     unsigned zero_files_opened;
+    int refusal; /* the error with which a policy has kept pages from becoming executable, or 0 */
     jm_held seal_file;
     uintptr_t seal_end; /* the address at which the end of seal_file is mapped */
 

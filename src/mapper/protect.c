@@ -92,6 +92,7 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
         return error;
     error = jm_set_protection(address, size, prot);
     if ((error == -EACCES || error == -EPERM) && prot == JM_READ_EXEC) {
+        mapper->refusal = error;
         *seal_error = make_readable(record, address, size);
         if (!*seal_error)
             *seal_error = jm_seal(mapper, address, size, address);

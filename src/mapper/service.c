@@ -90,25 +90,31 @@ static int edit_and_move(const jm_edit *edit, uintptr_t start, size_t size)
     return error;
 }
 
+/* Changes code without ever making it writable, in whichever way keeps its kind of memory. */
+static int replace_pages(jitmem_mapper *mapper, jm_record *record, const jm_edit *edit,
+                         uintptr_t start, size_t size)
+{
+    bool may_move = edit->is_running && !mapper->refusal;
+    if (may_move && mapper->is_anonymous && edit_and_move(edit, start, size) == 0)
+        return 0;
+    int error = edit_copy(mapper, record, edit, start, size);
+    return error && may_move && edit_and_move(edit, start, size) == 0 ? 0 : error;
+}
+
 static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
 {
     uintptr_t start = jm_round_down(edit->address, jitmem_page_size());
     size_t size = jm_round_up(edit->address + edit->end, jitmem_page_size()) - start;
     jm_record *record = jm_record_find(mapper, start, size);
-    if (edit->is_running && mapper->is_anonymous && edit_and_move(edit, start, size) == 0)
-        return 0;
-    int refusal = edit->is_patch && !record->is_sealed ? try_flip() : 0;
-    if (prot == JM_READ_EXEC && (record->is_sealed || refusal || edit->is_running)) {
-        int error = edit_copy(mapper, record, edit, start, size);
-        if (error && edit->is_running && edit_and_move(edit, start, size) == 0)
-            return 0;
-        if (error && refusal)
-            return jm_fail_mapping(mapper, refusal, "change the code in", size, error);
-        if (error && edit->size)
-            return jm_fail(error, "cannot write %zu bytes of code for \"%s\" to a file: %s", size,
-                           mapper->name, jm_why_no_name(mapper, error));
+    if (edit->is_patch && !mapper->refusal)
+        mapper->refusal = try_flip();
+    if (prot == JM_READ_EXEC && (mapper->refusal || edit->is_running)) {
+        int error = replace_pages(mapper, record, edit, start, size);
         if (!error)
             return 0;
+        if (edit->size) /* traps can do without being executable */
+            return jm_fail_mapping(mapper, mapper->refusal ? mapper->refusal : error,
+                                   "make executable", size, error);
     }
     int seal_error;
     int error = jm_record_protect(mapper, record, start, size, JM_READ_WRITE, &seal_error);
