@@ -147,3 +147,4 @@ include bench/local.mk
 include examples/local.mk
 include man/local.mk
 include t/local.mk
+include t/tools.mk

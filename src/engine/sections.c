@@ -33,7 +33,7 @@ static int lay_out(jm_link *link, jm_section *section)
     const jm_object *object = section->object;
     const jm_elf_section *header = &object->headers[index_of(section)];
     /* A gap between two tables of frames would read as their end. */
-    uint64_t alignment = section->kind == JM_FRAMES ? sizeof(uint32_t) : header->alignment;
+    uint64_t alignment = section->kind == JM_FRAMES ? 1 : header->alignment;
     uint64_t size = section->kind == JM_FRAMES ? section->size : header->size;
     int error = jm_make_room(link, section->place, size, alignment, &section->offset);
     if (error)

@@ -61,7 +61,7 @@ bool jm_unwind_check(const unsigned char *frames, size_t *size)
             break;
         }
         /* The second word is 0 in a CIE, and in an FDE the distance back to its CIE. */
-        if (length % word != 0 || length > *size - offset - word || words[1].value > offset + word)
+        if (length < word || length > *size - offset - word || words[1].value > offset + word)
             return false;
         offset += word + length;
     }
