@@ -1,5 +1,6 @@
 #!/bin/sh
 # The expression JIT computes the right values, and names the cause of a bad expression.
+# The rest of the demo loads its objects.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
@@ -26,7 +27,7 @@ repeat() {
     awk -v text="$1" -v count="$2" 'BEGIN { while (count--) printf "%s", text }'
 }
 
-plan 26
+plan 30
 
 computes 'x*x + 1' '2 5 101'
 computes '2 + 3*x - 8/x' '-3 4 31.2'
@@ -70,4 +71,24 @@ if [ -z "$EMULATOR" ]; then
     like "$status $out" '0 *No perf report: *paranoid*not permitted' 'the demo when perf is refused'
 else
     skip 2 'the demo script runs only native programs'
+fi
+
+shares='input: 1 2 2 4*sum of squares = 25*: 4 16 16 64'
+if compile -dM -E - </dev/null | grep -q __ELF__; then
+    run target examples/host examples/kernel.o
+    like "$status $out" "0 *$shares" 'a packed function uses its buffers and a binding'
+    run target examples/host "$srcdir/examples/kernel.c"
+    like "$status $err" '1 host: *kernel.c*' 'the host names a file that is no object'
+else
+    skip 2 'the engine loads only ELF'
+fi
+
+if [ -z "$EMULATOR" ] && compile -dM -E - </dev/null | grep -q __ELF__; then
+    run env PATH="$scratch:$PATH" CC="$CC" "$srcdir/examples/demo.sh" examples/expr
+    like "$status $out" "0 *$shares*jitmem run hello.o?Hello from an object file.*" \
+        'the demo runs the kernel and hello.o'
+    run env PATH="$scratch:$PATH" CC=absent-cc "$srcdir/examples/demo.sh" examples/expr
+    like "$status $out" '0 *Not run: absent-cc is not installed*' 'the demo without a compiler'
+else
+    skip 2 'the demo script loads only native ELF objects'
 fi
