@@ -116,6 +116,10 @@ static int resolve(jm_link *link, jm_global *global)
 {
     jm_symbol *symbol = &global->symbol;
     uintptr_t address = global->binding ? (uintptr_t)global->binding->address : 0;
+    if (symbol->is_tls && strcmp(symbol->name, "_TLS_MODULE_BASE_") == 0) {
+        define(symbol, JM_TLS, 0);
+        return 0;
+    }
     if (!global->binding) {
         int error = symbol->is_tls ? 0 : define_ourselves(link, global);
         if (error || !is_open(global))

@@ -42,7 +42,10 @@ static int offer_member(jm_link *link, jm_archive *archive, jm_object *member)
         if (error)
             return error;
         jm_offer *offer = &archive->offers[archive->offer_count++];
-        *offer = (jm_offer){archive, member, global, global->offers};
+        const jm_elf_symbol *entry = &member->entries[index];
+        bool is_strong_data = entry->info >> 4 == JM_STB_GLOBAL &&
+                              (entry->info & 0xf) != JM_STT_FUNC && !jm_is_common(entry);
+        *offer = (jm_offer){archive, member, global, global->offers, is_strong_data};
         global->offers = offer;
         if (global->symbol.is_required)
             mark_wanted(offer);
@@ -63,6 +66,14 @@ static int offer_members(jm_link *link, jm_archive *archive)
     return error;
 }
 
+/* A COMMON symbol gives way to data that has a value, as Fortran's BLOCK DATA expects. */
+static bool is_needed(const jm_offer *offer)
+{
+    unsigned strength = offer->global->symbol.strength;
+    return !offer->member->sections &&
+           (strength == JM_UNDEFINED || (strength == JM_COMMON && offer->is_strong_data));
+}
+
 /* One pass in the archive's order. Sets *pulled if a member was taken. */
 static int pull_once(jm_link *link, const jm_archive *archive, bool *pulled)
 {
@@ -76,7 +87,7 @@ static int pull_once(jm_link *link, const jm_archive *archive, bool *pulled)
         index += (size_t)__builtin_ctzll(rest);
         *word &= ~((uint64_t)1 << index % WORD_BITS);
         const jm_offer *offer = &archive->offers[index];
-        if (offer->global->symbol.strength != JM_UNDEFINED || offer->member->sections)
+        if (!is_needed(offer))
             continue;
         *pulled = true;
         int error = take_part(link, offer->member);

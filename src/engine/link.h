@@ -80,6 +80,7 @@ typedef struct jm_offer {
     jm_object *member;
     struct jm_global *global;
     struct jm_offer *next; /* for the same name */
+    bool is_strong_data;
 } jm_offer;
 
 /* All that is known about a name. */
@@ -162,6 +163,11 @@ typedef struct jm_link {
     const char *confiner; /* the last symbol that narrowed them, and its user */
     const jm_object *confined;
 } jm_link;
+
+static inline bool jm_is_common(const jm_elf_symbol *entry)
+{
+    return entry->section == JM_SHN_COMMON || entry->section == JM_SHN_X86_64_LCOMMON;
+}
 
 static inline uintptr_t jm_symbol_address(const jm_link *link, const jm_symbol *symbol)
 {

@@ -1,11 +1,6 @@
 /* An object's symbols, and the rules by which one definition of a name wins over another. */
 #include "engine/link.h"
 
-static bool is_common(const jm_elf_symbol *entry)
-{
-    return entry->section == JM_SHN_COMMON || entry->section == JM_SHN_X86_64_LCOMMON;
-}
-
 /* What the entry says on its own. One in a discarded section defines nothing. */
 static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
 {
@@ -21,7 +16,7 @@ static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
     if (entry->section == JM_SHN_ABS || index == 0) {
         symbol->place = JM_ABSOLUTE;
         symbol->strength = strength;
-    } else if (is_common(entry)) {
+    } else if (jm_is_common(entry)) {
         symbol->strength = JM_COMMON;
     } else if (entry->section != JM_SHN_UNDEF) {
         size_t section = jm_symbol_section(object, index);
@@ -79,6 +74,8 @@ static int add_global(jm_link *link, jm_object *object, size_t index)
     object->symbols[index] = &global->symbol;
     if (fresh.strength == JM_UNDEFINED &&
         (fresh.section || object->entries[index].info >> 4 != JM_STB_WEAK))
+        jm_global_require(global);
+    if (fresh.strength == JM_COMMON)
         jm_global_require(global);
     return merge(global, &fresh);
 }
