@@ -1,7 +1,9 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
-AM_CFLAGS = -Wall -Wextra -fvisibility=hidden
+# Without -fPIC, copy relocations would move some of libc's data into the commands, and no image could
+# reach both that and the rest with the 32-bit references that compilers emit by default.
+AM_CFLAGS = -Wall -Wextra -fvisibility=hidden -fPIC
 
 CLEANFILES =
 EXTRA_DIST = .proverc README.md bootstrap docs src/jitmem.map
@@ -133,14 +135,12 @@ endif
 bin_PROGRAMS = jitmem
 jitmem_SOURCES = \
 	src/cli/cli.h \
+	src/cli/common.c \
 	src/cli/main.c \
 	src/cli/probe.c \
 	src/cli/run.c \
 	src/cli/trials.c \
 	src/cli/trials.h
-# Without -fPIC, copy relocations would move some of libc's data into the command, and no image could
-# reach both that and the rest with the 32-bit references that compilers emit by default.
-jitmem_CFLAGS = $(AM_CFLAGS) -fPIC
 jitmem_LDADD = libcore.la libbackend.la
 
 include bench/local.mk

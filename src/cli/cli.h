@@ -1,17 +1,54 @@
-/* The parts of the jitmem command. Each takes its own arguments and returns the exit status. */
+/* What the commands jitmem and jitmem-llvm share. A function that returns int gives an exit status.
+ */
 #ifndef JM_CLI_H
 #define JM_CLI_H
 
+#include <jitmem.h>
 #include <stdbool.h>
 
 enum { EXIT_USAGE = 2 };
 
-/* Prints the complaint and where to find help, and returns EXIT_USAGE. */
-int usage_error(const char *complaint, const char *argument);
-bool is_help(const char *argument);
+/* Each command defines these two. */
+extern const char program_name[];
 int print_help(void);
 
+/* common.c */
+
+typedef struct subcommand {
+    const char *name;
+    int (*run)(int argc, char **argv); /* gets the arguments after its name */
+} subcommand;
+
+/* The list ends with a NULL name. */
+int run_subcommand(int argc, char **argv, const subcommand *subcommands);
+
+/* Each prints one complaint. */
+int usage_error(const char *complaint, const char *argument);
+int fail(const char *cause, const char *subject, const char *detail);
+
+/* Reads "OPTION VALUE" or "OPTION=VALUE" at **word. *value is NULL if it is missing. */
+bool take_option(const char *option, char ***word, const char **value);
+
+/* Reads the file input->name, or the standard input for "-", onto the heap. */
+int read_input(jitmem_input *input);
+
+/* probe.c */
+
 int probe_command(int argc, char **argv);
-int run_command(int argc, char **argv);
+
+/* run.c */
+
+#define RUN_OPTIONS_HELP                                                                           \
+    "          --entry SYMBOL  call SYMBOL instead\n"                                              \
+    "          --name NAME     the name that the memory shows; by default the first file's\n"      \
+    "          --library LIB   open a shared library first: z, libz.so.1 or a path\n"
+
+/* What a command adds to run. Either may be NULL. */
+typedef struct run_extras {
+    bool (*take_option)(char ***word, const char **value);
+    int (*convert)(jitmem_input *input);
+} run_extras;
+
+int run_with(int argc, char **argv, const run_extras *extras);
 
 #endif

@@ -120,8 +120,7 @@ int probe_command(int argc, char **argv)
 {
     bool json = false;
     for (int index = 0; index < argc; index++) {
-        if (is_help(argv[index]))
-            return print_help();
+
         if (strcmp(argv[index], "--json") != 0)
             return usage_error("probe does not take", argv[index]);
         json = true;

@@ -1,4 +1,4 @@
-/* jitmem run: loads objects and archives, and calls their main. */
+/* The subcommand run: loads objects and archives, and calls their main. */
 #include "cli/cli.h"
 
 #include <dlfcn.h>
@@ -25,24 +25,7 @@ typedef struct request {
 static request asked;
 static jitmem_engine *engine;
 
-static int fail(const char *cause, const char *subject, const char *detail)
-{
-    fprintf(stderr, "jitmem: %s%s%s%s\n", cause, subject, *detail ? ": " : "", detail);
-    return EXIT_FAILURE;
-}
-
-/* Reads "--option VALUE" or "--option=VALUE". *value is NULL if it is missing. */
-static bool take_option(const char *option, char ***word, const char **value)
-{
-    size_t length = strlen(option);
-    const char *text = **word;
-    if (strncmp(text, option, length) != 0 || (text[length] && text[length] != '='))
-        return false;
-    *value = text[length] ? text + length + 1 : (*word)[1] ? *++*word : NULL;
-    return true;
-}
-
-static int parse(char **word)
+static int parse(char **word, const run_extras *extras)
 {
     for (; *word && strcmp(*word, "--") != 0; word++) {
         const char *text = *word, *value = text;
@@ -52,6 +35,8 @@ static int parse(char **word)
             asked.name = value;
         else if (take_option("--library", &word, &value))
             asked.libraries[asked.library_count++] = value;
+        else if (extras->take_option && extras->take_option(&word, &value))
+            ;
         else if (text[0] == '-' && text[1])
             return usage_error("run does not take", text);
         else
@@ -67,43 +52,26 @@ static int parse(char **word)
     return asked.arguments[0] ? EXIT_SUCCESS : fail("out of memory", "", "");
 }
 
-/* Grows as it reads, because a pipe has no size. */
-static int read_input(jitmem_input *input)
-{
-    bool is_standard = strcmp(input->name, "-") == 0;
-    FILE *file = is_standard ? stdin : fopen(input->name, "rb");
-    if (!file)
-        return fail("cannot open ", input->name, strerror(errno));
-    const size_t largest = (size_t)1 << 31;
-    char *data = NULL;
-    int error = 0;
-    for (size_t room = 1 << 16; !error && !feof(file); room *= 2) {
-        char *larger = input->size < largest ? realloc(data, room) : NULL;
-        if (!larger) {
-            error = input->size < largest ? ENOMEM : EFBIG;
-            break;
-        }
-        input->data = data = larger;
-        input->size += fread(data + input->size, 1, room - input->size, file);
-        error = ferror(file) ? errno : 0;
-    }
-    if (!is_standard)
-        fclose(file);
-    return error ? fail("cannot read ", input->name, strerror(error)) : EXIT_SUCCESS;
-}
-
-/* The C library's own parts have a linker script for libNAME.so, so versions are tried too. */
-static bool open_library(const char *name)
+/*
+ * Returns NULL, or why it cannot. Parts of the C library have a linker script for libNAME.so, so
+ * versions are tried too.
+ */
+static const char *open_library(const char *name)
 {
     enum { MODE = RTLD_NOW | RTLD_GLOBAL, LAST_VERSION = 9 };
+    static char why[1024];
     char path[256];
+    why[0] = '\0';
     bool is_short = !strchr(name, '/') && !strstr(name, ".so");
     for (int version = -1; is_short && version <= LAST_VERSION; version++) {
         snprintf(path, sizeof path, version < 0 ? "lib%s.so" : "lib%s.so.%d", name, version);
         if (dlopen(path, MODE))
-            return true;
+            return NULL;
+        const char *error = dlerror();
+        if (!strstr(error, path) || !strstr(error, strerror(ENOENT))) /* so the file is there */
+            snprintf(why, sizeof why, "%s", error);
     }
-    return dlopen(name, MODE);
+    return why[0] ? why : dlopen(name, MODE) ? NULL : dlerror();
 }
 
 /* Opens the libraries that a compiler driver would link, but only for a name that needs them. */
@@ -117,20 +85,24 @@ static void *resolve_in_usual_libraries(void *context, const char *name)
     return NULL; /* the engine looks in the process next */
 }
 
-static int load(void)
+static int load(const run_extras *extras)
 {
-    for (size_t index = 0; index < asked.library_count; index++)
-        if (!open_library(asked.libraries[index]))
-            return fail("cannot open the library ", asked.libraries[index], dlerror());
+    for (size_t index = 0; index < asked.library_count; index++) {
+        const char *why = open_library(asked.libraries[index]);
+        if (why)
+            return fail("cannot open the library ", asked.libraries[index], why);
+    }
     for (size_t index = 0; index < asked.input_count; index++)
-        if (read_input(&asked.inputs[index]) != EXIT_SUCCESS)
+        if (read_input(&asked.inputs[index]) != EXIT_SUCCESS ||
+            (extras->convert && extras->convert(&asked.inputs[index]) != EXIT_SUCCESS))
             return EXIT_FAILURE;
     const jitmem_resolver resolver = {resolve_in_usual_libraries, NULL};
     jitmem_engine_options options = {.struct_size = sizeof options,
                                      .resolvers = &resolver,
                                      .resolver_count = 1,
-                                     .required = &asked.entry,
-                                     .required_count = 1,
+                                     .exported = &asked.entry,
+                                     /* so it has to be a function */ .exported_count = 1,
+                                     .export_prefix = "",
                                      .arguments = asked.arguments};
     int error = asked.name ? jitmem_mapper_new(asked.name, NULL, &options.mapper) : 0;
     if (!error)
@@ -141,25 +113,20 @@ static int load(void)
     return error ? fail(jitmem_last_error(), "", "") : EXIT_SUCCESS;
 }
 
-int run_command(int argc, char **argv)
+int run_with(int argc, char **argv, const run_extras *extras)
 {
-    for (int index = 0; index < argc && strcmp(argv[index], "--") != 0; index++)
-        if (is_help(argv[index]))
-            return print_help();
     asked = (request){.entry = "main",
                       .libraries = calloc((size_t)argc + 1, sizeof *asked.libraries),
                       .inputs = calloc((size_t)argc + 1, sizeof *asked.inputs),
                       .arguments = calloc((size_t)argc + 2, sizeof *asked.arguments)};
     if (!asked.libraries || !asked.inputs || !asked.arguments)
         return fail("out of memory", "", "");
-    int status = parse(argv);
+    int status = parse(argv, extras);
     if (status == EXIT_SUCCESS)
-        status = load();
+        status = load(extras);
     if (status != EXIT_SUCCESS)
         return status;
-    void *entry;
-    if (jitmem_engine_lookup(engine, asked.entry, &entry) != 0)
-        return fail(jitmem_last_error(), "", "");
+    void (*entry)(void) = (void (*)(void))jitmem_engine_exported(engine, 0);
     errno = 0;
     /* As from any main: exit runs the destructors while other threads may still be in the code. */
     exit(((int (*)(int, char **, char **))entry)(asked.argument_count, asked.arguments, environ));

@@ -1,0 +1,89 @@
+/* What both commands do alike: choosing the subcommand, complaints, options and reading files. */
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int usage_error(const char *complaint, const char *argument)
+{
+    fprintf(stderr, "%s: %s%s%s%s\nTry '%s --help'.\n", program_name, complaint,
+            argument ? " '" : "", argument ? argument : "", argument ? "'" : "", program_name);
+    return EXIT_USAGE;
+}
+
+int fail(const char *cause, const char *subject, const char *detail)
+{
+    fprintf(stderr, "%s: %s%s%s%s\n", program_name, cause, subject, *detail ? ": " : "", detail);
+    return EXIT_FAILURE;
+}
+
+bool take_option(const char *option, char ***word, const char **value)
+{
+    size_t length = strlen(option);
+    const char *text = **word;
+    if (strncmp(text, option, length) != 0 || (text[length] && text[length] != '='))
+        return false;
+    *value = text[length] ? text + length + 1 : (*word)[1] ? *++*word : NULL;
+    return true;
+}
+
+/* Grows as it reads, because a pipe has no size. */
+int read_input(jitmem_input *input)
+{
+    bool is_standard = strcmp(input->name, "-") == 0;
+    FILE *file = is_standard ? stdin : fopen(input->name, "rb");
+    if (!file)
+        return fail("cannot open ", input->name, strerror(errno));
+    const size_t largest = (size_t)1 << 31;
+    char *data = NULL;
+    int error = 0;
+    for (size_t room = 1 << 16; !error && !feof(file); room *= 2) {
+        char *larger = input->size < largest ? realloc(data, room) : NULL;
+        if (!larger) {
+            error = input->size < largest ? ENOMEM : EFBIG;
+            break;
+        }
+        input->data = data = larger;
+        input->size += fread(data + input->size, 1, room - input->size, file);
+        error = ferror(file) ? errno : 0;
+    }
+    if (!is_standard)
+        fclose(file);
+    return error ? fail("cannot read ", input->name, strerror(error)) : EXIT_SUCCESS;
+}
+
+static bool is_help(const char *argument)
+{
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static int dispatch(int argc, char **argv, const subcommand *chosen)
+{
+    if (argc < 2)
+        return usage_error("a command is missing", NULL);
+    const char *word = argv[1];
+    if (is_help(word))
+        return print_help();
+    if (strcmp(word, "--version") == 0) {
+        printf("%s %s\n", program_name, jitmem_version());
+        return EXIT_SUCCESS;
+    }
+    while (chosen->name && strcmp(word, chosen->name) != 0)
+        chosen++;
+    if (!chosen->name)
+        return usage_error(word[0] == '-' ? "unknown option" : "unknown command", word);
+    for (int index = 2; index < argc && strcmp(argv[index], "--") != 0; index++)
+        if (is_help(argv[index]))
+            return print_help();
+    return chosen->run(argc - 2, argv + 2);
+}
+
+int run_subcommand(int argc, char **argv, const subcommand *subcommands)
+{
+    int status = dispatch(argc, argv, subcommands);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail("cannot write the output", "", strerror(errno));
+    return status;
+}
