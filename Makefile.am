@@ -6,7 +6,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
 AM_CFLAGS = -Wall -Wextra -fvisibility=hidden -fPIC
 
 CLEANFILES =
-EXTRA_DIST = .proverc README.md bootstrap docs src/jitmem.map
+EXTRA_DIST = .proverc README.md bootstrap docs src/jitmem.map src/llvm/jitmem-llvm.map
 check_LTLIBRARIES =
 check_PROGRAMS =
 noinst_PROGRAMS =
@@ -16,6 +16,7 @@ pkginclude_HEADERS = \
 	include/jitmem/base.h \
 	include/jitmem/buffers.h \
 	include/jitmem/engine.h \
+	include/jitmem/llvm.hpp \
 	include/jitmem/mapper.h \
 	include/jitmem/pool.h \
 	include/jitmem/symbols.h
@@ -82,6 +83,8 @@ libcore_la_SOURCES = \
 	src/os/list.h \
 	src/os/lock.c \
 	src/os/memory.c \
+	src/os/options.c \
+	src/os/options.h \
 	src/os/os.h \
 	src/os/output.c \
 	src/os/output.h \
@@ -143,8 +146,37 @@ jitmem_SOURCES = \
 	src/cli/trials.h
 jitmem_LDADD = libcore.la libbackend.la
 
+if WITH_LLVM
+pkginclude_HEADERS += include/jitmem/llvm.h
+pkgconfig_DATA += jitmem-llvm.pc
+
+lib_LTLIBRARIES += libjitmem-llvm.la
+libjitmem_llvm_la_SOURCES = \
+	src/llvm/adapt.c \
+	src/llvm/compile.c \
+	src/llvm/internal.h \
+	src/llvm/machine.c \
+	src/llvm/messages.c \
+	src/llvm/parse.c \
+	src/llvm/wrap.c \
+	src/os/options.c
+libjitmem_llvm_la_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+libjitmem_llvm_la_LIBADD = libjitmem.la $(LLVM_LIBS)
+libjitmem_llvm_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+EXTRA_libjitmem_llvm_la_DEPENDENCIES = src/llvm/jitmem-llvm.map
+if HAVE_VERSION_SCRIPT
+libjitmem_llvm_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/llvm/jitmem-llvm.map
+endif
+
+bin_PROGRAMS += jitmem-llvm
+jitmem_llvm_SOURCES = src/cli/cli.h src/cli/common.c src/cli/llvm.c src/cli/run.c
+jitmem_llvm_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+jitmem_llvm_LDADD = libjitmem-llvm.la libjitmem.la $(LLVM_LIBS)
+endif
+
 include bench/local.mk
 include examples/local.mk
 include man/local.mk
 include t/local.mk
+include t/llvm.mk
 include t/tools.mk

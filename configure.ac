@@ -103,10 +103,21 @@ AS_IF([test -z "$missing_memfd"],
 AS_IF([test -z "$missing_shm"],
   [AC_DEFINE([CAN_BUILD_SHM], [1], [Define if the shm backend can be built.])])
 
-JITMEM_FIND_LLVM
+dnl Without the option, LLVM is still looked for: the tests of llvm.hpp and the benchmarks use it.
+AC_ARG_WITH([llvm],
+  [AS_HELP_STRING([--with-llvm@<:@=LLVM-CONFIG@:>@],
+    [also build libjitmem-llvm and jitmem-llvm, which compile IR; needs LLVM 19 or later])],
+  [], [with_llvm=no])
+AS_CASE([$with_llvm], [yes|no], [llvm_config=], [llvm_config=$with_llvm])
+JITMEM_FIND_LLVM([$llvm_config])
+AS_IF([test "$with_llvm" = no], [build_llvm=no], [build_llvm=yes])
+AS_IF([test $build_llvm = yes && test $have_llvm = no],
+  [AC_MSG_ERROR([--with-llvm needs LLVM 19 or later, and none works (tried: $LLVM_CONFIG); install it, or name its llvm-config])])
+AM_CONDITIONAL([WITH_LLVM], [test $build_llvm = yes])
+AM_CONDITIONAL([HAVE_LLVM], [test $have_llvm = yes])
 JITMEM_PEERS
 
-AC_CONFIG_FILES([Makefile jitmem.pc])
+AC_CONFIG_FILES([Makefile jitmem.pc jitmem-llvm.pc])
 AC_OUTPUT
 
 AS_ECHO(["
@@ -114,6 +125,7 @@ $PACKAGE_STRING
 
   backend:          $backend
   tested backends:  $backends
+  libjitmem-llvm:   $build_llvm
   host:             $host
   compiler:         $CC $CFLAGS
   shared library:   $enable_shared

@@ -32,4 +32,15 @@ dist_man3_MANS = \
 	man/jitmem_pool_trim.3 \
 	man/jitmem_protect.3 \
 	man/jitmem_release.3 \
+	man/jitmem_set_error.3 \
 	man/jitmem_version.3
+
+if WITH_LLVM
+dist_man1_MANS += man/jitmem-llvm.1
+dist_man3_MANS += \
+	man/jitmem_llvm_compile.3 \
+	man/jitmem_llvm_compile_module.3 \
+	man/jitmem_llvm_load.3 \
+	man/jitmem_llvm_load_module.3 \
+	man/jitmem_llvm_wrap.3
+endif

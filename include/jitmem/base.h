@@ -14,8 +14,10 @@
 
 #ifdef __GNUC__
 #define JITMEM_API __attribute__((visibility("default")))
+#define JITMEM_PRINTF __attribute__((format(printf, 1, 2), cold))
 #else
 #define JITMEM_API
+#define JITMEM_PRINTF
 #endif
 
 #ifdef __cplusplus
@@ -33,6 +35,9 @@ JITMEM_API const char *jitmem_backend(void);
  * leaves it alone. The text is valid until the thread's next failure or its end.
  */
 JITMEM_API const char *jitmem_last_error(void);
+
+/* Sets that text, as printf would print it: for callbacks, and for libraries built on this one. */
+JITMEM_API void jitmem_set_error(const char *format, ...) JITMEM_PRINTF;
 
 JITMEM_API size_t jitmem_page_size(void);
 

@@ -31,6 +31,9 @@ typedef struct jitmem_resolver {
     void *context;
 } jitmem_resolver;
 
+/* What XLA puts before the name of a packed function, and our default. */
+#define JITMEM_EXPORT_PREFIX "__xla__"
+
 /* args[i] points at argument i. */
 typedef void (*jitmem_packed_fn)(void **args);
 

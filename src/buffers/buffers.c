@@ -2,6 +2,7 @@
 #include <jitmem/buffers.h>
 
 #include "os/error.h"
+#include "os/options.h"
 #include "os/os.h"
 
 enum {

@@ -1,6 +1,7 @@
 /* Loading and freeing an engine: the checks on the call, and the order of the steps. */
 #include "engine/link.h"
 
+#include "os/options.h"
 #include "symbols/symbols.h"
 
 enum {
@@ -170,7 +171,7 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
         error = check_lists(&own, inputs, count);
     if (error)
         return error;
-    own.export_prefix = own.export_prefix ? own.export_prefix : "__xla__";
+    own.export_prefix = own.export_prefix ? own.export_prefix : JITMEM_EXPORT_PREFIX;
 
     jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)

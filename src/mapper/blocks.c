@@ -1,6 +1,7 @@
 /* Allocate, protect and release: the checks, the bookkeeping and the words for each failure. */
 #include "mapper/internal.h"
 #include "os/error.h"
+#include "os/options.h"
 
 #include <inttypes.h>
 #include <string.h>

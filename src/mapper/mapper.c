@@ -1,6 +1,7 @@
 /* The mapper as an object: options, name, statistics and lifetime. */
 #include "mapper/internal.h"
 #include "os/error.h"
+#include "os/options.h"
 #include "os/text.h"
 
 #include <string.h>

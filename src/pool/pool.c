@@ -2,6 +2,7 @@
 #include "pool/internal.h"
 
 #include "os/error.h"
+#include "os/options.h"
 #include "os/text.h"
 
 enum {

@@ -1,0 +1,143 @@
+/* The jitmem-llvm command: runs IR, or compiles it to an object. */
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <jitmem/llvm.h>
+#include <llvm-c/Core.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+const char program_name[] = "jitmem-llvm";
+
+static jitmem_llvm_options options = {.struct_size = sizeof options};
+
+int print_help(void)
+{
+    printf("Usage: jitmem-llvm run [OPTION]... FILE... [-- ARG...]\n"
+           "       jitmem-llvm compile [OPTION]... FILE -o OBJECT\n"
+           "       jitmem-llvm --help | --version\n"
+           "\n"
+           "A FILE is LLVM IR, as text or as bitcode.\n"
+           "          -O0 -O1 -O2 -O3  the optimisation level; by default 2\n"
+           "          --passes LIST    run these passes instead of the level's\n"
+           "run     Compile and load the files, call main and exit with its status.\n"
+           "        Objects and archives may be among them.\n" RUN_OPTIONS_HELP
+           "compile Write an object for this processor, which libjitmem can load alone.\n"
+           "          --export NAME   add the packed function __xla__NAME; may be repeated\n"
+           "\n"
+           "The exit status is 0 on success, 1 on failure and 2 for wrong usage.\n"
+           "See jitmem-llvm(1).\n");
+    return EXIT_SUCCESS;
+}
+
+static bool take_compiler_option(char ***word, const char **value)
+{
+    const char *text = **word;
+    if (strncmp(text, "-O", 2) == 0 && text[2] >= '0' && text[2] <= '3' && !text[3]) {
+        options.level = (jitmem_llvm_level)(JITMEM_LLVM_O0 + (text[2] - '0'));
+        return true;
+    }
+    if (!take_option("--passes", word, value))
+        return false;
+    options.passes = *value;
+    return true;
+}
+
+/* Replaces IR with its object. */
+static int compile_input(jitmem_input *input)
+{
+    LLVMMemoryBufferRef object;
+    if (jitmem_llvm_compile(input, &options, &object) != 0)
+        return fail(jitmem_last_error(), "", "");
+    free((void *)input->data);
+    input->size = LLVMGetBufferSize(object);
+    void *copy = malloc(input->size);
+    input->data = copy ? memcpy(copy, LLVMGetBufferStart(object), input->size) : NULL;
+    LLVMDisposeMemoryBuffer(object);
+    return copy ? EXIT_SUCCESS : fail("out of memory", "", "");
+}
+
+static int compile_unless_compiled(jitmem_input *input)
+{
+    bool is_compiled = input->size >= 4 && (memcmp(input->data, "\177ELF", 4) == 0 ||
+                                            memcmp(input->data, "!<", 2) == 0);
+    return is_compiled ? EXIT_SUCCESS : compile_input(input);
+}
+
+static int run(int argc, char **argv)
+{
+    return run_with(argc, argv, &(run_extras){take_compiler_option, compile_unless_compiled});
+}
+
+/* Leaves no part of an object behind, which make would take for a whole one. */
+static int write_object(const char *path, const jitmem_input *object)
+{
+    if (strcmp(path, "-") == 0) {
+        fwrite(object->data, 1, object->size, stdout); /* checked at exit */
+        return EXIT_SUCCESS;
+    }
+    signal(SIGXFSZ, SIG_IGN);
+    FILE *file = fopen(path, "wb");
+    if (!file)
+        return fail("cannot write ", path, strerror(errno));
+    int error = fwrite(object->data, 1, object->size, file) == object->size ? 0 : errno;
+    if (fclose(file) != 0 && !error)
+        error = errno;
+    struct stat status;
+    if (error && lstat(path, &status) == 0 && S_ISREG(status.st_mode))
+        remove(path);
+    return error ? fail("cannot write ", path, strerror(error)) : EXIT_SUCCESS;
+}
+
+static int parse_compile(char **word, jitmem_input *input, const char **output,
+                         const char **exported, size_t *count)
+{
+    for (; *word; word++) {
+        const char *text = *word, *value = text;
+        if (take_option("-o", &word, &value))
+            *output = value;
+        else if (take_option("--export", &word, &value))
+            exported[(*count)++] = value;
+        else if (take_compiler_option(&word, &value))
+            ;
+        else if ((text[0] == '-' && text[1]) || input->name)
+            return usage_error("compile takes one file, and not", text);
+        else
+            input->name = text;
+        if (!value || !*value)
+            return usage_error(*text ? "a value is missing after" : "a file cannot be named", text);
+    }
+    return input->name && *output ? EXIT_SUCCESS
+                                  : usage_error("compile needs a file and -o OBJECT", NULL);
+}
+
+static int compile(int argc, char **argv)
+{
+    const char **exported = calloc((size_t)argc + 1, sizeof *exported);
+    if (!exported)
+        return fail("out of memory", "", "");
+    jitmem_engine_options engine = {.struct_size = sizeof engine, .exported = exported};
+    jitmem_input input = {0};
+    const char *output = NULL;
+    options.engine = &engine;
+    int status = parse_compile(argv, &input, &output, exported, &engine.exported_count);
+    if (status == EXIT_SUCCESS)
+        status = read_input(&input);
+    if (status == EXIT_SUCCESS)
+        status = compile_input(&input);
+    if (status == EXIT_SUCCESS && output)
+        status = write_object(output, &input);
+    options.engine = NULL;
+    free((void *)input.data);
+    free(exported);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    static const subcommand subcommands[] = {{"run", run}, {"compile", compile}, {NULL, NULL}};
+    return run_subcommand(argc, argv, subcommands);
+}

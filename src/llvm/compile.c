@@ -1,0 +1,202 @@
+/* From IR to an object, and on to an engine: the checks on each call, and the order of the steps.
+ */
+#include "llvm/internal.h"
+
+#include <llvm-c/BitWriter.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdio.h>
+#include <string.h>
+
+static int read_options(jm_job *job, const jitmem_llvm_options *given)
+{
+    jitmem_llvm_options *own = &job->options;
+    int error =
+        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_llvm_options, engine), given);
+    if (!error)
+        error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
+    if (!error)
+        error = jm_read_options(&job->engine, sizeof job->engine,
+                                JM_SIZE_THROUGH(jitmem_engine_options, arguments), own->engine);
+    if (error)
+        return error;
+    if ((unsigned)own->level > JITMEM_LLVM_O3)
+        return jm_fail(-EINVAL, "unknown optimisation level %d", (int)own->level);
+    own->level = own->level == JITMEM_LLVM_DEFAULT ? JITMEM_LLVM_O2 : own->level;
+    for (size_t index = 0; index < job->engine.exported_count; index++)
+        if (!job->engine.exported || !job->engine.exported[index])
+            return jm_fail(-EINVAL, "exported[%zu] is missing or NULL", index);
+    return 0;
+}
+
+static int run_passes(const jm_job *job, const char *passes)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMPassBuilderOptionsSetLoopVectorization(options, job->options.level >= JITMEM_LLVM_O2);
+    LLVMPassBuilderOptionsSetSLPVectorization(options, job->options.level >= JITMEM_LLVM_O2);
+    LLVMErrorRef failure = LLVMRunPasses(job->module, passes, job->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (!failure)
+        return 0;
+    char *message = LLVMGetErrorMessage(failure);
+    int error = jm_fail(-EINVAL, "cannot run the passes \"%.300s\": %.400s", passes, message);
+    LLVMDisposeErrorMessage(message);
+    return error;
+}
+
+static int optimise(const jm_job *job)
+{
+    static const char *const pipelines[] = {"default<O0>", "default<O1>", "default<O2>",
+                                            "default<O3>"};
+    const char *passes = job->options.passes;
+    if (!passes)
+        return run_passes(job, pipelines[job->options.level - JITMEM_LLVM_O0]);
+    int error = job->engine.exported_count ? run_passes(job, "always-inline") : 0;
+    return error || !*passes ? error : run_passes(job, passes);
+}
+
+static int transform(const jm_job *job)
+{
+    char before[JM_ERROR_SIZE];
+    snprintf(before, sizeof before, "%s", jitmem_last_error());
+    int error = job->options.transform(job->options.transform_context, job->module, job->machine);
+    if (error && strcmp(before, jitmem_last_error()) == 0) /* it has not said why */
+        jitmem_set_error("%.200s was refused by the transform callback", job->name);
+    if (error)
+        return error < 0 ? error : -ECANCELED;
+    return jm_llvm_verify(job->module, job->name, "does not verify after the transform callback");
+}
+
+static int emit(jm_job *job, LLVMMemoryBufferRef *object)
+{
+    char *message = NULL;
+    if (LLVMTargetMachineEmitToMemoryBuffer(job->machine, job->module, LLVMObjectFile, &message,
+                                            object) ||
+        job->complaint) {
+        if (*object)
+            LLVMDisposeMemoryBuffer(*object);
+        *object = NULL;
+        return jm_llvm_fail(-ENOEXEC, job->name, "does not compile",
+                            message ? message : LLVMCreateMessage(job->complaint));
+    }
+    return 0;
+}
+
+/* Frees the module. */
+static int compile(jm_job *job, LLVMMemoryBufferRef *object)
+{
+    int error = jm_llvm_take_machine(job);
+    for (size_t index = 0; index < job->engine.exported_count && !error; index++)
+        error =
+            jm_llvm_wrap(job->module, job->engine.exported[index], job->engine.export_prefix, true);
+    if (!error && job->options.transform)
+        error = transform(job);
+    if (!error) {
+        jm_llvm_adapt(job->module);
+        error = optimise(job);
+    }
+    if (!error)
+        error = emit(job, object);
+    jm_llvm_return_machine(job);
+    LLVMDisposeModule(job->module);
+    LLVMDisposeMessage(job->complaint);
+    return error;
+}
+
+static int compile_ir(jm_job *job, const jitmem_input *ir, LLVMMemoryBufferRef *object)
+{
+    job->name = ir->name && *ir->name ? ir->name : "module";
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, jm_llvm_note, job);
+    int error =
+        jm_llvm_parse(context, &(jitmem_input){job->name, ir->data, ir->size}, &job->module);
+    if (error)
+        LLVMDisposeMessage(job->complaint);
+    else
+        error = compile(job, object);
+    LLVMContextDispose(context);
+    return error;
+}
+
+static int compile_copy(jm_job *job, LLVMModuleRef module, LLVMMemoryBufferRef *object)
+{
+    size_t length;
+    const char *name = LLVMGetModuleIdentifier(module, &length);
+    job->name = length ? name : "module";
+    int error = jm_llvm_verify(module, job->name, "does not verify");
+    if (error)
+        return error;
+    if (jm_llvm_needs_own_context(module)) {
+        LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(module);
+        const jitmem_input ir = {name, LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode)};
+        error = compile_ir(job, &ir, object);
+        LLVMDisposeMemoryBuffer(bitcode);
+        return error;
+    }
+    LLVMContextRef context = LLVMGetModuleContext(module);
+    LLVMDiagnosticHandler handler = LLVMContextGetDiagnosticHandler(context);
+    void *handler_context = LLVMContextGetDiagnosticContext(context);
+    LLVMContextSetDiagnosticHandler(context, jm_llvm_note, job);
+    job->module = LLVMCloneModule(module);
+    error = compile(job, object);
+    LLVMContextSetDiagnosticHandler(context, handler, handler_context);
+    return error;
+}
+
+/* Of ir and module, one is given. */
+static int make_object(jm_job *job, const jitmem_input *ir, LLVMModuleRef module,
+                       const jitmem_llvm_options *options, LLVMMemoryBufferRef *object)
+{
+    if (!object)
+        return jm_fail(-EINVAL, "the place for the object is NULL");
+    *object = NULL;
+    if (!module && (!ir || (!ir->data && ir->size)))
+        return jm_fail(-EINVAL, "the IR to compile is NULL");
+    int error = read_options(job, options);
+    if (error)
+        return error;
+    return module ? compile_copy(job, module, object) : compile_ir(job, ir, object);
+}
+
+static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_options *options,
+                jitmem_engine **engine)
+{
+    if (!engine)
+        return jm_fail(-EINVAL, "the place for the engine is NULL");
+    *engine = NULL;
+    jm_job job = {0};
+    LLVMMemoryBufferRef object;
+    int error = make_object(&job, ir, module, options, &object);
+    if (error)
+        return error;
+    job.engine.struct_size = sizeof job.engine;
+    if (!(job.options.flags & JITMEM_LLVM_DISCARD_OBJECT))
+        job.engine.flags |= JITMEM_ENGINE_KEEP_INPUTS;
+    const jitmem_input input = {job.name, LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
+    error = jitmem_engine_load(&input, 1, &job.engine, engine);
+    LLVMDisposeMemoryBuffer(object);
+    return error;
+}
+
+int jitmem_llvm_load(const jitmem_input *ir, const jitmem_llvm_options *options,
+                     jitmem_engine **engine)
+{
+    return load(ir, NULL, options, engine);
+}
+
+int jitmem_llvm_load_module(LLVMModuleRef module, const jitmem_llvm_options *options,
+                            jitmem_engine **engine)
+{
+    return load(NULL, module, options, engine);
+}
+
+int jitmem_llvm_compile(const jitmem_input *ir, const jitmem_llvm_options *options,
+                        LLVMMemoryBufferRef *object)
+{
+    return make_object(&(jm_job){0}, ir, NULL, options, object);
+}
+
+int jitmem_llvm_compile_module(LLVMModuleRef module, const jitmem_llvm_options *options,
+                               LLVMMemoryBufferRef *object)
+{
+    return make_object(&(jm_job){0}, NULL, module, options, object);
+}

@@ -1,0 +1,70 @@
+/* Reads IR, as text or as bitcode, and checks it. */
+#include "llvm/internal.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/IRReader.h>
+#include <llvm/Config/llvm-config.h>
+#include <string.h>
+
+#define DEBUG_FLAG "!\"Debug Info Version\""
+
+int jm_llvm_verify(LLVMModuleRef module, const char *name, const char *what)
+{
+    char *message = NULL;
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
+        return jm_llvm_fail(-ENOEXEC, name, what, message);
+    LLVMDisposeMessage(message);
+    return 0;
+}
+
+/* Frees the buffer. */
+static int parse(LLVMContextRef context, LLVMMemoryBufferRef buffer, const char *name,
+                 LLVMModuleRef *module)
+{
+    char *message = NULL;
+#if LLVM_VERSION_MAJOR >= 22
+    bool failed = LLVMParseIRInContext2(context, buffer, module, &message);
+    LLVMDisposeMemoryBuffer(buffer);
+#else
+    bool failed = LLVMParseIRInContext(context, buffer, module, &message);
+#endif
+    if (failed)
+        return jm_llvm_fail(-ENOEXEC, name, "does not parse as LLVM IR", message);
+    int error = jm_llvm_verify(*module, name, "does not verify");
+    if (error) {
+        LLVMDisposeModule(*module);
+        *module = NULL;
+    }
+    return error;
+}
+
+/* A copy, because the parser needs a terminator and bitcode its alignment. */
+static LLVMMemoryBufferRef copy_of(const jitmem_input *ir)
+{
+    return LLVMCreateMemoryBufferWithMemoryRangeCopy(ir->size ? ir->data : "", ir->size, ir->name);
+}
+
+/*
+ * The parser verifies a module that has debugging information, and ends the process if that fails.
+ * So it first gets a copy in which the flag that says so is misspelt.
+ */
+static int check_without_debugging(LLVMContextRef context, const jitmem_input *ir)
+{
+    LLVMMemoryBufferRef buffer = copy_of(ir);
+    char *text = (char *)LLVMGetBufferStart(buffer), *end = text + ir->size;
+    for (char *flag; (flag = memmem(text, (size_t)(end - text), DEBUG_FLAG, strlen(DEBUG_FLAG)));
+         text = flag + 1)
+        flag[2] = 'd';
+    LLVMModuleRef module = NULL;
+    int error = parse(context, buffer, ir->name, &module);
+    if (!error)
+        LLVMDisposeModule(module);
+    return error;
+}
+
+int jm_llvm_parse(LLVMContextRef context, const jitmem_input *ir, LLVMModuleRef *module)
+{
+    bool has_debugging = ir->size && memmem(ir->data, ir->size, DEBUG_FLAG, strlen(DEBUG_FLAG));
+    int error = has_debugging ? check_without_debugging(context, ir) : 0;
+    return error ? error : parse(context, copy_of(ir), ir->name, module);
+}

@@ -1,0 +1,1 @@
+# The tests of llvm.hpp, libjitmem-llvm and jitmem-llvm.
