@@ -1,6 +1,6 @@
 /*
- * Reads an ar archive, in the GNU or the BSD form. The index is not used: the members' own symbol
- * tables say the same, cannot be stale, and are there even if ranlib was not run.
+ * Reads an ar archive, in the GNU or the BSD form. Symbols do not come from the index: the members'
+ * own symbol tables say the same, cannot be stale, and are there even if ranlib was not run.
  */
 #include "engine/link.h"
 
@@ -74,6 +74,26 @@ static bool read_name(reader *self, const header *member)
     return true;
 }
 
+/* GNU's index is a count and then the members' offsets, all big-endian. It shows what was cut off.
+ */
+static bool lists_missing_member(const reader *self, const header *member)
+{
+    size_t width = memcmp(member->name, "/ ", 2) == 0        ? 4
+                   : memcmp(member->name, "/SYM64/", 7) == 0 ? 8
+                                                             : 0;
+    uint64_t count = 0;
+    for (size_t index = 0; width && index <= count && index < self->size / width; index++) {
+        uint64_t value = 0;
+        for (size_t byte = 0; byte < width; byte++)
+            value = value << 8 | self->data[index * width + byte];
+        if (index == 0)
+            count = value;
+        else if (value >= self->input->size)
+            return true;
+    }
+    return false;
+}
+
 static int read_member(reader *self)
 {
     const unsigned char *start = (const unsigned char *)self->input->data + self->position;
@@ -85,6 +105,9 @@ static int read_member(reader *self)
     if (is_valid) {
         size_t padded = jm_round_up(self->size, 2);
         self->data = start + sizeof *member;
+        if (lists_missing_member(self, member))
+            return jm_fail_damaged(self->input, "its index lists a member beyond its %zu bytes",
+                                   self->input->size);
         is_valid = read_name(self, member);
         self->position += is_valid ? sizeof *member + padded : 0;
     }

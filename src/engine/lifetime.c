@@ -16,6 +16,7 @@ typedef struct handler {
     jm_list in_order; /* among those of every engine: all_handlers, or its thread's */
     callback function;
     void *argument;
+    unsigned hook;         /* how many had been installed before it came */
     const jm_list *thread; /* the list that in_order is on */
 } handler;
 
@@ -27,6 +28,13 @@ struct jm_lifetime {
     size_t count, plain_count, done;
     bool has_libc_handlers, is_pinned;
 };
+
+/*
+ * Each load puts a hook among the C library's exit handlers, so that an engine's run in their turn
+ * with the host's. A hook cannot be removed, so after this many, engines share the last.
+ */
+enum { MOST_HOOKS = 1024 };
+static unsigned hooks;
 
 /* Each list has the newest first. */
 static jm_list all_lifetimes = JM_EMPTY_LIST(all_lifetimes);
@@ -77,15 +85,19 @@ static void at_exit(void)
     jm_lock(JM_LOCK_ENGINE);
     if (own_handlers)
         run_in_order(own_handlers);
-    run_in_order(&all_handlers);
-    while (!jm_list_is_empty(&all_lifetimes)) {
+    while (!jm_list_is_empty(&all_handlers) &&
+           JM_OWNER(all_handlers.next, handler, in_order)->hook >= hooks)
+        run(JM_OWNER(all_handlers.next, handler, in_order));
+    bool is_last = --hooks == 0;
+    while (is_last && !jm_list_is_empty(&all_lifetimes)) {
         jm_lifetime *lifetime = JM_OWNER(all_lifetimes.next, jm_lifetime, in_all);
         if (lifetime->done < lifetime->count)
             run_next_destructor(lifetime);
         else
             jm_list_remove(&lifetime->in_all);
     }
-    run_in_order(&all_handlers);
+    if (is_last)
+        run_in_order(&all_handlers);
     jm_unlock(JM_LOCK_ENGINE);
 }
 
@@ -102,9 +114,9 @@ void jm_lifetime_end_thread(void)
 
 int jm_lifetime_new(jm_lifetime **lifetime)
 {
-    static bool is_installed;
     jm_lock(JM_LOCK_ENGINE);
-    bool is_ready = is_installed = is_installed || jm_at_exit(at_exit) == 0;
+    hooks += hooks < MOST_HOOKS && jm_at_exit(at_exit) == 0;
+    bool is_ready = hooks > 0;
     jm_unlock(JM_LOCK_ENGINE);
     jm_lifetime *made = is_ready ? jm_heap_zeroed(1, sizeof *made) : NULL;
     if (!made)
@@ -172,6 +184,7 @@ static int add_handler(callback function, void *argument, jm_list *in_engine, jm
         return -1;
     *made = (handler){.function = function, .argument = argument, .thread = in_order};
     jm_lock(JM_LOCK_ENGINE);
+    made->hook = hooks;
     jm_list_push(in_engine, &made->in_engine);
     jm_list_push(in_order, &made->in_order);
     jm_unlock(JM_LOCK_ENGINE);

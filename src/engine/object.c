@@ -76,19 +76,25 @@ static int find_sections(jm_object *object, size_t *names_index)
     return 0;
 }
 
+static bool fits(const jm_object *object, const jm_elf_section *header)
+{
+    return header->offset <= object->size && header->size <= object->size - header->offset;
+}
+
 /* Sections that overlap could make the work grow with the square of the file's size. */
-static int check_extents(const jm_object *object)
+static int check_sections(const jm_object *object)
 {
     uint64_t total = 0;
     for (size_t index = 1; index < object->section_count; index++) {
         const jm_elf_section *header = &object->headers[index];
+        if (header->name >= object->section_names_size)
+            return jm_fail_damaged(object, "section %zu has no valid name", index);
         if (header->type == JM_SHT_NOBITS)
             continue;
         total += header->size;
-        if (header->offset > object->size || header->size > object->size - header->offset ||
-            total > object->size)
-            return jm_fail_damaged(object, "section %zu does not fit its %zu bytes", index,
-                                   object->size);
+        if (!fits(object, header) || total > object->size)
+            return jm_fail_damaged(object, "section %.200s does not fit its %zu bytes",
+                                   jm_section_name(object, index), object->size);
     }
     return 0;
 }
@@ -97,7 +103,7 @@ static int find_strings(const jm_object *object, size_t index, const char **stri
 {
     const jm_elf_section *header =
         index > 0 && index < object->section_count ? &object->headers[index] : NULL;
-    if (!header || header->type != JM_SHT_STRTAB || header->size == 0 ||
+    if (!header || header->type != JM_SHT_STRTAB || header->size == 0 || !fits(object, header) ||
         object->data[header->offset + header->size - 1] != '\0')
         return jm_fail_damaged(object, "section %zu is not a string table", index);
     *strings = (const char *)object->data + header->offset;
@@ -124,8 +130,6 @@ static int find_symbols(jm_object *object)
     int error = 0;
     for (size_t index = 1; index < object->section_count && !error; index++) {
         const jm_elf_section *header = &object->headers[index];
-        if (header->name >= object->section_names_size)
-            return jm_fail_damaged(object, "section %zu has no valid name", index);
         if (header->type == JM_SHT_SYMTAB)
             error = take_symbols(object, index);
         if (header->type == JM_SHT_SYMTAB_SHNDX) {
@@ -159,10 +163,11 @@ int jm_object_open(const jm_arch *arch, jm_object *object)
     int error = check_header(arch, object);
     if (!error)
         error = find_sections(object, &names);
-    if (!error)
-        error = check_extents(object);
+
     if (!error)
         error = find_strings(object, names, &object->section_names, &object->section_names_size);
+    if (!error)
+        error = check_sections(object);
     if (!error)
         error = find_symbols(object);
     return error ? error : check_names(object);
