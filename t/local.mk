@@ -25,7 +25,16 @@ program_tests = \
 	t/0550-pool-fork.t \
 	t/0560-pool-threads.t \
 	t/0570-pool-hostile.t \
-	t/0580-pool-descriptors.t
+	t/0580-pool-descriptors.t \
+	t/0600-engine-symbols.t \
+	t/0610-engine-inputs.t \
+	t/0620-engine-memory.t \
+	t/0630-engine-placement.t \
+	t/0640-engine-lifetime.t \
+	t/0650-engine-threads.t \
+	t/0660-engine-unwind.t \
+	t/0670-engine-refusals.t \
+	t/0680-engine-damage.t
 
 check_PROGRAMS += $(program_tests)
 
@@ -39,6 +48,7 @@ t_libtest_la_SOURCES = \
 	t/lib/backends.c t/lib/backends.h \
 	t/lib/check.c t/lib/check.h \
 	t/lib/code.c t/lib/code.h \
+	t/lib/engines.c t/lib/engines.h \
 	t/lib/harness.c t/lib/harness.h \
 	t/lib/pools.c t/lib/pools.h \
 	t/lib/process.c t/lib/process.h \
@@ -52,6 +62,34 @@ t_libtest_la_SOURCES += t/lib/backend-shm.c
 endif
 
 include t/scripts.mk
+
+# What the engine's tests load. It is compiled with flags of its own, and not with CFLAGS.
+api_fixtures = \
+	t/fixtures/api/build.sh \
+	t/fixtures/api/exceptions.cpp \
+	t/fixtures/api/handlers.c \
+	t/fixtures/api/hooks.c \
+	t/fixtures/api/ifunc.c \
+	t/fixtures/api/imports.c \
+	t/fixtures/api/near.c \
+	t/fixtures/api/note.h \
+	t/fixtures/api/objects.cpp \
+	t/fixtures/api/order.c \
+	t/fixtures/api/packed.c \
+	t/fixtures/api/parts.c \
+	t/fixtures/api/provider.c \
+	t/fixtures/api/relay.c \
+	t/fixtures/api/tiny.c \
+	t/fixtures/api/tls.c
+EXTRA_DIST += $(api_fixtures)
+check_DATA += t/objects/stamp
+
+t/objects/stamp: $(api_fixtures) Makefile
+	$(AM_V_GEN)CC='$(CC)' CXX='$(CXX)' AR='$(AR)' \
+	    $(SHELL) $(srcdir)/t/fixtures/api/build.sh t/objects && touch $@
+
+mostlyclean-local:
+	rm -rf t/objects
 
 TESTS = $(program_tests) $(script_tests)
 TEST_EXTENSIONS = .t

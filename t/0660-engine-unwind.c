@@ -1,0 +1,153 @@
+/* Exceptions and backtraces through loaded code. */
+#include "lib/engines.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#ifdef __GLIBC__
+#include <execinfo.h>
+#endif
+
+enum { CHAIN = 40, MOST_FRAMES = 256 };
+
+typedef int (*step)(void *const *rest);
+
+/* Each function of the list calls the next; see relay.c. The last place is for the end. */
+static void *steps[CHAIN + 1];
+static jitmem_engine *relays[CHAIN];
+static jitmem_engine *ends;
+static atomic_bool is_done;
+
+/* Ends a list. */
+static int count_frames(void *const *rest)
+{
+    (void)rest;
+#ifdef __GLIBC__
+    void *frames[MOST_FRAMES];
+    return backtrace(frames, MOST_FRAMES);
+#else
+    test_skip("this C library has no backtrace");
+#endif
+}
+
+static void load_chain(void)
+{
+    for (size_t i = 0; i < CHAIN; i++) {
+        relays[i] = load("relay.o");
+        steps[i] = address_of(relays[i], "relay");
+    }
+}
+
+static void free_chain(void)
+{
+    for (size_t i = 0; i < CHAIN; i++)
+        jitmem_engine_free(relays[i]);
+    finish(ends);
+}
+
+/* Each relay adds one to the result. */
+__attribute__((noinline)) static int frames_through(void *const *list, int length)
+{
+    const volatile int result = ((step)list[0])(list + 1);
+    return result - length;
+}
+
+static void check_backtrace(void)
+{
+    const int direct = frames_through(&steps[CHAIN], 0);
+    CHECK_AT_LEAST((size_t)direct, 3);
+    CHECK_INT(frames_through(steps, CHAIN), direct + CHAIN);
+}
+
+static void check_throw(void)
+{
+    CHECK_INT(((step)address_of(ends, "catch_value"))(steps), 7);
+}
+
+static void (*check)(void);
+
+/* The engines that come and go lie between those of the chain. */
+static void *check_or_churn(void *index)
+{
+    uint64_t seed = *(size_t *)index;
+    jitmem_engine *own[16] = {0};
+    for (size_t round = 0; *(size_t *)index < 2 ? !is_done : round < 1000; round++) {
+        if (*(size_t *)index < 2) {
+            check();
+            continue;
+        }
+        jitmem_engine **place = &own[random_below(&seed, COUNT(own))];
+        jitmem_engine_free(*place);
+        *place = load("relay.o");
+    }
+    is_done = true;
+    for (size_t i = 0; i < COUNT(own); i++)
+        jitmem_engine_free(own[i]);
+    return NULL;
+}
+
+static void check_while_engines_come_and_go(void (*function)(void), void *end)
+{
+    load_chain();
+    steps[CHAIN] = end;
+    check = function;
+    check();
+    for (size_t i = 0; i < CHAIN; i += 2) {
+        jitmem_engine_free(relays[i]);
+        relays[i] = NULL;
+        steps[i] = steps[i + 1];
+    }
+    run_threads(4, check_or_churn);
+    check();
+    free_chain();
+}
+
+static void backtraces_pass_while_engines_come_and_go(void)
+{
+    check_while_engines_come_and_go(check_backtrace, (void *)count_frames);
+}
+
+static void *load_ends(void)
+{
+    void *library = open_fixture("exceptions.so");
+    const jitmem_resolver runtime[] = {{resolve_in_library, library}};
+    ends = LOAD("exceptions.o", RESOLVERS(runtime));
+    return library;
+}
+
+static void exceptions_pass_while_engines_come_and_go(void)
+{
+    load_ends();
+    check_while_engines_come_and_go(check_throw, address_of(ends, "throw_seven"));
+}
+
+static void exceptions_pass_between_an_engine_and_the_host(void)
+{
+    void *library = load_ends();
+    void *const from_host[] = {dlsym(library, "throw_seven")};
+    void *const from_engine[] = {address_of(ends, "throw_seven")};
+    CHECK_INT(((step)address_of(ends, "catch_value"))(from_host), 7);
+    CHECK_INT(((step)dlsym(library, "catch_value"))(from_engine), 7);
+    finish(ends);
+}
+
+static void a_backtrace_stops_at_code_that_is_not_registered(void)
+{
+    static const unsigned flags[] = {0, JITMEM_ENGINE_NO_UNWIND, 0, JITMEM_ENGINE_LINK_ONLY};
+    for (size_t i = 0; i < COUNT(flags); i++) {
+        test_context("flags %u", flags[i]);
+        jitmem_engine *engine = LOAD("relay.o", .flags = flags[i]);
+        void *const list[] = {address_of(engine, "relay"), (void *)count_frames};
+        CHECK_INT(frames_through(list, 1) > frames_through(list + 1, 0), flags[i] == 0);
+        jitmem_engine_free(engine);
+    }
+    finish(NULL);
+}
+
+static const test_case cases[] = {
+    CASE(backtraces_pass_while_engines_come_and_go),
+    CASE(exceptions_pass_while_engines_come_and_go),
+    CASE(exceptions_pass_between_an_engine_and_the_host),
+    CASE(a_backtrace_stops_at_code_that_is_not_registered),
+};
+
+TEST_MAIN(cases, VARIANTS(placements))
