@@ -15,7 +15,8 @@ int jm_perfmap_write(const jm_label *label)
         if (error)
             return error;
     }
-    int length = snprintf(line, sizeof line, "%" PRIxPTR " %zx %s\n", label->node.key, label->size,
-                          label->name);
+    /* perf skips a line whose name has fewer than three bytes. */
+    int length = snprintf(line, sizeof line, "%" PRIxPTR " %zx %-3s\n", label->node.key,
+                          label->size, label->name);
     return jm_output_append(&map, line, (size_t)length);
 }
