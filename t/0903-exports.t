@@ -1,23 +1,26 @@
 #!/bin/sh
-# The shared library exports what the headers declare and no more, and needs only libc.
+# The shared library exports what the headers declare and GDB's two symbols, and needs only libc.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
 library=.libs/libjitmem.so
 [ -f $library ] || skip_all 'this build has no ELF shared library'
 have readelf || skip_all 'readelf is not installed'
-plan 4
+plan 5
 
 # Leaves out the version nodes themselves, which are absolute symbols.
 exported=$(readelf -W --dyn-syms $library |
     awk '$1 ~ /^[0-9]+:/ && $5 != "LOCAL" && !/ (UND|ABS) / { print $NF }')
+for_gdb='^__jit_debug_(descriptor|register_code)@@JITMEM_GDB$'
+is "$(echo "$exported" | grep -Ec "$for_gdb")" 2 "GDB's two symbols have a version of their own"
+exported=$(echo "$exported" | grep -Ev "$for_gdb")
 declared=$(echo '#include <jitmem.h>' | compile -E -I"$srcdir/include" - 2>/dev/null |
     grep -v '^#' | grep -o 'jitmem_[a-z0-9_]*(' | tr -d '(' | sort -u)
 
 like "$declared" '*jitmem_allocate*' 'the declarations are found'
 is "$(echo "$exported" | sed 's/@.*//' | sort -u)" "$declared" 'exports and declarations are the same'
 is "$(echo "$exported" | grep -Ev '^jitmem_[a-z0-9_]+@@?JITMEM_[0-9.]+$')" '' \
-    'every export is jitmem_* under a JITMEM_* version'
+    'every other export is jitmem_* under a JITMEM_* version'
 
 if sanitized; then
     skip 1 'sanitizers add libraries of their own'
