@@ -1,1 +1,37 @@
 # The tests of the support for perf and GDB.
+
+program_tests += t/0700-tool-switches.t t/0710-tool-files.t
+script_tests += t/0930-tool-perf.t t/0931-tool-gdb.t t/0932-tool-contract.t
+EXTRA_DIST += t/fixtures/tools/common.sh t/fixtures/tools/work.c
+
+tool_helpers = t/fixtures/tools/files.c t/fixtures/tools/files.h
+t_0700_tool_switches_t_SOURCES = t/0700-tool-switches.c $(tool_helpers)
+t_0710_tool_files_t_SOURCES = t/0710-tool-files.c $(tool_helpers)
+
+check_PROGRAMS += t/fixtures/tools/subject
+t_fixtures_tools_subject_SOURCES = t/fixtures/tools/subject.c t/fixtures/tools/subject.h
+
+if HAVE_LLJIT
+check_PROGRAMS += t/fixtures/tools/beside-llvm-shared t/fixtures/tools/beside-llvm-static
+endif
+t_fixtures_tools_beside_llvm_shared_SOURCES = t/fixtures/tools/beside-llvm.c
+t_fixtures_tools_beside_llvm_shared_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+t_fixtures_tools_beside_llvm_shared_LDADD = libjitmem.la $(LLVM_LIBS)
+t_fixtures_tools_beside_llvm_shared_LDFLAGS = -no-install
+t_fixtures_tools_beside_llvm_static_SOURCES = t/fixtures/tools/beside-llvm.c
+t_fixtures_tools_beside_llvm_static_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
+t_fixtures_tools_beside_llvm_static_LDADD = t/libtest.la $(LLVM_LIBS)
+
+# The mapper's and the pool's own tests once more, to be run under each tool; see allowances.c.
+check_PROGRAMS += \
+	t/fixtures/tools/mapper-model \
+	t/fixtures/tools/pool-model \
+	t/fixtures/tools/pool-threads
+allowances = t/fixtures/tools/allowances.c
+t_fixtures_tools_mapper_model_SOURCES = t/0200-model.c $(allowances)
+t_fixtures_tools_mapper_model_CPPFLAGS = $(AM_CPPFLAGS) -Dbackend_has_names=memory_has_names
+pool_allowance = $(AM_CPPFLAGS) -Djitmem_pool_strategy=requested_strategy
+t_fixtures_tools_pool_model_SOURCES = t/0540-pool-model.c t/lib/pools.c $(allowances)
+t_fixtures_tools_pool_model_CPPFLAGS = $(pool_allowance)
+t_fixtures_tools_pool_threads_SOURCES = t/0560-pool-threads.c t/lib/pools.c $(allowances)
+t_fixtures_tools_pool_threads_CPPFLAGS = $(pool_allowance)

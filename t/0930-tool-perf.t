@@ -1,0 +1,89 @@
+#!/bin/sh
+# Real perf names every function, in each of its three modes and on every backend.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=fixtures/tools/common.sh
+. "$srcdir/t/fixtures/tools/common.sh"
+
+need_tool perf
+record() {
+    run perf record -q --no-bpf-event --no-buildid-cache -k 1 -e cpu-clock:u -o data -- "$@" \
+        2>/dev/null
+}
+record true
+[ $status -eq 0 ] || skip_all 'perf is not allowed to record here'
+
+# profile TOOL COMMAND...: writes a line "REGION;FUNCTION" for all that ran outside the program and
+# its libraries. A sample without a name shows as an address.
+profile() {
+    tool=$1
+    shift
+    rm -rf data data.* files
+    record "$@"
+    if [ "$tool" = jitdump ]; then
+        perf inject --jit -i data -o data.jit && mv data.jit data
+    fi
+    perf report -q --stdio -t ';' -F dso,sym -i data 2>&1 |
+        sed -E -n -e 's/ *; *\[\.\] /;/' -e 's/ *$//' -e 's/^ *//' \
+            -e '/^(region|memfd:|\[JIT\]|jitted-|anon|zero)/p' >samples
+    for process in $(echo "$out" | sed -n 's/^process //p'); do
+        rm -f "/tmp/perf-$process.map"
+    done
+}
+
+functions() {
+    sed 's/.*;//' samples | words
+}
+
+# expected NAME...
+expected() {
+    printf '%s\n' "$@" pool_function named_before 'named after/with_odd bytes' engine_first \
+        engine_local before_growth after_growth thread_1 thread_2 thread_3 thread_4 inherited \
+        parent_function child_function untouched f | words
+}
+
+# The function that only calls another is sampled now and then.
+busy_functions() {
+    functions | sed 's/engine_last //'
+}
+
+check_annotation() {
+    if have objdump; then
+        run perf annotate --stdio -i data -s pool_old
+        like "$out" '*<pool_old>:*[ds][eu][cb]*ret*' "$1: annotate shows code that was replaced"
+    else
+        skip 1 'perf annotate needs objdump'
+    fi
+}
+
+steps='pool blocks engine=0 growth threads fork'
+reused='pool_old pool_new block_old block_new'
+# shellcheck disable=SC2086 # lists of words
+set -- $BACKENDS
+plan $((6 * $# + 5))
+# shellcheck disable=SC2086
+for backend in $BACKENDS; do
+    export JITMEM_TEST_BACKEND="$backend"
+    profile perf env JITMEM_TOOLS=perf "$subject" mapper=0 reuse $steps kill
+    is "$(busy_functions)" "$(expected $reused)" "perf, $backend: functions after SIGKILL"
+    is "$(sed 's/;.*//' samples | words)" 'region ' "perf, $backend: all in the mapper's name"
+    check_annotation "perf, $backend"
+
+    profile perfmap env JITMEM_TOOLS=perfmap "$subject" mapper=0 $steps
+    is "$(busy_functions)" "$(expected)" "perfmap, $backend: functions"
+
+    profile jitdump env JITMEM_TOOLS=jitdump "$subject" mapper=0 reuse $steps kill
+    is "$(busy_functions)" "$(expected $reused)" "jitdump, $backend: functions after SIGKILL"
+    check_annotation "jitdump, $backend"
+done
+unset JITMEM_TEST_BACKEND
+
+profile perf "$subject" mapper=0x100 pool
+is "$(words <samples)" 'region;pool_function ' "a mapper's flag, after a normal exit"
+for pair in perf=0x100 perfmap=0x200 jitdump=0x400; do
+    profile "${pair%=*}" "$subject" mapper=0 pool "engine=${pair#*=}"
+    is "$(grep -v -e ';0x' -e ';00' -e engine_last samples | sed 's/.*;//' | words)" \
+        'engine_first engine_local ' "${pair%=*}: an engine's flag names its functions and no others"
+done
+profile perf env JITMEM_TOOLS=perf,perfmap,jitdump,gdb "$subject" mapper=0 pool
+is "$(words <samples)" 'region;pool_function ' 'all tools at once'
