@@ -1,6 +1,6 @@
 # The benchmarks, built only by "make bench". Each prints rows of one table; see bench/table.h.
 
-benchmarks = bench/blocks bench/pool bench/engines bench/libraries
+benchmarks = bench/blocks bench/pool bench/engines bench/libraries bench/tools
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
@@ -16,6 +16,9 @@ if HAVE_ASMJIT
 bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
 endif
+
+bench_tools_SOURCES = bench/tools.c $(tool_helpers)
+bench_tools_LDADD = bench/libtable.la
 
 loader_sources = bench/loader.c bench/loader.h
 
