@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the expression JIT, then runs it again under perf to show each name's share of the time.
+# Runs the expression JIT, then runs it again under perf to show each region and function.
 # Given no expression, it also loads two objects with the engine.
 set -eu
 
@@ -68,14 +68,15 @@ command -v perf >/dev/null 2>&1 ||
 make_scratch
 
 # cpu-clock needs no hardware counters, which virtual machines often lack.
-perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" -- \
+JITMEM_TOOLS=perf JITDUMPDIR=$scratch \
+    perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" -- \
     "$program" --busy "$@" >/dev/null 2>"$scratch/log" ||
     perf_failed 'perf cannot record here. It needs kernel.perf_event_paranoid at 2 or less and,
 in a container, permission to call perf_event_open.'
-perf report --stdio --sort dso -i "$scratch/data" >"$scratch/report" 2>"$scratch/log" ||
+perf report --stdio --sort dso,sym -i "$scratch/data" >"$scratch/report" 2>"$scratch/log" ||
     perf_failed 'perf cannot read what it recorded.'
 
-echo 'Share of the time, from perf report --sort dso:'
-sed -e '/^#/d' -e 's/ *$//' -e '/^$/d' "$scratch/report"
+echo 'Share of the time, from JITMEM_TOOLS=perf and perf report --sort dso,sym:'
+sed -e '/^#/d' -e 's/ *$//' -e '/^$/d' "$scratch/report" | head -n 12
 grep -q 'f[0-9][0-9]* = ' "$scratch/report" ||
-    echo 'The code ran from anonymous memory, which has no name; "jitmem probe" says why.'
+    echo 'The code has no name here, because its file could not be written; try another TMPDIR.'

@@ -90,6 +90,11 @@ static int run(const char *text, size_t number, bool busy, jitmem_mapper **mappe
         parse(text, native_emitter(), &(struct code){block.base, 0}, &error);
         status = jitmem_protect(*mapper, block, JITMEM_READ | JITMEM_EXEC);
     }
+    if (status == 0) {
+        /* For perf and GDB, if JITMEM_TOOLS asks for them. */
+        snprintf(name, sizeof name, "f%zu", number);
+        status = jitmem_name_code(*mapper, (jitmem_block){block.base, measured.size}, name);
+    }
     if (status != 0) {
         fprintf(stderr, "expr: %s\n", jitmem_last_error());
         return EXIT_FAILURE;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Real perf attributes the demo's time to each expression's name, on every backend with names.
+# Real perf attributes the demo's time to each expression's region and function, on every backend.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
@@ -18,17 +18,9 @@ for backend in memfd shm anon; do
     *" $backend "*) ;;
     *) skip 2 "$backend cannot be built here" && continue ;;
     esac
-    if [ $backend = shm ] && grep -q '^[^ ]* /dev/shm .*noexec' /proc/mounts; then
-        skip 2 '/dev/shm is mounted noexec'
-        continue
-    fi
     run env JITMEM_TEST_BACKEND=$backend "$srcdir/examples/demo.sh" examples/expr-test "$work" "-$work"
     like "$status $out" "0 *, $backend backend*Share of the time*" "$backend: there is a report"
-    if [ $backend = anon ]; then
-        like "$out" '*anonymous memory, which has no name*' 'anon: the demo says why it has no names'
-    else
-        is "$(printf '%s\n' "$out" | sed -n 's/^ *[0-9.]*%.*\(f[12] = [^ ]*\).*/\1/p' | sort)" \
-            "f1 = $work
-f2 = -$work" "$backend: each name has a share"
-    fi
+    is "$(printf '%s\n' "$out" | sed -n 's/^ *[0-9.]*% *\(f[12] = [^ ]*\) *\[\.\]/\1 in/p' | sort)" \
+        "f1 = $work in f1
+f2 = -$work in f2" "$backend: each region and function has a share"
 done
