@@ -19,7 +19,7 @@ static int fail_at(const site *at, int error, const char *fault)
     char number[32];
     snprintf(number, sizeof number, "of type %u", (unsigned)at->number);
     return jm_fail(error, "%.200s: relocation %s against %.300s in section %.200s+0x%jx %s",
-                   at->object->name, at->type && at->type->name ? at->type->name : number,
+                   at->object->name, at->type->name ? at->type->name : number,
                    jm_symbol_name(at->object, (size_t)(at->entry->info >> 32)),
                    jm_section_name(at->object, at->section), (uintmax_t)at->entry->offset, fault);
 }
@@ -42,7 +42,7 @@ static bool is_lost(const site *at)
 static int check(const site *at)
 {
     const jm_section *section = &at->object->sections[at->section];
-    if (!at->type || at->type->need == JM_NEED_UNSUPPORTED)
+    if (at->type->need == JM_NEED_UNSUPPORTED)
         return fail_at(at, -ENOTSUP, "is not supported");
     if (at->type->need == JM_NEED_STATIC_TLS)
         return fail_at(at, -ENOTSUP,
@@ -92,9 +92,9 @@ static bool is_plain(const site *at, size_t section_size)
 {
     const unsigned plain_needs = 1U << JM_NEED_NOTHING | 1U << JM_NEED_NEAR | 1U << JM_NEED_BRANCH;
     const jm_symbol *symbol = at->symbol;
-    return at->type && (plain_needs >> at->type->need & 1) & (symbol->place < JM_IMAGE_PARTS) &
-                           !symbol->is_ifunc & (at->entry->offset < section_size) &
-                           (at->type->size <= section_size - at->entry->offset);
+    return (plain_needs >> at->type->need & 1) & (symbol->place < JM_IMAGE_PARTS) &
+           !symbol->is_ifunc & (at->entry->offset < section_size) &
+           (at->type->size <= section_size - at->entry->offset);
 }
 
 __attribute__((noinline)) static int scan(jm_link *link, const site *at)
@@ -175,6 +175,7 @@ static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, b
     const jm_object object = *at.object; /* copies, which the stores below cannot alias */
     const jm_section section = object.sections[at.section];
     const jm_part part = link->parts[section.place];
+    static const jm_relocation_type unknown = {.need = JM_NEED_UNSUPPORTED};
     jm_operands operands = {.got = jm_slot_address(link, 1)};
     int error = 0;
     for (; at.entry < end && !error; at.entry++) {
@@ -184,11 +185,11 @@ static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, b
                                    jm_section_name(&object, at.section), symbol,
                                    object.symbol_count);
         at.number = (uint32_t)at.entry->info;
-        at.type = at.number < arch.type_count ? &arch.types[at.number] : NULL;
+        at.type = at.number < arch.type_count ? &arch.types[at.number] : &unknown;
         at.symbol = object.symbols[symbol];
         at.is_global = symbol >= object.local_count;
         if (!is_plain(&at, section.size)) {
-            error = applies && at.type ? apply(link, &at) : scan(link, &at);
+            error = applies ? apply(link, &at) : scan(link, &at);
         } else if (applies) {
             size_t offset = section.offset + (size_t)at.entry->offset;
             operands.symbol = jm_symbol_address(link, at.symbol);

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
 typedef struct test_case {
