@@ -249,6 +249,9 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
             for (auto &entry : layout_.segments()) {
                 entry.second.Addr += llvm::alignTo(base.getValue(), alignment);
                 entry.second.WorkingMem = entry.second.Addr.toPtr<char *>();
+                const auto flags = llvm::orc::toSysMemoryProtectionFlags(entry.first.getMemProt());
+                parts_.push_back(
+                    {{entry.second.WorkingMem, sizeOf(entry.second)}, detail::protection(flags)});
             }
             return undoIf(layout_.apply());
         }
@@ -267,6 +270,12 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
         }
 
       private:
+        // A segment as it was placed: applying the layout moves its address to its end.
+        struct Part {
+            jitmem_block range;
+            unsigned protection;
+        };
+
         static size_t sizeOf(const llvm::jitlink::BasicLayout::Segment &segment)
         {
             return segment.ContentSize + static_cast<size_t>(segment.ZeroFillSize);
@@ -297,12 +306,9 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
         llvm::Error publish()
         {
             nameFunctions();
-            for (auto &entry : layout_.segments()) {
-                const jitmem_block range{entry.second.Addr.toPtr<void *>(), sizeOf(entry.second)};
-                const auto flags = llvm::orc::toSysMemoryProtectionFlags(entry.first.getMemProt());
-                if (const int result = jitmem_protect(mapper_, range, detail::protection(flags)))
+            for (const Part &part : parts_)
+                if (const int result = jitmem_protect(mapper_, part.range, part.protection))
                     return detail::error(result);
-            }
             for (auto &action : graph_.allocActions()) {
                 if (action.Finalize)
                     if (llvm::Error error = action.Finalize.runWithSPSRetErrorMerged())
@@ -317,6 +323,7 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
         jitmem_mapper *mapper_;
         llvm::jitlink::LinkGraph &graph_;
         llvm::jitlink::BasicLayout layout_;
+        std::vector<Part> parts_;
         std::unique_ptr<Linked> linked_ = std::make_unique<Linked>();
     };
 
