@@ -58,11 +58,12 @@ static int transform(const jm_job *job)
 {
     char before[JM_ERROR_SIZE];
     snprintf(before, sizeof before, "%s", jitmem_last_error());
+    /* This text stands unless the callback says why. */
+    jitmem_set_error("%.200s was refused by the transform callback", job->name);
     int error = job->options.transform(job->options.transform_context, job->module, job->machine);
-    if (error && strcmp(before, jitmem_last_error()) == 0) /* it has not said why */
-        jitmem_set_error("%.200s was refused by the transform callback", job->name);
     if (error)
         return error < 0 ? error : -ECANCELED;
+    jitmem_set_error("%s", before);
     return jm_llvm_verify(job->module, job->name, "does not verify after the transform callback");
 }
 
