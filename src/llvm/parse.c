@@ -2,11 +2,13 @@
 #include "llvm/internal.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
 #include <llvm-c/IRReader.h>
 #include <llvm/Config/llvm-config.h>
 #include <string.h>
 
-#define DEBUG_FLAG "!\"Debug Info Version\""
+#define DEBUG_KEY "Debug Info Version"
+#define DEBUG_FLAG "!\"" DEBUG_KEY "\""
 
 int jm_llvm_verify(LLVMModuleRef module, const char *name, const char *what)
 {
@@ -62,9 +64,37 @@ static int check_without_debugging(LLVMContextRef context, const jitmem_input *i
     return error;
 }
 
+/*
+ * The reader of bitcode does the same, but not when it reads one function at a time, which an empty
+ * pass manager makes it do. What it cannot read is left to the parser, which says why.
+ */
+static int check_lazily(LLVMContextRef context, const jitmem_input *ir)
+{
+    LLVMMemoryBufferRef buffer = copy_of(ir);
+    LLVMModuleRef module;
+    if (LLVMGetBitcodeModuleInContext2(context, buffer, &module)) {
+        LLVMDisposeMemoryBuffer(buffer);
+        return 0;
+    }
+    int error = 0;
+    if (LLVMGetModuleFlag(module, DEBUG_KEY, strlen(DEBUG_KEY))) {
+        LLVMPassManagerRef reader = LLVMCreateFunctionPassManagerForModule(module);
+        for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+             function = LLVMGetNextFunction(function))
+            LLVMRunFunctionPassManager(reader, function);
+        LLVMDisposePassManager(reader);
+        error = jm_llvm_verify(module, ir->name, "does not verify");
+    }
+    LLVMDisposeModule(module); /* and the buffer */
+    return error;
+}
+
 int jm_llvm_parse(LLVMContextRef context, const jitmem_input *ir, LLVMModuleRef *module)
 {
-    bool has_debugging = ir->size && memmem(ir->data, ir->size, DEBUG_FLAG, strlen(DEBUG_FLAG));
-    int error = has_debugging ? check_without_debugging(context, ir) : 0;
+    int error = 0;
+    if (ir->size >= 4 && memcmp(ir->data, "BC\xC0\xDE", 4) == 0)
+        error = check_lazily(context, ir);
+    else if (ir->size && memmem(ir->data, ir->size, DEBUG_FLAG, strlen(DEBUG_FLAG)))
+        error = check_without_debugging(context, ir);
     return error ? error : parse(context, copy_of(ir), ir->name, module);
 }
