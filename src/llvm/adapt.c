@@ -1,6 +1,8 @@
 /* Makes a module fit for the engine, and for profilers. */
 #include "llvm/internal.h"
 
+#include <llvm-c/Comdat.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,4 +70,45 @@ void jm_llvm_adapt(LLVMModuleRef module)
         LLVMAddAttributeAtIndex(function, FUNCTION_INDEX,
                                 jm_llvm_attribute(module, "uwtable", ASYNCHRONOUS_TABLES));
     }
+}
+
+/* An entry of llvm.global_ctors or llvm.global_dtors becomes a pointer in the given section. */
+static void place_entry(LLVMModuleRef module, LLVMValueRef entry, const char *section)
+{
+    enum { PRIORITY, FUNCTION, OWNER, DEFAULT_PRIORITY = 65535 };
+    LLVMValueRef priority = LLVMGetAggregateElement(entry, PRIORITY);
+    LLVMValueRef function = LLVMGetAggregateElement(entry, FUNCTION);
+    LLVMValueRef owner = LLVMIsAGlobalObject(LLVMGetAggregateElement(entry, OWNER));
+    /* What is initialised goes with its initialiser: both are kept or neither. */
+    if (!LLVMIsAConstantInt(priority) || LLVMIsNull(function) ||
+        (owner &&
+         (LLVMIsDeclaration(owner) || LLVMGetLinkage(owner) == LLVMAvailableExternallyLinkage)))
+        return;
+    char name[64];
+    unsigned long long rank = LLVMConstIntGetZExtValue(priority);
+    snprintf(name, sizeof name, rank < DEFAULT_PRIORITY ? "%s.%llu" : "%s", section, rank);
+    LLVMValueRef pointer = LLVMAddGlobal(module, LLVMTypeOf(function), "");
+    LLVMSetInitializer(pointer, function);
+    LLVMSetLinkage(pointer, LLVMPrivateLinkage);
+    LLVMSetSection(pointer, name);
+    LLVMSetAlignment(pointer, LLVMPointerSize(LLVMGetModuleDataLayout(module)));
+    if (owner)
+        LLVMSetComdat(pointer, LLVMGetComdat(owner));
+}
+
+static void place_list(LLVMModuleRef module, const char *name, const char *section)
+{
+    LLVMValueRef list = LLVMGetNamedGlobal(module, name), entry;
+    if (!list || LLVMIsDeclaration(list))
+        return;
+    for (unsigned index = 0; (entry = LLVMGetAggregateElement(LLVMGetInitializer(list), index));
+         index++)
+        place_entry(module, entry, section);
+    LLVMDeleteGlobal(list);
+}
+
+void jm_llvm_place_constructors(LLVMModuleRef module)
+{
+    place_list(module, "llvm.global_ctors", ".init_array");
+    place_list(module, "llvm.global_dtors", ".fini_array");
 }

@@ -70,6 +70,7 @@ static int transform(const jm_job *job)
 static int emit(jm_job *job, LLVMMemoryBufferRef *object)
 {
     char *message = NULL;
+    jm_llvm_place_constructors(job->module);
     if (LLVMTargetMachineEmitToMemoryBuffer(job->machine, job->module, LLVMObjectFile, &message,
                                             object) ||
         job->complaint) {

@@ -51,5 +51,10 @@ bool jm_llvm_has_attribute(LLVMValueRef function, const char *name);
 bool jm_llvm_needs_own_context(LLVMModuleRef module);
 /* Makes a module fit for the engine, and for profilers. */
 void jm_llvm_adapt(LLVMModuleRef module);
+/*
+ * Comes after the passes. A machine from LLVM's C interface would use .ctors and .dtors, whose
+ * sections run in another order than a native build's.
+ */
+void jm_llvm_place_constructors(LLVMModuleRef module);
 
 #endif
