@@ -175,7 +175,9 @@ jitmem_llvm_LDADD = libjitmem-llvm.la libjitmem.la $(LLVM_LIBS)
 endif
 
 include bench/local.mk
+include bench/ir.mk
 include examples/local.mk
+include examples/llvm/local.mk
 include man/local.mk
 include t/local.mk
 include t/llvm.mk

@@ -2,6 +2,8 @@
 # Each public header compiles alone, included twice, as strict C99 and as C++.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=lib/llvm.sh
+. "$srcdir/t/lib/llvm.sh"
 
 compile_cxx() {
     eval "$CXX" '"$@"'
@@ -10,8 +12,9 @@ compile_cxx() {
 # check_header HEADER COMPILER STANDARD SUFFIX
 check_header() {
     printf '#include <%s>\n#include <%s>\nint main(void) { return 0; }\n' "$1" "$1" >"$scratch/use.$4"
+    # shellcheck disable=SC2086 # a list of words
     run "$2" -std="$3" -pedantic -Wall -Wextra -Werror -Wno-unused-command-line-argument \
-        -I"$srcdir/include" -c -o "$scratch/use.o" "$scratch/use.$4"
+        -I"$srcdir/include" ${LLVM_CPPFLAGS?} -c -o "$scratch/use.o" "$scratch/use.$4"
     is $status 0 "$1 compiles as $3"
 }
 
@@ -23,6 +26,10 @@ run compile_cxx -c -o "$scratch/trial.o" "$scratch/trial.cc"
 cxx_status=$status
 
 for header in $headers; do
+    if [ "$header" = jitmem/llvm.h ] && [ -z "$LLVM_CPPFLAGS" ]; then
+        skip 2 'configure found no LLVM'
+        continue
+    fi
     check_header "$header" compile c99 c
     if [ $cxx_status -eq 0 ]; then
         check_header "$header" compile_cxx c++11 cc

@@ -1,0 +1,58 @@
+#!/bin/sh
+# The examples for LLJIT and MLIR on every backend: the result, and the name in the maps and in perf.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=lib/llvm.sh
+. "$srcdir/t/lib/llvm.sh"
+
+[ -n "${llvm_examples?}" ] || skip_all 'configure found no LLVM 19 or later with a C++17 compiler'
+
+record() {
+    perf record --quiet --no-buildid --no-buildid-cache --no-bpf-event -e cpu-clock:u \
+        -o "$scratch/data" "$@"
+}
+
+no_perf=
+if [ -n "$EMULATOR" ]; then
+    no_perf='perf would see only the emulator'
+elif ! record true >/dev/null 2>&1; then
+    no_perf='perf is not installed, or not allowed to record here'
+fi
+
+# check_example NAME COMMAND...
+check_example() {
+    name=$1
+    shift
+    if [ -n "$no_perf" ]; then run target "$@"; else run record "$@"; fi
+    like "$status $out" '0 sum: 210000000*blocks left: 0' "$backend, $name: runs, and returns its memory"
+    if [ "$backend" = anon ]; then
+        skip 2 'anonymous memory has no name'
+        return
+    fi
+    if [ -r /proc/self/maps ]; then
+        like "$out" "*mapping: * r-x*$name*" "$backend, $name: the maps show the name"
+    else
+        skip 1 'there is no /proc'
+    fi
+    if [ -n "$no_perf" ]; then
+        skip 1 "$no_perf"
+    else
+        run perf script -F ip,dso -i "$scratch/data"
+        like "$(echo "$out" | sed 's/^[^(]*//' | sort -u)" "*$name*" "$backend, $name: perf shows it"
+    fi
+}
+
+plan $((9 * $(echo "$BACKENDS" | wc -w)))
+for backend in $BACKENDS; do
+    if [ "$backend" = shm ] && grep -qs '^[^ ]* /dev/shm .*noexec' /proc/mounts; then
+        skip 9 '/dev/shm is mounted noexec'
+        continue
+    fi
+    export JITMEM_TEST_BACKEND="$backend"
+    check_example my-runtimedyld examples/llvm/lljit-test runtimedyld
+    check_example my-jitlink examples/llvm/lljit-test jitlink
+    case $llvm_examples in
+    *mlir*) check_example my-mlir examples/llvm/mlir-test ;;
+    *) skip 3 'configure found no MLIR beside this LLVM' ;;
+    esac
+done
