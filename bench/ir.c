@@ -13,7 +13,7 @@
 #include <stdio.h>
 
 enum { ROUND = 100, LIVE = 1000 };
-enum { OURS, SHARED_LLJIT, LLJIT_EACH };
+enum { OURS, OURS_MAPPER_EACH, SHARED_LLJIT, LLJIT_EACH };
 
 /* The function's name varies, because the modules in a shared LLJIT see each other. */
 #define MODULE                                                                                     \
@@ -49,7 +49,8 @@ static compiler new_compiler(unsigned kind)
     LLVMTargetMachineRef machine =
         LLVMCreateTargetMachine(target, triple, LLVMGetHostCPUName(), LLVMGetHostCPUFeatures(),
                                 LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
-    return (compiler){.kind = kind, .mapper = new_mapper(), .machine = machine};
+    return (compiler){
+        .kind = kind, .mapper = kind == OURS ? new_mapper() : NULL, .machine = machine};
 }
 
 static uintptr_t load_with_lljit(compiler *self, const char *text, const char *name)
@@ -92,8 +93,8 @@ static void compile_and_call(compiler *self, unsigned count)
         char name[32], text[512];
         snprintf(name, sizeof name, "add%u", self->loaded++);
         snprintf(text, sizeof text, MODULE, name);
-        const uintptr_t address = self->kind == OURS ? load_with_engine(self, text, name)
-                                                     : load_with_lljit(self, text, name);
+        const uintptr_t address = self->kind < SHARED_LLJIT ? load_with_engine(self, text, name)
+                                                            : load_with_lljit(self, text, name);
         CHECK_INT(((int (*)(int))address)(2), 7);
     }
 }
@@ -136,6 +137,8 @@ static const row rows[] = {
     {"IR to first call at O2: times faster than a shared LLJIT", ">= 1", speed, 0, SHARED_LLJIT},
     {"IR to first call at O2: times faster than one LLJIT each", ">= 1", speed, 0, LLJIT_EACH},
     {"IR, 1,000 live modules with their objects: KiB each", "", kibibytes_each, LIVE, OURS},
+    {"IR, 1,000 live modules, without a shared mapper: KiB each", "", kibibytes_each, LIVE,
+     OURS_MAPPER_EACH},
     {"IR, 1,000 live modules: times less memory than one LLJIT each", ">= 10", smallness, LIVE,
      LLJIT_EACH},
     {"IR, 1,000 live modules: times less memory than a shared LLJIT", "", smallness, LIVE,

@@ -5,6 +5,7 @@
 
 #include <llvm/Support/TargetSelect.h>
 #include <mlir/ExecutionEngine/ExecutionEngine.h>
+#include <mlir/IR/BuiltinOps.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
@@ -33,7 +34,7 @@ int main()
     mlir::MLIRContext context;
     mlir::registerBuiltinDialectTranslation(context);
     mlir::registerLLVMDialectTranslation(context);
-    const auto module = mlir::parseSourceString(sumInMLIR, &context);
+    const auto module = mlir::parseSourceString<mlir::ModuleOp>(sumInMLIR, &context);
     if (!module)
         return EXIT_FAILURE;
 
