@@ -95,6 +95,8 @@ TESTS = $(program_tests) $(script_tests)
 TEST_EXTENSIONS = .t
 T_LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 T_LOG_DRIVER_FLAGS = --comments
+T_LOG_COMPILER = $(SHELL) $(srcdir)/t/lib/launch.sh
+EXTRA_DIST += t/lib/launch.sh
 
 # prove looks for its options in the current directory only.
 EXTRA_DIST += .proverc
