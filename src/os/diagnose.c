@@ -37,6 +37,17 @@ const char *jm_why_no_memory(void)
 
 const char *jm_why_no_exec(void)
 {
+#if defined __APPLE__
+    return "macOS forbids it; sign a program that uses the hardened runtime with the entitlement "
+           "com.apple.security.cs.allow-unsigned-executable-memory, and on Apple silicon do "
+           "without JITMEM_ALLOW_WX";
+#elif defined __NetBSD__
+    return "PaX MPROTECT or a noexec mount forbids it; do without JITMEM_ALLOW_WX, or exempt the "
+           "program with paxctl +m";
+#elif defined __FreeBSD__
+    return "a security policy forbids it; do without JITMEM_ALLOW_WX, or exempt the program with "
+           "elfctl -e +wxneeded";
+#else
 #ifdef __linux__
     enum { GET_MDWE = 66 }; /* PR_GET_MDWE, from Linux 6.3 */
     if (prctl(GET_MDWE, 0UL, 0UL, 0UL, 0UL) > 0)
@@ -46,8 +57,9 @@ const char *jm_why_no_exec(void)
         return "a seccomp filter or a security module forbids it; allow PROT_EXEC in mmap and "
                "mprotect (MemoryDenyWriteExecute=no in systemd)";
 #endif
-    return "a security policy such as SELinux, PaX or a hardened runtime forbids it; allow this "
-           "program to generate code";
+    return "a security policy such as SELinux or PaX forbids it; allow this program to generate "
+           "code";
+#endif
 }
 
 const char *jm_why_no_file(int error)

@@ -17,7 +17,13 @@
 #define MAP_IF_FREE 0
 #endif
 
-/* NetBSD lets a mapping gain only the protections that were announced when it was made. */
+/*
+ * NetBSD lets a mapping gain only the protections that were announced when it was made. It may
+ * announce both write and exec: PaX refuses only to have them at once.
+ *
+ * macOS's MAP_JIT is left out on purpose. Such pages cannot be put at a fixed address, and on Apple
+ * silicon their protection belongs to the thread and not to the page.
+ */
 #ifdef PROT_MPROTECT
 #define PROT_LATER PROT_MPROTECT(PROT_READ | PROT_WRITE | PROT_EXEC)
 #else
