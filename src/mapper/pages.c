@@ -53,18 +53,22 @@ static int check_executable(int file)
     return error ? error : jm_unmap(address, jitmem_page_size());
 }
 
-static int open_zero_file(jitmem_mapper *mapper)
+static int open_zero_file(jitmem_mapper *mapper, size_t size)
 {
     int file;
     int error = jm_named_file_open(mapper, &file);
     if (error)
         return error;
-    error = check_executable(file);
+    /* Grown first: qemu-user with pages larger than its host's cannot map an empty file. */
+    error = jm_file_grow(file, 0, size, mapper->backend->must_reserve);
+    if (!error)
+        error = check_executable(file);
     if (error) {
         jm_file_close(file);
         return error;
     }
     error = jm_held_keep(&mapper->zero_file, file);
+    mapper->zero_file.size = size;
     mapper->zero_file.discards = !mapper->backend->must_reserve;
     mapper->zero_files_opened++;
     return error;
@@ -75,7 +79,7 @@ int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
     if (mapper->is_anonymous)
         return -ENOTSUP;
     jm_held *zeros = &mapper->zero_file;
-    int error = jm_held_check(zeros) ? 0 : open_zero_file(mapper);
+    int error = jm_held_check(zeros) ? 0 : open_zero_file(mapper, size);
     if (error || size <= zeros->size)
         return error;
     error = jm_file_grow(zeros->file, zeros->size, size, mapper->backend->must_reserve);
