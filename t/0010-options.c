@@ -60,8 +60,11 @@ static void larger_options_need_a_zero_tail(void)
 
 static void unknown_flags_are_refused(void)
 {
+    const unsigned tools =
+        JITMEM_TOOL_PERF | JITMEM_TOOL_PERFMAP | JITMEM_TOOL_JITDUMP | JITMEM_TOOL_GDB;
     for (unsigned flag = JITMEM_NO_CACHE << 1; flag; flag <<= 1)
-        check_refused(&(jitmem_mapper_options){.flags = flag});
+        if (!(flag & tools))
+            check_refused(&(jitmem_mapper_options){.flags = flag});
 }
 
 static void unknown_protections_and_purposes_are_refused(void)

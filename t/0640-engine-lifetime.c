@@ -56,6 +56,7 @@ static void live_in_engine(bool is_cxx, bool is_closed)
 
 static const char *notes_of(void (*live)(bool, bool), bool is_cxx, bool is_closed)
 {
+    fixture(is_cxx ? "objects.o" : "order.o"); /* only this process can skip the case */
     const pid_t child = test_fork();
     if (child == 0) {
         live(is_cxx, is_closed);

@@ -177,7 +177,7 @@ static void bad_relocations(void)
     relocation = fresh_relocation();
     relocation->offset = section(".text")->size - 1;
     CHECK_REFUSED(-ENOEXEC, ".text", "variable", "outside");
-    fresh_relocation()->offset = UINT64_MAX - 1;
+    fresh_relocation()->offset = UINTPTR_MAX - 1;
     CHECK_REFUSED(-ENOEXEC, ".text", "variable", "outside");
     fresh_relocation()->addend = (int64_t)1 << 40;
     CHECK_REFUSED(-ERANGE, ".text", "variable", "-fPIC");
@@ -205,7 +205,7 @@ static void bad_sections(void)
     bytes[section(".eh_frame")->offset + 2] = 1;
     CHECK_REFUSED(-ENOEXEC, ".eh_frame");
     start_from("tiny.o");
-    section(".text")->offset = UINT64_MAX - 1;
+    section(".text")->offset = UINTPTR_MAX - 1;
     CHECK_REFUSED(-ENOEXEC, "damaged", ".text");
 }
 
@@ -215,7 +215,7 @@ static void huge_counts(void)
     header->section_count = 0xfeff;
     CHECK_REFUSED(-ENOEXEC, "sections");
     header->section_count = 0;
-    sections()[0].size = (uint64_t)1 << 58; /* in bytes, this wraps around to 0 */
+    sections()[0].size = SIZE_MAX / sizeof *sections() + 1; /* in bytes, this wraps around to 0 */
     CHECK_REFUSED(-ENOEXEC, "sections");
     static const char *const tables[] = {".symtab", ".strtab", ".rela.text", ".text"};
     for (size_t i = 0; i < COUNT(tables); i++) {
