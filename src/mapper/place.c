@@ -78,7 +78,7 @@ static void advance(scan *self, size_t size)
     for (size_t stride = page; stride >= page;) {
         if (is_taken(self, self->distance, stride)) {
             self->distance += stride;
-            stride = jm_min(2 * stride, JM_MAPPED_MOST_PAGES * page);
+            stride = jm_min(2 * stride, JM_MAPPED_MOST);
         } else {
             stride /= 2;
         }

@@ -112,8 +112,11 @@ void jm_discard(uintptr_t address, size_t size, unsigned prot)
 bool jm_is_mapped(uintptr_t address, size_t size)
 {
 #ifdef __linux__
-    /* msync would do, but valgrind reports it for pages that are not mapped. */
-    unsigned char residency[JM_MAPPED_MOST_PAGES];
+    /*
+     * msync would do, but valgrind reports it for pages that are not mapped. There is room for the
+     * smallest pages, because qemu-user answers in its host's and not in those that it reports.
+     */
+    unsigned char residency[JM_MAPPED_MOST / (4 * JM_KIB)];
     return mincore(jm_pointer(address), size, residency) == 0 || errno != ENOMEM;
 #else
     return msync(jm_pointer(address), size, MS_ASYNC) == 0 || errno != ENOMEM;

@@ -74,7 +74,7 @@ int jm_move(uintptr_t from, uintptr_t to, size_t size);
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
 void jm_discard(uintptr_t address, size_t size, unsigned prot);
 
-enum { JM_MAPPED_MOST_PAGES = 4096 };
+enum { JM_MAPPED_MOST = 16 * JM_MIB };
 
 /* Whether every page of the range is mapped, by anyone. */
 bool jm_is_mapped(uintptr_t address, size_t size);
