@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-enum { MANY = 100000, FEW_MAPPINGS = 2000 };
+enum { MOST = 100000, FEW_MAPPINGS = 2000 };
+#define MANY affordable(MOST)
 
-static jitmem_block blocks[MANY];
+static jitmem_block blocks[MOST];
 
 /* The pages stay untouched: mappings are the subject, and 100,000 written pages are slow. */
 static void fill_gaps(jitmem_mapper *mapper, size_t purposes)

@@ -192,8 +192,8 @@ static void random_calls_match_the_model(void)
     const unsigned long first_seed = text ? strtoul(text, NULL, 0) : 1;
     seed = first_seed;
     mapper = NEW_MAPPER(.flags = test_variant_value(), .limit = LIMIT_PAGES * PAGE);
-    for (int number = 0; number < STEPS; number++) {
-        test_context("seed %lu, step %d", first_seed, number);
+    for (size_t number = 0; number < affordable(STEPS); number++) {
+        test_context("seed %lu, step %zu", first_seed, number);
         model_block *slot = &slots[below(SLOTS)];
         check_block(slot); /* the steps since its last turn must have left it alone */
         step(slot);

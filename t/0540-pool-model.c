@@ -75,10 +75,10 @@ static void check_all(void)
     CHECK_AT_MOST(seen.resident_bytes, seen.mapped_bytes);
 }
 
-static void walk(int steps)
+static void walk(size_t steps)
 {
-    for (int step = 0; step < steps; step++) {
-        test_context("step %d, seed %llu", step, (unsigned long long)seed);
+    for (size_t step = 0; step < steps; step++) {
+        test_context("step %zu, seed %llu", step, (unsigned long long)seed);
         change(&slots[random_below(&seed, SLOTS)], (int)random_below(&seed, CODE_VALUES));
         if (random_below(&seed, 200) == 0)
             CHECK_OK(jitmem_pool_trim(pool));
@@ -93,7 +93,7 @@ static void run_model(jitmem_pool_options options)
     pool = new_pool_with(mapper, options);
     seed = options.alignment + options.flags;
     for (int round = 0; round < ROUNDS; round++) {
-        walk(STEPS / ROUNDS);
+        walk(affordable(STEPS) / ROUNDS);
         const pid_t child = test_fork();
         if (child == 0) {
             seed = ~seed;

@@ -66,6 +66,8 @@ static void resolvers_are_asked_once_in_order_before_the_process(void)
 
 static void the_process_comes_last_unless_it_is_turned_off(void)
 {
+    if (host_is_static())
+        test_skip("a statically linked process has no symbols to find");
     jitmem_engine *engine = load("imports.o provider.o");
     CHECK_INT(call(engine, "call_getpid"), getpid());
     jitmem_engine_free(engine);

@@ -7,9 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MANY = 10000 };
+enum { MOST = 10000 };
+#define MANY affordable(MOST)
 
-static jitmem_engine *engines[MANY];
+static jitmem_engine *engines[MOST];
 
 static void check_permissions(jitmem_engine *engine, const char *name, const char *expected)
 {
@@ -174,7 +175,7 @@ static void cycle(size_t times)
 static void loading_and_freeing_keeps_memory_flat(void)
 {
     CHECK(freopen("/dev/null", "w", stdout) != NULL);
-    cycle(100);
+    cycle(1000); /* musl's malloc shifts what it reuses, and takes a while to touch every page */
     const size_t mappings = mapping_count(TEST_NAME), cost = memory_cost();
     const descriptor_set before = descriptors_now();
     cycle(2000);

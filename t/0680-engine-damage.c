@@ -94,7 +94,8 @@ static void sweep(const char *name)
     use_mapper(NEW_MAPPER(.limit = 16 * MIB));
     uint64_t seed = 1 + test_variant_value();
     size_t linked = 0;
-    for (size_t mutant = 0; mutant < MUTANTS; mutant++) {
+    const size_t mutants = affordable(MUTANTS);
+    for (size_t mutant = 0; mutant < mutants; mutant++) {
         test_context("mutant %zu of %s", mutant, name);
         unsigned char *data = guarded_copy(whole.data, whole.size);
         for (size_t changes = 1 + random_below(&seed, 4); changes > 0; changes--)
@@ -102,8 +103,8 @@ static void sweep(const char *name)
         linked += links(data, whole.size);
     }
     /* A sweep with only one outcome would have tested little. */
-    CHECK_AT_LEAST(linked, MUTANTS / 20);
-    CHECK_AT_MOST(linked, MUTANTS - MUTANTS / 20);
+    CHECK_AT_LEAST(linked, mutants / 20);
+    CHECK_AT_MOST(linked, mutants - mutants / 20);
     finish(NULL);
 }
 

@@ -25,7 +25,7 @@ is "$(echo "$exported" | grep -Ev '^jitmem_[a-z0-9_]+@@?JITMEM_[0-9.]+$')" '' \
 if sanitized; then
     skip 1 'sanitizers add libraries of their own'
 else
-    # The loader is part of the C library, and so were libpthread and librt before glibc 2.34.
+    # The loader is part of the C library, and so were libdl, libpthread and librt before glibc 2.34.
     like "$(readelf -d $library | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' |
-        grep -Ev '^(ld-|ld64\.|lib(pthread|rt|thr)\.)' | sed 's/\..*//')" libc 'only libc is needed'
+        grep -Ev '^(ld-|ld64\.|lib(dl|pthread|rt|thr)\.)' | sed 's/\..*//')" libc 'only libc is needed'
 fi

@@ -67,7 +67,7 @@ if [ -z "$EMULATOR" ]; then
 
     printf '#!/bin/sh\necho not permitted >&2\nexit 1\n' >"$scratch/perf"
     chmod +x "$scratch/perf"
-    run env PATH="$scratch:$PATH" "$srcdir/examples/demo.sh" examples/expr
+    run env PATH="$scratch:$PATH" CC=absent-cc "$srcdir/examples/demo.sh" examples/expr
     like "$status $out" '0 *No perf report: *paranoid*not permitted' 'the demo when perf is refused'
 else
     skip 2 'the demo script runs only native programs'
@@ -83,7 +83,9 @@ else
     skip 2 'the engine loads only ELF'
 fi
 
-if [ -z "$EMULATOR" ] && compile -dM -E - </dev/null | grep -q __ELF__; then
+if linked_statically; then
+    skip 2 'a statically linked command cannot give hello.o the C library'
+elif [ -z "$EMULATOR" ] && compile -dM -E - </dev/null | grep -q __ELF__; then
     run env PATH="$scratch:$PATH" CC="$CC" "$srcdir/examples/demo.sh" examples/expr
     like "$status $out" "0 *$shares*jitmem run hello.o?Hello from an object file.*" \
         'the demo runs the kernel and hello.o'

@@ -23,5 +23,6 @@ under() {
 
 plan 2
 
-under valgrind --quiet --error-exitcode=9
+# musl has no soname, and without the synonym valgrind replaces its free but not its malloc.
+under valgrind --quiet --error-exitcode=9 --soname-synonyms=somalloc=NONE
 under "qemu-$(uname -m)"

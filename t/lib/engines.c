@@ -13,6 +13,7 @@
 
 enum { IN_BLOCK, IN_SHARED_PAGES };
 enum { ENGINES_WITH_BLOCKS = 4, MOST_INPUTS = 8, MOST_THREADS = 16, NAME_SIZE = 64 };
+enum { MOST_RESOLVERS = 8 };
 
 const test_variant placements[2] = {{"block", IN_BLOCK}, {"shared pages", IN_SHARED_PAGES}};
 
@@ -122,9 +123,42 @@ void finish(jitmem_engine *engine)
     home = NULL;
 }
 
+bool host_is_static(void)
+{
+    return dlsym(RTLD_DEFAULT, "getpid") == NULL;
+}
+
+static void *resolve_in_libc(void *context, const char *name)
+{
+    const jitmem_binding used[] = {{"_exit", (void *)_exit},
+                                   {"getpid", (void *)getpid},
+                                   {"strlen", (void *)strlen},
+                                   {"write", (void *)write}};
+    (void)context;
+    for (size_t i = 0; i < COUNT(used); i++)
+        if (strcmp(name, used[i].name) == 0)
+            return used[i].address;
+    return NULL;
+}
+
+/* As any static host must, offers by itself what the fixtures take from the C library. */
+static void offer_libc(jitmem_engine_options *options, jitmem_resolver room[MOST_RESOLVERS])
+{
+    if (options->resolver_count && !options->resolvers)
+        return;
+    CHECK(options->resolver_count < MOST_RESOLVERS);
+    for (size_t i = 0; i < options->resolver_count; i++)
+        room[i] = options->resolvers[i];
+    room[options->resolver_count++] = (jitmem_resolver){resolve_in_libc, NULL};
+    options->resolvers = room;
+}
+
 int try_inputs(const jitmem_input *inputs, size_t count, jitmem_engine_options options,
                jitmem_engine **engine)
 {
+    jitmem_resolver resolvers[MOST_RESOLVERS];
+    if (host_is_static() && !(options.flags & JITMEM_ENGINE_NO_PROCESS))
+        offer_libc(&options, resolvers);
     options.struct_size = sizeof options;
     options.mapper = options.mapper ? options.mapper : case_mapper();
     *engine = (jitmem_engine *)(void *)&home; /* anything but NULL */

@@ -13,6 +13,9 @@ extern const test_variant placements[2];
 bool in_shared_pages(void);
 bool engine_is_supported(void);
 
+/* Whether this program is linked statically, so that dlsym finds nothing in it. */
+bool host_is_static(void);
+
 /* The contents of a fixture, which last as long as the case. Skips if it could not be built. */
 jitmem_input fixture(const char *name);
 

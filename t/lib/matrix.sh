@@ -52,7 +52,7 @@ choose_flags() {
 # shellcheck disable=SC2086 # commands and flags are lists of words
 build_objects() {
     rm -f ./*.o
-    $driver $standard $flags -c "${programs:?}/$program"/*.c* || return
+    $driver $standard $flags ${helpers:+-DNO_UNWINDER} -c "${programs:?}/$program"/*.c* || return
     [ "$style" = joined ] || return 0
     $driver -r -nostdlib ./*.o -o joined && rm ./*.o && mv joined joined.o
 }
@@ -84,12 +84,22 @@ check_program() {
         run target "${jitmem:?}" run ./*.o
         like "$status:${out?}:${err?}" '1::jitmem: *-fPIC*' "$name is refused"
         ;;
-    *) agrees "$name" "$driver $link_flags" ./*.o ;;
+    *) agrees "$name" "$driver $link_flags" ./*.o ${helpers:+"$helpers"} ;;
     esac
+}
+
+# A wrapper such as musl-gcc has only the libgcc of another C library. Its unwinder cannot be linked
+# nor its libgcc_s opened, so the programs do without the one and get their helpers from libgcc.a.
+find_helpers() {
+    helpers=
+    [ -z "${libc?}" ] || return 0
+    object unwinds 'int _Unwind_Backtrace(void); int main(void) { return _Unwind_Backtrace(); }'
+    fixture_cc unwinds.o -o unwinds 2>/dev/null || helpers=$(fixture_cc -print-libgcc-file-name)
 }
 
 # check_matrix ROW...: the rows are those of the default run.
 check_matrix() {
+    find_helpers
     matrix_rows "$@" | while read -r compiler level model style extent; do
         for program in $matrix_programs; do
             case "$program $extent" in

@@ -23,11 +23,18 @@ need_engine() {
         predefines __aarch64__ compile && architecture=aarch64
     fi
     [ -n "$architecture" ] || skip_all 'the engine loads only ELF for x86-64 and aarch64'
+    ! linked_statically || skip_all 'a statically linked command cannot give objects the C library'
+}
+
+# glibc_version COMPILER...
+glibc_version() {
+    echo '#include <limits.h>' | "$@" -dM -E -x c - 2>/dev/null | grep 'define __GLIBC_MINOR__ '
 }
 
 # Whether what the system's own compilers and libraries hold suits this build's command.
 is_native() {
-    [ -z "$EMULATOR" ] && predefines __GLIBC__ compile
+    [ -z "$EMULATOR" ] && predefines __GLIBC__ compile &&
+        [ "$(glibc_version compile)" = "$(glibc_version cc)" ]
 }
 
 # fixture_cc ARGUMENT...: the build's C compiler without the user's flags.

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -31,6 +32,12 @@ rlim_t set_limit(int resource, rlim_t value)
     if (limit.rlim_cur != value)
         test_skip("this system ignores resource limit %d", resource);
     return old;
+}
+
+size_t affordable(size_t count)
+{
+    const char *emulator = getenv("EMULATOR");
+    return emulator && *emulator ? count / 10 : count;
 }
 
 bool is_sanitized(void)

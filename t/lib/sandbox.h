@@ -9,6 +9,9 @@
 /* Sets a soft limit and returns the old one. Restore it: leak checks and coverage need room. */
 rlim_t set_limit(int resource, rlim_t value);
 
+/* A count of repetitions: a tenth of it when the tests run through EMULATOR. */
+size_t affordable(size_t count);
+
 bool is_sanitized(void);
 void skip_under_sanitizer(const char *reason);
 

@@ -98,6 +98,14 @@ sanitized() {
     esac
 }
 
+# Whether the build's programs have no dynamic linker, and so no symbols for the engine to find.
+linked_statically() {
+    case " $CC $CFLAGS $LDFLAGS " in
+    *' -static '* | *' -static-pie '*) return 0 ;;
+    *) return 1 ;;
+    esac
+}
+
 # Whether the README and the demo have machine code for the host.
 have_machine_code() {
     case ${host:?} in
