@@ -11,13 +11,15 @@
 
 typedef void (*callback)(void *argument);
 
+typedef struct sequence sequence;
+
 typedef struct handler {
     jm_list in_engine;
-    jm_list in_order; /* among those of every engine: all_handlers, or its thread's */
+    jm_list in_order; /* of its sequence */
     callback function;
     void *argument;
-    unsigned hook;         /* how many had been installed before it came */
-    const jm_list *thread; /* the list that in_order is on */
+    unsigned hook; /* how many had been installed before it came */
+    const sequence *sequence;
 } handler;
 
 struct jm_lifetime {
@@ -30,16 +32,21 @@ struct jm_lifetime {
 };
 
 /*
- * Each load puts a hook among the C library's exit handlers, so that an engine's run in their turn
- * with the host's. A hook cannot be removed, so after this many, engines share the last.
+ * Handlers in the order of the process's exit, or of one thread's. Each gets a hook in the C
+ * library's list, so that it runs in its turn with the host's. A hook cannot be removed, so after
+ * MOST_HOOKS the handlers share the last.
  */
-enum { MOST_HOOKS = 1024 };
-static unsigned hooks;
+struct sequence {
+    jm_list handlers;
+    unsigned hooks;
+};
+
+enum { MOST_HOOKS = 2048 };
 
 /* Each list has the newest first. */
 static jm_list all_lifetimes = JM_EMPTY_LIST(all_lifetimes);
-static jm_list all_handlers = JM_EMPTY_LIST(all_handlers);
-static _Thread_local jm_list *own_handlers;
+static sequence at_process_exit = {JM_EMPTY_LIST(at_process_exit.handlers), 0};
+static _Thread_local sequence *at_thread_exit;
 
 static void drop(handler *self)
 {
@@ -59,10 +66,19 @@ static void run(handler *self)
     jm_lock(JM_LOCK_ENGINE);
 }
 
-static void run_in_order(const jm_list *list)
+/* Runs those that came after the latest hook, and retires that. */
+static void run_turn(sequence *order)
 {
-    while (!jm_list_is_empty(list))
+    const jm_list *list = &order->handlers;
+    while (!jm_list_is_empty(list) && JM_OWNER(list->next, handler, in_order)->hook >= order->hooks)
         run(JM_OWNER(list->next, handler, in_order));
+    order->hooks -= order->hooks > 0;
+}
+
+static void run_rest(sequence *order)
+{
+    while (!jm_list_is_empty(&order->handlers))
+        run(JM_OWNER(order->handlers.next, handler, in_order));
 }
 
 static void run_engines_handlers(const jm_lifetime *lifetime)
@@ -80,44 +96,61 @@ static void run_next_destructor(jm_lifetime *lifetime)
 }
 
 /* As for libraries that are open at exit: every handler first, and then the destructors. */
-static void at_exit(void)
+static void exit_hook(void)
 {
     jm_lock(JM_LOCK_ENGINE);
-    if (own_handlers)
-        run_in_order(own_handlers);
-    while (!jm_list_is_empty(&all_handlers) &&
-           JM_OWNER(all_handlers.next, handler, in_order)->hook >= hooks)
-        run(JM_OWNER(all_handlers.next, handler, in_order));
-    bool is_last = --hooks == 0;
-    while (is_last && !jm_list_is_empty(&all_lifetimes)) {
+    if (at_thread_exit)
+        run_rest(at_thread_exit);
+    run_turn(&at_process_exit);
+    while (at_process_exit.hooks == 0 && !jm_list_is_empty(&all_lifetimes)) {
         jm_lifetime *lifetime = JM_OWNER(all_lifetimes.next, jm_lifetime, in_all);
         if (lifetime->done < lifetime->count)
             run_next_destructor(lifetime);
         else
             jm_list_remove(&lifetime->in_all);
     }
-    if (is_last)
-        run_in_order(&all_handlers);
+    if (at_process_exit.hooks == 0)
+        run_rest(&at_process_exit);
     jm_unlock(JM_LOCK_ENGINE);
+}
+
+static void thread_hook(void)
+{
+    jm_lock(JM_LOCK_ENGINE);
+    if (at_thread_exit)
+        run_turn(at_thread_exit);
+    jm_unlock(JM_LOCK_ENGINE);
+}
+
+/* Whether the sequence has a hook afterwards. */
+static bool add_hook(sequence *order, unsigned most)
+{
+    jm_lock(JM_LOCK_ENGINE);
+    unsigned hooks = order->hooks;
+    jm_unlock(JM_LOCK_ENGINE);
+    if (hooks >= most || (order == &at_process_exit ? jm_at_exit(exit_hook)
+                                                    : jm_with_thread_locals(thread_hook)) != 0)
+        return hooks > 0;
+    jm_lock(JM_LOCK_ENGINE);
+    order->hooks++;
+    jm_unlock(JM_LOCK_ENGINE);
+    return true;
 }
 
 void jm_lifetime_end_thread(void)
 {
-    if (!own_handlers)
+    if (!at_thread_exit)
         return;
     jm_lock(JM_LOCK_ENGINE);
-    run_in_order(own_handlers);
+    run_rest(at_thread_exit);
     jm_unlock(JM_LOCK_ENGINE);
-    jm_heap_free(own_handlers);
-    own_handlers = NULL;
+    jm_heap_free(at_thread_exit);
+    at_thread_exit = NULL;
 }
 
 int jm_lifetime_new(jm_lifetime **lifetime)
 {
-    jm_lock(JM_LOCK_ENGINE);
-    hooks += hooks < MOST_HOOKS && jm_at_exit(at_exit) == 0;
-    bool is_ready = hooks > 0;
-    jm_unlock(JM_LOCK_ENGINE);
+    bool is_ready = add_hook(&at_process_exit, 1);
     jm_lifetime *made = is_ready ? jm_heap_zeroed(1, sizeof *made) : NULL;
     if (!made)
         return jm_fail_heap("the engine's exit handlers");
@@ -144,7 +177,7 @@ static handler *find_own(const jm_lifetime *lifetime)
 {
     const jm_list *list = &lifetime->thread_handlers;
     for (jm_list *node = list->next; node != list; node = node->next)
-        if (JM_OWNER(node, handler, in_engine)->thread == own_handlers)
+        if (JM_OWNER(node, handler, in_engine)->sequence == at_thread_exit)
             return JM_OWNER(node, handler, in_engine);
     return NULL;
 }
@@ -177,16 +210,17 @@ bool jm_lifetime_end(jm_lifetime *lifetime)
     return true;
 }
 
-static int add_handler(callback function, void *argument, jm_list *in_engine, jm_list *in_order)
+static int add_handler(callback function, void *argument, jm_list *in_engine, sequence *order)
 {
     handler *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)
         return -1;
-    *made = (handler){.function = function, .argument = argument, .thread = in_order};
+    *made = (handler){.function = function, .argument = argument, .sequence = order};
+    add_hook(order, MOST_HOOKS);
     jm_lock(JM_LOCK_ENGINE);
-    made->hook = hooks;
+    made->hook = order->hooks;
     jm_list_push(in_engine, &made->in_engine);
-    jm_list_push(in_order, &made->in_order);
+    jm_list_push(&order->handlers, &made->in_order);
     jm_unlock(JM_LOCK_ENGINE);
     return 0;
 }
@@ -199,20 +233,20 @@ static int add_handler(callback function, void *argument, jm_list *in_engine, jm
 static int own_atexit(callback function, void *argument, const void *unused, jm_lifetime *lifetime)
 {
     (void)unused;
-    return add_handler(function, argument, &lifetime->handlers, &all_handlers);
+    return add_handler(function, argument, &lifetime->handlers, &at_process_exit);
 }
 
 static int own_thread_atexit(callback function, void *argument, const void *unused,
                              jm_lifetime *lifetime)
 {
     (void)unused;
-    if (!own_handlers) {
-        own_handlers = jm_tls_watch_thread() ? jm_heap_zeroed(1, sizeof *own_handlers) : NULL;
-        if (!own_handlers)
+    if (!at_thread_exit) {
+        at_thread_exit = jm_tls_watch_thread() ? jm_heap_zeroed(1, sizeof *at_thread_exit) : NULL;
+        if (!at_thread_exit)
             return -1;
-        jm_list_init(own_handlers);
+        jm_list_init(&at_thread_exit->handlers);
     }
-    return add_handler(function, argument, &lifetime->thread_handlers, own_handlers);
+    return add_handler(function, argument, &lifetime->thread_handlers, at_thread_exit);
 }
 
 static int note_libc_handler(jm_lifetime *lifetime, int error, bool is_removable)

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #ifdef __ELF__
 #include <link.h>
 #endif
@@ -15,12 +16,48 @@
 
 extern char **environ;
 
+/*
+ * glibc has locks that fork does not reset, and a child would wait on them forever. So we keep fork
+ * out while we are in a call that takes one. Before 2.36, fork waits for us holding a lock that the
+ * calls on exit handlers may need, so there they go unguarded.
+ */
+static void guard_handlers(void (*lock_or_unlock)(jm_lock_id))
+{
+#if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 236
+    lock_or_unlock(JM_LOCK_LIBC);
+#else
+    (void)lock_or_unlock;
+#endif
+}
+
 static uintptr_t find(void *library, const char *name)
 {
     void *address = dlsym(library, name);
     if (!address)
         dlerror(); /* or the host would take it for a failure of its own */
     return (uintptr_t)address;
+}
+
+/* Before glibc 2.33 these are only in libc_nonshared.a. */
+static uintptr_t find_unshared(const char *name)
+{
+#if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ < 233
+#define UNSHARED(function)                                                                         \
+    {                                                                                              \
+#function, (jm_function)(function)                                                         \
+    }
+    static const struct {
+        const char *name;
+        jm_function function;
+    } unshared[] = {UNSHARED(stat),   UNSHARED(fstat),   UNSHARED(lstat),   UNSHARED(fstatat),
+                    UNSHARED(stat64), UNSHARED(fstat64), UNSHARED(lstat64), UNSHARED(fstatat64),
+                    UNSHARED(mknod),  UNSHARED(mknodat)};
+    for (size_t index = 0; index < sizeof unshared / sizeof unshared[0]; index++)
+        if (strcmp(name, unshared[index].name) == 0)
+            return (uintptr_t)unshared[index].function;
+#endif
+    (void)name;
+    return 0;
 }
 
 uintptr_t jm_process_symbol(const char *name)
@@ -37,7 +74,8 @@ uintptr_t jm_process_symbol(const char *name)
         return (uintptr_t)address;
     }
 #endif
-    return find(RTLD_DEFAULT, name);
+    uintptr_t address = find(RTLD_DEFAULT, name);
+    return address ? address : find_unshared(name);
 }
 
 uintptr_t jm_runtime_symbol(const char *name)
@@ -79,10 +117,18 @@ static int visit(struct dl_phdr_info *library, size_t size, void *data)
     return 0;
 }
 
+static bool find_segment(query *asked)
+{
+    jm_lock(JM_LOCK_LIBC);
+    bool found = dl_iterate_phdr(visit, asked);
+    jm_unlock(JM_LOCK_LIBC);
+    return found;
+}
+
 bool jm_is_function(uintptr_t address, bool is_dynamic)
 {
     query asked = {.address = address, .segment_type = PT_LOAD};
-    if (!dl_iterate_phdr(visit, &asked) || !asked.is_code)
+    if (!find_segment(&asked) || !asked.is_code)
         return false;
     /* A code segment that starts with the file's headers holds its constants too. */
     if (!asked.holds_headers)
@@ -103,7 +149,7 @@ bool jm_is_function(uintptr_t address, bool is_dynamic)
 bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset)
 {
     query asked = {.address = address, .segment_type = PT_TLS};
-    bool found = dl_iterate_phdr(visit, &asked);
+    bool found = find_segment(&asked);
     *module = asked.module;
     *offset = asked.offset;
     return found;
@@ -145,12 +191,17 @@ int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function ch
 int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable)
 {
     *removable = true;
-    return __cxa_at_quick_exit(handler, owner) == 0 ? 0 : -ENOMEM;
+    guard_handlers(jm_lock);
+    int result = __cxa_at_quick_exit(handler, owner);
+    guard_handlers(jm_unlock);
+    return result == 0 ? 0 : -ENOMEM;
 }
 
 void jm_forget_handlers(void *owner)
 {
+    guard_handlers(jm_lock);
     __cxa_finalize(owner);
+    guard_handlers(jm_unlock);
 }
 
 #else
@@ -208,7 +259,10 @@ bool jm_in_same_library(uintptr_t a, uintptr_t b)
 
 int jm_at_exit(jm_function function)
 {
-    return atexit(function) == 0 ? 0 : -ENOMEM;
+    guard_handlers(jm_lock);
+    int result = atexit(function);
+    guard_handlers(jm_unlock);
+    return result == 0 ? 0 : -ENOMEM;
 }
 
 static pthread_key_t thread_key;
@@ -217,6 +271,18 @@ static atomic_bool has_thread_key;
 static void call_at_thread_exit(void *function)
 {
     ((jm_function)function)();
+}
+
+int jm_with_thread_locals(jm_function function)
+{
+#if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 218
+    int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *in_library);
+    return __cxa_thread_atexit_impl(call_at_thread_exit, (void *)function, &thread_key) ? -ENOMEM
+                                                                                        : 0;
+#else
+    (void)function;
+    return -ENOTSUP;
+#endif
 }
 
 static void make_thread_key(void)

@@ -33,8 +33,11 @@ void jm_call_constructor(uintptr_t constructor, int argument_count, char **argum
 
 bool jm_in_same_library(uintptr_t a, uintptr_t b);
 
-/* These two need no lock to be free. The second takes the same function at every call. */
 int jm_at_exit(jm_function function);
+/* Calls it among the destructors of this thread's C++ thread-locals, where the C library has those.
+ */
+int jm_with_thread_locals(jm_function function);
+/* Calls it after them. It is the same function at every call. */
 int jm_at_thread_exit(jm_function function);
 
 /* Copies the compiler runtime's __cpu_model or __cpu_features2. False for any other name. copy may

@@ -7,6 +7,7 @@
 #include <time.h>
 
 static pthread_mutex_t locks[JM_LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                                               PTHREAD_MUTEX_INITIALIZER,
                                                PTHREAD_MUTEX_INITIALIZER};
 static void (*before_hooks[JM_LOCK_COUNT])(void);
 static void (*after_hooks[JM_LOCK_COUNT])(void);

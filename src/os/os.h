@@ -156,7 +156,13 @@ unsigned jm_sample_call(uintptr_t address);
  * serialises anyway, and a fixed set is what lets fork take them all. A thread that holds one takes
  * only those listed after it.
  */
-typedef enum jm_lock_id { JM_LOCK_ENGINE, JM_LOCK_POOL, JM_LOCK_MAPPER, JM_LOCK_COUNT } jm_lock_id;
+typedef enum jm_lock_id {
+    JM_LOCK_LIBC,
+    JM_LOCK_ENGINE,
+    JM_LOCK_POOL,
+    JM_LOCK_MAPPER,
+    JM_LOCK_COUNT
+} jm_lock_id;
 
 void jm_lock(jm_lock_id lock);
 void jm_unlock(jm_lock_id lock);
