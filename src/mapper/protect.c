@@ -56,6 +56,29 @@ static int make_readable(const jm_record *record, uintptr_t address, size_t size
     return error;
 }
 
+static bool is_sealed_code(const jitmem_mapper *mapper, uintptr_t address)
+{
+    const jm_record *record = jm_record_find(mapper, address, 1);
+    return record && record->is_sealed && !record->filing &&
+           prot_at(record, address) == JM_READ_EXEC;
+}
+
+/* A block that fills a hole among many would be a mapping of its own, so those around it go too. */
+static int seal_with_neighbours(jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
+                                size_t size)
+{
+    enum { GROUP_PAGES = 32 };
+    size_t page = jitmem_page_size();
+    uintptr_t low = address, high = address + size;
+    if (record->is_carved && address != mapper->seal_end) {
+        while (low % (GROUP_PAGES * page) != 0 && is_sealed_code(mapper, low - page))
+            low -= page;
+        while (high % (GROUP_PAGES * page) != 0 && is_sealed_code(mapper, high))
+            high += page;
+    }
+    return jm_seal(mapper, low, high - low, low);
+}
+
 void jm_record_reset_prot(jm_record *record, unsigned prot)
 {
     jm_heap_free(record->page_prots);
@@ -95,7 +118,7 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
         mapper->refusal = error;
         *seal_error = make_readable(record, address, size);
         if (!*seal_error)
-            *seal_error = jm_seal(mapper, address, size, address);
+            *seal_error = seal_with_neighbours(mapper, record, address, size);
         if (!*seal_error) {
             record->is_sealed = true;
             error = 0;

@@ -8,7 +8,7 @@
  */
 #include "mapper/internal.h"
 
-enum { LARGEST_SHARED_FILE = JM_MIB };
+enum { LARGEST_SHARED_FILE = 256 * JM_KIB };
 
 /* Pages of zeros stay holes. */
 static int write_pages(int file, uintptr_t address, size_t size, size_t offset)
