@@ -51,30 +51,22 @@ int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, i
     return jm_fail_mapping(mapper, error, "allocate", request->size, 0);
 }
 
-static int map_alone(jitmem_mapper *mapper, jm_request *request, jm_record **record)
-{
-    *record = jm_heap_zeroed(1, sizeof **record);
-    if (!*record)
-        return -ENOMEM;
-    int error = jm_pages_map(mapper, request, &(*record)->pages);
-    if (error) {
-        jm_heap_free(*record);
-        *record = NULL;
-    }
-    return error;
-}
-
 static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **made)
 {
-    jm_record *record = jm_lane_carve(mapper, request);
-    int error = record ? 0 : map_alone(mapper, request, &record);
+    jm_record *record = jm_heap_zeroed(1, sizeof *record);
+    if (!record)
+        return -ENOMEM;
+    record->is_carved = jm_lane_carve(mapper, request, &record->pages);
+    int error = record->is_carved ? 0 : jm_pages_map(mapper, request, &record->pages);
     if (error == -ENOMEM || error == JM_OUT_OF_REACH) {
         /* What we keep for later may be what stands in the way. */
         jm_mapper_shed(mapper);
-        error = map_alone(mapper, request, &record);
+        error = jm_pages_map(mapper, request, &record->pages);
     }
-    if (!record)
+    if (error) {
+        jm_heap_free(record);
         return error;
+    }
     record->node.key = record->pages.base;
     record->size = request->size;
     record->purpose = request->purpose;

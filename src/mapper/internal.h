@@ -16,6 +16,7 @@ enum {
     JM_PURPOSES = 3,
     JM_CACHE_BLOCKS = 32,
     JM_SMALLEST_TILE = 64 * JM_KIB,
+    JM_WINDOWS = 4,
     JM_HOLE_SIZES = 16, /* holes of up to this many pages are refilled */
     JM_NEAR = JM_MIB    /* memory that we already hold serves a hint that is this close */
 };
@@ -48,12 +49,17 @@ typedef struct jm_record {
     bool is_sealed; /* some of its pages came from seal.c */
 } jm_record;
 
+/* Inaccessible pages that are still to be carved. */
+typedef struct jm_window {
+    jm_pages pages;
+    size_t size;
+    uintptr_t hint;
+} jm_window;
+
 /* The blocks of one purpose, which are kept together so that their mappings merge. */
 typedef struct jm_lane {
     size_t live_blocks;
-    jm_pages window; /* the part that is still to be carved */
-    size_t window_size;
-    uintptr_t window_hint;
+    jm_window windows[JM_WINDOWS]; /* for hints that are far apart; the latest used comes first */
     jm_record *holes[JM_HOLE_SIZES];
 } jm_lane;
 
@@ -86,9 +92,9 @@ struct jitmem_mapper {
     uintptr_t last_origin, last_placed; /* of the latest search, which the next one goes on from */
 };
 
-static inline bool jm_is_near(uintptr_t a, uintptr_t b)
+static inline size_t jm_distance(uintptr_t a, uintptr_t b)
 {
-    return (a > b ? a - b : b - a) <= JM_NEAR;
+    return a > b ? a - b : b - a;
 }
 
 /* mapper.c */
@@ -123,8 +129,8 @@ int jm_cache_empty(jitmem_mapper *mapper);
 
 /* lanes.c */
 
-/* Maps a block together with its like. NULL if it has to be mapped alone. */
-jm_record *jm_lane_carve(jitmem_mapper *mapper, const jm_request *request);
+/* Maps a block together with its like. False if it has to be mapped alone. */
+bool jm_lane_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages);
 /* Takes over the record of a block that has been unmapped. */
 void jm_lane_keep_hole(jitmem_mapper *mapper, jm_record *record);
 int jm_lane_clear(jm_lane *lane);

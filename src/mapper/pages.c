@@ -125,6 +125,7 @@ static int lay_tiles(const jitmem_mapper *mapper, const jm_request *request, con
 
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
 {
+    *pages = (jm_pages){0};
     if (request->is_bare)
         return jm_place(mapper, request, request->prot, &pages->base);
     size_t tile = choose_tile(mapper, request);

@@ -86,6 +86,18 @@ int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
     return mprotect(jm_pointer(address), size, system_protection(prot)) == 0 ? 0 : -errno;
 }
 
+int jm_stretch(uintptr_t end, size_t size)
+{
+#ifdef __linux__
+    size_t page = jitmem_page_size();
+    return mremap(jm_pointer(end - page), page, page + size, 0) == MAP_FAILED ? -errno : 0;
+#else
+    (void)end;
+    (void)size;
+    return -ENOTSUP;
+#endif
+}
+
 int jm_move(uintptr_t from, uintptr_t to, size_t size)
 {
 #ifdef __linux__

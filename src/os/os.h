@@ -68,6 +68,9 @@ int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement p
 int jm_unmap(uintptr_t address, size_t size);
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot);
 
+/* Extends the mapping that ends at end over size free bytes. -ENOTSUP but on Linux. */
+int jm_stretch(uintptr_t end, size_t size);
+
 /* Puts pages in the place of others at one stroke. -ENOTSUP but on Linux. */
 int jm_move(uintptr_t from, uintptr_t to, size_t size);
 
