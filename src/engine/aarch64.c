@@ -41,7 +41,7 @@
     X(LDST32_ABS_LO12_NC, 285, 4, NOTHING, 0)                                                      \
     X(LDST64_ABS_LO12_NC, 286, 4, NOTHING, 0)                                                      \
     X(LDST128_ABS_LO12_NC, 299, 4, NOTHING, 0)                                                     \
-    X(GOT_LD_PREL19, 309, 4, GOT, 0)                                                               \
+    X(GOT_LD_PREL19, 309, 4, GOT, 20)                                                              \
     X(ADR_GOT_PAGE, 311, 4, GOT, 0)                                                                \
     X(LD64_GOT_LO12_NC, 312, 4, GOT, 0)                                                            \
     X(LD64_GOTPAGE_LO15, 313, 4, GOT, 0)                                                           \

@@ -23,7 +23,7 @@ typedef struct jm_relocation_type {
     const char *name; /* NULL for a number that we do not know */
     uint8_t size;     /* of the place */
     uint8_t need;
-    uint8_t bits; /* for ABSOLUTE and NEAR: the value is below 2 to this power */
+    uint8_t bits; /* the value is below 2 to this power; 0 if that places no demand */
 } jm_relocation_type;
 
 /* The values of the psABI's formulas. */

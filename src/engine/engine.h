@@ -21,7 +21,8 @@ typedef struct jm_tenants jm_tenants;
 /* Where an engine's parts are: in one block, or in the pools of an arena. */
 typedef struct jm_image {
     jitmem_mapper *mapper;
-    unsigned tools; /* the mapper's and the engine's own */
+    unsigned tools;  /* the mapper's and the engine's own */
+    bool is_compact; /* its parts must lie side by side */
     jm_tenants *tenants;
     jm_arena *arena;
     union {

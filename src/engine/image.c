@@ -44,9 +44,17 @@ static void free_arena(jm_arena *arena)
 
 static jm_arena *new_arena(jitmem_mapper *mapper, jm_bounds bounds)
 {
+    /* Away from the edges, it will suit images whose bounds differ a little. */
+    size_t margin = jm_is_bounded(bounds)
+                        ? jm_round_down((bounds.high - bounds.low) / 4, jitmem_page_size())
+                        : 0;
+    jm_bounds inner = {bounds.low + margin, bounds.high - margin};
     uintptr_t centre;
-    jm_arena *arena =
-        jm_mapper_find_room(mapper, bounds, &centre) == 0 ? jm_heap_zeroed(1, sizeof *arena) : NULL;
+    bool fits_inside = jm_mapper_find_room(mapper, inner, &centre) == 0;
+    bounds = fits_inside ? inner : bounds;
+    jm_arena *arena = fits_inside || jm_mapper_find_room(mapper, bounds, &centre) == 0
+                          ? jm_heap_zeroed(1, sizeof *arena)
+                          : NULL;
     if (!arena)
         return NULL;
     arena->bounds = jm_bounds_common(bounds, jm_bounds_around(centre, ARENA_RADIUS));
@@ -139,7 +147,8 @@ static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
     uint64_t size = 0;
     for (size_t part = 0; part < JM_IMAGE_PARTS; part++)
         size += (uint64_t)parts[part].size + slack_for(&parts[part], POOL_ALIGNMENT);
-    if (tenants->count++ >= ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image)) {
+    if (tenants->count++ >= ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image) &&
+        !image->is_compact) {
         jm_mute_errors(true); /* a block may still do */
         find_arena(image, parts, bounds);
         jm_mute_errors(false);

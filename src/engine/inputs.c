@@ -38,7 +38,7 @@ static int offer_member(jm_link *link, jm_archive *archive, jm_object *member)
         if (member->entries[index].section == JM_SHN_UNDEF)
             continue;
         jm_global *global;
-        int error = jm_global_get(link, member->names + member->entries[index].name, &global);
+        int error = jm_global_of(link, member, index, &global);
         if (error)
             return error;
         jm_offer *offer = &archive->offers[archive->offer_count++];

@@ -203,6 +203,9 @@ jm_global *jm_global_find(const jm_link *link, const char *name);
 /* Finds or makes the entry. name must outlive the load. */
 int jm_global_get(jm_link *link, const char *name, jm_global **global);
 
+/* The same for a symbol of an object. A default version, NAME@@VERSION, is NAME. */
+int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global **global);
+
 /* object.c */
 
 #define jm_fail_damaged(object, format, ...)                                                       \

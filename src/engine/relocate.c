@@ -87,13 +87,19 @@ static bool is_branch(const jm_link *link, const site *at)
             link->arch->is_branch(at->object->data + header->offset, (size_t)at->entry->offset));
 }
 
+/* As in the tiny code model. */
+static bool is_short(const jm_relocation_type *type)
+{
+    return type->bits > 0 && type->bits < 31;
+}
+
 /* Nearly all relocations are like this, and need nothing but to be applied. */
 static bool is_plain(const site *at, size_t section_size)
 {
     const unsigned plain_needs = 1U << JM_NEED_NOTHING | 1U << JM_NEED_NEAR | 1U << JM_NEED_BRANCH;
     const jm_symbol *symbol = at->symbol;
     return (plain_needs >> at->type->need & 1) & (symbol->place < JM_IMAGE_PARTS) &
-           !symbol->is_ifunc & (at->entry->offset < section_size) &
+           !symbol->is_ifunc & !is_short(at->type) & (at->entry->offset < section_size) &
            (at->type->size <= section_size - at->entry->offset);
 }
 
@@ -102,6 +108,7 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     int error = check(at);
     if (error || is_lost(at))
         return error;
+    link->engine->image.is_compact |= is_short(at->type);
     jm_symbol *symbol = at->symbol;
     if (symbol->strength == JM_UNDEFINED && at->type->size) {
         bool is_tls = is_tls_need(at->type->need);

@@ -68,10 +68,11 @@ static int add_global(jm_link *link, jm_object *object, size_t index)
     jm_global *global;
     int error = read_symbol(object, index, &fresh);
     if (!error)
-        error = jm_global_get(link, fresh.name, &global);
+        error = jm_global_of(link, object, index, &global);
     if (error)
         return error;
     object->symbols[index] = &global->symbol;
+    fresh.name = global->symbol.name;
     if (fresh.strength == JM_UNDEFINED &&
         (fresh.section || object->entries[index].info >> 4 != JM_STB_WEAK))
         jm_global_require(global);

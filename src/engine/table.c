@@ -74,3 +74,14 @@ int jm_global_get(jm_link *link, const char *name, jm_global **global)
     *global = *slot;
     return 0;
 }
+
+int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global **global)
+{
+    const char *name = object->names + object->entries[index].name;
+    const char *at = strchr(name, '@');
+    int error = jm_global_get(link, name, global);
+    if (error || !at || at[1] != '@')
+        return error;
+    char *plain = jm_scratch(link, (size_t)(at - name) + 1, 1);
+    return plain ? jm_global_get(link, memcpy(plain, name, (size_t)(at - name)), global) : -ENOMEM;
+}

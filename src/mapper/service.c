@@ -4,12 +4,15 @@
 
 int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address)
 {
-    enum { ROOM = JM_MIB };
+    jm_request request = {.size = JM_MIB, .bounds = bounds};
     jm_lock(JM_LOCK_MAPPER);
-    int error =
-        jm_place(mapper, &(jm_request){.size = ROOM, .bounds = bounds}, JITMEM_NONE, address);
+    int error = jm_place(mapper, &request, JITMEM_NONE, address);
+    if (error) {
+        request.size = jitmem_page_size();
+        error = jm_place(mapper, &request, JITMEM_NONE, address);
+    }
     if (!error)
-        jm_unmap(*address, ROOM);
+        jm_unmap(*address, request.size);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }
