@@ -251,11 +251,12 @@ int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t siz
 }
 
 /* Overwrites a function with traps, and stops counting it. */
-static int retire(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size)
+static int retire(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size,
+                  bool with_traps)
 {
-    int error = chunk->is_frozen ? jm_storage_renew(pool, chunk) : 0;
+    int error = with_traps && chunk->is_frozen ? jm_storage_renew(pool, chunk) : 0;
     jm_edit traps = {.address = address, .end = jm_padded(pool, size)};
-    if (!error)
+    if (!error && with_traps)
         error = jm_storage_edit(pool, chunk, &traps);
     if (!error) {
         forget_names(pool, address, size);
@@ -267,7 +268,7 @@ static int retire(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t 
 
 static int release_small(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, uint16_t size)
 {
-    int error = retire(pool, chunk, address, size);
+    int error = retire(pool, chunk, address, size, true);
     if (error) {
         atomic_store(jm_tag(pool, chunk, address), size);
         return error;
@@ -291,9 +292,13 @@ static int release(jitmem_pool *pool, uintptr_t address)
     if (!chunk || !extent || extent->node.key != address)
         return jm_fail(-EINVAL, "%p is not the start of a live function of this pool",
                        jm_pointer(address));
-    int error = extent->staging ? 0 : retire(pool, chunk, address, extent->size);
+    /* A frozen chunk is not worth copying just to fill its one function with traps. */
+    bool drops_chunk = chunk->is_frozen && chunk->taken_bytes == jm_padded(pool, extent->size);
+    int error = extent->staging ? 0 : retire(pool, chunk, address, extent->size, !drops_chunk);
     if (!error)
         give_up(pool, extent);
+    if (!error && drops_chunk)
+        jm_space_purge(pool);
     return error;
 }
 
