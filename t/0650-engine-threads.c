@@ -138,12 +138,44 @@ static void a_child_can_load_whatever_other_threads_were_doing(void)
     finish(engine);
 }
 
+/* No image reaches both of these, so the engine asks the dynamic linker whether they are code. */
+static void load_out_of_reach(void)
+{
+    const jitmem_binding far[] = {{"first_datum", (void *)PAGE},
+                                  {"second_datum", (void *)(UINTPTR_MAX / 4)}};
+    CHECK_RESULT(LOAD_RESULT("near.o", BINDINGS(far)), -ERANGE);
+}
+
+static void *fork_or_search(void *index)
+{
+    while (*(size_t *)index > 0 && stage == 0)
+        load_out_of_reach();
+    for (size_t round = 0; *(size_t *)index == 0 && round < 200; round++) {
+        const pid_t child = test_fork();
+        load_out_of_reach();
+        if (child == 0)
+            _exit(0);
+        test_wait(child);
+    }
+    stage = 1;
+    return NULL;
+}
+
+static void a_child_does_not_inherit_the_dynamic_linkers_lock(void)
+{
+    skip_under_sanitizer("the sanitizer's heap may stay locked in the child");
+    load_out_of_reach();
+    run_threads(2, fork_or_search);
+    finish(NULL);
+}
+
 static const test_case cases[] = {
     CASE(each_thread_has_its_own_thread_locals),
     CASE(each_engine_has_its_own_thread_locals),
     CASE(a_thread_may_outlive_the_engines_that_it_used),
     CASE(many_threads_load_and_free_at_once),
     CASE(a_child_can_load_whatever_other_threads_were_doing),
+    CASE(a_child_does_not_inherit_the_dynamic_linkers_lock),
 };
 
 TEST_MAIN(cases, VARIANTS(placements))

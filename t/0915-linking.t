@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-plan 13
+plan 16
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -46,6 +46,23 @@ agrees 'a backward reference' in_one_group main.o odd.a even.a
 agrees 'an archive before the object that needs it' in_one_group all.a main.o
 agrees 'main in an archive' fixture_cc main.a all.a
 agrees 'an archive given twice' fixture_cc main.o odd.a even.a odd.a
+
+object common 'int value; int main(void) { return value; }' -fcommon
+member valued 'int value = 42;'
+archive valued.a valued.o
+agrees 'a COMMON symbol pulls in a member that has its value' fixture_cc common.o valued.a
+
+object caller 'int answer(void); int main(void) { return answer(); }'
+object versioned 'int newer(void) { return 42; } __asm__(".symver newer, answer@@V2");'
+agrees 'a default version defines the plain name' fixture_cc caller.o versioned.o
+
+object library 'static void last(void) { puts("library"); } void start(void) { atexit(last); }' -fPIC
+object user 'void start(void); static void early(void) { puts("early"); }
+    static void late(void) { puts("late"); }
+    int main(void) { atexit(early); start(); atexit(late); return 42; }'
+fixture_cc -shared library.o -o library.so
+run target "$jitmem" run --library ./library.so user.o
+is "$(echo "$out" | tr '\n' ' ')" 'late library early ' "exit handlers take turns with a library's"
 
 object old 'static void one(void) { puts("one"); } static void two(void) { puts("two"); }
     __attribute__((used, aligned(8), section(".ctors"))) static void (*starts[])(void) = {one, two};

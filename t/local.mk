@@ -11,6 +11,7 @@ program_tests = \
 	t/0150-placement.t \
 	t/0160-descriptors.t \
 	t/0170-scale.t \
+	t/0180-patterns.t \
 	t/0200-model.t \
 	t/0210-concurrency.t \
 	t/0300-degrading.t \

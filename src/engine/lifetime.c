@@ -41,7 +41,7 @@ struct sequence {
     unsigned hooks;
 };
 
-enum { MOST_HOOKS = 2048 };
+enum { MOST_HOOKS = 1024 };
 
 /* Each list has the newest first. */
 static jm_list all_lifetimes = JM_EMPTY_LIST(all_lifetimes);

@@ -8,7 +8,7 @@ int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *addr
     jm_lock(JM_LOCK_MAPPER);
     int error = jm_place(mapper, &request, JITMEM_NONE, address);
     if (error) {
-        request.size = jitmem_page_size();
+        request.size = jm_max(JM_SMALLEST_TILE, jitmem_page_size());
         error = jm_place(mapper, &request, JITMEM_NONE, address);
     }
     if (!error)

@@ -1,0 +1,81 @@
+/* Mappings stay few however blocks are asked for and replaced. */
+#include "lib/test.h"
+
+enum { BLOCKS = 8000, FEW_MAPPINGS = BLOCKS / 10, MOST_MAPPERS = 8 };
+
+static jitmem_mapper *mappers[MOST_MAPPERS];
+static size_t mapper_count = 1;
+static jitmem_block blocks[BLOCKS];
+static const void *hints[2];
+
+static jitmem_mapper *mapper_of(size_t index)
+{
+    jitmem_mapper **mapper = &mappers[index % mapper_count];
+    return *mapper = *mapper ? *mapper : new_mapper();
+}
+
+static void fill_gaps(void)
+{
+    for (size_t i = 0; i < BLOCKS; i++) {
+        if (blocks[i].base)
+            continue;
+        CHECK_OK(
+            jitmem_allocate(mapper_of(i), JITMEM_CODE, 1, hints[i % 2], READ_WRITE, &blocks[i]));
+        code_write(blocks[i].base, (int)i);
+        CHECK_OK(jitmem_protect(mapper_of(i), blocks[i], READ_EXEC));
+    }
+}
+
+/* A third of the blocks are replaced. With no hole refilled, that would take over 3,000 mappings.
+ */
+static void fill_and_replace(size_t most_mappings)
+{
+    const size_t before = mapping_count("");
+    fill_gaps();
+    uint64_t seed = 1;
+    for (size_t i = 0; i < BLOCKS; i++)
+        if (random_below(&seed, 3) == 0)
+            CHECK_OK(jitmem_release(mapper_of(i), &blocks[i]));
+    fill_gaps();
+    CHECK_AT_MOST(mapping_count(""), before + most_mappings);
+    for (size_t i = 0; i < BLOCKS; i += 7)
+        CHECK_INT(code_run(blocks[i].base), (int)i);
+    for (size_t i = 0; i < mapper_count; i++)
+        jitmem_mapper_free(mappers[i]);
+}
+
+static void with_one_hint(void)
+{
+    hints[0] = hints[1] = blocks;
+    fill_and_replace(FEW_MAPPINGS);
+}
+
+static void with_two_hints_in_turn(void)
+{
+    hints[0] = blocks;
+    hints[1] = map_foreign(PAGE).base;
+    fill_and_replace(2 * (size_t)FEW_MAPPINGS); /* a hole near the other hint is not refilled */
+}
+
+static void with_more_mappers_than_descriptors(void)
+{
+    mapper_count = MOST_MAPPERS;
+    fill_and_replace(2 * (size_t)FEW_MAPPINGS);
+}
+
+static void where_code_has_to_be_sealed(void)
+{
+    if (!backend_has_names())
+        test_skip("anon cannot make code under this policy");
+    deny_exec_by_mdwe();
+    fill_and_replace(FEW_MAPPINGS);
+}
+
+static const test_case cases[] = {
+    CASE(with_one_hint),
+    CASE(with_two_hints_in_turn),
+    CASE(with_more_mappers_than_descriptors),
+    CASE(where_code_has_to_be_sealed),
+};
+
+TEST_MAIN(cases)
