@@ -136,18 +136,34 @@ static void a_mapper_without_room_is_out_of_memory(void)
     jitmem_mapper_free(mapper);
 }
 
+/* Fills the mapper and frees oldest first, so that each engine is at some time its chunk's first.
+ */
+static void fill_and_empty(void)
+{
+    static jitmem_engine *engines[5000];
+    const jitmem_input input = fixture("tiny.o");
+    size_t count = 0;
+    while (count < COUNT(engines) &&
+           try_inputs(&input, 1, OPTIONS(.flags = 0), &engines[count]) == 0)
+        count++;
+    CHECK_AT_LEAST(count, 1);
+    for (size_t i = 0; i < count; i++) {
+        CHECK_INT(call(engines[i], "answer"), 42);
+        jitmem_engine_free(engines[i]);
+    }
+    finish(NULL);
+}
+
 /* libgcc takes a list of tables for empty if the low half of its first address is zero. */
 static void an_image_may_lie_at_a_multiple_of_4_gib(void)
 {
     char *middle = middle_of_nowhere();
     char *boundary = middle - (uint32_t)(uintptr_t)middle;
-    open_hole(boundary - 16 * MIB, 32 * MIB);
-    for (char *anchor = boundary - 4 * MIB; anchor < boundary + 4 * MIB; anchor += 8 * PAGE) {
+    open_hole(boundary - 8 * MIB, 16 * MIB);
+    for (char *anchor = boundary - 2 * MIB; anchor < boundary + 2 * MIB; anchor += 320 * KIB) {
         test_context("the anchor is %td bytes from the multiple", anchor - boundary);
-        use_mapper(NEW_MAPPER(.anchor = anchor, .reach = 8 * MIB));
-        jitmem_engine *engine = load("tiny.o");
-        CHECK_INT(call(engine, "answer"), 42);
-        finish(engine);
+        use_mapper(NEW_MAPPER(.anchor = anchor, .reach = 3 * MIB));
+        fill_and_empty();
     }
 }
 
