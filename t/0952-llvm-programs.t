@@ -23,8 +23,8 @@ check_program() {
     mkdir "$scratch/$test_number" && cd "$scratch/$test_number" || exit
     [ "$suffix" = ll ] && stage=-S || stage=-c
     case $program in
-    classes | streams | once) run "$clang" -std=c++17 -emit-llvm $stage "$@" "$programs/$program"/*.cpp ;;
-    *) run "$clang" -emit-llvm $stage "$@" "$programs/$program"/*.c ;;
+    classes | streams | once) run "$clang" -std=c++17 -emit-llvm "$stage" "$@" "$programs/$program"/*.cpp ;;
+    *) run "$clang" -emit-llvm "$stage" "$@" "$programs/$program"/*.c ;;
     esac
     run "$clang" --driver-mode=g++ ./*."$suffix" -o linked -pthread -lm
     observe ./linked >expected

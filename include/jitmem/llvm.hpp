@@ -200,7 +200,7 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
         llvm::Error errors = llvm::Error::success();
         for (; !allocations.empty(); allocations.pop_back()) {
             const std::unique_ptr<Linked> linked(allocations.back().release().toPtr<Linked *>());
-            errors = llvm::joinErrors(std::move(errors), linked->undo(mapper()));
+            errors = llvm::joinErrors(std::move(errors), undo(mapper(), *linked));
         }
         done(std::move(errors));
     }
@@ -210,17 +210,17 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
     struct Linked {
         jitmem_block block{};
         std::vector<llvm::orc::shared::WrapperFunctionCall> undoActions;
-
-        llvm::Error undo(jitmem_mapper *mapper)
-        {
-            llvm::Error errors = llvm::Error::success();
-            for (; !undoActions.empty(); undoActions.pop_back())
-                errors = llvm::joinErrors(std::move(errors),
-                                          undoActions.back().runWithSPSRetErrorMerged());
-            return llvm::joinErrors(std::move(errors),
-                                    detail::error(jitmem_release(mapper, &block)));
-        }
     };
+
+    static llvm::Error undo(jitmem_mapper *mapper, Linked &linked)
+    {
+        llvm::Error errors = llvm::Error::success();
+        for (; !linked.undoActions.empty(); linked.undoActions.pop_back())
+            errors = llvm::joinErrors(std::move(errors),
+                                      linked.undoActions.back().runWithSPSRetErrorMerged());
+        return llvm::joinErrors(std::move(errors),
+                                detail::error(jitmem_release(mapper, &linked.block)));
+    }
 
     class Allocation final : public InFlightAlloc
     {
@@ -266,7 +266,7 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
 
         void abandon(OnAbandonedFunction done) override
         {
-            done(linked_->undo(mapper_));
+            done(undo(mapper_, *linked_));
         }
 
       private:
@@ -283,7 +283,7 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
 
         llvm::Error undoIf(llvm::Error error)
         {
-            return error ? llvm::joinErrors(std::move(error), linked_->undo(mapper_))
+            return error ? llvm::joinErrors(std::move(error), undo(mapper_, *linked_))
                          : std::move(error);
         }
 

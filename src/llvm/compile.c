@@ -10,8 +10,9 @@
 static int read_options(jm_job *job, const jitmem_llvm_options *given)
 {
     jitmem_llvm_options *own = &job->options;
-    int error =
-        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_llvm_options, engine), given);
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer */
+    const size_t first_size = JM_SIZE_THROUGH(jitmem_llvm_options, engine);
+    int error = jm_read_options(own, sizeof *own, first_size, given);
     if (!error)
         error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
     if (!error)
