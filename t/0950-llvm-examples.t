@@ -5,7 +5,10 @@
 # shellcheck source=lib/llvm.sh
 . "$srcdir/t/lib/llvm.sh"
 
-[ -n "${llvm_examples?}" ] || skip_all 'configure found no LLVM 19 or later with a C++17 compiler'
+case ${llvm_examples?} in
+*lljit*) ;;
+*) skip_all 'configure found no LLVM 19 or later with a C++17 compiler' ;;
+esac
 
 record() {
     perf record --quiet --no-buildid --no-buildid-cache --no-bpf-event -e cpu-clock:u \

@@ -30,4 +30,4 @@ examples_llvm_mlir_LDFLAGS = -no-install
 
 .PHONY: llvm-examples
 llvm-examples: $(llvm_examples)
-	@test -n '$(llvm_examples)' || { echo 'configure found no LLVM 19 with C++17' >&2; exit 1; }
+	@test -f examples/llvm/lljit$(EXEEXT) || { echo 'configure found no LLVM 19 with C++17' >&2; exit 1; }
