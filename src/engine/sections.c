@@ -193,8 +193,12 @@ int jm_sections_finish(jm_link *link)
     for (unsigned kind = JM_FRAMES; kind <= JM_DESTRUCTORS && !error; kind++) {
         size_t unused;
         bool has_frames = kind == JM_FRAMES && link->lists[kind].first;
-        if (has_frames)
-            error = jm_make_room(link, JM_CONSTANTS, 0, sizeof(uint64_t), &link->frames_offset);
+        /* At an odd word: libgcc takes a table for empty if the low half of its first address is 0.
+         */
+        if (has_frames) {
+            error = jm_make_room(link, JM_CONSTANTS, sizeof(uint32_t), sizeof(uint64_t), &unused);
+            link->frames_offset = link->parts[JM_CONSTANTS].size;
+        }
         if (!error)
             error = lay_out_list(link, &link->lists[kind]);
         if (!error && has_frames) /* the terminator */
