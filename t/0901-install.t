@@ -2,6 +2,8 @@
 # Installs into a staging directory, and builds the README's own program against that.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=lib/interface.sh
+. "$srcdir/t/lib/interface.sh"
 
 stage=$scratch/stage
 libraries=$stage${libdir:?}
@@ -28,17 +30,27 @@ check_program() {
     fi
 }
 
-plan 11
+plan 12
 
 run "$MAKE" install DESTDIR="$stage"
 is $status 0 'make install succeeds'
 run target "$stage${bindir:?}/jitmem" --version
 like "$status $out" "0 jitmem $VERSION*" 'the installed command runs'
-is "$(cd "$stage${includedir:?}" && find . -name '*.h' | sort)" \
-    "$(cd "$srcdir/include" && find . -name '*.h' | sort)" 'every header is installed'
-like "$(ls "$stage${mandir:?}/man1")" '*jitmem.1*' "the command's manual page is installed"
 
-awk '/^```/ { inside = $0 == "```c" && !seen++; next } inside' "$srcdir/README.md" >"$scratch/readme.c"
+headers=$(cd "$srcdir/include" && find . -type f | sort)
+functions=$(exported_functions "$srcdir/src/jitmem.map")
+if [ -f libjitmem-llvm.la ]; then
+    functions="$functions $(exported_functions "$srcdir/src/llvm/jitmem-llvm.map")"
+else
+    headers=$(echo "$headers" | grep -Fvx ./jitmem/llvm.h)
+fi
+is "$(cd "$stage${includedir:?}" && find . -type f | sort)" "$headers" 'every header is installed'
+like "$(ls "$stage${mandir:?}/man1")" '*jitmem.1*' "the command's manual page is installed"
+is "$(for name in $functions; do
+    grep -Eqs "^\.Nm $name( |\$)" "$stage$mandir/man3/$name.3" || echo "$name"
+done)" '' "every function has a manual page under its own name"
+
+readme_program >"$scratch/readme.c"
 if have pkg-config; then
     is "$(package --modversion)" "$VERSION" 'pkg-config knows the version'
     is "$(package --variable=backend)" "$BACKEND" 'pkg-config knows the backend'
@@ -59,4 +71,4 @@ else
 fi
 
 run "$MAKE" uninstall DESTDIR="$stage"
-is "$status:$(find "$stage" ! -type d)" 0: 'make uninstall leaves no file'
+is "$status:$(find "$stage" ! -type d -o -name 'jitmem*')" 0: 'make uninstall leaves nothing'
