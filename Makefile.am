@@ -21,6 +21,10 @@ pkginclude_HEADERS = \
 	include/jitmem/pool.h \
 	include/jitmem/symbols.h
 
+# The one directory that is ours alone. It stays if someone else has put a file there.
+uninstall-hook:
+	-rmdir '$(DESTDIR)$(pkgincludedir)'
+
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc
 
@@ -179,6 +183,8 @@ include bench/ir.mk
 include examples/local.mk
 include examples/llvm/local.mk
 include man/local.mk
+include packaging/local.mk
 include t/local.mk
 include t/llvm.mk
+include t/packaging.mk
 include t/tools.mk
