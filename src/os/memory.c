@@ -121,18 +121,37 @@ void jm_discard(uintptr_t address, size_t size, unsigned prot)
 #endif
 }
 
+#ifdef __linux__
+static bool mincore_finds(uintptr_t address, size_t size)
+{
+    /* Room for the smallest pages: qemu-user answers in its host's, not in those it reports. */
+    unsigned char residency[JM_MAPPED_MOST / (4 * JM_KIB)];
+    return mincore(jm_pointer(address), size, residency) == 0 || errno != ENOMEM;
+}
+
+/* That of qemu-user 7.2 takes inaccessible pages for unmapped ones. */
+static bool mincore_is_blind(void)
+{
+    enum { UNKNOWN, SEEING, BLIND };
+    static atomic_int known;
+    size_t page = jitmem_page_size();
+    uintptr_t address;
+    if (known == UNKNOWN && jm_map(&address, page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
+        known = mincore_finds(address, page) ? SEEING : BLIND;
+        jm_unmap(address, page);
+    }
+    return known == BLIND;
+}
+#endif
+
 bool jm_is_mapped(uintptr_t address, size_t size)
 {
 #ifdef __linux__
-    /*
-     * msync would do, but valgrind reports it for pages that are not mapped. There is room for the
-     * smallest pages, because qemu-user answers in its host's and not in those that it reports.
-     */
-    unsigned char residency[JM_MAPPED_MOST / (4 * JM_KIB)];
-    return mincore(jm_pointer(address), size, residency) == 0 || errno != ENOMEM;
-#else
-    return msync(jm_pointer(address), size, MS_ASYNC) == 0 || errno != ENOMEM;
+    /* msync would always do, but valgrind reports it for pages that are not mapped. */
+    if (!mincore_is_blind())
+        return mincore_finds(address, size);
 #endif
+    return msync(jm_pointer(address), size, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
 void jm_stack_zone(uintptr_t *low, uintptr_t *high)
