@@ -118,7 +118,7 @@ static void cycles_leave_memory_flat(void)
         CHECK_OK(jitmem_release(mapper, &block));
         jitmem_mapper_free(mapper);
     }
-    CHECK_AT_MOST(memory_cost(), cost + 256 * KIB); /* an emulator's own tables grow */
+    CHECK_AT_MOST(memory_cost(), cost + 64 * PAGE); /* an emulator's own tables grow */
     CHECK_AT_MOST(mapping_count(""), mappings + 8);
 }
 

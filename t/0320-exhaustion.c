@@ -50,7 +50,7 @@ static void a_failed_protect_leaves_the_old_protections(void)
 {
     jitmem_mapper *mapper = new_mapper();
     const jitmem_block early = new_function(mapper, 1);
-    const jitmem_block block = new_block(mapper, 3 * PAGE);
+    const jitmem_block block = new_block(mapper, 64 * PAGE); /* no page is a mapping by itself */
     const jitmem_block filler = use_up_mappings();
     CHECK_RESULT(jitmem_protect(mapper, page_of(block, 1), READ_EXEC), -ENOMEM);
     CHECK_CONTAINS(jitmem_last_error(), "max_map_count");

@@ -37,11 +37,11 @@ static size_t fill(size_t count_on_flip)
     return payload;
 }
 
-/* The kernel's count includes the heap, which a sanitizer inflates. */
+/* The kernel's count includes the heap, which a sanitizer inflates, and an emulator's tables. */
 static void check_cost(size_t before, size_t most)
 {
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
-    if (!is_sanitized())
+    if (!is_sanitized() && !is_emulated())
         CHECK_AT_MOST(memory_cost(), before + most);
 }
 
@@ -79,11 +79,11 @@ static void many_functions_are_packed_and_their_memory_returns(void)
     const size_t before = start();
     const size_t mappings = mapping_count("");
     const bool affords_many = backend_is("anon") && PAGE == 4 * KIB && !is_sanitized();
-    const size_t payload = fill(affords_many ? MANY : MANY / 10);
+    const size_t payload = fill(affords_many ? affordable(MANY) : MANY / 10);
     check_cost(before, (on_dual() ? payload : count * PAGE) / 100 * 115);
     CHECK_AT_LEAST(pool_stats(pool).resident_bytes, payload);
     if (!is_sanitized())
-        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 32 : count / 50));
+        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 32 : count * PAGE / (200 * KIB)));
     for (size_t i = 0; i < count; i += 97)
         check_function(held[i]);
     for (size_t i = 0; i < count; i++)

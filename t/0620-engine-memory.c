@@ -18,7 +18,9 @@ static void check_permissions(jitmem_engine *engine, const char *name, const cha
     test_context("the page of %s", name);
     CHECK(mapping_find(address_of(engine, name), &found));
     found.permissions[3] = '\0';
-    CHECK_STRING(found.permissions, expected);
+    /* qemu-user lists code and the anonymous constants after it as one mapping. */
+    if (!is_emulated() || backend_has_names())
+        CHECK_STRING(found.permissions, expected);
     CHECK_INT(can_write(address_of(engine, name)), expected[1] == 'w');
 }
 
@@ -175,14 +177,15 @@ static void cycle(size_t times)
 static void loading_and_freeing_keeps_memory_flat(void)
 {
     CHECK(freopen("/dev/null", "w", stdout) != NULL);
-    cycle(1000); /* musl's malloc shifts what it reuses, and takes a while to touch every page */
+    cycle(affordable(1000)); /* musl's malloc takes a while to touch all of its pages */
     const size_t mappings = mapping_count(TEST_NAME), cost = memory_cost();
     const descriptor_set before = descriptors_now();
-    cycle(2000);
+    cycle(affordable(2000));
     int opened[DESCRIPTOR_RANGE];
     CHECK_SIZE(descriptors_since(&before, opened), 0);
     CHECK_AT_MOST(mapping_count(TEST_NAME), mappings);
-    if (!is_sanitized()) /* which holds freed memory back, and looks for leaks itself */
+    /* A sanitizer holds freed memory back, and an emulator keeps what it has translated. */
+    if (!is_sanitized() && !is_emulated())
         CHECK_AT_MOST(memory_cost(), cost + 32 * KIB);
     finish(NULL);
 }

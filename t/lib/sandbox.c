@@ -34,10 +34,15 @@ rlim_t set_limit(int resource, rlim_t value)
     return old;
 }
 
-size_t affordable(size_t count)
+bool is_emulated(void)
 {
     const char *emulator = getenv("EMULATOR");
-    return emulator && *emulator ? count / 10 : count;
+    return emulator && *emulator;
+}
+
+size_t affordable(size_t count)
+{
+    return is_emulated() ? count / 10 : count;
 }
 
 bool is_sanitized(void)

@@ -9,7 +9,10 @@
 /* Sets a soft limit and returns the old one. Restore it: leak checks and coverage need room. */
 rlim_t set_limit(int resource, rlim_t value);
 
-/* A count of repetitions: a tenth of it when the tests run through EMULATOR. */
+/* Whether the tests run through EMULATOR. */
+bool is_emulated(void);
+
+/* A count of repetitions: a tenth of it under an emulator. */
 size_t affordable(size_t count);
 
 bool is_sanitized(void);
