@@ -2,3 +2,6 @@
 
 script_tests += t/0960-packaging.t t/0961-manual.t
 EXTRA_DIST += t/lib/interface.sh
+
+# Installing relinks libjitmem-llvm in the build tree, which no other test may be using meanwhile.
+t/0901-install.log: $(TEST_LOGS:t/0901-install.log=)
