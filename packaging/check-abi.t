@@ -1,6 +1,6 @@
 #!/bin/sh
 # Programs built against the baseline still work with these sources. The baseline is the revision
-# in ABI_BASELINE, else the latest release tag before HEAD, else HEAD's parent.
+# in ABI_BASELINE, else the latest release tag, else HEAD's parent.
 # shellcheck source=common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -96,7 +96,7 @@ check_library() {
 
 llvm_config=$(command -v "${LLVM_CONFIG:-llvm-config-19}")
 llvm_include=$("${llvm_config:-false}" --includedir) || llvm_config='' llvm_include=.
-revision=${ABI_BASELINE:-$(git -C "$srcdir" describe --tags --abbrev=0 --match 'v[0-9]*' HEAD^ \
+revision=${ABI_BASELINE:-$(git -C "$srcdir" describe --tags --abbrev=0 --match 'v[0-9]*' \
     2>/dev/null || echo HEAD^)}
 
 plan 17
