@@ -173,7 +173,8 @@ static void crowd_the_stack(size_t reach, bool with_descriptors)
 {
     struct rlimit stack;
     CHECK_SYSTEM(getrlimit(RLIMIT_STACK, &stack));
-    const size_t eighth = (stack.rlim_cur < 8 * MIB ? (size_t)stack.rlim_cur : 8 * MIB) / 8;
+    const size_t eighth =
+        (stack.rlim_cur < (rlim_t)(8 * MIB) ? (size_t)stack.rlim_cur : 8 * MIB) / 8;
     /* The deepest point so far, to which the room below is nearer than the room above. */
     use_stack(eighth);
     const void *top = (const char *)__builtin_frame_address(0) - eighth;
@@ -183,7 +184,7 @@ static void crowd_the_stack(size_t reach, bool with_descriptors)
         jitmem_block block;
         const int result = jitmem_allocate(mapper, JITMEM_CODE, 256 * KIB, reach ? NULL : top,
                                            JITMEM_READ, &block);
-        if (result != 0 && reach && reach <= stack.rlim_cur)
+        if (result != 0 && reach && (rlim_t)reach <= stack.rlim_cur)
             CHECK_RESULT(result, -ENOMEM); /* nothing but the stack may be that near */
         else
             CHECK_OK(result);
