@@ -4,4 +4,7 @@ script_tests += t/0960-packaging.t t/0961-manual.t
 EXTRA_DIST += t/lib/interface.sh
 
 # Installing relinks libjitmem-llvm in the build tree, which no other test may be using meanwhile.
-t/0901-install.log: $(TEST_LOGS:t/0901-install.log=)
+# So the tests that install come last, one at a time.
+logs_before_install = $(TEST_LOGS:t/0901-install.log=)
+t/0953-llvm-install.log: $(logs_before_install:t/0953-llvm-install.log=)
+t/0901-install.log: $(logs_before_install)
