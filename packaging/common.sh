@@ -60,9 +60,9 @@ prints_answer() {
     is "$status $out" '0 42' "$title"
 }
 
-# runs_objects COMMAND: a copy relocation in the command would put libc's data out of their reach.
+# runs_objects COMMAND: a copy relocation in the command can put libc's data out of their reach.
 runs_objects() {
     $CC -O2 -fPIE -c -o streams.o "$srcdir/packaging/fixtures/streams.c"
-    is "$(echo in | env -i WORD=out "$1" run streams.o 2>&1)" 'in WORD=out' \
-        'the command runs an object that uses stdin, stdout and environ'
+    is "$(echo in | env -i WORD=out "$1" run streams.o 2>&1; readelf -rW "$1" | grep _COPY)" \
+        'in WORD=out' "the command has no copy relocation, and runs an object that uses libc's data"
 }
