@@ -77,13 +77,23 @@ size_t writable_code_count(void)
     return count;
 }
 
+/* shm adds ".PID.ATTEMPT" when another process, such as a parallel test, has the name just then. */
+static const char *past_collision_suffix(const char *text)
+{
+    int length = 0;
+    return sscanf(text, ".%*[0-9].%*[0-9]%n", &length) == 0 ? text + length : text;
+}
+
 static bool path_is_name(const char *path, const char *name)
 {
     static const char *const forms[] = {"/memfd:", "/dev/shm/", "/run/shm/"};
     for (size_t i = 0; i < COUNT(forms); i++) {
         char expected[512];
-        (void)snprintf(expected, sizeof expected, "%s%s (deleted)", forms[i], name);
-        if (strcmp(path, expected) == 0)
+        (void)snprintf(expected, sizeof expected, "%s%s", forms[i], name);
+        if (strncmp(path, expected, strlen(expected)) != 0)
+            continue;
+        const char *rest = path + strlen(expected);
+        if (strcmp(strstr(forms[i], "shm") ? past_collision_suffix(rest) : rest, " (deleted)") == 0)
             return true;
     }
     return false;
