@@ -27,13 +27,13 @@ bail_out() {
     exit 1
 }
 
-# succeeds NAME COMMAND...: one test, which shows the end of the command's output if it fails.
+# succeeds NAME COMMAND...: one test, which on failure shows any failed tests and the output's end.
 succeeds() {
     title=$1
     shift
     status=0
     ("$@") >"$scratch/output" 2>&1 </dev/null || status=$?
-    err=$(tail -n 60 "$scratch/output")
+    err=$(grep -E -A4 '^(FAIL|ERROR): ' "$scratch/output"; tail -n 30 "$scratch/output")
     is $status 0 "$title"
     return $status
 }
