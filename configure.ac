@@ -40,14 +40,6 @@ AS_CASE([$jitmem_cv_c11],
 AC_SEARCH_LIBS([pthread_mutexattr_settype], [pthread], [],
   [AC_MSG_ERROR([POSIX threads are required])])
 AC_SEARCH_LIBS([dlsym], [dl], [], [AC_MSG_ERROR([dlsym is required])])
-dnl On riscv64, gcc before 13 leaves atomics that are smaller than a word to a library.
-AC_CACHE_CHECK([for the library that small atomics need], [jitmem_cv_atomic], [
-  jitmem_cv_atomic=none
-  AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <stdatomic.h>
-      atomic_char byte; atomic_short half;]],
-      [[return atomic_exchange(&byte, 1) + atomic_exchange(&half, 1);]])],
-    [], [jitmem_cv_atomic=-latomic])])
-AS_IF([test "$jitmem_cv_atomic" != none], [LIBS="$jitmem_cv_atomic $LIBS"])
 AC_CACHE_CHECK([for the compiler runtime's __cpu_model], [jitmem_cv_cpu_model], [
   AC_LINK_IFELSE([AC_LANG_PROGRAM([[extern unsigned __cpu_model[4];]],
       [[__builtin_cpu_init(); return (int)__cpu_model[0];]])],

@@ -24,8 +24,6 @@ is "$(echo "$exported" | grep -Ev '^jitmem_[a-z0-9_]+@@?JITMEM_[0-9.]+$')" '' \
 
 if sanitized; then
     skip 1 'sanitizers add libraries of their own'
-elif [ "${LIBS#*-latomic}" != "$LIBS" ]; then
-    skip 1 "this compiler's atomics need libatomic"
 else
     # The loader is part of the C library, and so were libdl, libpthread and librt before glibc 2.34.
     like "$(readelf -d $library | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' |

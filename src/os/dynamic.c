@@ -266,7 +266,7 @@ int jm_at_exit(jm_function function)
 }
 
 static pthread_key_t thread_key;
-static atomic_bool has_thread_key;
+static atomic_uint has_thread_key;
 
 static void call_at_thread_exit(void *function)
 {

@@ -284,8 +284,9 @@ static int release(jitmem_pool *pool, uintptr_t address)
 {
     jm_chunk *chunk = jm_chunk_find(pool, address);
     if (chunk && address == jm_padded(pool, address)) {
-        uint16_t size = atomic_exchange(jm_tag(pool, chunk, address), 0);
-        if (size)
+        _Atomic uint16_t *tag = jm_tag(pool, chunk, address);
+        uint16_t size = atomic_load(tag);
+        if (size && jm_tag_clear(tag, size))
             return release_small(pool, chunk, address, size);
     }
     jm_extent *extent = find_extent(pool, address);

@@ -60,7 +60,7 @@ typedef struct jm_tally {
 } jm_tally;
 
 typedef struct jm_shard {
-    _Alignas(2 * JM_CACHE_LINE) atomic_bool is_locked; /* lines are prefetched in pairs */
+    _Alignas(2 * JM_CACHE_LINE) atomic_uint is_locked; /* lines are prefetched in pairs */
     jm_bin *bins;                                      /* by granules - 1; NULL until needed */
     size_t binned_bytes;
     uintptr_t fresh, fresh_end; /* a run that is handed out in order */
@@ -109,6 +109,24 @@ static inline _Atomic uint16_t *jm_tag(const jitmem_pool *pool, const jm_chunk *
                                        uintptr_t address)
 {
     return &chunk->tags[(address - chunk->base) >> pool->shift];
+}
+
+/* Clears a tag if it still is size. Of two threads that release one function, only one does. */
+static inline bool jm_tag_clear(_Atomic uint16_t *tag, uint16_t size)
+{
+    /* Through the word that holds it, since some processors need libatomic for anything smaller. */
+    size_t half = (uintptr_t)tag / sizeof *tag % 2;
+    _Atomic uint32_t *word = jm_pointer((uintptr_t)(tag - half));
+    union {
+        uint32_t whole;
+        uint16_t tags[2];
+    } old = {atomic_load_explicit(word, memory_order_relaxed)}, cleared;
+    do {
+        cleared = old;
+        cleared.tags[half] = 0;
+    } while (old.tags[half] == size &&
+             !atomic_compare_exchange_weak(word, &old.whole, cleared.whole));
+    return old.tags[half] == size;
 }
 
 static inline unsigned char *jm_alias(const jm_chunk *chunk, uintptr_t address)

@@ -105,8 +105,7 @@ static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t add
     _Atomic uint16_t *tag = jm_tag(pool, chunk, address);
     uint16_t size = atomic_load_explicit(tag, memory_order_relaxed);
     jm_bin *bin = size ? bin_for(pool, shard, size) : NULL;
-    /* Of two threads that release the same function, only one clears the tag. */
-    if (!bin || bin->count == JM_BIN_SLOTS || !atomic_compare_exchange_strong(tag, &size, 0))
+    if (!bin || bin->count == JM_BIN_SLOTS || !jm_tag_clear(tag, size))
         return false;
     jm_fill_traps(jm_alias(chunk, address), size);
     jm_sync_code(address, size);
