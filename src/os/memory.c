@@ -135,7 +135,7 @@ static bool mincore_is_blind(void)
     enum { UNKNOWN, SEEING, BLIND };
     static atomic_int known;
     size_t page = jitmem_page_size();
-    uintptr_t address;
+    uintptr_t address = 0;
     if (known == UNKNOWN && jm_map(&address, page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
         known = mincore_finds(address, page) ? SEEING : BLIND;
         jm_unmap(address, page);
