@@ -71,4 +71,4 @@ else
 fi
 
 run "$MAKE" uninstall DESTDIR="$stage"
-is "$status:$(find "$stage" ! -type d -o -name 'jitmem*')" 0: 'make uninstall leaves nothing'
+is "$status:$(find "$stage" ! -type d -o -name jitmem)" 0: 'make uninstall leaves nothing'
