@@ -79,10 +79,7 @@ static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **ma
 
 static int check_limit(const jitmem_mapper *mapper, size_t size)
 {
-    size_t live = 0;
-    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
-        live += mapper->stats.live_bytes[purpose];
-    return mapper->limit && size > mapper->limit - live ? JM_OVER_LIMIT : 0;
+    return mapper->limit && size > mapper->limit - jm_live_bytes(mapper) ? JM_OVER_LIMIT : 0;
 }
 
 static void count_live(jitmem_mapper *mapper, const jm_record *record)

@@ -92,6 +92,14 @@ struct jitmem_mapper {
     uintptr_t last_origin, last_placed; /* of the latest search, which the next one goes on from */
 };
 
+static inline size_t jm_live_bytes(const jitmem_mapper *mapper)
+{
+    size_t live = 0;
+    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
+        live += mapper->stats.live_bytes[purpose];
+    return live;
+}
+
 static inline size_t jm_distance(uintptr_t a, uintptr_t b)
 {
     return a > b ? a - b : b - a;

@@ -40,13 +40,11 @@ void jm_lane_keep_hole(jitmem_mapper *mapper, jm_record *record)
 /* The mapper's own blocks may be what lies between, unless there is room at the hint itself. */
 static size_t nearness(const jitmem_mapper *mapper, const jm_request *request)
 {
-    size_t page = jitmem_page_size(), live = 0;
+    size_t page = jitmem_page_size();
     if (!request->hint)
         return SIZE_MAX;
-    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
-        live += mapper->stats.live_bytes[purpose];
     bool is_crowded = jm_is_mapped(jm_round_down(request->hint, page), page);
-    return JM_NEAR + (is_crowded ? 2 * jm_min(live, SIZE_MAX / 4) : 0);
+    return JM_NEAR + (is_crowded ? 2 * jm_min(jm_live_bytes(mapper), SIZE_MAX / 4) : 0);
 }
 
 /* Without the descriptor, the same file can still be had by stretching the block below a hole. */
