@@ -115,19 +115,30 @@ static void many_threads_load_and_free_at_once(void)
     finish(engine);
 }
 
-static void *fork_or_churn(void *index)
+/* Thread 0 forks, and both sides then do the work that the other threads do all along. */
+static void *fork_amid(void (*work)(void), size_t forks, size_t thread)
 {
-    while (*(size_t *)index > 0 && stage == 0)
-        load_use_and_free(NULL);
-    for (size_t round = 0; *(size_t *)index == 0 && round < 20; round++) {
+    while (thread > 0 && stage == 0)
+        work();
+    for (size_t round = 0; thread == 0 && round < forks; round++) {
         const pid_t child = test_fork();
-        load_use_and_free(NULL);
+        work();
         if (child == 0)
             _exit(0);
         test_wait(child);
     }
     stage = 1;
     return NULL;
+}
+
+static void load_on_the_shared_mapper(void)
+{
+    load_use_and_free(NULL);
+}
+
+static void *fork_or_churn(void *index)
+{
+    return fork_amid(load_on_the_shared_mapper, 20, *(size_t *)index);
 }
 
 static void a_child_can_load_whatever_other_threads_were_doing(void)
@@ -148,17 +159,7 @@ static void load_out_of_reach(void)
 
 static void *fork_or_search(void *index)
 {
-    while (*(size_t *)index > 0 && stage == 0)
-        load_out_of_reach();
-    for (size_t round = 0; *(size_t *)index == 0 && round < 200; round++) {
-        const pid_t child = test_fork();
-        load_out_of_reach();
-        if (child == 0)
-            _exit(0);
-        test_wait(child);
-    }
-    stage = 1;
-    return NULL;
+    return fork_amid(load_out_of_reach, 200, *(size_t *)index);
 }
 
 static void a_child_does_not_inherit_the_dynamic_linkers_lock(void)
