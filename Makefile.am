@@ -185,6 +185,8 @@ include examples/llvm/local.mk
 include man/local.mk
 include packaging/local.mk
 include t/local.mk
+include t/fuzz.mk
 include t/llvm.mk
 include t/packaging.mk
+include t/soak.mk
 include t/tools.mk
