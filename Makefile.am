@@ -31,6 +31,7 @@ pkgconfig_DATA = jitmem.pc
 # Everything but the backend, so that the tests can pair it with each of them.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES = \
+	src/backend.h \
 	src/buffers/buffers.c \
 	src/engine/aarch64.c \
 	src/engine/arch.c \
@@ -56,9 +57,9 @@ libcore_la_SOURCES = \
 	src/engine/tls.c \
 	src/engine/unwind.c \
 	src/engine/x86_64.c \
-	src/mapper/backend.h \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
+	src/mapper/edit.c \
 	src/mapper/filing.c \
 	src/mapper/internal.h \
 	src/mapper/lanes.c \
@@ -84,6 +85,7 @@ libcore_la_SOURCES = \
 	src/os/heap.c \
 	src/os/held.c \
 	src/os/held.h \
+	src/os/leftovers.c \
 	src/os/list.h \
 	src/os/lock.c \
 	src/os/memory.c \
@@ -93,6 +95,7 @@ libcore_la_SOURCES = \
 	src/os/output.c \
 	src/os/output.h \
 	src/os/process.c \
+	src/os/runtime.c \
 	src/os/shared.c \
 	src/os/text.c \
 	src/os/text.h \

@@ -2,7 +2,7 @@
  * The anonymous backend: it works wherever mmap does. Without files there are no names, and no way
  * around a policy that forbids making written pages executable.
  */
-#include "mapper/backend.h"
+#include "backend.h"
 
 const jm_backend *jm_backend_get(void)
 {

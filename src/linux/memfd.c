@@ -1,5 +1,5 @@
 /* The memfd backend: names need no file system, but they need Linux 3.17 or FreeBSD 13. */
-#include "mapper/backend.h"
+#include "backend.h"
 #include "os/os.h"
 
 #include <errno.h>

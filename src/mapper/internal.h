@@ -1,11 +1,11 @@
 /*
- * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and
- * outside blocks.c nothing sets the thread's error text.
+ * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and only the functions of
+ * blocks.c set the thread's error text.
  */
 #ifndef JM_MAPPER_INTERNAL_H
 #define JM_MAPPER_INTERNAL_H
 
-#include "mapper/backend.h"
+#include "backend.h"
 #include "mapper/service.h"
 #include "os/held.h"
 #include "os/os.h"
@@ -141,7 +141,7 @@ int jm_cache_empty(jitmem_mapper *mapper);
 bool jm_lane_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages);
 /* Takes over the record of a block that has been unmapped. */
 void jm_lane_keep_hole(jitmem_mapper *mapper, jm_record *record);
-int jm_lane_clear(jm_lane *lane);
+void jm_lane_clear(jm_lane *lane);
 
 /* pages.c */
 

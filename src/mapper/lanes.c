@@ -60,7 +60,7 @@ static bool stretch_into(jitmem_mapper *mapper, const jm_request *request, jm_pa
     if (jm_stretch(end, request->size) != 0)
         return false;
     if (jm_set_protection(end, request->size, request->prot) != 0) {
-        jm_unmap(end, request->size);
+        jm_drop(end, request->size);
         return false;
     }
     hole->offset -= hole->base - end;
@@ -96,15 +96,13 @@ static bool take_hole(jitmem_mapper *mapper, const jm_request *request, size_t n
     return is_filled;
 }
 
-static int drop_window(jm_window *window)
+static void drop_window(jm_window *window)
 {
-    int error = window->size ? jm_unmap(window->pages.base, window->size) : 0;
-    if (!error)
-        window->size = 0;
-    return error;
+    jm_drop(window->pages.base, window->size);
+    window->size = 0;
 }
 
-int jm_lane_clear(jm_lane *lane)
+void jm_lane_clear(jm_lane *lane)
 {
     for (size_t index = 0; index < JM_HOLE_SIZES; index++)
         while (lane->holes[index]) {
@@ -112,12 +110,8 @@ int jm_lane_clear(jm_lane *lane)
             lane->holes[index] = hole->next_hole;
             jm_heap_free(hole);
         }
-    int error = 0;
-    for (size_t index = 0; index < JM_WINDOWS; index++) {
-        int window_error = drop_window(&lane->windows[index]);
-        error = error ? error : window_error;
-    }
-    return error;
+    for (size_t index = 0; index < JM_WINDOWS; index++)
+        drop_window(&lane->windows[index]);
 }
 
 /* The window for this hint, or else the one that has been idle longest, moved to the front. */
@@ -147,8 +141,9 @@ static bool find_window(jitmem_mapper *mapper, jm_lane *lane, const jm_request *
     /* Half of what is live: the number of windows grows with the logarithm of the total. */
     size_t size = jm_max(mapper->stats.live_bytes[request->purpose] / 2, SMALLEST_WINDOW);
     size = jm_round_up(jm_min(size, LARGEST_WINDOW), jitmem_page_size());
-    if (request->size > size / LEAST_BLOCKS_PER_WINDOW || drop_window(window) != 0)
+    if (request->size > size / LEAST_BLOCKS_PER_WINDOW)
         return false;
+    drop_window(window);
     /* A crowded reach or a limit may leave room for a smaller one. */
     for (; size / 2 >= request->size; size = jm_round_down(size / 4, jitmem_page_size())) {
         jm_request wanted = {.purpose = request->purpose,

@@ -56,11 +56,11 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
 int jm_mapper_shed(jitmem_mapper *mapper)
 {
     int error = jm_cache_empty(mapper);
-    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++) {
-        int lane_error = jm_lane_clear(&mapper->lanes[purpose]);
-        error = error ? error : lane_error;
-    }
+    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
+        jm_lane_clear(&mapper->lanes[purpose]);
     jm_held_close(&mapper->seal_file);
+    jm_held_close_orphans();
+    jm_drop_leftovers();
     mapper->last_placed = 0;
     return error;
 }
@@ -72,8 +72,7 @@ static void unmap_all(jitmem_mapper *mapper)
     for (jm_node *node; (node = jm_tree_floor(mapper->records, UINTPTR_MAX));) {
         jm_record *record = (jm_record *)node;
         if (record->pages.base + record->size != run.low) {
-            if (run.high)
-                jm_unmap(run.low, run.high - run.low);
+            jm_drop(run.low, run.high - run.low);
             run.high = record->pages.base + record->size;
         }
         run.low = record->pages.base;
@@ -81,8 +80,7 @@ static void unmap_all(jitmem_mapper *mapper)
         jm_record_clear(record);
         jm_heap_free(record);
     }
-    if (run.high)
-        jm_unmap(run.low, run.high - run.low);
+    jm_drop(run.low, run.high - run.low);
 }
 
 void jm_mapper_hold(jitmem_mapper *mapper)
@@ -98,9 +96,9 @@ static void let_go(jitmem_mapper *mapper)
         return;
     unmap_all(mapper);
     mapper->cache_count = 0;
-    jm_mapper_shed(mapper);
     jm_held_close(&mapper->zero_file);
     jm_output_close(&mapper->codefile.output, false);
+    jm_mapper_shed(mapper);
     jm_heap_free(mapper);
 }
 

@@ -50,7 +50,9 @@ static int check_executable(int file)
 {
     uintptr_t address;
     int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, file, 0);
-    return error ? error : jm_unmap(address, jitmem_page_size());
+    if (!error)
+        jm_drop(address, jitmem_page_size());
+    return error;
 }
 
 static int open_zero_file(jitmem_mapper *mapper, size_t size)
@@ -145,7 +147,7 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
         return error;
     error = lay_tiles(mapper, request, pages);
     if (error)
-        jm_unmap(pages->base, request->size);
+        jm_drop(pages->base, request->size);
     return error;
 }
 

@@ -41,7 +41,7 @@ static bool is_free(const scan *self, size_t distance, size_t size)
 {
     if (!claim(self, distance, size, JITMEM_NONE))
         return false;
-    jm_unmap(address_at(self, distance, size), size);
+    jm_drop(address_at(self, distance, size), size);
     return true;
 }
 
@@ -159,9 +159,9 @@ int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, ui
     int error = jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
     if (error || (!request->hint && jm_bounds_hold(bounds, *address, request->size)))
         return error;
-    error = jm_unmap(*address, request->size);
-    if (error || search_near(mapper, request, bounds, prot, address))
-        return error;
+    jm_drop(*address, request->size);
+    if (search_near(mapper, request, bounds, prot, address))
+        return 0;
     if (jm_is_bounded(bounds))
         return JM_OUT_OF_REACH;
     return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);

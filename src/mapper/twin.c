@@ -13,10 +13,8 @@ static int reserve_alias(jm_twin *twin)
         return error;
     twin->alias = slack ? jm_round_up(start, slack) : start;
     size_t before = twin->alias - start;
-    if (before)
-        jm_unmap(start, before);
-    if (slack)
-        jm_unmap(twin->alias + twin->size, slack - before);
+    jm_drop(start, before);
+    jm_drop(twin->alias + twin->size, slack - before);
     return 0;
 }
 
@@ -76,8 +74,9 @@ int jm_twin_show(jitmem_mapper *mapper, jm_twin *twin, uintptr_t address)
         mapper->stats.unnamed_blocks++;
     jm_unlock(JM_LOCK_MAPPER);
     twin->file = JM_NO_FILE;
-    if (twin->hidden && jm_unmap(twin->hidden, twin->size) == 0)
-        twin->hidden = 0;
+    if (twin->hidden)
+        jm_drop(twin->hidden, twin->size);
+    twin->hidden = 0;
     return 0;
 }
 
@@ -117,9 +116,9 @@ void jm_twin_close(jm_twin *twin)
     if (twin->file != JM_NO_FILE)
         jm_file_close(twin->file);
     if (twin->hidden)
-        jm_unmap(twin->hidden, twin->size);
+        jm_drop(twin->hidden, twin->size);
     if (twin->alias)
-        jm_unmap(twin->alias, twin->size);
+        jm_drop(twin->alias, twin->size);
     jm_lock(JM_LOCK_MAPPER);
     jm_held_close(&twin->held);
     jm_unlock(JM_LOCK_MAPPER);
@@ -152,7 +151,7 @@ int jm_twin_check(jitmem_mapper *mapper)
     if (!error && goes_stale(&twin, address))
         error = -ESTALE;
     if (address)
-        jm_unmap(address, twin.size);
+        jm_drop(address, twin.size);
     jm_twin_close(&twin);
     return error;
 }

@@ -18,7 +18,7 @@ static bool out_of_mappings(bool address_space_is_limited)
     if (jm_map(&address, 3 * page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
         return !address_space_is_limited;
     bool splits = jm_set_protection(address + page, page, JITMEM_READ) == 0;
-    jm_unmap(address, 3 * page);
+    jm_drop(address, 3 * page);
     return !splits;
 }
 

@@ -63,20 +63,20 @@ int jm_file_grow(int file, size_t old_size, size_t size, bool reserve)
     return error;
 }
 
-int jm_file_write(int file, const void *bytes, size_t size, size_t offset)
+/* Goes on after a signal and after a short count. */
+static int transfer(int file, uintptr_t bytes, size_t size, size_t offset, bool writes)
 {
-    size_t limit = jm_file_size_limit();
-    if (size > limit || offset > limit - size)
-        return -EFBIG;
     int state = jm_hold_cancellation();
     int error = 0;
     for (size_t done = 0; done < size && !error;) {
-        ssize_t count =
-            pwrite(file, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        void *at = jm_pointer(bytes + done);
+        off_t position = (off_t)(offset + done);
+        ssize_t count = writes ? pwrite(file, at, size - done, position)
+                               : pread(file, at, size - done, position);
         if (count > 0)
             done += (size_t)count;
         else if (count == 0)
-            error = -ENOSPC;
+            error = writes ? -ENOSPC : -EIO;
         else if (errno != EINTR)
             error = -errno;
     }
@@ -84,16 +84,17 @@ int jm_file_write(int file, const void *bytes, size_t size, size_t offset)
     return error;
 }
 
+int jm_file_write(int file, const void *bytes, size_t size, size_t offset)
+{
+    size_t limit = jm_file_size_limit();
+    if (size > limit || offset > limit - size)
+        return -EFBIG;
+    return transfer(file, (uintptr_t)bytes, size, offset, true);
+}
+
 int jm_file_read(int file, void *bytes, size_t size, size_t offset)
 {
-    int state = jm_hold_cancellation();
-    ssize_t count;
-    do
-        count = pread(file, bytes, size, (off_t)offset);
-    while (count < 0 && errno == EINTR);
-    int error = count < 0 ? -errno : (size_t)count < size ? -EIO : 0;
-    jm_resume_cancellation(state);
-    return error;
+    return transfer(file, (uintptr_t)bytes, size, offset, false);
 }
 
 void jm_file_cut(int file, size_t size)

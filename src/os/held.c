@@ -11,52 +11,86 @@ static jm_held *table[MOST_HELD];
 static size_t held_count;
 static uint64_t uses;
 
-static bool is_same_file(const jm_held *held)
+/* Those that fstat failed on when their owners let go: they may be ours, or the host's by now. */
+static jm_held orphans[MOST_HELD];
+
+/* 0 if the descriptor still is our file, -EBADF if it is not, and another error if that is unknown.
+ */
+static int identify(const jm_held *held)
 {
     struct stat status;
-    return fstat(held->file, &status) == 0 && status.st_dev == held->device &&
-           status.st_ino == held->inode;
+    if (fstat(held->file, &status) != 0)
+        return errno == EOVERFLOW ? -EBADF : -errno;
+    return status.st_dev == held->device && status.st_ino == held->inode ? 0 : -EBADF;
+}
+
+static jm_held **entry_of(const jm_held *held)
+{
+    jm_held **entry = table;
+    while (*entry != held)
+        entry++;
+    return entry;
+}
+
+static bool try_close(jm_held *held)
+{
+    int error = identify(held);
+    if (error && error != -EBADF)
+        return false;
+    if (!error && held->discards)
+        jm_file_discard(held->file, held->size);
+    if (!error)
+        jm_file_close(held->file);
+    *entry_of(held) = table[held_count - 1];
+    held_count--;
+    *held = (jm_held){0};
+    return true;
 }
 
 void jm_held_close(jm_held *held)
 {
-    if (!held->is_open)
+    if (!held->is_open || try_close(held))
         return;
-    if (is_same_file(held)) {
-        if (held->discards)
-            jm_file_discard(held->file, held->size);
-        jm_file_close(held->file);
-    }
-    size_t index = 0;
-    while (table[index] != held)
-        index++;
-    table[index] = table[--held_count];
+    jm_held *orphan = orphans;
+    while (orphan->is_open)
+        orphan++;
+    *orphan = *held;
+    *entry_of(held) = orphan;
     *held = (jm_held){0};
+}
+
+void jm_held_close_orphans(void)
+{
+    for (size_t index = 0; index < MOST_HELD; index++)
+        if (orphans[index].is_open)
+            try_close(&orphans[index]);
 }
 
 bool jm_held_close_oldest(void)
 {
-    if (held_count == 0)
-        return false;
-    jm_held *oldest = table[0];
-    for (size_t index = 1; index < held_count; index++)
-        if (table[index]->last_use < oldest->last_use)
+    jm_held *oldest = NULL;
+    for (size_t index = 0; index < held_count; index++)
+        if (!oldest || table[index]->last_use < oldest->last_use)
             oldest = table[index];
-    jm_held_close(oldest);
-    return true;
+    if (!oldest)
+        return false;
+    /* One that cannot be identified must not stand in the way of the others for good. */
+    oldest->last_use = ++uses;
+    return try_close(oldest);
 }
 
 int jm_held_keep(jm_held *held, int file)
 {
     struct stat status;
-    if (fstat(file, &status) != 0) {
-        int error = -errno;
+    int error = fstat(file, &status) == 0 ? 0 : -errno;
+    if (!error)
+        jm_held_close(held);
+    if (!error && held_count == MOST_HELD && !jm_held_close_oldest())
+        error = -EMFILE;
+    if (error) {
         jm_file_close(file);
         return error;
     }
-    jm_held_close(held);
-    if (held_count == MOST_HELD)
-        jm_held_close_oldest();
     *held = (jm_held){.is_open = true,
                       .file = file,
                       .device = status.st_dev,
@@ -71,7 +105,7 @@ bool jm_held_check(jm_held *held)
 {
     if (!held->is_open)
         return false;
-    if (held->generation != jm_process_generation() || !is_same_file(held)) {
+    if (held->generation != jm_process_generation() || identify(held) != 0) {
         jm_held_close(held);
         return false;
     }

@@ -30,7 +30,10 @@ bool jm_held_check(jm_held *held);
 
 void jm_held_close(jm_held *held);
 
-/* Closes the descriptor that has been idle longest. False if none is held. */
+/* Tries again to close those that jm_held_close had to leave open. */
+void jm_held_close_orphans(void);
+
+/* Closes the descriptor that has been idle longest. False if there is none, or it cannot. */
 bool jm_held_close_oldest(void);
 
 #endif

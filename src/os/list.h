@@ -1,5 +1,4 @@
-/* A circular list of nodes that are embedded in their owners. A node on its own points at itself.
- */
+/* A circular list of nodes that are embedded in their owners. A lone node points at itself. */
 #ifndef JM_LIST_H
 #define JM_LIST_H
 

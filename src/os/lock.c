@@ -7,7 +7,7 @@
 #include <time.h>
 
 static pthread_mutex_t locks[JM_LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-                                               PTHREAD_MUTEX_INITIALIZER,
+                                               PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
                                                PTHREAD_MUTEX_INITIALIZER};
 static void (*before_hooks[JM_LOCK_COUNT])(void);
 static void (*after_hooks[JM_LOCK_COUNT])(void);
@@ -18,6 +18,11 @@ static unsigned generation, forks;
 void jm_lock(jm_lock_id lock)
 {
     pthread_mutex_lock(&locks[lock]);
+}
+
+bool jm_try_lock(jm_lock_id lock)
+{
+    return pthread_mutex_trylock(&locks[lock]) == 0;
 }
 
 void jm_unlock(jm_lock_id lock)

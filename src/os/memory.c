@@ -43,6 +43,9 @@ size_t jitmem_page_size(void)
 
 static int system_protection(unsigned prot)
 {
+#ifndef __linux__
+    prot |= prot & JITMEM_WRITE ? JITMEM_READ : 0;
+#endif
     return (prot & JITMEM_READ ? PROT_READ : 0) | (prot & JITMEM_WRITE ? PROT_WRITE : 0) |
            (prot & JITMEM_EXEC ? PROT_EXEC : 0);
 }
@@ -58,7 +61,7 @@ static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement plac
     if (got == MAP_FAILED) /* EAGAIN is RLIMIT_MEMLOCK, after mlockall */
         return errno == EAGAIN || errno == EOVERFLOW ? -ENOMEM : -errno;
     if (placement == JM_IF_FREE && got != wanted) {
-        munmap(got, size);
+        jm_drop((uintptr_t)got, size);
         return -EEXIST;
     }
     *address = (uintptr_t)got;
@@ -138,7 +141,7 @@ static bool mincore_is_blind(void)
     uintptr_t address = 0;
     if (known == UNKNOWN && jm_map(&address, page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
         known = mincore_finds(address, page) ? SEEING : BLIND;
-        jm_unmap(address, page);
+        jm_drop(address, page);
     }
     return known == BLIND;
 }

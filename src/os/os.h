@@ -85,6 +85,12 @@ bool jm_is_mapped(uintptr_t address, size_t size);
 /* The addresses that the main thread's stack has or may grow into; empty if not known. */
 void jm_stack_zone(uintptr_t *low, uintptr_t *high);
 
+/* leftovers.c */
+
+/* Unmaps, for a caller that cannot fail. What the kernel refuses waits for jm_drop_leftovers. */
+void jm_drop(uintptr_t address, size_t size);
+void jm_drop_leftovers(void);
+
 /* shared.c: pages that several views show. */
 
 /* Maps a second view of shared pages, with the protection of the first. -ENOTSUP but on Linux. */
@@ -164,10 +170,12 @@ typedef enum jm_lock_id {
     JM_LOCK_ENGINE,
     JM_LOCK_POOL,
     JM_LOCK_MAPPER,
+    JM_LOCK_LEFTOVERS,
     JM_LOCK_COUNT
 } jm_lock_id;
 
 void jm_lock(jm_lock_id lock);
+bool jm_try_lock(jm_lock_id lock);
 void jm_unlock(jm_lock_id lock);
 
 /* Has fork call before once it holds lock, and after on both sides. The caller holds lock. */

@@ -74,13 +74,17 @@ int jm_output_prepare(jm_output *output)
     return -ESTALE;
 }
 
-static int write_once(int file, const void *bytes, size_t size)
+/* After a short count the rest follows at once, so that no line is left without its end. */
+static int write_all(int file, const void *bytes, size_t size)
 {
-    ssize_t count;
-    do
-        count = write(file, bytes, size);
-    while (count < 0 && errno == EINTR);
-    return count < 0 ? -errno : (size_t)count < size ? -ENOSPC : 0;
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(file, (const char *)bytes + done, size - done);
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            return count == 0 ? -ENOSPC : -errno;
+    }
+    return 0;
 }
 
 /* Another writer may reach the limit between our check and our write. */
@@ -90,7 +94,7 @@ static int write_under_limit(int file, const void *bytes, size_t size)
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = write_once(file, bytes, size);
+    int error = write_all(file, bytes, size);
     int signal_number;
     if (error == -EFBIG && sigpending(&pending) == 0 && sigismember(&pending, SIGXFSZ))
         sigwait(&blocked, &signal_number);
@@ -128,7 +132,7 @@ int jm_output_append(jm_output *output, const void *bytes, size_t size)
     int state = jm_hold_cancellation();
     error = make_room(file, (size_t)end, size);
     if (!error)
-        error = (limit < PTRDIFF_MAX ? write_under_limit : write_once)(file, bytes, size);
+        error = (limit < PTRDIFF_MAX ? write_under_limit : write_all)(file, bytes, size);
     jm_resume_cancellation(state);
     return error;
 }

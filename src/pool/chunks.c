@@ -63,7 +63,7 @@ static void free_metadata(jm_chunk *chunk)
     if (chunk->twin)
         jm_twin_close(chunk->twin);
     jm_heap_free(chunk->twin);
-    jm_unmap((uintptr_t)chunk->metadata.base, chunk->metadata.size);
+    jm_drop((uintptr_t)chunk->metadata.base, chunk->metadata.size);
 }
 
 static int enlist(jitmem_pool *pool, jm_chunk *chunk)

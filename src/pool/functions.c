@@ -57,7 +57,7 @@ static int publish(jitmem_pool *pool, uintptr_t address, const function *added, 
     return 0;
 }
 
-static void drop_extent(jitmem_pool *pool, jm_extent *extent)
+void jm_extent_drop(jitmem_pool *pool, jm_extent *extent)
 {
     jm_tree_remove(&pool->extents, &extent->node);
     pool->open_spans -= extent->staging != NULL;
@@ -86,7 +86,7 @@ static void give_up(jitmem_pool *pool, jm_extent *extent)
 {
     forget_names(pool, extent->node.key, extent->size);
     jm_space_give(pool, extent->node.key, jm_padded(pool, extent->size));
-    drop_extent(pool, extent);
+    jm_extent_drop(pool, extent);
     jm_space_tidy(pool);
 }
 
@@ -137,7 +137,7 @@ static int commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char 
         return error;
     jm_space_give(pool, address + kept, jm_padded(pool, extent->size) - kept);
     if (used <= pool->small_limit) {
-        drop_extent(pool, extent);
+        jm_extent_drop(pool, extent);
     } else {
         jm_heap_free(extent->staging);
         extent->staging = NULL;

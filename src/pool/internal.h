@@ -145,6 +145,11 @@ static inline jm_chunk *jm_chunk_find(const jitmem_pool *pool, uintptr_t address
     return address - entry->base < entry->chunk->size ? entry->chunk : NULL;
 }
 
+/* functions.c */
+
+/* Forgets an extent, and leaves its granules taken. */
+void jm_extent_drop(jitmem_pool *pool, jm_extent *extent);
+
 /* shards.c */
 
 /* The fast paths, which need no lock. They fail, having done nothing, for all that is not plain. */

@@ -90,7 +90,6 @@ static int create(jitmem_mapper *mapper, const jitmem_pool_options *options, jit
     bool is_packed = is_dual || purpose == JITMEM_RWDATA;
     size_t alignment = options->alignment ? options->alignment : DEFAULT_ALIGNMENT;
     /* A flip disturbs all that is on a page, so there a function has whole pages. */
-
     size_t granule = is_packed ? jm_max(alignment, SMALLEST_GRANULE) : jitmem_page_size();
     pool->mapper = mapper;
     pool->purpose = purpose;
@@ -157,12 +156,8 @@ void jitmem_pool_free(jitmem_pool *pool)
         return;
     jm_lock(JM_LOCK_POOL);
     jm_list_remove(&pool->in_all);
-    while (pool->extents) {
-        jm_extent *extent = (jm_extent *)pool->extents;
-        jm_tree_remove(&pool->extents, &extent->node);
-        jm_heap_free(extent->staging);
-        jm_heap_free(extent);
-    }
+    while (pool->extents)
+        jm_extent_drop(pool, (jm_extent *)pool->extents);
     while (pool->chunks) {
         /* A block that cannot be unmapped now goes with its mapper. */
         jm_block_release(pool->mapper, pool->chunks->block);

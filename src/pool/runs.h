@@ -1,5 +1,4 @@
-/* Which granules of a chunk are taken, with the lowest free run of any length in logarithmic time.
- */
+/* Which granules of a chunk are taken. Finds the lowest run that fits in logarithmic time. */
 #ifndef JM_RUNS_H
 #define JM_RUNS_H
 

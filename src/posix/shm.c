@@ -2,7 +2,7 @@
  * The shm_open backend: plain POSIX, at the price of a file system that may be small, noexec or
  * missing. An object is unlinked as soon as it is open.
  */
-#include "mapper/backend.h"
+#include "backend.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -11,20 +11,44 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_ATTEMPTS = 100 };
+enum { MOST_ATTEMPTS = 100, PATH_SIZE = JM_NAME_MOST + 40 };
+
+/* An object that could not be unlinked, or "". No other is made until it has gone. */
+static char stuck[PATH_SIZE];
+
+static int unlink_stuck(void)
+{
+    if (*stuck && shm_unlink(stuck) != 0 && errno != ENOENT)
+        return -errno;
+    *stuck = '\0';
+    return 0;
+}
+
+static int adopt(int opened, const char *path, int *file)
+{
+    int error = jm_file_adopt(opened, file);
+    if (opened < 0)
+        return error;
+    stpcpy(stuck, path);
+    int unlink_error = unlink_stuck();
+    if (!error && unlink_error)
+        jm_file_close(*file);
+    return error ? error : unlink_error;
+}
 
 static int open_shm(const char *name, int *file)
 {
-    char path[JM_NAME_MOST + 40];
+    int error = unlink_stuck();
+    if (error)
+        return error;
+    char path[PATH_SIZE];
     snprintf(path, sizeof path, "/%s", name);
     for (unsigned attempt = 1;; attempt++) {
         int opened = shm_open(path, O_RDWR | O_CREAT | O_EXCL, 0600); /* close-on-exec by POSIX */
-        if (opened >= 0)
-            shm_unlink(path);
         /* The name is someone else's, or is "." or "..". */
         bool unusable = opened < 0 && (errno == EEXIST || errno == EINVAL);
         if (!unusable || attempt == MOST_ATTEMPTS)
-            return jm_file_adopt(opened, file);
+            return adopt(opened, path, file);
         snprintf(path, sizeof path, "/%s.%ld.%u", name, (long)getpid(), attempt);
     }
 }

@@ -39,6 +39,15 @@ void jm_codefile_share_offsets(void)
     }
 }
 
+void jm_codefile_unshare_offsets(void)
+{
+    if (offsets_given != &own_offsets_given) {
+        own_offsets_given = *offsets_given;
+        jm_drop((uintptr_t)offsets_given, jitmem_page_size());
+        offsets_given = &own_offsets_given;
+    }
+}
+
 static int resize(jm_codefile *file, size_t size)
 {
     size_t old_size = file->size;

@@ -48,13 +48,19 @@ static int start(const char *directory)
     return error;
 }
 
+void jm_jitdump_close(void)
+{
+    jm_output_close(&dump, false);
+    if (marker)
+        jm_drop(marker, jitmem_page_size());
+    marker = 0;
+}
+
 static int prepare(void)
 {
     if (jm_output_is_ours(&dump))
         return jm_output_prepare(&dump);
-    if (marker) /* the parent's */
-        jm_unmap(marker, jitmem_page_size());
-    marker = 0;
+    jm_jitdump_close(); /* the parent's */
     const char *directory = jm_chosen_directory();
     int error = directory ? start(directory) : -EEXIST;
     if (error != -EEXIST)

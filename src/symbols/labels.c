@@ -94,3 +94,16 @@ int jm_labels_catch_up(void)
     }
     return error;
 }
+
+/* At exit another thread may be in the library, or this one under a signal: so it does not wait. */
+__attribute__((destructor(101))) void jm_tools_end(void)
+{
+    if (!jm_try_lock(JM_LOCK_MAPPER))
+        return;
+    if (!labels) {
+        jm_perfmap_close();
+        jm_jitdump_close();
+        jm_codefile_unshare_offsets();
+    }
+    jm_unlock(JM_LOCK_MAPPER);
+}

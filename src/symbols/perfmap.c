@@ -5,9 +5,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static jm_output map;
+
+void jm_perfmap_close(void)
+{
+    jm_output_close(&map, false);
+}
+
 int jm_perfmap_write(const jm_label *label)
 {
-    static jm_output map;
     static char line[JM_LONGEST_SYMBOL + 64];
     if (!jm_output_is_ours(&map)) {
         snprintf(line, sizeof line, "/tmp/perf-%u.map", jm_process_id());

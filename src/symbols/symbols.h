@@ -55,6 +55,9 @@ int jm_label_announce(jm_label *label);
 /* In a child of fork, puts the labels that it inherited into files of its own. */
 int jm_labels_catch_up(void);
 
+/* Gives back what the tools hold for the whole process, for dlclose. It takes the lock itself. */
+void jm_tools_end(void);
+
 /* directory.c */
 
 /* The directory that the user chose, or NULL. */
@@ -66,6 +69,8 @@ int jm_own_directory(const char **path);
 
 int jm_perfmap_write(const jm_label *label);
 int jm_jitdump_write(const jm_label *label);
+void jm_perfmap_close(void);
+void jm_jitdump_close(void);
 
 /* gdb.c */
 
@@ -113,6 +118,7 @@ typedef struct jm_codefile {
 
 /* Call it before any fork whose children will make files. */
 void jm_codefile_share_offsets(void);
+void jm_codefile_unshare_offsets(void);
 /* Makes file->output.held.file valid, in a new file if this process has none. */
 int jm_codefile_prepare(jm_codefile *file, const char *name);
 /* Room for whole pages, which is never given out again. */

@@ -1,7 +1,7 @@
 /* Stands in for the configured backend, and forwards to the one under test. */
 #include "backends.h"
 
-#include "mapper/backend.h"
+#include "backend.h"
 
 #include <stdio.h>
 #include <stdlib.h>

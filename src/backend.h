@@ -10,7 +10,10 @@ enum { JM_NAME_MOST = 200 };
 typedef struct jm_backend {
     const char *name;
 
-    /* Opens a new empty file, close-on-exec, that no path leads to. NULL if there are no files. */
+    /*
+     * Opens a new empty file, close-on-exec, that no path leads to. The caller holds
+     * JM_LOCK_MAPPER. NULL if there are no files.
+     */
     int (*open)(const char *name, int *file);
 
     /* Storage can run out before memory does, so touching a page without any may raise SIGBUS. */
