@@ -1,0 +1,168 @@
+/* Every system call and allocation of the mapper and of the buffers fails in its turn. */
+#include "failing/sweep.h"
+
+enum { BLOCKS = 24 };
+
+static jitmem_mapper *mapper;
+static jitmem_block blocks[BLOCKS];
+static bool runs[BLOCKS];
+
+static void survivors(void)
+{
+    size_t live = 0;
+    for (size_t i = 0; i < BLOCKS && mapper; i++) {
+        live += blocks[i].base != NULL;
+        if (runs[i])
+            CHECK_INT(code_run(blocks[i].base), (int)i);
+        else if (blocks[i].base)
+            CHECK(can_write(blocks[i].base));
+    }
+    if (mapper)
+        CHECK_SIZE(stats_of(mapper).live_blocks, live);
+}
+
+/* The first page gets a function. */
+static void add(size_t i, size_t size, const void *hint)
+{
+    if (blocks[i].base ||
+        !STEP(jitmem_allocate(mapper, JITMEM_CODE, size, hint, READ_WRITE, &blocks[i])))
+        return;
+    CHECK_FILLED(blocks[i].base, CODE_SIZE, 0);
+    code_write(blocks[i].base, (int)i);
+    runs[i] = STEP(jitmem_protect(mapper, page_of(blocks[i], 0), READ_EXEC));
+}
+
+static void release(size_t i)
+{
+    const void *base = blocks[i].base;
+    if (base && STEP(jitmem_release(mapper, &blocks[i]))) {
+        runs[i] = false;
+        CHECK(!can_run(base));
+    }
+}
+
+static void end(void)
+{
+    end_mapper(mapper);
+    mapper = NULL;
+    for (size_t i = 0; i < BLOCKS; i++) {
+        blocks[i] = (jitmem_block){NULL, 0};
+        runs[i] = false;
+    }
+}
+
+static void use_few_blocks(unsigned flags)
+{
+    if (!(mapper = STEP_MAPPER(.flags = flags)))
+        return;
+    add(0, PAGE, NULL);
+    add(1, 3 * PAGE + 128 * KIB, NULL); /* several tiles */
+    add(2, 2 * PAGE, NULL);
+    release(2);
+    add(2, 2 * PAGE, NULL); /* from the cache */
+    release(1);
+    (void)STEP(jitmem_mapper_trim(mapper));
+    release(2);
+    end();
+}
+
+static void few_blocks(void)
+{
+    use_few_blocks(0);
+}
+
+static void named_blocks(void)
+{
+    use_few_blocks(JITMEM_REQUIRE_NAME);
+}
+
+/* Enough to be carved from a window, and to leave holes that later ones fill. */
+static void many_blocks(void)
+{
+    if (!(mapper = STEP_MAPPER(.flags = JITMEM_NO_CACHE)))
+        return;
+    for (size_t i = 0; i < BLOCKS; i++)
+        add(i, PAGE, NULL);
+    release(BLOCKS - 2);
+    add(BLOCKS - 2, PAGE, NULL);
+    release(BLOCKS - 3);
+    release(BLOCKS - 4);
+    jitmem_mapper *others[6]; /* they take its descriptor */
+    for (size_t i = 0; i < COUNT(others); i++) {
+        jitmem_block block;
+        if ((others[i] = STEP_MAPPER(.flags = 0)))
+            (void)STEP(jitmem_allocate(others[i], JITMEM_CODE, 1, NULL, READ_WRITE, &block));
+    }
+    add(BLOCKS - 3, PAGE, NULL);
+    add(BLOCKS - 4, PAGE, NULL);
+    for (size_t i = 0; i < COUNT(others); i++)
+        jitmem_mapper_free(others[i]);
+    end();
+}
+
+static void placed_blocks(void)
+{
+    const size_t reach = 1024 * MIB;
+    if (!(mapper = STEP_MAPPER(.anchor = blocks, .reach = reach)))
+        return;
+    add(0, PAGE, NULL);
+    add(1, 4 * PAGE, blocks[0].base);
+    for (size_t i = 0; i < 2; i++)
+        if (blocks[i].base)
+            CHECK_AT_MOST(distance_to(blocks[i], blocks), reach);
+    end();
+}
+
+static void buffers(void)
+{
+    const jitmem_buffer wanted[] = {{100, JITMEM_BUFFER_TEMP}, {1, JITMEM_BUFFER_RESULT}};
+    void *slots[COUNT(wanted)] = {slots, slots};
+    void *block = slots;
+    const bool is_made = STEP(jitmem_buffers_allocate(wanted, COUNT(wanted), 0, slots, &block));
+    CHECK_INT(block != NULL, is_made);
+    CHECK_POINTER(slots[0], block);
+    CHECK_INT(slots[1] != NULL, is_made);
+    jitmem_buffers_free(block);
+}
+
+static void a_few_blocks(void)
+{
+    sweep(few_blocks, survivors);
+}
+
+static void blocks_that_require_a_name(void)
+{
+    if (!backend_has_names())
+        test_skip("anon has no names");
+    sweep(named_blocks, survivors);
+}
+
+static void blocks_in_a_lane(void)
+{
+    sweep(many_blocks, survivors);
+}
+
+static void blocks_within_reach(void)
+{
+    sweep(placed_blocks, survivors);
+}
+
+static void blocks_under_mdwe(void)
+{
+    if (!backend_has_names())
+        test_skip("anon cannot run code under this policy");
+    deny_exec_by_mdwe();
+    sweep(few_blocks, survivors);
+}
+
+static void contiguous_buffers(void)
+{
+    sweep(buffers, survivors);
+}
+
+static const test_case cases[] = {
+    CASE(a_few_blocks),        CASE(blocks_that_require_a_name), CASE(blocks_in_a_lane),
+    CASE(blocks_within_reach), CASE(blocks_under_mdwe),          CASE(contiguous_buffers),
+};
+
+TEST_MAIN(cases, VARIANTS(fault_modes))

@@ -1,0 +1,231 @@
+/* Every system call and allocation of the pool, and of the tools that watch it, fails in turn. */
+#include "failing/sweep.h"
+#include "fixtures/tools/files.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static jitmem_pool_options options = {.struct_size = sizeof options};
+static unsigned tools;
+static jitmem_pool *pool;
+static function live[5];
+static const function *patched; /* while a patch is being tried */
+
+static bool patch_is_pending(void)
+{
+    return strstr(jitmem_last_error(), "until this patch is repeated") != NULL;
+}
+
+static void survivors(void)
+{
+    size_t count = 0, bytes = 0;
+    for (const function *each = live; each < live + COUNT(live); each++) {
+        count += each->code != NULL;
+        bytes += each->code ? each->size : 0;
+        if (each->code && each != patched)
+            check_function(*each);
+    }
+    if (pool) {
+        CHECK_SIZE(pool_stats(pool).live_functions, count);
+        CHECK_SIZE(pool_stats(pool).live_bytes, bytes);
+    }
+}
+
+static void add(size_t i, size_t size)
+{
+    if (!live[i].code && STEP(try_add(pool, size, (int)i, &live[i])))
+        check_function(live[i]);
+}
+
+static void reserve_and_commit(size_t i, size_t size)
+{
+    jitmem_span span;
+    if (!STEP(jitmem_pool_reserve(pool, 2 * size, &span)))
+        return;
+    memset(span.write, FILLER, size);
+    code_write(span.write, (int)i);
+    if (STEP(jitmem_pool_commit(pool, &span, size, "function")))
+        live[i] = (function){span.exec, size, (int)i};
+    else
+        CHECK_SIZE(pool_stats(pool).open_spans, 1);
+}
+
+/* The old code stays, but for the one failure that no real shortage brings about. */
+static int patch_or_keep(function *target)
+{
+    const int result = try_patch(pool, target, target->value + 100);
+    const bool is_lost = result != 0 && patch_is_pending();
+    CHECK(!is_lost ||
+          (jitmem_pool_strategy(pool) == JITMEM_STRATEGY_FLIP && test_variant_value() != ONCE));
+    patched = is_lost ? target : NULL;
+    return result;
+}
+
+static void patch(size_t i)
+{
+    if (live[i].code && !patched && STEP(patch_or_keep(&live[i])))
+        check_function(live[i]);
+}
+
+static void release(size_t i)
+{
+    if (live[i].code && STEP(jitmem_pool_release(pool, live[i].code)))
+        live[i].code = NULL;
+}
+
+/* Afterwards a chunk has to move before it can change. */
+static void freeze(void)
+{
+    const pid_t child = test_fork();
+    if (child == 0)
+        _exit(0);
+    test_wait(child);
+}
+
+static void with_pool(void (*use)(void))
+{
+    jitmem_mapper *mapper = STEP_MAPPER(.flags = tools);
+    if (!mapper)
+        return;
+    if (STEP(jitmem_pool_new(mapper, &options, &pool)))
+        use();
+    end_mapper(mapper);
+    jitmem_pool_free(pool);
+    pool = NULL;
+    patched = NULL;
+    memset(live, 0, sizeof live);
+}
+
+static void use_every_call(void)
+{
+    add(0, 100);
+    reserve_and_commit(1, 200);
+    patch(0);
+    add(2, 300 * KIB); /* a second chunk */
+    add(3, 64);
+    release(1);
+    release(2);
+    (void)STEP(jitmem_pool_trim(pool));
+    add(4, 64);
+}
+
+static void use_across_fork(void)
+{
+    add(0, 100);
+    add(1, 100);
+    freeze();
+    patch(0);
+    freeze();
+    release(1);
+}
+
+static void use_briefly(void)
+{
+    add(0, 100);
+    patch(0);
+    add(1, 64);
+    release(0);
+}
+
+/* Each function is in the files once and whole, or not at all. */
+static void use_and_read_files(void)
+{
+    use_briefly();
+    const char *map = tool_file(JITMEM_TOOL_PERFMAP, ".");
+    if (map)
+        CHECK_SIZE(occurrences(map, "\n"), occurrences(map, " function\n"));
+    if (faults_are_harmless() || faults_struck() == 0) {
+        CHECK_SIZE(occurrences(map, " function\n"), 2);
+        CHECK_SIZE(occurrences(tool_file(JITMEM_TOOL_JITDUMP, "."), "function"), 2);
+    }
+}
+
+/* Names of this length make perf's file move its table. */
+static void use_long_names(void)
+{
+    static char name[4000];
+    memset(name, 'n', sizeof name - 1);
+    unsigned char code[CODE_SIZE] = {0};
+    code_write(code, 0);
+    for (size_t i = 0; i < 2; i++) {
+        void *exec = NULL;
+        if (STEP(jitmem_pool_add(pool, code, sizeof code, name, &exec)))
+            live[i] = (function){exec, sizeof code, 0};
+    }
+    patch(0);
+}
+
+static void (*current_use)(void);
+
+static void scenario(void)
+{
+    with_pool(current_use);
+}
+
+static void choose(jitmem_strategy strategy, void (*use)(void))
+{
+    if (strategy == JITMEM_STRATEGY_DUAL && !dual_can_work())
+        test_skip("dual is refused %s", backend_has_names() ? "under an emulator" : "on anon");
+    options.strategy = strategy;
+    current_use = use;
+}
+
+static void dual(void)
+{
+    choose(JITMEM_STRATEGY_DUAL, use_every_call);
+    sweep(scenario, survivors);
+}
+
+static void dual_after_fork(void)
+{
+    choose(JITMEM_STRATEGY_DUAL, use_across_fork);
+    sweep(scenario, survivors);
+}
+
+static void dual_with_huge_pages(void)
+{
+    choose(JITMEM_STRATEGY_DUAL, use_briefly);
+    options.flags = JITMEM_POOL_HUGE_PAGES;
+    sweep(scenario, survivors);
+}
+
+static void flip(void)
+{
+    choose(JITMEM_STRATEGY_FLIP, use_every_call);
+    sweep(scenario, survivors);
+}
+
+static void flip_under_mdwe(void)
+{
+    if (!backend_has_names())
+        test_skip("anon cannot run code under this policy");
+    deny_exec_by_mdwe();
+    choose(JITMEM_STRATEGY_FLIP, use_briefly);
+    sweep(scenario, survivors);
+}
+
+static void with_perf_map_and_jitdump(void)
+{
+    choose(JITMEM_STRATEGY_AUTO, use_and_read_files);
+    tools = JITMEM_TOOL_PERFMAP | JITMEM_TOOL_JITDUMP;
+    sweep_first_use(scenario, survivors, 0);
+}
+
+static void with_perf_and_gdb(void)
+{
+    choose(JITMEM_STRATEGY_AUTO, use_long_names);
+    tools = JITMEM_TOOL_PERF | JITMEM_TOOL_GDB;
+    sweep_first_use(scenario, survivors, 0);
+}
+
+static const test_case cases[] = {
+    CASE(dual),
+    CASE(dual_after_fork),
+    CASE(dual_with_huge_pages),
+    CASE(flip),
+    CASE(flip_under_mdwe),
+    CASE(with_perf_map_and_jitdump),
+    CASE(with_perf_and_gdb),
+};
+
+TEST_MAIN(cases, VARIANTS(fault_modes))

@@ -1,0 +1,144 @@
+/* Every system call and allocation of the engine fails in its turn. */
+#include "failing/sweep.h"
+#include "lib/engines.h"
+
+#include <string.h>
+
+enum { ENGINES = 6 }; /* the last two share pages */
+
+static jitmem_engine *engines[ENGINES];
+static void *entries[ENGINES];
+static unsigned tools;
+static size_t first_rich; /* those before it are tiny */
+
+static void survivors(void)
+{
+    for (size_t i = 0; i < ENGINES; i++)
+        if (entries[i])
+            CHECK_INT(code_run(entries[i]), i < first_rich ? 42 : 1);
+}
+
+static void load_tiny(size_t i, jitmem_mapper *mapper)
+{
+    const jitmem_input input = fixture("tiny.o");
+    const jitmem_engine_options options = {.struct_size = sizeof options, .mapper = mapper};
+    if (STEP(jitmem_engine_load(&input, 1, &options, &engines[i])))
+        entries[i] = address_of(engines[i], "answer");
+}
+
+/* Has data, thread-locals, constructors, exit handlers, exports and members of an archive. */
+static void load_rich(size_t i, jitmem_mapper *mapper)
+{
+    static const char *const exported[] = {"add"}, *const required[] = {"call_imported"};
+    const jitmem_binding bindings[] = {{"_exit", (void *)_exit},
+                                       {"getpid", (void *)getpid},
+                                       {"strlen", (void *)strlen},
+                                       {"write", (void *)write}};
+    const jitmem_input inputs[] = {fixture("parts.o"), fixture("tls.o"), fixture("order.o"),
+                                   fixture("library.a")};
+    const jitmem_engine_options options = {.struct_size = sizeof options,
+                                           .flags = JITMEM_ENGINE_KEEP_INPUTS | tools,
+                                           .mapper = mapper,
+                                           BINDINGS(bindings),
+                                           EXPORTED(exported),
+                                           REQUIRED(required)};
+    take_notes();
+    const bool is_loaded = STEP(jitmem_engine_load(inputs, COUNT(inputs), &options, &engines[i]));
+    CHECK_INT(engines[i] != NULL, is_loaded);
+    /* A load that fails has run nothing, or a second try would show the constructors twice. */
+    const char *notes = take_notes(), *expected = "init_300 init_2000 init_plain ";
+    if (strcmp(notes, "init_300 init_2000 refused init_plain ") != 0 &&
+        strcmp(notes, "init_300 init_2000 init_plain refused ") != 0)
+        CHECK_STRING(notes, is_loaded ? expected : "");
+    if (!is_loaded)
+        return;
+    entries[i] = address_of(engines[i], "call_imported");
+    void *counter = NULL;
+    if (STEP(jitmem_engine_lookup(engines[i], "counter", &counter)))
+        CHECK_INT(call(engines[i], "count"), 11);
+}
+
+static void free_engines(void)
+{
+    for (size_t i = ENGINES; i-- > 0;) {
+        survivors();
+        step_begin();
+        jitmem_engine_free(engines[i]);
+        step_end(__FILE__, __LINE__, "jitmem_engine_free", 0);
+        engines[i] = NULL;
+        entries[i] = NULL;
+    }
+}
+
+static void load_alone(void)
+{
+    load_rich(0, NULL);
+    free_engines();
+}
+
+static void load_together(void)
+{
+    jitmem_mapper *mapper = STEP_MAPPER(.flags = 0);
+    if (!mapper)
+        return;
+    for (size_t i = 0; i < ENGINES; i++)
+        (i < first_rich ? load_tiny : load_rich)(i, mapper);
+    end_mapper(mapper);
+    free_engines();
+}
+
+static void *load_alone_on_thread(void *index)
+{
+    load_alone();
+    return index;
+}
+
+/* A thread's end frees what the library keeps for it. */
+static void load_on_a_thread(void)
+{
+    capture_notes();
+    run_threads(1, load_alone_on_thread);
+}
+
+static void prepare(void)
+{
+    static const char *const names[] = {"tiny.o", "parts.o", "tls.o", "order.o", "library.a"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        fixture(names[i]);
+    capture_notes();
+}
+
+static void an_engine_with_its_own_mapper(void)
+{
+    prepare();
+    sweep(load_alone, survivors);
+}
+
+static void engines_that_share_pages(void)
+{
+    prepare();
+    first_rich = ENGINES - 1;
+    sweep(load_together, survivors);
+}
+
+static void an_engine_that_tells_gdb(void)
+{
+    prepare();
+    tools = JITMEM_TOOL_GDB;
+    sweep(load_alone, survivors);
+}
+
+static void the_first_engine_of_a_process(void)
+{
+    prepare();
+    sweep_first_use(load_on_a_thread, survivors, 1); /* the slot of its thread-locals */
+}
+
+static const test_case cases[] = {
+    CASE(an_engine_with_its_own_mapper),
+    CASE(engines_that_share_pages),
+    CASE(an_engine_that_tells_gdb),
+    CASE(the_first_engine_of_a_process),
+};
+
+TEST_MAIN(cases, VARIANTS(fault_modes))

@@ -1,0 +1,11 @@
+# The tests that make each system call and allocation fail; see t/failing/sweep.h.
+
+program_tests += t/0330-failing-mapper.t t/0340-failing-pool.t t/0350-failing-engine.t
+failing_helpers = \
+	t/failing/calls.c t/failing/calls.h \
+	t/failing/os.c t/failing/redirect.h \
+	t/failing/sweep.c t/failing/sweep.h \
+	t/fixtures/tools/files.c
+t_0330_failing_mapper_t_SOURCES = t/0330-failing-mapper.c $(failing_helpers)
+t_0340_failing_pool_t_SOURCES = t/0340-failing-pool.c $(failing_helpers)
+t_0350_failing_engine_t_SOURCES = t/0350-failing-engine.c $(failing_helpers)

@@ -1,0 +1,45 @@
+/*
+ * Runs a scenario again and again, with its first system call or allocation failing, then its
+ * second, and so on to the last. After each run the library must hold nothing, and work again.
+ */
+#ifndef FAILING_SWEEP_H
+#define FAILING_SWEEP_H
+
+#include "../lib/test.h"
+#include "calls.h"
+
+/* The variants of a suite that sweeps. */
+extern const test_variant fault_modes[5];
+
+/* Whether the running variant's faults are ones that the library must get past without any loss. */
+bool faults_are_harmless(void);
+
+/* A name for the scenario's mappers that no other process uses. */
+const char *sweep_name(void);
+
+/* survivors checks all that the scenario has made so far. It is called after every failure. */
+void sweep(void (*scenario)(void), void (*survivors)(void));
+
+/* The same in a new process each time, for what happens only once. It may keep some heap blocks. */
+void sweep_first_use(void (*scenario)(void), void (*survivors)(void), size_t kept_blocks);
+
+/*
+ * Makes a call of the library, and says whether it worked. A failure must have a cause and a clear
+ * text. Unless the faults go on for good, they then stop, and the same call must succeed.
+ */
+#define STEP(call)                                                                                 \
+    (step_begin(), step_end(__FILE__, __LINE__, #call, call) ||                                    \
+                       (step_may_repeat() && step_end(__FILE__, __LINE__, #call, call)))
+
+void step_begin(void);
+bool step_end(CHECK_SITE, int result);
+bool step_may_repeat(void);
+
+/* Makes a mapper with that name as a step; NULL if that failed. Takes fields of the options. */
+#define STEP_MAPPER(...) step_mapper((jitmem_mapper_options){__VA_ARGS__})
+jitmem_mapper *step_mapper(jitmem_mapper_options options);
+
+/* Frees it, having checked that harmless faults have cost it nothing. */
+void end_mapper(jitmem_mapper *mapper);
+
+#endif
