@@ -38,6 +38,12 @@ static void smaller_options_hide_later_fields(void)
     CHECK_OK(allocate_with(&options));
 }
 
+static void the_size_of_a_pointer_is_refused(void)
+{
+    check_refused(&(jitmem_mapper_options){.struct_size = sizeof(void *), .limit = PAGE});
+    CHECK_CONTAINS(jitmem_last_error(), "struct_size");
+}
+
 static void size_zero_is_the_first_layout(void)
 {
     CHECK_RESULT(allocate_with(&(jitmem_mapper_options){.limit = PAGE}), -ENOMEM);
@@ -134,10 +140,15 @@ static void last_error_is_the_threads_latest_failure(void)
 }
 
 static const test_case cases[] = {
-    CASE(library_describes_itself),      CASE(smaller_options_hide_later_fields),
-    CASE(size_zero_is_the_first_layout), CASE(larger_options_need_a_zero_tail),
-    CASE(unknown_flags_are_refused),     CASE(unknown_protections_and_purposes_are_refused),
-    CASE(null_arguments_are_refused),    CASE(last_error_is_the_threads_latest_failure),
+    CASE(library_describes_itself),
+    CASE(smaller_options_hide_later_fields),
+    CASE(the_size_of_a_pointer_is_refused),
+    CASE(size_zero_is_the_first_layout),
+    CASE(larger_options_need_a_zero_tail),
+    CASE(unknown_flags_are_refused),
+    CASE(unknown_protections_and_purposes_are_refused),
+    CASE(null_arguments_are_refused),
+    CASE(last_error_is_the_threads_latest_failure),
 };
 
 TEST_MAIN(cases)

@@ -31,19 +31,61 @@ static void address_space_runs_out(void)
     jitmem_mapper_free(mapper);
 }
 
-/* Splits a foreign region until the kernel refuses. Unmapping it undoes that. */
-static jitmem_block use_up_mappings(void)
+static void protect_and_release_need_no_address_space(void)
+{
+    skip_under_sanitizer("the sanitizer needs unlimited address space");
+    jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE);
+    jitmem_block block = new_block(mapper, MIB), other;
+    const rlim_t old = set_limit(RLIMIT_AS, mapping_bytes("") - MIB / 4);
+    CHECK_RESULT(jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, 0, &other), -ENOMEM);
+    CHECK_CONTAINS(jitmem_last_error(), "RLIMIT_AS");
+    set_function(mapper, page_of(block, 1), 1);
+    CHECK_OK(jitmem_release(mapper, &block));
+    new_function(mapper, 2);
+    set_limit(RLIMIT_AS, old);
+    jitmem_mapper_free(mapper);
+}
+
+static void writable_memory_runs_out_in_protect(void)
+{
+    skip_under_sanitizer("the sanitizer needs unlimited writable memory");
+    jitmem_mapper *mapper = new_mapper();
+    const jitmem_block early = new_function(mapper, 1);
+    jitmem_block block;
+    CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, 256 * MIB, NULL, JITMEM_READ, &block));
+    const rlim_t old = set_limit(RLIMIT_DATA, 128 * MIB);
+    const int result = jitmem_protect(mapper, block, READ_WRITE);
+    if (result == 0)
+        test_skip("this system does not count mappings toward RLIMIT_DATA");
+    CHECK_RESULT(result, -ENOMEM);
+    CHECK_CONTAINS(jitmem_last_error(), "RLIMIT_DATA");
+    CHECK(can_read(block.base) && !can_write(block.base));
+    CHECK_INT(code_run(early.base), 1);
+    set_function(mapper, page_of(block, 0), 2);
+    set_limit(RLIMIT_DATA, old);
+    jitmem_mapper_free(mapper);
+}
+
+static void protect_itself_uses_up_the_mappings(void)
 {
     skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    jitmem_mapper *mapper = new_mapper();
+    const jitmem_block early = new_function(mapper, 1);
     const size_t pages = 70000;
-    const jitmem_block region = map_foreign(pages * PAGE);
-    for (size_t page = 0; page < pages; page++) {
-        if (mprotect(page_of(region, page).base, PAGE, page % 2 ? PROT_READ : PROT_NONE) != 0) {
-            CHECK_INT(errno, ENOMEM);
-            return region;
-        }
+    jitmem_block block;
+    CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, pages * PAGE, NULL, JITMEM_NONE, &block));
+    int result = 0;
+    for (size_t page = 1; result == 0; page += 2) {
+        if (page >= pages)
+            test_skip("this system allows more than %zu mappings", pages);
+        result = jitmem_protect(mapper, page_of(block, page), JITMEM_READ);
     }
-    test_skip("this system allows more than %zu mappings", pages);
+    CHECK_RESULT(result, -ENOMEM);
+    CHECK_CONTAINS(jitmem_last_error(), "max_map_count");
+    CHECK_INT(code_run(early.base), 1);
+    CHECK_OK(jitmem_release(mapper, &block));
+    new_function(mapper, 2);
+    jitmem_mapper_free(mapper);
 }
 
 static void a_failed_protect_leaves_the_old_protections(void)
@@ -106,11 +148,38 @@ static void allocation_fails_cleanly_without_mappings(void)
     jitmem_mapper_free(mapper);
 }
 
+/* Anonymous blocks of two mappers merge, so that one's cannot go without a split. */
+static void what_a_freed_mapper_could_not_unmap_goes_later(void)
+{
+    if (backend_has_names())
+        test_skip("only anonymous blocks merge with those of another mapper");
+    jitmem_mapper *mappers[] = {new_mapper(), new_mapper()};
+    jitmem_block blocks[16];
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        CHECK_OK(jitmem_allocate(mappers[i % 2], JITMEM_CODE, MIB, NULL, READ_WRITE, &blocks[i]));
+    const jitmem_block filler = use_up_mappings();
+    jitmem_mapper_free(mappers[1]);
+    size_t left = 0;
+    for (size_t i = 1; i < COUNT(blocks); i += 2)
+        left += can_read(blocks[i].base);
+    CHECK_SYSTEM(munmap(filler.base, filler.size));
+    if (left == 0)
+        test_skip("the blocks did not merge");
+    CHECK_OK(jitmem_mapper_trim(mappers[0]));
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        CHECK_INT(can_read(blocks[i].base), i % 2 == 0);
+    jitmem_mapper_free(mappers[0]);
+}
+
 static const test_case cases[] = {
     CASE(address_space_runs_out),
+    CASE(protect_and_release_need_no_address_space),
+    CASE(writable_memory_runs_out_in_protect),
+    CASE(protect_itself_uses_up_the_mappings),
     CASE(a_failed_protect_leaves_the_old_protections),
     CASE(a_failed_release_leaves_the_block_live),
     CASE(allocation_fails_cleanly_without_mappings),
+    CASE(what_a_freed_mapper_could_not_unmap_goes_later),
 };
 
 TEST_MAIN(cases)

@@ -17,6 +17,7 @@ program_tests = \
 	t/0300-degrading.t \
 	t/0310-hardening.t \
 	t/0320-exhaustion.t \
+	t/0321-exhaustion-above.t \
 	t/0400-buffers.t \
 	t/0500-pool-functions.t \
 	t/0510-pool-refusals.t \

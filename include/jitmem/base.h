@@ -5,7 +5,8 @@
  * Every call is thread-safe unless it says otherwise, and none is async-signal-safe.
  *
  * Options and statistics start with struct_size, so that they can grow: set it to the sizeof the
- * struct. NULL options and zero fields mean the default.
+ * struct; 0 stands for its size in the first release. NULL options and zero fields mean the
+ * default.
  */
 #ifndef JITMEM_BASE_H
 #define JITMEM_BASE_H

@@ -32,7 +32,7 @@ typedef struct jitmem_mapper_options {
     size_t struct_size;
     unsigned flags;
     const void *anchor; /* with reach: every byte handed out lies within reach of anchor */
-    size_t reach;       /* 0 is anywhere */
+    size_t reach;       /* 0 is anywhere; two blocks may be twice this far apart */
     size_t limit;       /* most bytes live at once, counted in whole pages; 0 is no limit */
 } jitmem_mapper_options;
 

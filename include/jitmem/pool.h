@@ -49,20 +49,26 @@ JITMEM_API int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options 
 /* Releases every function and open span. No other thread may be using the pool or its code. */
 JITMEM_API void jitmem_pool_free(jitmem_pool *pool);
 
-/* Dual or flip, for the pool's whole life; JITMEM_STRATEGY_AUTO for a NULL pool. */
+/*
+ * Dual or flip, for the pool's whole life; JITMEM_STRATEGY_AUTO for a NULL pool. A tool that needs
+ * private pages turns dual into flip, but running functions can then still be patched.
+ */
 JITMEM_API jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool);
 
 /* Fills stats. Set stats->struct_size first. */
 JITMEM_API int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats);
 
-/* Opens a span of 1 byte to 1 GiB. The bytes at span->write start out undefined. */
+/*
+ * Opens a span of 1 byte to 1 GiB. The bytes at span->write start out undefined. Commit needs the
+ * span's fields as they are.
+ */
 JITMEM_API int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span);
 
 /*
- * Publishes the first used bytes at span->exec and returns the rest to the pool. span->write
- * becomes NULL and span->size becomes used. With used 0 the span is given up and cleared. After a
- * failure the span is still open. symbol names the function for profilers and debuggers, and may be
- * NULL.
+ * Publishes the first used bytes at span->exec, where any thread may then run them, and returns the
+ * rest to the pool. span->write becomes NULL and span->size becomes used. With used 0 the span is
+ * given up and cleared. After a failure the span is still open. symbol names the function for
+ * profilers and debuggers, and may be NULL.
  */
 JITMEM_API int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used,
                                   const char *symbol);
@@ -72,12 +78,16 @@ JITMEM_API int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size,
                                void **exec);
 
 /*
- * Overwrites bytes inside one live function. On dual it may be running, and a patch that lies
- * inside one aligned 8-byte word is atomic. On flip it must be idle.
+ * Overwrites bytes inside one live function, at the address where they run, and synchronises the
+ * caches. On dual it may be running, and a patch that lies inside one aligned 8-byte word is
+ * atomic. On flip no thread may execute it during the call, though it may be on a stack.
  */
 JITMEM_API int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t size);
 
-/* Releases the idle function, or gives up the open span, that starts at exec. NULL succeeds. */
+/*
+ * Releases the function, or gives up the open span, that starts at exec. No thread may be in it, or
+ * return to it. NULL succeeds.
+ */
 JITMEM_API int jitmem_pool_release(jitmem_pool *pool, void *exec);
 
 /* Returns all idle memory to the system now. */

@@ -97,11 +97,12 @@ static int load(const run_extras *extras)
             (extras->convert && extras->convert(&asked.inputs[index]) != EXIT_SUCCESS))
             return EXIT_FAILURE;
     const jitmem_resolver resolver = {resolve_in_usual_libraries, NULL};
+    /* The entry is exported, and not just required, so that it has to be a function. */
     jitmem_engine_options options = {.struct_size = sizeof options,
                                      .resolvers = &resolver,
                                      .resolver_count = 1,
                                      .exported = &asked.entry,
-                                     /* so it has to be a function */ .exported_count = 1,
+                                     .exported_count = 1,
                                      .export_prefix = "",
                                      .arguments = asked.arguments};
     int error = asked.name ? jitmem_mapper_new(asked.name, NULL, &options.mapper) : 0;

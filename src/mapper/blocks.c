@@ -241,9 +241,14 @@ int jm_record_release(jitmem_mapper *mapper, jm_record *record)
 static int release(jitmem_mapper *mapper, jitmem_block block)
 {
     jm_record *record = find_users_block(mapper, block);
-    if (!record || record->size != block.size)
-        return jm_fail(-EINVAL, "the %zu bytes at %p are %s a live block of mapper \"%s\"",
-                       block.size, block.base, record ? "only part of" : "not", mapper->name);
+    if (!record)
+        return jm_fail(-EINVAL, "the %zu bytes at %p are not a live block of mapper \"%s\"",
+                       block.size, block.base, mapper->name);
+    if (record->size != block.size)
+        return jm_fail(-EINVAL,
+                       "the %zu bytes at %p are only part of a live block of mapper \"%s\"; pass "
+                       "the %zu bytes that jitmem_allocate gave",
+                       block.size, block.base, mapper->name, record->size);
     int error = jm_record_release(mapper, record);
     return error ? jm_fail_mapping(mapper, error, "release", block.size, 0) : 0;
 }

@@ -110,6 +110,7 @@ bool jm_tools_need_private(const jitmem_mapper *mapper);
  */
 void jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const char *name,
                   unsigned tools);
+void jm_code_count_failure(jitmem_mapper *mapper);
 void jm_code_announce(jitmem_mapper *mapper, uintptr_t address, size_t size);
 void jm_code_forget(jitmem_mapper *mapper, uintptr_t address, size_t size);
 

@@ -96,6 +96,13 @@ void jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const c
     jm_unlock(JM_LOCK_MAPPER);
 }
 
+void jm_code_count_failure(jitmem_mapper *mapper)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    mapper->stats.tool_failures++;
+    jm_unlock(JM_LOCK_MAPPER);
+}
+
 void jm_code_announce(jitmem_mapper *mapper, uintptr_t address, size_t size)
 {
     jm_lock(JM_LOCK_MAPPER);

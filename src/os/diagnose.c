@@ -11,14 +11,21 @@
 #define IS_LIMITED(resource, limit)                                                                \
     (getrlimit(resource, limit) == 0 && (limit)->rlim_cur != RLIM_INFINITY)
 
+/* A call that failed has given back what it had mapped, so being close to the limit counts too. */
 static bool out_of_mappings(bool address_space_is_limited)
 {
-    size_t page = jitmem_page_size();
+    enum { ONE_CALLS_MAPPINGS = 257, ONE_SPLIT = 3 };
+    size_t page = jitmem_page_size(), pages = ONE_CALLS_MAPPINGS;
     uintptr_t address;
-    if (jm_map(&address, 3 * page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
-        return !address_space_is_limited;
-    bool splits = jm_set_protection(address + page, page, JITMEM_READ) == 0;
-    jm_drop(address, 3 * page);
+    if (jm_map(&address, pages * page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) != 0) {
+        pages = ONE_SPLIT;
+        if (jm_map(&address, pages * page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
+            return !address_space_is_limited;
+    }
+    bool splits = true;
+    for (size_t index = 1; index < pages && splits; index += 2)
+        splits = jm_set_protection(address + index * page, page, JITMEM_READ) == 0;
+    jm_drop(address, pages * page);
     return !splits;
 }
 

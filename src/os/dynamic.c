@@ -151,6 +151,20 @@ bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset)
 
 #endif
 
+void jm_stay_loaded(void)
+{
+    static atomic_uint is_done;
+    Dl_info own;
+    if (is_done || atomic_exchange(&is_done, true) || !dladdr(&is_done, &own))
+        return;
+    /* It fails for the program itself, which stays anyway. */
+    void *library = dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+    if (library)
+        dlclose(library);
+    else
+        dlerror();
+}
+
 bool jm_in_same_library(uintptr_t a, uintptr_t b)
 {
     Dl_info first, second;

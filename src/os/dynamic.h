@@ -33,6 +33,9 @@ void jm_call_constructor(uintptr_t constructor, int argument_count, char **argum
 
 bool jm_in_same_library(uintptr_t a, uintptr_t b);
 
+/* Keeps dlclose from unmapping the file that holds this library. */
+void jm_stay_loaded(void);
+
 int jm_at_exit(jm_function function);
 /* Calls it among the destructors of this thread's C++ thread-locals, where the C library has those.
  */

@@ -12,7 +12,8 @@ static int given_size(const void *given, size_t first_size, size_t *size)
     memcpy(size, given, sizeof *size);
     if (*size == 0)
         *size = first_size;
-    if (*size < sizeof *size || *size > LARGEST_STRUCT || *size % sizeof(unsigned) != 0)
+    /* The size of a pointer is a slip, by which every field would be ignored. */
+    if (*size <= sizeof *size || *size > LARGEST_STRUCT || *size % sizeof(unsigned) != 0)
         return jm_fail(-EINVAL, "struct_size is %zu; set it to the sizeof the struct", *size);
     return 0;
 }

@@ -126,8 +126,13 @@ static int commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char 
 {
     uintptr_t address = (uintptr_t)span->exec;
     jm_extent *extent = find_extent(pool, address);
-    if (!extent || extent->node.key != address || !span->write || extent->staging != span->write)
+    if (!extent || !extent->staging)
         return jm_fail(-EINVAL, "the span at %p is not open in this pool", span->exec);
+    if (extent->node.key != address || extent->staging != span->write)
+        return jm_fail(-EINVAL,
+                       "the span at %p is not open in this pool with these addresses; leave exec "
+                       "and write as jitmem_pool_reserve set them",
+                       span->exec);
     if (used > extent->size)
         return jm_fail(-EINVAL, "%zu bytes cannot be committed to a span of %zu", used,
                        extent->size);
@@ -231,7 +236,9 @@ static int patch(jitmem_pool *pool, const jm_edit *edit)
     jm_chunk *chunk = jm_chunk_find(pool, edit->address);
     uintptr_t end = chunk ? function_end(pool, chunk, edit->address) : 0;
     if (end <= edit->address || edit->size > end - edit->address)
-        return jm_fail(-EINVAL, "the %zu bytes at %p are not inside a live function of this pool",
+        return jm_fail(-EINVAL,
+                       "the %zu bytes at %p are not inside a live function of this pool; pass the "
+                       "address at which a committed function runs",
                        edit->size, jm_pointer(edit->address));
     int error = chunk->is_frozen ? jm_storage_renew(pool, chunk) : 0;
     return error ? error : jm_storage_edit(pool, chunk, edit);

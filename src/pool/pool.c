@@ -4,6 +4,7 @@
 #include "os/error.h"
 #include "os/options.h"
 #include "os/text.h"
+#include "symbols/symbols.h"
 
 enum {
     /* A store into a cache line that is running stalls it, so functions do not share lines. */
@@ -51,6 +52,9 @@ static int read_options(const jitmem_pool_options *given, jitmem_pool_options *o
 {
     int error =
         jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_pool_options, alignment), given);
+    if (!error && (own->flags & JM_ALL_TOOLS))
+        return jm_fail(-EINVAL, "unknown pool flags 0x%x; give JITMEM_TOOL_* flags to the mapper",
+                       own->flags & JM_ALL_TOOLS);
     if (!error)
         error = jm_check_flags(own->flags, JITMEM_POOL_HUGE_PAGES, "pool flags");
     if (error)

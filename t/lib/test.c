@@ -85,3 +85,17 @@ size_t random_below(uint64_t *seed, size_t bound)
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
     return (size_t)(*seed >> 33) % bound;
 }
+
+jitmem_block use_up_mappings(void)
+{
+    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    const size_t pages = 70000;
+    const jitmem_block region = map_foreign(pages * PAGE);
+    for (size_t page = 0; page < pages; page++) {
+        if (mprotect(page_of(region, page).base, PAGE, page % 2 ? PROT_READ : PROT_NONE) != 0) {
+            CHECK_INT(errno, ENOMEM);
+            return region;
+        }
+    }
+    test_skip("this system allows more than %zu mappings", pages);
+}

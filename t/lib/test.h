@@ -47,6 +47,9 @@ size_t distance_to(jitmem_block block, const void *address);
 /* Readable and writable memory that is not the library's. Untouched pages cost nothing. */
 jitmem_block map_foreign(size_t size);
 
+/* Splits such memory, page by page from its start, until the kernel refuses another mapping. */
+jitmem_block use_up_mappings(void);
+
 /* A number below bound. The same seed gives the same numbers on every system. */
 size_t random_below(uint64_t *seed, size_t bound);
 
