@@ -1,38 +1,33 @@
 /* aarch64 code: the value is in d0, a left operand in d1, and x in d2. */
 #include "emit.h"
 
-static void emit(struct code *code, uint32_t instruction)
-{
-    emit_integer(code, instruction, 4);
-}
-
 static void enter(struct code *code)
 {
-    emit(code, 0x1e604002); /* fmov d2, d0 */
+    emit_word(code, 0x1e604002); /* fmov d2, d0 */
 }
 
 static void constant(struct code *code, uint64_t bits)
 {
     for (uint32_t part = 0; part < 4; part++) {
         const uint32_t piece = (uint16_t)(bits >> 16 * part);
-        emit(code, 0xf2800000 | part << 21 | piece << 5); /* movk x0, piece, lsl 16 * part */
+        emit_word(code, 0xf2800000 | part << 21 | piece << 5); /* movk x0, piece, lsl 16 * part */
     }
-    emit(code, 0x9e670000); /* fmov d0, x0 */
+    emit_word(code, 0x9e670000); /* fmov d0, x0 */
 }
 
 static void variable(struct code *code)
 {
-    emit(code, 0x1e604040); /* fmov d0, d2 */
+    emit_word(code, 0x1e604040); /* fmov d0, d2 */
 }
 
 static void negate(struct code *code)
 {
-    emit(code, 0x1e614000); /* fneg d0, d0 */
+    emit_word(code, 0x1e614000); /* fneg d0, d0 */
 }
 
 static void push(struct code *code)
 {
-    emit(code, 0xfc1f0fe0); /* str d0, [sp, -16]! */
+    emit_word(code, 0xfc1f0fe0); /* str d0, [sp, -16]! */
 }
 
 static void combine(struct code *code, enum operation operation)
@@ -43,13 +38,13 @@ static void combine(struct code *code, enum operation operation)
         [MULTIPLY] = 0x1e600820, /* fmul d0, d1, d0 */
         [DIVIDE] = 0x1e601820,   /* fdiv d0, d1, d0 */
     };
-    emit(code, 0xfc4107e1); /* ldr d1, [sp], 16 */
-    emit(code, instructions[operation]);
+    emit_word(code, 0xfc4107e1); /* ldr d1, [sp], 16 */
+    emit_word(code, instructions[operation]);
 }
 
 static void leave(struct code *code)
 {
-    emit(code, 0xd65f03c0); /* ret */
+    emit_word(code, 0xd65f03c0); /* ret */
 }
 
 const struct emitter aarch64_emitter = {enter, constant, variable, negate, push, combine, leave};

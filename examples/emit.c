@@ -1,4 +1,4 @@
-/* What the emitters share, and the choice between them. */
+/* The choice between the emitters. */
 #include "emit.h"
 
 const struct emitter *native_emitter(void)
@@ -10,11 +10,4 @@ const struct emitter *native_emitter(void)
 #else
     return NULL;
 #endif
-}
-
-void emit_integer(struct code *code, uint64_t value, unsigned count)
-{
-    for (unsigned index = 0; index < count; index++, code->size++)
-        if (code->bytes)
-            code->bytes[code->size] = (unsigned char)(value >> 8 * index);
 }

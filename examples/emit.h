@@ -5,14 +5,7 @@
 #ifndef EXAMPLES_EMIT_H
 #define EXAMPLES_EMIT_H
 
-#include <stddef.h>
-#include <stdint.h>
-
-/* With NULL bytes only the size grows, so a first pass can measure what a second one writes. */
-struct code {
-    unsigned char *bytes;
-    size_t size;
-};
+#include "code.h"
 
 enum operation { ADD, SUBTRACT, MULTIPLY, DIVIDE };
 
@@ -31,8 +24,5 @@ extern const struct emitter x86_64_emitter;
 
 /* The emitter for this processor, or NULL if there is none. */
 const struct emitter *native_emitter(void);
-
-/* Appends the low count bytes of value, least significant first. */
-void emit_integer(struct code *code, uint64_t value, unsigned count);
 
 #endif

@@ -1,7 +1,8 @@
-# The demo: a small JIT for arithmetic, and a host for a compiled kernel. Both use only the public
-# interface.
+# A small JIT for arithmetic, a host for a compiled kernel, and a lazy JIT for Brainfuck. All use
+# only the public interface.
 
 expr_sources = \
+	examples/code.h \
 	examples/emit-aarch64.c \
 	examples/emit-x86-64.c \
 	examples/emit.c \
@@ -20,6 +21,16 @@ noinst_PROGRAMS += examples/host
 examples_host_SOURCES = examples/host.c examples/kernel.h
 examples_host_LDADD = libjitmem.la
 examples_host_LDFLAGS = -no-install
+
+noinst_PROGRAMS += examples/brainfuck/brainfuck
+examples_brainfuck_brainfuck_SOURCES = \
+	examples/brainfuck/aarch64.c \
+	examples/brainfuck/machine.h \
+	examples/brainfuck/main.c \
+	examples/brainfuck/x86-64.c \
+	examples/code.h
+examples_brainfuck_brainfuck_LDADD = libjitmem.la
+examples_brainfuck_brainfuck_LDFLAGS = -no-install
 
 # Not with CFLAGS, which may ask for LTO bitcode or for a sanitizer's runtime.
 noinst_DATA = examples/kernel.o

@@ -71,7 +71,7 @@ static void call(jitmem_block block, size_t number, bool busy)
 /* The life of a piece of code: allocate, write, make executable, call. Returns an exit status. */
 static int run(const char *text, size_t number, bool busy, jitmem_mapper **mapper)
 {
-    struct code measured = {NULL, 0};
+    struct code measured = {.bytes = NULL};
     struct syntax_error error;
     if (!parse(text, native_emitter(), &measured, &error)) {
         fprintf(stderr, "expr: in '%.60s', at %s%.20s%s: %s\n", text, *error.at ? "'" : "the end",
@@ -87,7 +87,7 @@ static int run(const char *text, size_t number, bool busy, jitmem_mapper **mappe
         status = jitmem_allocate(*mapper, JITMEM_CODE, measured.size, NULL,
                                  JITMEM_READ | JITMEM_WRITE, &block);
     if (status == 0) {
-        parse(text, native_emitter(), &(struct code){block.base, 0}, &error);
+        parse(text, native_emitter(), &(struct code){.bytes = block.base}, &error);
         status = jitmem_protect(*mapper, block, JITMEM_READ | JITMEM_EXEC);
     }
     if (status == 0) {

@@ -23,10 +23,6 @@ refuses() {
     like "$status $err" "2 expr: *$2*" "refused: $2"
 }
 
-repeat() {
-    awk -v text="$1" -v count="$2" 'BEGIN { while (count--) printf "%s", text }'
-}
-
 plan 30
 
 computes 'x*x + 1' '2 5 101'

@@ -15,7 +15,8 @@ script_tests = \
 	t/0912-programs.t \
 	t/0913-programs-aarch64.t \
 	t/0914-libraries.t \
-	t/0915-linking.t
+	t/0915-linking.t \
+	t/0916-brainfuck.t
 
 script_files = $(script_tests) t/lib/tap.sh
 EXTRA_DIST += $(script_files) t/fixtures/programs t/lib/matrix.sh t/lib/oracle.sh

@@ -91,6 +91,11 @@ have() {
     command -v "$1" >/dev/null 2>&1
 }
 
+# repeat TEXT COUNT
+repeat() {
+    awk -v text="$1" -v count="$2" 'BEGIN { while (count--) printf "%s", text }'
+}
+
 sanitized() {
     case "$CC $CFLAGS" in
     *-fsanitize=*) return 0 ;;

@@ -1,0 +1,203 @@
+/*
+ * A lazy JIT on the pool. A Brainfuck program and each of its loops become a function. A call to a
+ * loop goes to a stub at first, which compiles the loop and patches that call.
+ */
+#include "machine.h"
+
+#include <jitmem.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2, EXIT_NO_MACHINE = 3, TAPE_SIZE = 1 << 16, MAX_DEPTH = 1000 };
+
+/* aarch64 branches 128 MiB, and two functions may lie on opposite sides of the anchor. */
+enum { REACH = 60 << 20 };
+
+static const char usage[] =
+    "Usage: brainfuck [--trace] PROGRAM-TEXT\n"
+    "The tape is a ring of 65536 bytes, and the end of the input reads as 0.\n"
+    "--trace names each function as it is compiled.\n";
+
+#if defined(__x86_64__)
+static const struct machine *const machine = &x86_64_machine;
+#elif defined(__aarch64__)
+static const struct machine *const machine = &aarch64_machine;
+#else
+static const struct machine *const machine = NULL;
+#endif
+
+typedef unsigned char *function(unsigned char *cell);
+
+struct loop {
+    size_t end; /* the offset of its ']' */
+    void *stub;
+    uintptr_t link; /* in the call to it */
+};
+
+static const char *text;
+static struct loop *loops; /* by the offset of their '[' */
+static jitmem_pool *pool;
+static bool tracing;
+
+/* Generated code has no way to return an error, so one ends the program. */
+static void check(int status)
+{
+    if (status != 0) {
+        fprintf(stderr, "brainfuck: %s\n", jitmem_last_error());
+        exit(EXIT_FAILURE);
+    }
+}
+
+static unsigned char *write_cell(unsigned char *cell)
+{
+    putchar(*cell);
+    return cell;
+}
+
+static unsigned char *read_cell(unsigned char *cell)
+{
+    const int byte = getchar();
+    *cell = byte == EOF ? 0 : (unsigned char)byte;
+    return cell;
+}
+
+/* Reserves room for the worst case. Bytes go to write, but branches are counted from exec. */
+static struct code reserve(size_t steps, jitmem_span *span)
+{
+    check(jitmem_pool_reserve(pool, steps * MAX_STEP_SIZE, span));
+    return (struct code){.bytes = span->write, .address = (uintptr_t)span->exec};
+}
+
+static unsigned char *enter_first_time(unsigned char *cell, struct loop *loop);
+
+/* The caller's span is still open meanwhile. */
+static void call_through_stub(struct code *caller, struct loop *loop)
+{
+    jitmem_span span;
+    struct code code = reserve(1, &span);
+    machine->stub(&code, (uintptr_t)enter_first_time, (uintptr_t)loop);
+    check(jitmem_pool_commit(pool, &span, code.size, "stub"));
+    loop->stub = span.exec;
+    machine->call_unless_zero(caller, (uintptr_t)loop->stub);
+    loop->link = next_address(caller) - LINK_SIZE;
+}
+
+static void translate(struct code *code, size_t start, size_t end)
+{
+    for (size_t at = start; at < end; at++) {
+        const char command = text[at];
+        if (command == '+' || command == '-') {
+            machine->add(code, command == '+' ? 1 : UINT8_MAX);
+        } else if (command == '>' || command == '<') {
+            machine->move(code, command == '>' ? 1 : UINT16_MAX);
+        } else if (command == '.' || command == ',') {
+            machine->call(code, (uintptr_t)(command == '.' ? write_cell : read_cell));
+        } else if (command == '[') {
+            call_through_stub(code, &loops[at]);
+            at = loops[at].end;
+        }
+    }
+}
+
+/* Compiles a loop's body or the whole program. name is what perf and GDB show. */
+static function *compile(size_t start, size_t end, const char *name)
+{
+    if (tracing)
+        fprintf(stderr, "compiling %s\n", name);
+    jitmem_span span;
+    struct code code = reserve(end - start + 3, &span);
+    machine->enter(&code);
+    const uintptr_t top = next_address(&code);
+    translate(&code, start, end);
+    if (text[end] == ']')
+        machine->jump_unless_zero(&code, top);
+    machine->leave(&code);
+    check(jitmem_pool_commit(pool, &span, code.size, name));
+    return (function *)(uintptr_t)span.exec;
+}
+
+static unsigned char *enter_first_time(unsigned char *cell, struct loop *loop)
+{
+    const size_t offset = (size_t)(loop - loops);
+    char name[32];
+    snprintf(name, sizeof name, "loop_at_%zu", offset);
+    function *compiled = compile(offset + 1, loop->end, name);
+
+    /* The caller is on the stack but not executing, so every strategy can patch it. */
+    unsigned char link[LINK_SIZE];
+    machine->link(&(struct code){.bytes = link, .address = loop->link}, (uintptr_t)compiled);
+    check(jitmem_pool_patch(pool, (void *)loop->link, link, sizeof link));
+
+    /* The stub jumped here, so nothing will return to it. */
+    check(jitmem_pool_release(pool, loop->stub));
+    return compiled(cell);
+}
+
+/* Finds each loop's end. Returns what is wrong with the brackets, or NULL. */
+static const char *match_brackets(void)
+{
+    size_t starts[MAX_DEPTH], depth = 0;
+    for (size_t at = 0; text[at]; at++) {
+        if (text[at] == '[') {
+            if (depth == MAX_DEPTH)
+                return "the loops are nested too deeply";
+            starts[depth++] = at;
+        } else if (text[at] == ']') {
+            if (depth == 0)
+                return "a ']' has no '['";
+            loops[starts[--depth]].end = at;
+        }
+    }
+    return depth ? "a '[' is never closed" : NULL;
+}
+
+static void run(void)
+{
+    /* Within reach of this program's code, its functions can be called directly. */
+    const jitmem_mapper_options options = {
+        .struct_size = sizeof options, .anchor = (void *)(uintptr_t)run, .reach = REACH};
+    jitmem_mapper *mapper = NULL;
+    check(jitmem_mapper_new("brainfuck", &options, &mapper));
+    check(jitmem_pool_new(mapper, NULL, &pool));
+    jitmem_mapper_free(mapper); /* the pool keeps what it needs */
+
+    /* The tape is aligned to its size, so that the low 16 bits of an address go round it. */
+    static unsigned char room[2 * TAPE_SIZE];
+    compile(0, strlen(text), "program")(room + -(uintptr_t)room % TAPE_SIZE);
+    jitmem_pool_free(pool);
+}
+
+static int fail(int status, const char *cause)
+{
+    fprintf(stderr, "brainfuck: %s\n", cause);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    tracing = argc > 1 && strcmp(argv[1], "--trace") == 0;
+    if (argc != (tracing ? 3 : 2)) {
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+    text = argv[argc - 1];
+    if (strcmp(text, "--help") == 0)
+        return fputs(usage, stdout) == EOF;
+    if (!machine)
+        return fail(EXIT_NO_MACHINE, "this example generates code only for x86-64 and aarch64");
+
+    loops = calloc(strlen(text) + 1, sizeof *loops);
+    if (!loops)
+        return fail(EXIT_FAILURE, "out of memory");
+    const char *fault = match_brackets();
+    if (!fault)
+        run();
+    free(loops);
+    if (fault)
+        return fail(EXIT_USAGE, fault);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail(EXIT_FAILURE, "cannot write the output");
+    return EXIT_SUCCESS;
+}
