@@ -1,10 +1,12 @@
 #!/bin/sh
-# Every export and command has a manual page, and the pages are complete and well formed.
+# Every export and command has a manual page, the pages are complete and well formed, and their
+# example programs work.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 # shellcheck source=lib/interface.sh
 . "$srcdir/t/lib/interface.sh"
 
+libraries=$PWD/.libs
 cd "$srcdir/man" || exit 1
 functions=$(exported_functions ../src/jitmem.map ../src/llvm/jitmem-llvm.map)
 
@@ -30,7 +32,25 @@ names() {
         inside && $1 == ".Nm" { print $2, section }' "$@" | sort
 }
 
-plan 9
+# example PAGE NUMBER: prints that block of the page's EXAMPLES.
+example() {
+    awk -v wanted="$2" '$1 == ".Sh" { section = $2 } $1 == ".Ed" { inside = 0 } inside
+        section == "EXAMPLES" && $1 == ".Bd" { inside = ++block == wanted }' "$1" | sed 's/\\e/\\/g'
+}
+
+# check_example PAGE NUMBER INPUT
+check_example() {
+    example "$1" "$2" >"$scratch/example.c"
+    # shellcheck disable=SC2086 # LIBS and EMULATOR hold several words, or none
+    run compile -Wall -Wextra -Wpedantic -Werror -I../include -o "$scratch/example" \
+        "$scratch/example.c" -L"$libraries" -ljitmem $LIBS
+    # shellcheck disable=SC2086
+    [ $status -ne 0 ] || out=$(LD_LIBRARY_PATH=$libraries DYLD_LIBRARY_PATH=$libraries \
+        $EMULATOR "$scratch/example" <"$3" 2>&1) || status=$?
+    is "$status $out" '0 42' "the example in $1 prints 42"
+}
+
+plan 12
 
 like "$functions" '*jitmem_allocate*jitmem_llvm_load*' 'the exports are found'
 is "$(names ./*.3 | sed 's/ 3$//' | sort)" "$(echo "$functions" | sort)" \
@@ -53,4 +73,20 @@ if have mandoc; then
         'mandoc finds no fault'
 else
     skip 1 'mandoc is not installed'
+fi
+
+if have_machine_code; then
+    check_example jitmem_allocate.3 1 /dev/null
+    check_example jitmem_pool_add.3 1 /dev/null
+else
+    skip 2 'the examples have no machine code for this processor'
+fi
+
+if have_machine_code && compile -dM -E - </dev/null | grep -q __ELF__; then
+    example jitmem_engine_load.3 1 >"$scratch/plugin.c"
+    # Not with CFLAGS, which may ask for LTO bitcode or for a sanitizer's runtime.
+    run eval "$CC" '-fPIC -c -o "$scratch/plugin.o" "$scratch/plugin.c"'
+    check_example jitmem_engine_load.3 2 "$scratch/plugin.o"
+else
+    skip 1 'the engine loads only ELF, on x86-64 and aarch64'
 fi
