@@ -42,13 +42,13 @@ static void set_variable(const char *value)
 static void the_automatic_choice_never_runs_stale_code(void)
 {
     jitmem_pool *pool = new_automatic_pool();
-    CHECK_INT(jitmem_pool_strategy(pool), best_strategy());
     for (int value = 0; value < 10; value += 2) {
         function target = add_function(pool, 64, value);
         check_function(target);
         patch_function(pool, &target, value + 1);
         release_function(pool, &target);
     }
+    CHECK_INT(jitmem_pool_strategy(pool), best_strategy());
     jitmem_pool_free(pool);
 }
 

@@ -39,7 +39,7 @@ functions() {
 expected() {
     printf '%s\n' "$@" pool_function named_before 'named after/with_odd bytes' engine_first \
         engine_local before_growth after_growth thread_1 thread_2 thread_3 thread_4 inherited \
-        parent_function child_function untouched f | words
+        parent_function child_function untouched f neighbour_early neighbour_late | words
 }
 
 # The function that only calls another is sampled now and then.
@@ -56,7 +56,7 @@ check_annotation() {
     fi
 }
 
-steps='pool blocks engine=0 growth threads fork'
+steps='pool blocks engine=0 growth neighbours threads fork'
 reused='pool_old pool_new block_old block_new'
 # shellcheck disable=SC2086 # lists of words
 set -- $BACKENDS
@@ -64,20 +64,27 @@ plan $((6 * $# + 5))
 # shellcheck disable=SC2086
 for backend in $BACKENDS; do
     export JITMEM_TEST_BACKEND="$backend"
-    profile perf env JITMEM_TOOLS=perf "$subject" mapper=0 reuse $steps kill
-    is "$(busy_functions)" "$(expected $reused)" "perf, $backend: functions after SIGKILL"
-    is "$(sed 's/;.*//' samples | words)" 'region ' "perf, $backend: all in the mapper's name"
-    check_annotation "perf, $backend"
+    if asked "perf, $backend" 3; then
+        profile perf env JITMEM_TOOLS=perf "$subject" mapper=0 reuse $steps kill
+        is "$(busy_functions)" "$(expected $reused)" "perf, $backend: functions after SIGKILL"
+        is "$(sed 's/;.*//' samples | words)" 'region ' "perf, $backend: all in the mapper's name"
+        check_annotation "perf, $backend"
+    fi
 
-    profile perfmap env JITMEM_TOOLS=perfmap "$subject" mapper=0 $steps
-    is "$(busy_functions)" "$(expected)" "perfmap, $backend: functions"
+    if asked "perfmap, $backend" 1; then
+        profile perfmap env JITMEM_TOOLS=perfmap "$subject" mapper=0 $steps
+        is "$(busy_functions)" "$(expected)" "perfmap, $backend: functions"
+    fi
 
-    profile jitdump env JITMEM_TOOLS=jitdump "$subject" mapper=0 reuse $steps kill
-    is "$(busy_functions)" "$(expected $reused)" "jitdump, $backend: functions after SIGKILL"
-    check_annotation "jitdump, $backend"
+    if asked "jitdump, $backend" 2; then
+        profile jitdump env JITMEM_TOOLS=jitdump "$subject" mapper=0 reuse $steps kill
+        is "$(busy_functions)" "$(expected $reused)" "jitdump, $backend: functions after SIGKILL"
+        check_annotation "jitdump, $backend"
+    fi
 done
 unset JITMEM_TEST_BACKEND
 
+asked flags 5 || exit 0
 profile perf "$subject" mapper=0x100 pool
 is "$(words <samples)" 'region;pool_function ' "a mapper's flag, after a normal exit"
 for pair in perf=0x100 perfmap=0x200 jitdump=0x400; do

@@ -92,6 +92,7 @@ plan $((6 * $# + 11))
 export JITMEM_TOOLS=gdb
 { echo 'set follow-fork-mode child' && stops_at child_function inherited; } >forking
 for backend in $BACKENDS; do
+    asked "$backend" 6 || continue
     export JITMEM_TEST_BACKEND="$backend"
     # shellcheck disable=SC2086
     debug "$subject" mapper=0 $steps <session
@@ -101,7 +102,9 @@ for backend in $BACKENDS; do
 done
 unset JITMEM_TEST_BACKEND
 
-if [ -f "$built/.libs/libjitmem.so" ] && have strip; then
+if [ ! -f "$built/.libs/libjitmem.so" ] || ! have strip; then
+    skip 5 'there is no shared library, or no strip'
+elif asked stripped 5; then
     mkdir stripped
     cp -P "$built"/.libs/libjitmem.so* stripped
     strip stripped/libjitmem.so
@@ -110,13 +113,12 @@ if [ -f "$built/.libs/libjitmem.so" ] && have strip; then
     # shellcheck disable=SC2086
     debug stripped/subject mapper=0 $steps <session
     check_session 'stripped shared library'
-else
-    skip 5 'there is no shared library, or no strip'
 fi
 
 { stops_at jit_ours_1 jit_llvm_1 jit_ours_2 jit_llvm_2 checkpoint &&
     echo 'info functions ^jit_[a-z]*_[12]$'; } >both
 for linkage in shared static; do
+    asked "$linkage, beside LLVM" 2 || continue
     if [ -x "$built/t/fixtures/tools/beside-llvm-$linkage" ]; then
         debug "$built/t/fixtures/tools/beside-llvm-$linkage" <both
         is "$(stops)" 'jit_ours_1 jit_llvm_1 jit_ours_2 jit_llvm_2 checkpoint ' \
@@ -128,6 +130,7 @@ for linkage in shared static; do
     fi
 done
 
+asked flags 2 || exit 0
 unset JITMEM_TOOLS
 echo 'tbreak engine_first' >flags
 stops_at pool_function >>flags
