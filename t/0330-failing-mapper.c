@@ -155,14 +155,23 @@ static void blocks_under_mdwe(void)
     sweep(few_blocks, survivors);
 }
 
+/* Each new descriptor then has to be moved out of the way. */
+static void blocks_without_standard_input(void)
+{
+    close(STDIN_FILENO);
+    sweep(few_blocks, survivors);
+}
+
 static void contiguous_buffers(void)
 {
     sweep(buffers, survivors);
 }
 
 static const test_case cases[] = {
-    CASE(a_few_blocks),        CASE(blocks_that_require_a_name), CASE(blocks_in_a_lane),
-    CASE(blocks_within_reach), CASE(blocks_under_mdwe),          CASE(contiguous_buffers),
+    CASE(a_few_blocks),       CASE(blocks_that_require_a_name),
+    CASE(blocks_in_a_lane),   CASE(blocks_within_reach),
+    CASE(blocks_under_mdwe),  CASE(blocks_without_standard_input),
+    CASE(contiguous_buffers),
 };
 
 TEST_MAIN(cases, VARIANTS(fault_modes))

@@ -44,6 +44,7 @@ holdings holdings_now(void);
 #define PLAIN_CALLS(X) \
     X(int, access, -1, ENOMEM, 0, (const char *a, int b), (a, b)) \
     X(int, atexit, -1, ENOMEM, 0, (void (*a)(void)), (a)) \
+    X(int, fcntl, -1, EMFILE, 0, (int a, int b, int c), (a, b, c)) \
     X(int, fstat, -1, ENOMEM, 0, (int a, struct stat *b), (a, b)) \
     X(int, ftruncate, -1, ENOSPC, SLOW, (int a, off_t b), (a, b)) \
     X(off_t, lseek, -1, EIO, 0, (int a, off_t b, int c), (a, b, c)) \

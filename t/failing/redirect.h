@@ -9,6 +9,7 @@
 #define calloc(...) failing_calloc(__VA_ARGS__)
 #define close(...) failing_close(__VA_ARGS__)
 #define fallocate(...) failing_fallocate(__VA_ARGS__)
+#define fcntl(...) failing_fcntl(__VA_ARGS__)
 #define free(...) failing_free(__VA_ARGS__)
 #define fstat(...) failing_fstat(__VA_ARGS__)
 #define ftruncate(...) failing_ftruncate(__VA_ARGS__)

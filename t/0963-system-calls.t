@@ -1,0 +1,54 @@
+#!/bin/sh
+# The system calls that strace sees are those that docs/guarantees.md lists.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+
+case ${host:?} in
+x86_64-*-linux-gnu | aarch64-*-linux-gnu) ;;
+*) skip_all 'the list is for glibc on x86-64 and aarch64' ;;
+esac
+have_machine_code || skip_all 'the list is for 64-bit programs'
+[ -z "$EMULATOR" ] || skip_all 'strace would see the emulator'
+! sanitized || skip_all 'a sanitizer makes calls of its own'
+strace -o /dev/null true 2>/dev/null || skip_all 'strace is not installed, or may not trace'
+
+# listed PATTERN: the calls in the rows of the table whose first cell matches.
+listed() {
+    sed -n '/^## System calls/,$p' "$srcdir/docs/guarantees.md" | grep -E "^\| ($1)" |
+        cut -d'|' -f3 | tr '`' '\n' | grep -Ex '[a-z_0-9]+' | sort -u
+}
+
+# trace BACKEND STRATEGY TOOLS [mdwe]: adds the calls that the tour makes to the file seen.
+trace() {
+    run env JITMEM_TEST_BACKEND="$1" JITMEM_STRATEGY="$2" JITMEM_TOOLS="$3" JITDUMPDIR="$scratch" \
+        strace -f -o "$scratch/trace" t/fixtures/calls/tour ${4:+"$4"}
+    [ $status -eq 0 ] || echo "the_tour_failed: $err" >>"$scratch/seen"
+    rm -f "/tmp/perf-$(sed 's/ .*//; q' "$scratch/trace").map"
+    sed -n 's/^[0-9]* *\([a-z_0-9]*\)(.*/\1/p' "$scratch/trace" |
+        awk '$0 == "getppid" { inside = !inside; next } inside' >>"$scratch/seen"
+}
+
+# unlisted PATTERN: what was seen and is not in those rows.
+unlisted() {
+    listed "$1" >"$scratch/listed"
+    grep -q mmap "$scratch/seen" || echo 'nothing was traced'
+    sort -u "$scratch/seen" | comm -23 - "$scratch/listed" | tr '\n' ' '
+}
+
+# shellcheck disable=SC2086 # a list of words
+set -- ${BACKENDS:?}
+plan $((2 * $#))
+for backend; do
+    rows="Always|The C library|The engine"
+    : >"$scratch/seen"
+    trace "$backend" auto ''
+    trace "$backend" flip ''
+    if [ "$backend" != anon ]; then
+        rows="$rows|Named memory|$backend"
+        trace "$backend" flip '' mdwe
+    fi
+    is "$(unlisted "$rows")" '' "every call on $backend is listed"
+    trace "$backend" auto perf,gdb
+    trace "$backend" auto perfmap,jitdump
+    is "$(unlisted "$rows|Named memory|Tools")" '' "every call on $backend with tools is listed"
+done

@@ -1,0 +1,17 @@
+#!/bin/sh
+# coverage.sh TEST...: how much of the core library they run. Builds in the current directory.
+set -eu
+for tool in gcc gcov gcovr; do
+    command -v $tool >/dev/null || {
+        echo "make coverage needs $tool" >&2
+        exit 1
+    }
+done
+unset MAKEFLAGS MFLAGS MAKELEVEL
+./configure --quiet --disable-shared CC=gcc CXX=g++ LLVM_CONFIG=false \
+    CFLAGS='-O0 --coverage -fprofile-update=atomic'
+${MAKE:-make} -s -j2 check TESTS="$*"
+rm -f ./*conftest*.gcno
+mkdir report
+gcovr --filter src/ --exclude 'src/(cli|llvm)/' --txt - --html-details report/index.html \
+    --print-summary --fail-under-line 95 --fail-under-branch 85
