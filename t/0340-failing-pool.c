@@ -145,7 +145,8 @@ static void use_long_names(void)
 {
     static char name[4000];
     memset(name, 'n', sizeof name - 1);
-    unsigned char code[CODE_SIZE] = {0};
+    static unsigned char code[9 * KIB]; /* several pages, where they are small */
+    memset(code, FILLER, sizeof code);
     code_write(code, 0);
     for (size_t i = 0; i < 2; i++) {
         void *exec = NULL;

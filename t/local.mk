@@ -28,6 +28,7 @@ program_tests = \
 	t/0560-pool-threads.t \
 	t/0570-pool-hostile.t \
 	t/0580-pool-descriptors.t \
+	t/0590-pool-ownership.t \
 	t/0600-engine-symbols.t \
 	t/0610-engine-inputs.t \
 	t/0620-engine-memory.t \

@@ -1,5 +1,4 @@
-/* What the commands jitmem and jitmem-llvm share. A function that returns int gives an exit status.
- */
+/* What jitmem and jitmem-llvm share. A function that returns int gives an exit status. */
 #ifndef JM_CLI_H
 #define JM_CLI_H
 

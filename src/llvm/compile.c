@@ -1,5 +1,4 @@
-/* From IR to an object, and on to an engine: the checks on each call, and the order of the steps.
- */
+/* From IR to an object, and on to an engine: the checks on a call, and the order of steps. */
 #include "llvm/internal.h"
 
 #include <llvm-c/BitWriter.h>

@@ -26,8 +26,7 @@ static int evict_oldest(jitmem_mapper *mapper)
 
 bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
 {
-    /* Pages from a file would cost double, and a block that lost its name would pass the loss on.
-     */
+    /* Pages from a file would cost double, and a lost name would be passed on. */
     bool lost_name = record->pages.tile == 0 && !mapper->is_anonymous;
     if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->is_sealed ||
         record->filing || !record->may_be_cached || lost_name)

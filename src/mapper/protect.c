@@ -6,8 +6,7 @@
 
 #include <errno.h>
 
-/* Marks an entry of page_prots that overrides the record's prot; the others stay untouched zeros.
- */
+/* Marks an entry of page_prots that overrides the record's prot; the others stay zeros. */
 enum { OWN_PROT = 0x80 };
 
 static unsigned prot_at(const jm_record *record, uintptr_t address)

@@ -98,8 +98,7 @@ int jm_block_edit(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
 /* Frees the memory of pages that have prot and whose contents no longer matter. */
 void jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
 
-/* The JITMEM_TOOL_* flags that are on, and the kind of memory that tools need. These take no lock.
- */
+/* The JITMEM_TOOL_* flags that are on, and the kind of memory that tools need. No lock. */
 unsigned jm_mapper_tools(const jitmem_mapper *mapper);
 bool jm_tools_need_anonymous(const jitmem_mapper *mapper, unsigned tools);
 bool jm_tools_need_private(const jitmem_mapper *mapper);

@@ -4,8 +4,7 @@
 
 bool jm_tools_need_anonymous(const jitmem_mapper *mapper, unsigned tools)
 {
-    /* perf reads its map only for anonymous memory, and lets a new mapping of shm hide a jitdump.
-     */
+    /* perf reads its map only for anonymous memory, and a new mapping of shm hides a jitdump. */
     unsigned needy =
         JITMEM_TOOL_PERFMAP | (mapper->backend->suits_jitdump ? 0 : JITMEM_TOOL_JITDUMP);
     return (tools & needy) && !(tools & JITMEM_TOOL_PERF) && !(mapper->flags & JITMEM_REQUIRE_NAME);

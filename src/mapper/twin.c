@@ -80,8 +80,7 @@ int jm_twin_show(jitmem_mapper *mapper, jm_twin *twin, uintptr_t address)
     return 0;
 }
 
-/* Writing zeros and then mapping them all at once takes a third less time than any kind of fault.
- */
+/* Writing zeros and mapping them all at once takes a third less time than any kind of fault. */
 static int write_zeros(jm_twin *twin, size_t offset, size_t size)
 {
     static unsigned char zeros[64 * JM_KIB]; /* not const, which would put it in the binary */

@@ -37,14 +37,12 @@ bool jm_in_same_library(uintptr_t a, uintptr_t b);
 void jm_stay_loaded(void);
 
 int jm_at_exit(jm_function function);
-/* Calls it among the destructors of this thread's C++ thread-locals, where the C library has those.
- */
+/* Calls it among the destructors of this thread's C++ thread-locals, where libc has those. */
 int jm_with_thread_locals(jm_function function);
 /* Calls it after them. It is the same function at every call. */
 int jm_at_thread_exit(jm_function function);
 
-/* Copies the compiler runtime's __cpu_model or __cpu_features2. False for any other name. copy may
- * be NULL. */
+/* Copies the runtime's __cpu_model or __cpu_features2, if copy is given. False for other names. */
 enum { JM_CPU_DATA_SIZE = 32 };
 bool jm_copy_cpu_data(const char *name, unsigned char *copy);
 

@@ -14,8 +14,7 @@ static uint64_t uses;
 /* Those that fstat failed on when their owners let go: they may be ours, or the host's by now. */
 static jm_held orphans[MOST_HELD];
 
-/* 0 if the descriptor still is our file, -EBADF if it is not, and another error if that is unknown.
- */
+/* 0 if the descriptor still is our file, -EBADF if not, and another error if that is unknown. */
 static int identify(const jm_held *held)
 {
     struct stat status;

@@ -27,8 +27,7 @@ static void guard_handlers(void (*lock_or_unlock)(jm_lock_id))
 
 #ifdef __GLIBC__
 
-/* What glibc's own wrappers call, with the __dso_handle of the library that they are linked into.
- */
+/* What glibc's own wrappers call, with the __dso_handle of the library that holds them. */
 int __register_atfork(jm_function prepare, jm_function parent, jm_function child, void *owner);
 int __cxa_at_quick_exit(jm_function handler, void *owner);
 void __cxa_finalize(void *owner);

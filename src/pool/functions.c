@@ -32,8 +32,7 @@ typedef struct function {
     const char *symbol;
 } function;
 
-/* Writes a function into room bytes of taken granules. It is live once it has a tag or an extent.
- */
+/* Writes a function into room bytes of taken granules. A tag or an extent makes it live. */
 static int publish(jitmem_pool *pool, uintptr_t address, const function *added, size_t room)
 {
     jm_chunk *chunk = jm_chunk_find(pool, address);

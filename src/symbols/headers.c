@@ -43,8 +43,7 @@ jm_elf_headers jm_elf_headers_for(jm_span text, bool is_in_file, jm_span symbols
     code->address = text.offset;
     code->size = text.size;
 
-    /* Every symbol is local, because entries that are still zeros are, and those must come first.
-     */
+    /* Every symbol is local: entries that are still zeros are, and locals must come first. */
     jm_elf_section *table = &headers.sections[JM_SYMBOLS_SECTION];
     *table = section(SYMBOLS_NAME, JM_SHT_SYMTAB, symbols);
     table->link = JM_STRINGS_SECTION;

@@ -1,5 +1,4 @@
-/* /tmp/perf-PID.map: a line of address, size and name for each function. Others may write it too.
- */
+/* /tmp/perf-PID.map: a line of address, size and name for each function. Others write it too. */
 #include "symbols/symbols.h"
 
 #include <inttypes.h>

@@ -1,5 +1,4 @@
-/* What the tests of libjitmem-llvm share. A helper skips the case where the engine loads nothing.
- */
+/* What the tests of libjitmem-llvm share. A helper skips the case where there is no engine. */
 #ifndef TEST_IR_H
 #define TEST_IR_H
 
