@@ -40,6 +40,7 @@ libcore_la_SOURCES = \
 	src/engine/engine.c \
 	src/engine/engine.h \
 	src/engine/exports.c \
+	src/engine/frames.c \
 	src/engine/got.c \
 	src/engine/image.c \
 	src/engine/imports.c \

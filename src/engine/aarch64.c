@@ -62,12 +62,9 @@
     X(TLSDESC_ADD_LO12, 564, 4, TLS_DESCRIPTOR, 0)                                                 \
     X(TLSDESC_CALL, 569, 0, TLS_DESCRIPTOR, 0)
 
-#define NUMBER(name, number, size, need, bits) R_##name = (number),
-#define ENTRY(name, number, size, need, bits)                                                      \
-    [number] = {"R_AARCH64_" #name, size, JM_NEED_##need, bits},
-
-enum { TYPES(NUMBER) };
-static const jm_relocation_type types[] = {TYPES(ENTRY)};
+#define TYPE_PREFIX "R_AARCH64_"
+enum { TYPES(JM_TYPE_NUMBER) };
+static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
 
 static uint64_t page(uint64_t address)
 {
@@ -106,16 +103,10 @@ static bool put_scaled(unsigned char *at, uint64_t offset, unsigned size)
     return offset % size == 0 && offset / size < 0x1000 && put_field(at, offset / size, 10, 12);
 }
 
-static bool put_data(unsigned char *at, uint64_t value, unsigned size, bool may_be_unsigned)
-{
-    return (jm_fits_signed(value, 8 * size) || (may_be_unsigned && value >> 8 * size == 0)) &&
-           jm_put(at, value, size);
-}
-
 static bool put_branch(uint32_t type, unsigned char *at, uint64_t distance)
 {
     if (type == R_PLT32)
-        return put_data(at, distance, 4, false);
+        return jm_put_signed(at, distance, 4);
     return type == R_TSTBR14    ? put_words(at, distance, 5, 14)
            : type == R_CONDBR19 ? put_words(at, distance, 5, 19)
                                 : put_words(at, distance, 0, 26);
@@ -126,7 +117,7 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
 {
     const uint64_t G = operands->slot, A = operands->addend, P = operands->place;
     if (type == R_GOTPCREL32)
-        return put_data(at, G + A - P, 4, false);
+        return jm_put_signed(at, G + A - P, 4);
     if (A != 0)
         return false;
     switch (type) {
@@ -167,12 +158,12 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
         return jm_put(at, X, 8);
     case R_ABS32:
     case R_ABS16:
-        return put_data(at, X, types[type].size, true);
+        return jm_put_either(at, X, types[type].size);
     case R_PREL64:
         return jm_put(at, X - P, 8);
     case R_PREL32:
     case R_PREL16:
-        return put_data(at, X - P, types[type].size, false);
+        return jm_put_signed(at, X - P, types[type].size);
     case R_LD_PREL_LO19:
         return put_words(at, X - P, 5, 19);
     case R_ADR_PREL_LO21:
@@ -261,7 +252,7 @@ static jm_function find_helper(const char *name)
     } helpers[] = {HELPERS(cas),   HELPER(cas16),  HELPERS(swp),  HELPERS(ldadd),
                    HELPERS(ldclr), HELPERS(ldeor), HELPERS(ldset)};
     for (size_t index = 0; index < sizeof helpers / sizeof helpers[0]; index++)
-        if (strncmp(name, helpers[index].prefix, strlen(helpers[index].prefix)) == 0)
+        if (jm_has_prefix(name, helpers[index].prefix))
             return helpers[index].function;
     return NULL;
 }

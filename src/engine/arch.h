@@ -26,6 +26,11 @@ typedef struct jm_relocation_type {
     uint8_t bits; /* the value is below 2 to this power; 0 if that places no demand */
 } jm_relocation_type;
 
+/* For a processor's list of X(name, number, size of the place, need, bits) and TYPE_PREFIX. */
+#define JM_TYPE_NUMBER(name, number, size, need, bits) R_##name = (number),
+#define JM_TYPE_ENTRY(name, number, size, need, bits)                                              \
+    [number] = {TYPE_PREFIX #name, size, JM_NEED_##need, bits},
+
 /* The values of the psABI's formulas. */
 typedef struct jm_operands {
     uint64_t symbol; /* S */
@@ -67,6 +72,11 @@ const jm_arch *jm_arch_host(void);
 const jm_arch *jm_arch_aarch64(void);
 const jm_arch *jm_arch_x86_64(void);
 
+static inline bool jm_has_prefix(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
 static inline bool jm_fits_signed(uint64_t value, unsigned bits)
 {
     return value + ((uint64_t)1 << (bits - 1)) < (uint64_t)1 << bits;
@@ -77,6 +87,22 @@ static inline bool jm_put(unsigned char *at, uint64_t value, size_t size)
 {
     memcpy(at, &value, size);
     return true;
+}
+
+/* These store nothing, and give false, if the value does not fit size bytes, which is below 8. */
+static inline bool jm_put_signed(unsigned char *at, uint64_t value, unsigned size)
+{
+    return jm_fits_signed(value, 8 * size) && jm_put(at, value, size);
+}
+
+static inline bool jm_put_unsigned(unsigned char *at, uint64_t value, unsigned size)
+{
+    return value >> 8 * size == 0 && jm_put(at, value, size);
+}
+
+static inline bool jm_put_either(unsigned char *at, uint64_t value, unsigned size)
+{
+    return jm_put_signed(at, value, size) || jm_put_unsigned(at, value, size);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * Reads an ar archive, in the GNU or the BSD form. Symbols do not come from the index: the members'
- * own symbol tables say the same, cannot be stale, and are there even if ranlib was not run.
+ * own symbol tables say the same, cannot be stale, and are there even if ranlib was not run. The
+ * index serves only to show that members have been cut off or spoilt.
  */
 #include "engine/link.h"
 
@@ -9,7 +10,7 @@
 #define MAGIC "!<arch>\n"
 #define THIN_MAGIC "!<thin>\n"
 
-enum { MAGIC_SIZE = 8, LONGEST_NAME = 100 };
+enum { MAGIC_SIZE = 8, LONGEST_NAME = 255, SHOWN_NAME = 100 };
 
 typedef struct header {
     char name[16], date[12], owner[6], group[6], mode[8], size[10], end[2];
@@ -27,10 +28,20 @@ typedef struct reader {
     size_t size;
 } reader;
 
+/*
+ * GNU's index is a count and then the members' offsets, in big-endian words. BSD's is a size and
+ * then pairs, of which the second is the offset, in little-endian words.
+ */
+typedef struct index_form {
+    const char *name;
+    size_t width;
+    bool is_bsd;
+} index_form;
+
 bool jm_is_archive(const jitmem_input *input)
 {
-    return input->size >= MAGIC_SIZE && (memcmp(input->data, MAGIC, MAGIC_SIZE) == 0 ||
-                                         memcmp(input->data, THIN_MAGIC, MAGIC_SIZE) == 0);
+    return jm_starts_with(input->data, input->size, MAGIC) ||
+           jm_starts_with(input->data, input->size, THIN_MAGIC);
 }
 
 /* Decimal digits and then spaces, of a value up to most. */
@@ -74,62 +85,92 @@ static bool read_name(reader *self, const header *member)
     return true;
 }
 
-/* GNU's index is a count and then the members' offsets, all big-endian. It shows what was cut off.
- */
-static bool lists_missing_member(const reader *self, const header *member)
-{
-    size_t width = memcmp(member->name, "/ ", 2) == 0        ? 4
-                   : memcmp(member->name, "/SYM64/", 7) == 0 ? 8
-                                                             : 0;
-    uint64_t count = 0;
-    for (size_t index = 0; width && index <= count && index < self->size / width; index++) {
-        uint64_t value = 0;
-        for (size_t byte = 0; byte < width; byte++)
-            value = value << 8 | self->data[index * width + byte];
-        if (index == 0)
-            count = value;
-        else if (value >= self->input->size)
-            return true;
-    }
-    return false;
-}
-
-static int read_member(reader *self)
+/* Reads the member at self->position, and moves past it. */
+static bool read_member(reader *self)
 {
     const unsigned char *start = (const unsigned char *)self->input->data + self->position;
     const header *member = (const header *)start;
     size_t left = self->input->size - self->position;
-    bool is_valid =
-        left >= sizeof *member && memcmp(member->end, "`\n", 2) == 0 &&
-        read_number(member->size, sizeof member->size, left - sizeof *member, &self->size);
-    if (is_valid) {
-        size_t padded = jm_round_up(self->size, 2);
-        self->data = start + sizeof *member;
-        if (lists_missing_member(self, member))
-            return jm_fail_damaged(self->input, "its index lists a member beyond its %zu bytes",
-                                   self->input->size);
-        is_valid = read_name(self, member);
-        self->position += is_valid ? sizeof *member + padded : 0;
+    if (left < sizeof *member || memcmp(member->end, "`\n", 2) != 0 ||
+        !read_number(member->size, sizeof member->size, left - sizeof *member, &self->size))
+        return false;
+    self->data = start + sizeof *member;
+    self->position += sizeof *member + jm_round_up(self->size, 2);
+    return read_name(self, member);
+}
+
+static size_t name_length(const reader *self)
+{
+    size_t length = 0;
+    while (length < jm_min(self->name_size, LONGEST_NAME) && !strchr("/\n", self->name[length]))
+        length++;
+    while (length > 0 && self->name[length - 1] == ' ')
+        length--;
+    return length;
+}
+
+/* One with an object's name counts too, so that it is refused if it is none. */
+static bool is_object(const reader *self)
+{
+    if (jm_looks_like_object(self->data, self->size))
+        return true;
+    size_t length = name_length(self);
+    return length >= 2 && memcmp(self->name + length - 2, ".o", 2) == 0;
+}
+
+static uint64_t read_index_word(const reader *index, const index_form *form, size_t number)
+{
+    const unsigned char *bytes = index->data + number * form->width;
+    uint64_t value = 0;
+    for (size_t byte = 0; byte < form->width; byte++)
+        value = value << 8 | bytes[form->is_bsd ? form->width - 1 - byte : byte];
+    return value;
+}
+
+static bool lists_only_objects(const reader *index, const index_form *form, reader member)
+{
+    size_t words = index->size / form->width, step = form->is_bsd ? 2 : 1;
+    uint64_t last = words ? read_index_word(index, form, 0) / (form->is_bsd ? form->width : 1) : 0;
+    if (last > 0 && last >= words)
+        return false;
+    uint64_t checked = UINT64_MAX; /* a member's symbols come together */
+    for (size_t number = step; number <= last; number += step) {
+        uint64_t offset = read_index_word(index, form, number);
+        member.position = (size_t)offset;
+        if (offset >= member.input->size ||
+            (offset != checked && !(read_member(&member) && is_object(&member))))
+            return false;
+        checked = offset;
     }
-    return is_valid
-               ? 0
-               : jm_fail_damaged(self->input, "the archive's member at offset %zu is not whole",
-                                 self->position);
+    return true;
+}
+
+/* walked has been through the archive, and so knows its long names. */
+static int check_index(const reader *walked)
+{
+    static const index_form forms[] = {
+        {"/ ", 4, false}, {"/SYM64/", 8, false}, {"__.SYMDEF_64", 8, true}, {"__.SYMDEF", 4, true}};
+    reader first = {.input = walked->input, .position = MAGIC_SIZE};
+    if (!read_member(&first))
+        return 0; /* it is empty */
+    for (const index_form *form = forms; form < forms + sizeof forms / sizeof *forms; form++)
+        if (jm_starts_with(first.name, first.name_size, form->name))
+            return lists_only_objects(&first, form, *walked)
+                       ? 0
+                       : jm_fail_damaged(first.input,
+                                         "its index lists an object that is not in its %zu bytes",
+                                         first.input->size);
+    return 0;
 }
 
 static int open_member(jm_link *link, const reader *self, jm_object *member)
 {
-    int length = 0;
-    while ((size_t)length < jm_min(self->name_size, LONGEST_NAME) &&
-           !strchr("/\n", self->name[length]))
-        length++;
-    while (length > 0 && self->name[length - 1] == ' ')
-        length--;
-    size_t size = strnlen(self->input->name, LONGEST_NAME) + (size_t)length + sizeof "()";
+    size_t length = name_length(self);
+    size_t size = strnlen(self->input->name, SHOWN_NAME) + length + sizeof "()";
     char *name = jm_scratch(link, size, 1);
     if (!name)
         return -ENOMEM;
-    snprintf(name, size, "%.*s(%.*s)", LONGEST_NAME, self->input->name, length, self->name);
+    snprintf(name, size, "%.*s(%.*s)", SHOWN_NAME, self->input->name, (int)length, self->name);
     *member = (jm_object){.name = name, .data = self->data, .size = self->size};
     return jm_object_open(link->arch, member);
 }
@@ -141,19 +182,22 @@ static int read_members(jm_link *link, const jitmem_input *input, jm_archive *ar
     archive->member_count = 0;
     int error = 0;
     while (self.position < input->size && !error) {
-        error = read_member(&self);
-        if (error || !jm_looks_like_object(self.data, self.size))
+        size_t offset = self.position;
+        if (!read_member(&self))
+            return jm_fail_damaged(input, "the archive's member at offset %zu is not whole",
+                                   offset);
+        if (!is_object(&self))
             continue;
         if (archive->members)
             error = open_member(link, &self, &archive->members[archive->member_count]);
         archive->member_count++;
     }
-    return error;
+    return error || archive->members ? error : check_index(&self);
 }
 
 int jm_archive_open(jm_link *link, const jitmem_input *input, jm_archive *archive)
 {
-    if (memcmp(input->data, THIN_MAGIC, MAGIC_SIZE) == 0)
+    if (jm_starts_with(input->data, input->size, THIN_MAGIC))
         return jm_fail(-ENOEXEC,
                        "%.200s is a thin archive, which only names its members; pass "
                        "the objects, or make it without ar's T",

@@ -96,6 +96,11 @@ static int prepare_thread_locals(jm_link *link)
                       tls->size, tls->alignment, &link->engine->tls);
 }
 
+static bool is_unwound(const jm_link *link)
+{
+    return link->lists[JM_FRAMES].first && !(link->options->flags & JITMEM_ENGINE_NO_UNWIND);
+}
+
 static int build(jm_link *link)
 {
     jm_image *image = &link->engine->image;
@@ -110,6 +115,8 @@ static int build(jm_link *link)
     jm_imports_fill(link);
     jm_got_fill(link);
     error = jm_relocations_apply(link);
+    if (!error && is_unwound(link))
+        error = jm_frames_check(link);
     if (!error)
         error = jm_exports_build(link);
     if (!error)
@@ -120,8 +127,8 @@ static int build(jm_link *link)
 static int start(jm_link *link)
 {
     jitmem_engine *engine = link->engine;
-    int error = 0;
-    if (link->lists[JM_FRAMES].first && !(link->options->flags & JITMEM_ENGINE_NO_UNWIND))
+    int error = engine->tls ? jm_tls_start(engine->tls) : 0;
+    if (!error && is_unwound(link))
         error = jm_unwind_register(link->parts[JM_CONSTANTS].address + link->frames_offset,
                                    jm_image_neighbourhood(&engine->image), &engine->unwind);
     if (!error)
@@ -173,6 +180,8 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
         return error;
     own.export_prefix = own.export_prefix ? own.export_prefix : JITMEM_EXPORT_PREFIX;
 
+    /* Threads, the unwinder and exit keep pointers into the library from now on. */
+    jm_stay_loaded();
     jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)
         return jm_fail_heap("an engine");

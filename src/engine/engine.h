@@ -34,6 +34,7 @@ typedef struct jm_image {
 /* What a part needs, and then where it will run and where it is written. It starts as zeros. */
 typedef struct jm_part {
     size_t size, alignment;
+    size_t filled; /* how much of it comes from the inputs; the rest is zeros */
     uintptr_t address;
     unsigned char *bytes;
     jitmem_span span;
@@ -84,6 +85,9 @@ void jm_names_withdraw(jitmem_engine *engine);
 
 /* tls.c */
 
+/* What the linker calls the start of an engine's thread-locals. */
+#define JM_TLS_BASE "_TLS_MODULE_BASE_"
+
 /* What the code passes to __tls_get_addr. module is a jm_tls_module, or one of the process's. */
 typedef struct jm_tls_index {
     uintptr_t module, offset;
@@ -97,13 +101,15 @@ void jm_tls_free(jm_tls_module *module);
 bool jm_tls_watch_thread(void);
 /* Prepares jm_tls_address for the process's modules. */
 bool jm_tls_reach_process(void);
-/* This thread's copy, or NULL if there is no memory for it. */
+/* Makes this thread's copy now, while a failure can be reported, unless it is very large. */
+int jm_tls_start(jm_tls_module *module);
+/* This thread's copy. Sets the error text. */
+int jm_tls_get(jm_tls_module *module, unsigned char **bytes);
+/* For loaded code, which cannot be told of a failure: it then gets an address that faults. */
 void *jm_tls_address(const jm_tls_index *index);
 
 /* unwind.c */
 
-/* Whether the records of an .eh_frame section are well formed; *size drops a terminator. */
-bool jm_unwind_check(const unsigned char *frames, size_t *size);
 /* frames ends with a terminator. Does nothing in a process that can have no unwinder. */
 int jm_unwind_register(uintptr_t frames, uintptr_t neighbourhood, jm_unwind *unwind);
 void jm_unwind_deregister(const jm_unwind *unwind);

@@ -79,14 +79,14 @@ int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address
     if (!engine || !name)
         return jm_fail_null(engine ? "name" : "engine");
     const jm_export *entry = find_entry(engine, name, jm_hash(name, strlen(name)));
-    if (!entry->name)
+    bool is_base = !entry->name && engine->tls && strcmp(name, JM_TLS_BASE) == 0;
+    if (!entry->name && !is_base)
         return jm_fail(-ENOENT, "the engine has no global symbol %.400s", name);
-    if (!entry->is_thread_local) {
-        *address = jm_pointer(entry->address);
-        return 0;
-    }
-    *address = jm_tls_address(&(jm_tls_index){(uintptr_t)engine->tls, entry->address});
-    return *address ? 0 : jm_fail_heap("this thread's thread-locals");
+    unsigned char *base = NULL;
+    int error = entry->is_thread_local || is_base ? jm_tls_get(engine->tls, &base) : 0;
+    if (!error)
+        *address = jm_pointer((uintptr_t)base + entry->address);
+    return error;
 }
 
 jitmem_packed_fn jitmem_engine_exported(const jitmem_engine *engine, size_t ordinal)

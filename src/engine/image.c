@@ -187,8 +187,10 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
             jm_round_up((uintptr_t)image->block.base, alignment) + (size_t)offsets[index];
         parts[index].bytes = jm_pointer(parts[index].address);
     }
-    /* Not the data, much of which may be zeros that nothing touches. */
-    if (!request.is_reused && alignment == page && offsets[JM_DATA] > LARGEST_POOLED)
+    /* Only what is mostly about to be written: zeros, as in the data, may never be touched. */
+    size_t filled = parts[JM_CODE].filled + parts[JM_CONSTANTS].filled;
+    if (!request.is_reused && alignment == page && offsets[JM_DATA] > LARGEST_POOLED &&
+        filled > offsets[JM_DATA] / 2)
         jm_populate((uintptr_t)image->block.base, (size_t)offsets[JM_DATA]);
     return 0;
 }

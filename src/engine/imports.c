@@ -1,5 +1,4 @@
-/* Addresses for the names that the inputs use and do not define, and what these demand of the
- * image. */
+/* Addresses for the names that the inputs use and do not define, and where these put the image. */
 #include "engine/link.h"
 
 #include <stdio.h>
@@ -26,10 +25,10 @@ static int define_in_image(jm_link *link, jm_symbol *symbol, unsigned place, siz
     return error;
 }
 
-static bool define_section_end(const jm_link *link, jm_symbol *symbol)
+static bool define_section_end(jm_link *link, jm_symbol *symbol)
 {
-    bool is_start = strncmp(symbol->name, "__start_", strlen("__start_")) == 0;
-    if (!is_start && strncmp(symbol->name, "__stop_", strlen("__stop_")) != 0)
+    bool is_start = jm_has_prefix(symbol->name, "__start_");
+    if (!is_start && !jm_has_prefix(symbol->name, "__stop_"))
         return false;
     const jm_global *named = jm_global_find(link, strchr(symbol->name + 2, '_') + 1);
     const jm_section *section = !named ? NULL : is_start ? named->named.first : named->named.last;
@@ -116,7 +115,7 @@ static int resolve(jm_link *link, jm_global *global)
 {
     jm_symbol *symbol = &global->symbol;
     uintptr_t address = global->binding ? (uintptr_t)global->binding->address : 0;
-    if (symbol->is_tls && strcmp(symbol->name, "_TLS_MODULE_BASE_") == 0) {
+    if (symbol->is_tls && strcmp(symbol->name, JM_TLS_BASE) == 0) {
         define(symbol, JM_TLS, 0);
         return 0;
     }
@@ -137,7 +136,7 @@ static bool is_missing(const jm_global *global)
 
 static int report_missing(const jm_link *link)
 {
-    char list[JM_ERROR_SIZE - 400] = "";
+    char list[JM_ERROR_SIZE - 450] = "";
     size_t used = 0, count = 0, left_out = 0;
     const jm_global *first = NULL;
     for (const jm_global *global = link->globals; global; global = global->next) {
@@ -156,14 +155,15 @@ static int report_missing(const jm_link *link)
     if (left_out)
         snprintf(more, sizeof more, " and %zu more", left_out);
     if (first->is_root)
-        return jm_fail(-ENOENT,
-                       "unresolved symbol%s %s%s; an input must define what is exported or "
-                       "required",
-                       count > 1 ? "s" : "", list, more);
-    return jm_fail(-ENOENT,
-                   "unresolved symbol%s %s%s, first used by %.200s; add the object, library "
-                   "or binding that is missing",
-                   count > 1 ? "s" : "", list, more, first->symbol.object->name);
+        return jm_fail(-ENOENT, "unresolved symbol%s %s%s; no input defines %s",
+                       count > 1 ? "s" : "", list, more, count > 1 ? "the first" : "it");
+    return jm_fail(-ENOENT, "unresolved symbol%s %s%s, first used by %.200s; %s",
+                   count > 1 ? "s" : "", list, more, first->symbol.object->name,
+                   first->is_unwinder
+                       ? "the unwinder must be the process's, and an input's own counts only "
+                         "with JITMEM_ENGINE_NO_UNWIND"
+                       : "add the object or binding that is missing, or link the program with "
+                         "its library, or dlopen that with RTLD_GLOBAL");
 }
 
 int jm_imports_resolve(jm_link *link)

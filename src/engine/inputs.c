@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-enum { WORD_BITS = 64 };
-
 static int take_part(jm_link *link, jm_object *object)
 {
     *link->objects_end = object;
@@ -17,10 +15,9 @@ static int take_part(jm_link *link, jm_object *object)
     return error ? error : jm_symbols_add(link, object);
 }
 
-static void mark_wanted(const jm_offer *offer)
+static void mark_wanted(jm_offer *offer)
 {
-    size_t index = (size_t)(offer - offer->archive->offers);
-    offer->archive->wanted[index / WORD_BITS] |= (uint64_t)1 << index % WORD_BITS;
+    jm_tree_insert(&offer->archive->wanted, &offer->node);
 }
 
 void jm_global_require(jm_global *global)
@@ -28,42 +25,35 @@ void jm_global_require(jm_global *global)
     if (global->symbol.is_required)
         return;
     global->symbol.is_required = true;
-    for (const jm_offer *offer = global->offers; offer; offer = offer->next)
+    for (jm_offer *offer = global->offers; offer; offer = offer->next)
         mark_wanted(offer);
 }
 
-static int offer_member(jm_link *link, jm_archive *archive, jm_object *member)
+/* *key falls with each offer, so that they keep the order of an archive's index. */
+static int offer_member(jm_link *link, jm_archive *archive, jm_object *member, uintptr_t *key)
 {
     for (size_t index = member->local_count; index < member->symbol_count; index++) {
-        if (member->entries[index].section == JM_SHN_UNDEF)
+        const jm_elf_symbol *entry = &member->entries[index];
+        if (entry->section == JM_SHN_UNDEF)
             continue;
         jm_global *global;
         int error = jm_global_of(link, member, index, &global);
         if (error)
             return error;
-        jm_offer *offer = &archive->offers[archive->offer_count++];
-        const jm_elf_symbol *entry = &member->entries[index];
-        bool is_strong_data = entry->info >> 4 == JM_STB_GLOBAL &&
-                              (entry->info & 0xf) != JM_STT_FUNC && !jm_is_common(entry);
-        *offer = (jm_offer){archive, member, global, global->offers, is_strong_data};
+        if (global->is_unwinder)
+            continue;
+        jm_offer *offer = jm_scratch(link, 1, sizeof *offer);
+        if (!offer)
+            return -ENOMEM;
+        bool is_strong_data = jm_binding_of(entry) == JM_STB_GLOBAL &&
+                              jm_type_of(entry) != JM_STT_FUNC && !jm_is_common(entry);
+        *offer =
+            (jm_offer){{.key = --*key}, archive, member, global, global->offers, is_strong_data};
         global->offers = offer;
         if (global->symbol.is_required)
             mark_wanted(offer);
     }
     return 0;
-}
-
-static int offer_members(jm_link *link, jm_archive *archive)
-{
-    size_t most = 0;
-    for (size_t index = 0; index < archive->member_count; index++)
-        most += archive->members[index].symbol_count - archive->members[index].local_count;
-    archive->offers = jm_scratch(link, most, sizeof *archive->offers);
-    archive->wanted = jm_scratch(link, most / WORD_BITS + 1, sizeof *archive->wanted);
-    int error = archive->offers && archive->wanted ? 0 : -ENOMEM;
-    for (size_t index = 0; index < archive->member_count && !error; index++)
-        error = offer_member(link, archive, &archive->members[index]);
-    return error;
 }
 
 /* A COMMON symbol gives way to data that has a value, as Fortran's BLOCK DATA expects. */
@@ -75,29 +65,22 @@ static bool is_needed(const jm_offer *offer)
 }
 
 /* One pass in the archive's order. Sets *pulled if a member was taken. */
-static int pull_once(jm_link *link, const jm_archive *archive, bool *pulled)
+static int pull_once(jm_link *link, jm_archive *archive, bool *pulled)
 {
-    for (size_t index = 0; index < archive->offer_count; index++) {
-        uint64_t *word = &archive->wanted[index / WORD_BITS];
-        uint64_t rest = *word >> index % WORD_BITS;
-        if (rest == 0) {
-            index |= WORD_BITS - 1;
-            continue;
-        }
-        index += (size_t)__builtin_ctzll(rest);
-        *word &= ~((uint64_t)1 << index % WORD_BITS);
-        const jm_offer *offer = &archive->offers[index];
+    int error = 0;
+    jm_node *next = jm_tree_floor(archive->wanted, UINTPTR_MAX);
+    for (; next && !error; next = jm_tree_floor(archive->wanted, next->key)) {
+        jm_tree_remove(&archive->wanted, next);
+        const jm_offer *offer = (jm_offer *)next;
         if (!is_needed(offer))
             continue;
         *pulled = true;
-        int error = take_part(link, offer->member);
-        if (error)
-            return error;
+        error = take_part(link, offer->member);
     }
-    return 0;
+    return error;
 }
 
-static int pull(jm_link *link, const jm_archive *archives, size_t count)
+static int pull(jm_link *link, jm_archive *archives, size_t count)
 {
     int error = 0;
     for (bool pulled = true; pulled && !error;) {
@@ -110,14 +93,13 @@ static int pull(jm_link *link, const jm_archive *archives, size_t count)
 
 static int add_archive(jm_link *link, const jitmem_input *input, jm_archive *archive, bool is_whole)
 {
+    uintptr_t key = UINTPTR_MAX;
     int error = jm_archive_open(link, input, archive);
-    if (!error && !is_whole)
-        error = offer_members(link, archive);
-    if (!error && !is_whole)
-        return pull(link, archive, 1);
-    for (size_t index = 0; index < archive->member_count && !error; index++)
-        error = take_part(link, &archive->members[index]);
-    return error;
+    for (size_t index = 0; index < archive->member_count && !error; index++) {
+        jm_object *member = &archive->members[index];
+        error = is_whole ? take_part(link, member) : offer_member(link, archive, member, &key);
+    }
+    return error ? error : pull(link, archive, 1);
 }
 
 static int add_object(jm_link *link, const jitmem_input *input)

@@ -6,6 +6,7 @@
  *   symbols    which definition each name has
  *   relocate   first to see what the relocations need, and later to apply them
  *   imports    addresses for the names that are left
+ *   frames     whether the unwind tables are safe to register
  *   exports    the table that outlives the load
  *
  * A function that returns int sets the error text when it fails.
@@ -17,6 +18,7 @@
 #include "engine/engine.h"
 #include "os/elf.h"
 #include "os/error.h"
+#include "os/tree.h"
 
 /* Where else a symbol can be, besides the parts of the image. */
 enum {
@@ -76,6 +78,7 @@ typedef struct jm_symbol {
 
 /* A member of an archive that could define a name. */
 typedef struct jm_offer {
+    jm_node node; /* first; an earlier offer has a higher key */
     struct jm_archive *archive;
     jm_object *member;
     struct jm_global *global;
@@ -91,6 +94,7 @@ typedef struct jm_global {
     bool has_group;   /* it is the signature of a COMDAT group that has been kept */
     bool is_dynamic;  /* the process defines it */
     bool is_root;     /* exported or required by the options */
+    bool is_unwinder; /* part of the unwinder, which the inputs may not replace */
     size_t alignment; /* of a COMMON symbol */
     jm_offer *offers;
     jm_section_list named;
@@ -124,9 +128,7 @@ struct jm_object {
 typedef struct jm_archive {
     jm_object *members;
     size_t member_count;
-    jm_offer *offers; /* in the order of an archive's index */
-    size_t offer_count;
-    uint64_t *wanted; /* a bit an offer: its name has been asked for */
+    jm_node *wanted; /* offers whose name has been asked for, and that have not had their turn */
 } jm_archive;
 
 /* A symbol that has slots or a stub. */
@@ -164,6 +166,16 @@ typedef struct jm_link {
     const jm_object *confined;
 } jm_link;
 
+static inline unsigned jm_binding_of(const jm_elf_symbol *entry)
+{
+    return entry->info >> 4U;
+}
+
+static inline unsigned jm_type_of(const jm_elf_symbol *entry)
+{
+    return entry->info & 0xfU;
+}
+
 static inline bool jm_is_common(const jm_elf_symbol *entry)
 {
     return entry->section == JM_SHN_COMMON || entry->section == JM_SHN_X86_64_LCOMMON;
@@ -199,7 +211,7 @@ void jm_scratch_free(jm_link *link);
 /* table.c */
 
 uint32_t jm_hash(const char *name, size_t length);
-jm_global *jm_global_find(const jm_link *link, const char *name);
+jm_global *jm_global_find(jm_link *link, const char *name);
 /* Finds or makes the entry. name must outlive the load. */
 int jm_global_get(jm_link *link, const char *name, jm_global **global);
 
@@ -211,6 +223,7 @@ int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global
 #define jm_fail_damaged(object, format, ...)                                                       \
     jm_fail(-ENOEXEC, "%.200s is truncated or damaged: " format, (object)->name, __VA_ARGS__)
 
+bool jm_starts_with(const void *data, size_t size, const char *magic);
 /* Whether data is meant for a linker at all; archives may hold other things. */
 bool jm_looks_like_object(const unsigned char *data, size_t size);
 /* Given name, data and size, checks the headers and tables. Then every section lies in the file. */
@@ -284,6 +297,13 @@ int jm_imports_resolve(jm_link *link);
 int jm_imports_confine(jm_link *link);
 void jm_imports_fill(const jm_link *link);
 int jm_fail_no_place(const jm_link *link);
+
+/* frames.c */
+
+/* The size of an .eh_frame section without its terminator. */
+size_t jm_frames_size(const unsigned char *frames, size_t size);
+/* Once they are relocated, since a relocation can change any byte. */
+int jm_frames_check(const jm_link *link);
 
 /* names.c */
 

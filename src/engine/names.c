@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* Local names may overlap in their table, and so be far longer in all than the file. */
+enum { COMPARED_BYTES = 256 };
+
 typedef struct function {
     uintptr_t address, section_end;
     const jm_symbol *symbol;
@@ -15,14 +18,13 @@ typedef struct function {
 static bool is_function(const jm_object *object, size_t index)
 {
     const jm_symbol *symbol = object->symbols[index];
-    unsigned type = object->entries[index].info & 0xfU;
+    unsigned type = jm_type_of(&object->entries[index]);
     bool is_code = type == JM_STT_FUNC || type == JM_STT_GNU_IFUNC ||
                    (type == JM_STT_NOTYPE && index >= object->local_count);
     return is_code && symbol->object == object && symbol->section && symbol->place == JM_CODE;
 }
 
-/* Of several names for one address, the one to show comes first: a global one, the first defined.
- */
+/* Of several names for one address, the one to show comes first: a global one if there is any. */
 static int by_address(const void *first, const void *second)
 {
     const function *a = first, *b = second;
@@ -31,7 +33,7 @@ static int by_address(const void *first, const void *second)
     if (a->symbol->is_ifunc != b->symbol->is_ifunc)
         return a->symbol->is_ifunc - b->symbol->is_ifunc;
     return a->is_local != b->is_local ? a->is_local - b->is_local
-                                      : strcmp(a->symbol->name, b->symbol->name);
+                                      : strncmp(a->symbol->name, b->symbol->name, COMPARED_BYTES);
 }
 
 static function *list_functions(jm_link *link, size_t *count)
@@ -39,7 +41,11 @@ static function *list_functions(jm_link *link, size_t *count)
     size_t most = 0;
     for (const jm_object *object = link->objects; object; object = object->next)
         most += object->symbol_count;
+    jm_mute_errors(true);
     function *functions = jm_scratch(link, most, sizeof *functions);
+    jm_mute_errors(false);
+    if (!functions)
+        jm_code_count_failure(link->engine->image.mapper);
     *count = 0;
     for (const jm_object *object = link->objects; object && functions; object = object->next)
         for (size_t index = 0; index < object->symbol_count; index++) {
@@ -104,12 +110,15 @@ void jm_names_tell_gdb(const jm_link *link)
     for (const jm_object *object = link->objects; object; object = object->next)
         count++;
     jm_gdb_entry **entries = link->engine->gdb = jm_heap_zeroed(count + 1, sizeof(jm_gdb_entry *));
-    for (const jm_object *object = link->objects; object && entries; object = object->next) {
-        *entries = copy_for_gdb(link, object);
-        if (!*entries)
+    for (const jm_object *object = link->objects; object; object = object->next) {
+        jm_gdb_entry *entry = entries ? copy_for_gdb(link, object) : NULL;
+        if (!entry) {
+            jm_code_count_failure(link->engine->image.mapper);
             continue;
+        }
+        *entries++ = entry;
         jm_lock(JM_LOCK_MAPPER);
-        jm_gdb_register(*entries++);
+        jm_gdb_register(entry);
         jm_unlock(JM_LOCK_MAPPER);
     }
 }

@@ -1,19 +1,20 @@
 /* Reads the headers of an ELF object, and says what a file is if it is something else. */
 #include "engine/link.h"
 
-static bool starts_with(const unsigned char *data, size_t size, const char *magic)
+bool jm_starts_with(const void *data, size_t size, const char *magic)
 {
     return size >= strlen(magic) && memcmp(data, magic, strlen(magic)) == 0;
 }
 
 static bool is_bitcode(const unsigned char *data, size_t size)
 {
-    return starts_with(data, size, "BC\xc0\xde") || starts_with(data, size, "\xde\xc0\x17\x0b");
+    return jm_starts_with(data, size, "BC\xc0\xde") ||
+           jm_starts_with(data, size, "\xde\xc0\x17\x0b");
 }
 
 bool jm_looks_like_object(const unsigned char *data, size_t size)
 {
-    return starts_with(data, size, JM_ELF_MAGIC) || is_bitcode(data, size);
+    return jm_starts_with(data, size, JM_ELF_MAGIC) || is_bitcode(data, size);
 }
 
 static int fail_kind(const jm_object *object, const char *what)
@@ -163,7 +164,6 @@ int jm_object_open(const jm_arch *arch, jm_object *object)
     int error = check_header(arch, object);
     if (!error)
         error = find_sections(object, &names);
-
     if (!error)
         error = find_strings(object, names, &object->section_names, &object->section_names_size);
     if (!error)
@@ -190,7 +190,7 @@ const char *jm_symbol_name(const jm_object *object, size_t index)
 {
     const jm_elf_symbol *entry = &object->entries[index];
     size_t section = jm_symbol_section(object, index);
-    if ((entry->info & 0xf) == JM_STT_SECTION && section < object->section_count)
+    if (jm_type_of(entry) == JM_STT_SECTION && section < object->section_count)
         return jm_section_name(object, section);
     return object->names + entry->name;
 }

@@ -1,11 +1,6 @@
 /* Which sections are loaded, in which part of the image, and where in it. */
 #include "engine/link.h"
 
-static bool has_prefix(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 static size_t index_of(const jm_section *section)
 {
     return (size_t)(section - section->object->sections);
@@ -39,6 +34,8 @@ static int lay_out(jm_link *link, jm_section *section)
     if (error)
         return jm_fail(error, "%.200s: section %.200s: %s", object->name,
                        jm_section_name(object, index_of(section)), jitmem_last_error());
+    if (header->type != JM_SHT_NOBITS)
+        link->parts[section->place].filled += section->size;
     return 0;
 }
 
@@ -104,7 +101,7 @@ static void classify(jm_section *section, const jm_elf_section *header, const ch
     } else {
         /* .data.rel.ro is writable only for the sake of its relocations. */
         bool is_constant = !(header->flags & JM_SHF_WRITE) || strcmp(name, ".data.rel.ro") == 0 ||
-                           has_prefix(name, ".data.rel.ro.");
+                           jm_has_prefix(name, ".data.rel.ro.");
         section->place = is_constant ? JM_CONSTANTS : JM_DATA;
         jm_startup_classify(section, name, header->type);
     }
@@ -127,9 +124,8 @@ static int add_section(jm_link *link, jm_object *object, size_t index)
         return error;
     const char *name = jm_section_name(object, index);
     classify(section, header, name);
-    if (section->kind == JM_FRAMES &&
-        !jm_unwind_check(object->data + header->offset, &section->size))
-        return jm_fail_damaged(object, "section %s has a record that is not whole", name);
+    if (section->kind == JM_FRAMES)
+        section->size = jm_frames_size(object->data + header->offset, section->size);
 
     jm_section_list *list = &link->lists[section->kind];
     if (section->kind == JM_NAMED) {
@@ -193,8 +189,7 @@ int jm_sections_finish(jm_link *link)
     for (unsigned kind = JM_FRAMES; kind <= JM_DESTRUCTORS && !error; kind++) {
         size_t unused;
         bool has_frames = kind == JM_FRAMES && link->lists[kind].first;
-        /* At an odd word: libgcc takes a table for empty if the low half of its first address is 0.
-         */
+        /* At an odd word: libgcc takes a table for empty if its address has a low half of 0. */
         if (has_frames) {
             error = jm_make_room(link, JM_CONSTANTS, sizeof(uint32_t), sizeof(uint64_t), &unused);
             link->frames_offset = link->parts[JM_CONSTANTS].size;

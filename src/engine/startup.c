@@ -1,10 +1,9 @@
-/* Finds the constructors and destructors, puts them in the linker's order, and starts the engine.
- */
+/* Finds the constructors and destructors, puts them in the linker's order, and runs the first. */
 #include "engine/link.h"
 
 #include <stdlib.h>
 
-enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, NO_PRIORITY = 65536 };
+enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, NO_PRIORITY = 65536, MOST_DIGITS = 9 };
 
 typedef struct entry {
     int32_t priority;
@@ -16,12 +15,12 @@ typedef struct entry {
 static bool is_named(const char *name, const char *base, int32_t *priority)
 {
     size_t length = strlen(base);
-    if (strncmp(name, base, length) != 0 || (name[length] && name[length] != '.'))
+    if (!jm_has_prefix(name, base) || (name[length] && name[length] != '.'))
         return false;
     const char *digits = name + length + (name[length] == '.');
     int32_t value = 0;
     const char *end = digits;
-    for (; *end >= '0' && *end <= '9' && value <= LOWEST_PRIORITY; end++)
+    for (; *end >= '0' && *end <= '9' && end - digits < MOST_DIGITS; end++)
         value = 10 * value + (*end - '0');
     *priority = end > digits && !*end && value <= LOWEST_PRIORITY ? value : NO_PRIORITY;
     return true;

@@ -5,7 +5,7 @@
 static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
 {
     const jm_elf_symbol *entry = &object->entries[index];
-    unsigned binding = entry->info >> 4U, type = entry->info & 0xfU;
+    unsigned binding = jm_binding_of(entry), type = jm_type_of(entry);
     *symbol = (jm_symbol){.name = object->names + entry->name,
                           .object = object,
                           .value = entry->value,
@@ -28,7 +28,7 @@ static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
         symbol->strength = symbol->place == JM_NOWHERE ? JM_UNDEFINED : strength;
         symbol->is_tls = symbol->place == JM_TLS;
         symbol->is_ifunc = type == JM_STT_GNU_IFUNC && symbol->place == JM_CODE;
-        if (symbol->place != JM_NOWHERE && entry->value > object->headers[section].size)
+        if (symbol->place != JM_NOWHERE && entry->value > symbol->section->size)
             return jm_fail_damaged(object, "symbol %.200s lies outside section %.200s",
                                    symbol->name, jm_section_name(object, section));
     }
@@ -73,8 +73,10 @@ static int add_global(jm_link *link, jm_object *object, size_t index)
         return error;
     object->symbols[index] = &global->symbol;
     fresh.name = global->symbol.name;
+    if (global->is_unwinder)
+        fresh.strength = JM_UNDEFINED;
     if (fresh.strength == JM_UNDEFINED &&
-        (fresh.section || object->entries[index].info >> 4 != JM_STB_WEAK))
+        (fresh.section || jm_binding_of(&object->entries[index]) != JM_STB_WEAK))
         jm_global_require(global);
     if (fresh.strength == JM_COMMON)
         jm_global_require(global);

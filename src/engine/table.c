@@ -6,7 +6,8 @@ enum { FIRST_SLOTS = 32, GROWTH = 4 };
 uint32_t jm_hash(const char *name, size_t length)
 {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
-    uint64_t hash = length, word = 0;
+    /* Where addresses are random, a file cannot know which names land side by side. */
+    uint64_t hash = length ^ (uintptr_t)jm_hash, word = 0;
     for (; length >= sizeof word; name += sizeof word, length -= sizeof word) {
         memcpy(&word, name, sizeof word);
         hash = (hash ^ word) * golden_ratio;
@@ -18,20 +19,40 @@ uint32_t jm_hash(const char *name, size_t length)
     return (uint32_t)((hash ^ hash >> 32) * golden_ratio >> 32);
 }
 
-static jm_global **find_slot(const jm_link *link, const char *name, size_t length, uint32_t hash)
+static void spend(jm_link *link, size_t bytes)
+{
+    link->name_budget -= jm_min(bytes, link->name_budget);
+}
+
+static jm_global **find_slot(jm_link *link, const char *name, size_t length, uint32_t hash)
 {
     for (size_t index = hash;; index++) {
         jm_global **slot = &link->table[index & (link->table_slots - 1)];
-        if (!*slot || ((*slot)->hash == hash && (*slot)->length == length &&
-                       memcmp((*slot)->symbol.name, name, length) == 0))
+        if (!*slot)
             return slot;
+        if ((*slot)->hash != hash)
+            continue;
+        if ((*slot)->length == length && memcmp((*slot)->symbol.name, name, length) == 0)
+            return slot;
+        spend(link, length);
     }
 }
 
-jm_global *jm_global_find(const jm_link *link, const char *name)
+jm_global *jm_global_find(jm_link *link, const char *name)
 {
     size_t length = strlen(name);
     return link->table ? *find_slot(link, name, length, jm_hash(name, length)) : NULL;
+}
+
+/*
+ * An unwinder among the inputs, such as libgcc_eh.a, would know of no frames and abort at a throw.
+ * So their definitions of these names count as references, which find the process's.
+ */
+static bool is_unwinder(const jm_link *link, const char *name)
+{
+    return name[0] == '_' && !(link->options->flags & JITMEM_ENGINE_NO_UNWIND) &&
+           (jm_has_prefix(name, "_Unwind_") || jm_has_prefix(name, "__register_frame") ||
+            jm_has_prefix(name, "__deregister_frame"));
 }
 
 static int grow(jm_link *link)
@@ -47,14 +68,14 @@ static int grow(jm_link *link)
 
 int jm_global_get(jm_link *link, const char *name, jm_global **global)
 {
-    /* Names may overlap in a string table, so a small file could have us read for hours. */
+    /* Names that overlap in a string table, or share a hash, could have us read for hours. */
     size_t length = strlen(name);
     if (length > link->name_budget)
         return jm_fail(-E2BIG,
-                       "the names of the symbols are far longer than the inputs; the last "
-                       "is %.100s",
+                       "reading the symbols' names passes the limit for inputs of this size; the "
+                       "last is %.100s",
                        name);
-    link->name_budget -= length;
+    spend(link, length);
     if (2 * link->global_count >= link->table_slots && grow(link) != 0)
         return -ENOMEM;
     uint32_t hash = jm_hash(name, length);
@@ -67,6 +88,7 @@ int jm_global_get(jm_link *link, const char *name, jm_global **global)
         made->symbol.place = JM_NOWHERE;
         made->length = length;
         made->hash = hash;
+        made->is_unwinder = is_unwinder(link, name);
         *slot = *link->globals_end = made;
         link->globals_end = &made->next;
         link->global_count++;

@@ -17,6 +17,9 @@ enum { MOST_PROCESS_MODULES = 64 * JM_KIB };
 /* Other destructors of thread-specific data may still use thread-locals, so we go last. */
 enum { FREEING_ROUND = 3 };
 
+/* The kernel's, with any offset. From NULL, a large offset could reach the program's own data. */
+#define NO_COPY ((uintptr_t)0 - ((uintptr_t)1 << 31))
+
 struct jm_tls_module {
     size_t slot;
     uint64_t serial;
@@ -163,18 +166,39 @@ bool jm_tls_reach_process(void)
     return process_address;
 }
 
+static unsigned char *find_copy(const jm_tls_module *module)
+{
+    const thread_state *state = own_state;
+    return state && module->slot < state->count &&
+                   state->entries[module->slot].serial == module->serial
+               ? state->entries[module->slot].bytes
+               : NULL;
+}
+
+int jm_tls_get(jm_tls_module *module, unsigned char **bytes)
+{
+    int saved_errno = errno;
+    *bytes = find_copy(module);
+    if (!*bytes)
+        *bytes = make_copy(module);
+    errno = saved_errno;
+    return *bytes ? 0 : jm_fail_heap("this thread's thread-locals");
+}
+
+int jm_tls_start(jm_tls_module *module)
+{
+    unsigned char *bytes;
+    return jm_max(module->size, module->alignment) <= JM_MIB ? jm_tls_get(module, &bytes) : 0;
+}
+
 /* Marked as used because some of its callers are in assembly. */
 __attribute__((used)) void *jm_tls_address(const jm_tls_index *index)
 {
     if (index->module < MOST_PROCESS_MODULES) /* 0 is a weak symbol that nothing defines */
         return index->module ? process_address(index) : NULL;
     jm_tls_module *module = jm_pointer(index->module);
-    const thread_state *state = own_state;
-    if (state && module->slot < state->count &&
-        state->entries[module->slot].serial == module->serial)
-        return state->entries[module->slot].bytes + index->offset;
-    int saved_errno = errno;
-    unsigned char *bytes = make_copy(module);
-    errno = saved_errno;
-    return bytes ? bytes + index->offset : NULL;
+    unsigned char *bytes = find_copy(module);
+    if (!bytes && jm_tls_get(module, &bytes) != 0)
+        return jm_pointer(NO_COPY + index->offset);
+    return bytes + index->offset;
 }

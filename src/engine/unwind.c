@@ -48,26 +48,6 @@ static jm_node *groups;
 static record *oldest_retired, **retired_end = &oldest_retired;
 static size_t retired_count;
 
-bool jm_unwind_check(const unsigned char *frames, size_t *size)
-{
-    const size_t word = sizeof(jm_elf_word);
-    for (size_t offset = 0; offset < *size;) {
-        const jm_elf_word *words = (const jm_elf_word *)(frames + offset);
-        if (*size - offset < word)
-            return false;
-        size_t length = words[0].value;
-        if (length == 0) {
-            *size = offset;
-            break;
-        }
-        /* The second word is 0 in a CIE, and in an FDE the distance back to its CIE. */
-        if (length < word || length > *size - offset - word || words[1].value > offset + word)
-            return false;
-        offset += word + length;
-    }
-    return true;
-}
-
 static void find_unwinder(void)
 {
     if (is_found)

@@ -56,22 +56,9 @@
     X(REX_GOTPCRELX, 42, 4, GOT, 0)                                                                \
     X(CODE_4_GOTPCRELX, 43, 4, GOT, 0)
 
-#define NUMBER(name, number, size, need, bits) R_##name = (number),
-#define ENTRY(name, number, size, need, bits)                                                      \
-    [number] = {"R_X86_64_" #name, size, JM_NEED_##need, bits},
-
-enum { TYPES(NUMBER) };
-static const jm_relocation_type types[] = {TYPES(ENTRY)};
-
-static bool put_signed(unsigned char *at, uint64_t value, unsigned size)
-{
-    return jm_fits_signed(value, 8 * size) && jm_put(at, value, size);
-}
-
-static bool put_unsigned(unsigned char *at, uint64_t value, unsigned size)
-{
-    return value >> 8 * size == 0 && jm_put(at, value, size);
-}
+#define TYPE_PREFIX "R_X86_64_"
+enum { TYPES(JM_TYPE_NUMBER) };
+static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
 
 static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operands)
 {
@@ -80,7 +67,7 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     switch (type) {
     case R_PC32:
     case R_PLT32:
-        return put_signed(at, S + A - P, 4) || (L && put_signed(at, L + A - P, 4));
+        return jm_put_signed(at, S + A - P, 4) || (L && jm_put_signed(at, L + A - P, 4));
     case R_GOTPCREL:
     case R_GOTPCRELX:
     case R_REX_GOTPCRELX:
@@ -88,32 +75,32 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     case R_TLSGD:
     case R_TLSLD:
     case R_GOTPC32_TLSDESC:
-        return put_signed(at, GOT + G + A - P, 4);
+        return jm_put_signed(at, GOT + G + A - P, 4);
     case R_64:
     case R_DTPOFF64:
         return jm_put(at, S + A, 8);
     case R_32:
-        return put_unsigned(at, S + A, 4);
+        return jm_put_unsigned(at, S + A, 4);
     case R_32S:
     case R_DTPOFF32:
-        return put_signed(at, S + A, 4);
+        return jm_put_signed(at, S + A, 4);
     case R_16:
     case R_8:
-        return put_unsigned(at, S + A, types[type].size) || put_signed(at, S + A, types[type].size);
+        return jm_put_either(at, S + A, types[type].size);
     case R_PC16:
     case R_PC8:
-        return put_signed(at, S + A - P, types[type].size);
+        return jm_put_signed(at, S + A - P, types[type].size);
     case R_PC64:
         return jm_put(at, S + A - P, 8);
     case R_GOT32:
-        return put_signed(at, G + A, 4);
+        return jm_put_signed(at, G + A, 4);
     case R_GOT64:
     case R_GOTPLT64:
         return jm_put(at, G + A, 8);
     case R_GOTPCREL64:
         return jm_put(at, GOT + G + A - P, 8);
     case R_GOTPC32:
-        return put_signed(at, GOT + A - P, 4);
+        return jm_put_signed(at, GOT + A - P, 4);
     case R_GOTPC64:
         return jm_put(at, GOT + A - P, 8);
     case R_GOTOFF64:
