@@ -1,1 +1,52 @@
-# The fuzzers.
+# The fuzzers, and the tests that keep what they found. For a long run of one:
+#
+#     make fuzz FUZZERS=objects FUZZ_SECONDS=900 FUZZ_SEED=0    (0 is a new seed each time)
+
+FUZZERS = objects archives calls
+FUZZ_CC = clang
+FUZZ_CFLAGS =
+FUZZ_SECONDS = 8
+FUZZ_SEED = 1
+
+fuzz_sources = \
+	t/fuzz/archives.c \
+	t/fuzz/build.sh \
+	t/fuzz/calls/buffers.c \
+	t/fuzz/calls/calls.h \
+	t/fuzz/calls/engines.c \
+	t/fuzz/calls/main.c \
+	t/fuzz/calls/mappers.c \
+	t/fuzz/calls/pools.c \
+	t/fuzz/failure.c \
+	t/fuzz/linking.c \
+	t/fuzz/linking.h \
+	t/fuzz/objects.c \
+	t/fuzz/processors.c \
+	t/fuzz/watch.c
+EXTRA_DIST += $(fuzz_sources) t/fuzz/merging.cpp t/fuzz/run.sh t/fuzz/seeds.sh t/fuzz/words.dict
+
+fuzzed_sources = $(libcore_la_SOURCES) t/lib/backend-anon.c
+if CAN_BUILD_MEMFD
+fuzzed_sources += t/lib/backend-memfd.c
+endif
+if CAN_BUILD_SHM
+fuzzed_sources += t/lib/backend-shm.c
+endif
+
+fuzz_settings = FUZZ_CC='$(FUZZ_CC)' FUZZ_CFLAGS='$(FUZZ_CFLAGS)' LIBS='$(LIBS)' \
+	FUZZ_SECONDS='$(FUZZ_SECONDS)' FUZZ_SEED='$(FUZZ_SEED)'
+
+t/fuzzing/programs/stamp: $(fuzz_sources) $(libcore_la_SOURCES) $(t_libtest_la_SOURCES) Makefile
+	$(AM_V_GEN)$(fuzz_settings) \
+	    $(SHELL) $(srcdir)/t/fuzz/build.sh t/fuzzing/programs $(fuzzed_sources) && touch $@
+
+t/fuzzing/seeds/stamp: t/fuzz/seeds.sh t/fuzz/merging.cpp $(api_fixtures)
+	$(AM_V_GEN)$(fuzz_settings) $(SHELL) $(srcdir)/t/fuzz/seeds.sh t/fuzzing/seeds && touch $@
+
+.PHONY: fuzz clean-fuzzing
+fuzz: t/fuzzing/programs/stamp t/fuzzing/seeds/stamp t/objects/stamp
+	@$(fuzz_settings) $(SHELL) $(srcdir)/t/fuzz/run.sh t/fuzzing $(FUZZERS)
+
+clean-local: clean-fuzzing
+clean-fuzzing:
+	rm -rf t/fuzzing

@@ -1,0 +1,112 @@
+/*
+ * Looks inside a load, through the linker's --wrap, for faults that would otherwise stay hidden:
+ * overruns inside the scratch memory, and what a load that only links does not pass on to the
+ * unwinder and the tools.
+ */
+#include "linking.h"
+
+#include "engine/link.h"
+
+#include <stdlib.h>
+
+/* libgcc's */
+void __register_frame(void *frames);
+void __deregister_frame(void *frames);
+const void *_Unwind_Find_FDE(void *address, void *bases[3]);
+
+int __real_jm_exports_build(jm_link *link);
+int __wrap_jm_exports_build(jm_link *link);
+void *__wrap_jm_scratch(jm_link *link, size_t count, size_t size);
+void __real_jm_scratch_free(jm_link *link);
+void __wrap_jm_scratch_free(jm_link *link);
+void __wrap_jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const char *name,
+                         unsigned tools);
+
+typedef struct piece {
+    _Alignas(max_align_t) struct piece *older;
+} piece;
+
+static piece *pieces;
+static jm_link seen; /* valid until forget_link, since that is how long its scratch memory lasts */
+static uintptr_t named_end;
+
+void *__wrap_jm_scratch(jm_link *link, size_t count, size_t size)
+{
+    (void)link;
+    piece *made = calloc(1, sizeof *made + count * size);
+    CHECK(made != NULL);
+    made->older = pieces;
+    pieces = made;
+    return made + 1;
+}
+
+void __wrap_jm_scratch_free(jm_link *link)
+{
+    seen = *link;
+}
+
+void forget_link(void)
+{
+    __real_jm_scratch_free(&seen);
+    for (piece *newest; (newest = pieces); free(newest))
+        pieces = newest->older;
+}
+
+void __wrap_jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const char *name,
+                         unsigned tools)
+{
+    const jm_part *code = &seen.parts[JM_CODE];
+    CHECK(mapper && name && tools && size > 0);
+    CHECK_AT_LEAST(address, jm_max(named_end, code->address));
+    named_end = address + size;
+    CHECK_AT_MOST(named_end, code->address + code->size);
+}
+
+/* The last step before the image is published. */
+int __wrap_jm_exports_build(jm_link *link)
+{
+    seen = *link;
+    named_end = 0;
+    link->engine->image.tools = JITMEM_TOOL_PERFMAP | JITMEM_TOOL_GDB;
+    jm_names_give(link);
+    jm_names_tell_gdb(link);
+    link->engine->image.tools = 0;
+    return __real_jm_exports_build(link);
+}
+
+static void check_symbol(jitmem_engine *engine, const jm_symbol *symbol)
+{
+    const jm_part *part = &seen.parts[symbol->section ? symbol->section->place : symbol->place];
+    const bool is_defined = symbol->strength != JM_UNDEFINED && symbol->strength != JM_IMPORTED;
+    if (symbol->place == JM_TLS && part->size + part->alignment > MIB)
+        return; /* the lookup would allocate it */
+    void *address = NULL;
+    CHECK_RESULT(jitmem_engine_lookup(engine, symbol->name, &address), is_defined ? 0 : -ENOENT);
+    if (is_defined && symbol->place < JM_IMAGE_PARTS)
+        CHECK_AT_MOST((uintptr_t)address - part->address, part->size);
+}
+
+/* libgcc reads every table at the next search. None may upset it, or claim the host's code. */
+static void check_frames(void)
+{
+    const jm_part *code = &seen.parts[JM_CODE];
+    void *frames = jm_pointer(seen.parts[JM_CONSTANTS].address + seen.frames_offset), *bases[3];
+    const uintptr_t outside[] = {(uintptr_t)check_frames, (uintptr_t)free, code->address - 1,
+                                 code->address + code->size, UINTPTR_MAX};
+    const void *before[COUNT(outside)];
+    for (size_t i = 0; i < COUNT(outside); i++)
+        before[i] = _Unwind_Find_FDE(jm_pointer(outside[i]), bases);
+    __register_frame(frames);
+    for (size_t i = 0; i < COUNT(outside); i++)
+        CHECK_POINTER(_Unwind_Find_FDE(jm_pointer(outside[i]), bases), before[i]);
+    (void)_Unwind_Find_FDE(jm_pointer(code->address + code->size / 2), bases);
+    __deregister_frame(frames);
+}
+
+void check_linked(jitmem_engine *engine)
+{
+    for (const jm_global *global = seen.globals; global; global = global->next)
+        check_symbol(engine, &global->symbol);
+    if (seen.lists[JM_FRAMES].first)
+        check_frames();
+}
