@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum { WORKERS = 4, SHORT_PHASES = 3, LONG_PHASES = 10, STEPS_AFTER_FORK = 30 };
-enum { SECONDS_TO_HANG = 120, LOADS_TO_FILL_STORES = 4500 };
+enum { SECONDS_TO_HANG = 120 };
 
 static void thread_step(worker *self);
 static void fork_step(worker *self);
@@ -197,7 +197,7 @@ static void *work(void *argument)
     self->seed = index;
     use_notebook(&self->notes);
     if (kinds[ENGINES].weight && can_measure_memory())
-        fill_engine_stores(self, LOADS_TO_FILL_STORES);
+        fill_engine_stores(self);
     for (size_t phase = 0; phase < phases; phase++) {
         if (index == 0)
             start_phase();

@@ -17,10 +17,11 @@ clean() {
 
 export SOAK_STEPS=160
 
-plan 5
+plan 6
 clean 'blocks, pools, engines, threads and fork, on every backend' t/0750-soak.t one_thread
 clean 'buffers' t/0400-buffers.t
 export JITMEM_TEST_BACKEND="$BACKEND"
 clean 'dual pools' --smc-check=all t/0750-soak.t one_thread
 clean 'archives' t/0610-engine-inputs.t archive
 clean "perf's files" t/0710-tool-files.t a_child_writes
+clean 'the shared library, opened and closed with every tool' t/0751-dlclose.t every_tool

@@ -1,6 +1,6 @@
 # The soak test, and the proof that each known fault has a test.
 
-program_tests += t/0750-soak.t t/0752-engine-scale.t
+program_tests += t/0750-soak.t t/0751-dlclose.t t/0752-engine-scale.t
 script_tests += t/0940-memcheck.t t/0941-unloading.t t/0942-faults.t
 EXTRA_DIST += t/fixtures/soak/valgrind.sh t/faults/check.t t/faults/rows.sh t/faults/rows.txt
 
@@ -10,6 +10,7 @@ soak_helpers = \
 	t/fixtures/tools/files.c t/fixtures/tools/files.h
 t_0750_soak_t_SOURCES = t/0750-soak.c $(soak_helpers) \
 	t/fixtures/soak/engines.c t/fixtures/soak/memory.c t/fixtures/soak/work.h
+t_0751_dlclose_t_SOURCES = t/0751-dlclose.c $(soak_helpers)
 t_0752_engine_scale_t_SOURCES = t/0752-engine-scale.c $(soak_helpers)
 
 check_PROGRAMS += t/fixtures/soak/unload
