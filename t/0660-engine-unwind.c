@@ -130,6 +130,29 @@ static void exceptions_pass_between_an_engine_and_the_host(void)
     finish(ends);
 }
 
+/* The copy in the archive would take over the throw after the cleanup, and abort. */
+static void an_unwinder_among_the_inputs_gives_way_to_the_process(void)
+{
+    void *library = open_fixture("exceptions.so");
+    const jitmem_resolver runtime[] = {{resolve_in_library, library}};
+    static const unsigned flags[] = {0, JITMEM_ENGINE_WHOLE_ARCHIVES};
+    for (size_t i = 0; i < COUNT(flags); i++) {
+        test_context("flags %u", flags[i]);
+        ends =
+            LOAD("exceptions.o relay-cleanup.o libgcc_eh.a", .flags = flags[i], RESOLVERS(runtime));
+        void *const list[] = {address_of(ends, "clean_up_after"), address_of(ends, "throw_seven")};
+        CHECK_INT(((step)address_of(ends, "catch_value"))(list), 7);
+        CHECK_INT(*(int *)address_of(ends, "cleanups"), 1);
+        finish(ends);
+    }
+    CHECK_RESULT(LOAD_RESULT("relay-cleanup.o libgcc_eh.a", .flags = JITMEM_ENGINE_NO_PROCESS),
+                 -ENOENT);
+    CHECK_MESSAGE("_Unwind_Resume", "JITMEM_ENGINE_NO_UNWIND");
+    ends = LOAD("relay-cleanup.o libgcc_eh.a", .flags = JITMEM_ENGINE_NO_UNWIND);
+    CHECK(defines(ends, "_Unwind_Resume"));
+    finish(ends);
+}
+
 static void a_backtrace_stops_at_code_that_is_not_registered(void)
 {
     static const unsigned flags[] = {0, JITMEM_ENGINE_NO_UNWIND, 0, JITMEM_ENGINE_LINK_ONLY};
@@ -147,6 +170,7 @@ static const test_case cases[] = {
     CASE(backtraces_pass_while_engines_come_and_go),
     CASE(exceptions_pass_while_engines_come_and_go),
     CASE(exceptions_pass_between_an_engine_and_the_host),
+    CASE(an_unwinder_among_the_inputs_gives_way_to_the_process),
     CASE(a_backtrace_stops_at_code_that_is_not_registered),
 };
 

@@ -1,98 +1,38 @@
 /* Each kind of bad input gets its own error, with the input, the section and the symbol. */
-#include "lib/engines.h"
-
-#include "os/elf.h"
+#include "lib/objects.h"
 
 #include <string.h>
 
 enum { EXECUTABLE = 2, UNKNOWN_RELOCATION = 0x7777 };
 
-/* The object that a case spoils. */
-static unsigned char bytes[32 * KIB];
-static jitmem_input input;
-static jm_elf_header *const header = (jm_elf_header *)bytes;
-
-static void start_from(const char *name)
-{
-    const jitmem_input original = fixture(name);
-    CHECK_AT_MOST(original.size, sizeof bytes);
-    input = (jitmem_input){"spoilt.o", memcpy(bytes, original.data, original.size), original.size};
-}
-
-static jm_elf_section *sections(void)
-{
-    return (jm_elf_section *)(bytes + header->sections_offset);
-}
-
-static const char *string_at(size_t section, size_t offset)
-{
-    return (const char *)bytes + sections()[section].offset + offset;
-}
-
-static jm_elf_section *section(const char *name)
-{
-    for (size_t i = 0; i < header->section_count; i++)
-        if (strcmp(string_at(header->names_section, sections()[i].name), name) == 0)
-            return &sections()[i];
-    FAIL("there is no section %s", name);
-}
-
-static jm_elf_symbol *symbol(const char *name)
-{
-    const jm_elf_section *table = section(".symtab");
-    jm_elf_symbol *symbols = (jm_elf_symbol *)(bytes + table->offset);
-    for (size_t i = 0; i < table->size / sizeof *symbols; i++)
-        if (strcmp(string_at(table->link, symbols[i].name), name) == 0)
-            return &symbols[i];
-    FAIL("there is no symbol %s", name);
-}
+static jm_elf_header *const header = (jm_elf_header *)spoilt_bytes;
 
 /* Starts from parts.o, whose code refers to nothing but "variable". */
 static jm_elf_relocation *fresh_relocation(void)
 {
     start_from("parts.o");
-    return (jm_elf_relocation *)(bytes + section(".rela.text")->offset);
+    return (jm_elf_relocation *)(spoilt_bytes + section_named(".rela.text")->offset);
 }
-
-static int refusal(void)
-{
-    jitmem_engine *engine = NULL;
-    const int result = try_inputs(&input, 1, OPTIONS(.flags = JITMEM_ENGINE_LINK_ONLY), &engine);
-    finish(engine);
-    return result;
-}
-
-#define CHECK_REFUSED(error, ...)                                                                  \
-    (CHECK_RESULT(refusal(), error), CHECK_MESSAGE("spoilt.o", __VA_ARGS__))
 
 static void something_else_altogether(void)
 {
     start_from("tiny.o");
-    input.size = 0;
+    spoilt.size = 0;
     CHECK_REFUSED(-ENOEXEC, "empty");
-    input = (jitmem_input){"spoilt.o", "int main;\n", 10};
+    spoilt = (jitmem_input){"spoilt.o", "int main;\n", 10};
     CHECK_REFUSED(-ENOEXEC, "not an ELF object");
-    input.name = NULL;
-    CHECK_RESULT(refusal(), -ENOEXEC);
+    spoilt.name = NULL;
+    CHECK_RESULT(link_result(spoilt), -ENOEXEC);
     CHECK_MESSAGE("input 0");
 }
 
 static void a_truncated_file(void)
 {
     start_from("tiny.o");
-    input.size /= 2;
+    spoilt.size /= 2;
     CHECK_REFUSED(-ENOEXEC, "truncated");
     start_from("library.a");
-    input.size -= 10;
-    CHECK_REFUSED(-ENOEXEC, "truncated");
-}
-
-/* Only the index can tell that there were more members. */
-static void an_archive_truncated_between_members(void)
-{
-    const size_t member_header = 60;
-    start_from("library.a");
-    input.size -= member_header + fixture("packed.o").size;
+    spoilt.size -= 10;
     CHECK_REFUSED(-ENOEXEC, "truncated");
 }
 
@@ -131,7 +71,7 @@ static void a_shared_library(void)
 static void bitcode(void)
 {
     start_from("tiny.o");
-    input = (jitmem_input){"spoilt.o", "BC\xc0\xde\x35\x14", 6};
+    spoilt = (jitmem_input){"spoilt.o", "BC\xc0\xde\x35\x14", 6};
     CHECK_REFUSED(-ENOEXEC, "bitcode", "-flto");
     check_fixture_refused("lto.o", -ENOEXEC, "-flto");
 }
@@ -163,7 +103,7 @@ static void a_duplicate_symbol(void)
 static void a_writable_and_executable_section(void)
 {
     start_from("tiny.o");
-    section(".text")->flags |= JM_SHF_WRITE;
+    section_named(".text")->flags |= JM_SHF_WRITE;
     CHECK_REFUSED(-ENOTSUP, ".text", "writable and executable");
 }
 
@@ -175,7 +115,7 @@ static void bad_relocations(void)
     fresh_relocation()->info |= (uint64_t)1 << 62;
     CHECK_REFUSED(-ENOEXEC, ".text", "symbol");
     relocation = fresh_relocation();
-    relocation->offset = section(".text")->size - 1;
+    relocation->offset = section_named(".text")->size - 1;
     CHECK_REFUSED(-ENOEXEC, ".text", "variable", "outside");
     fresh_relocation()->offset = UINTPTR_MAX - 1;
     CHECK_REFUSED(-ENOEXEC, ".text", "variable", "outside");
@@ -186,26 +126,26 @@ static void bad_relocations(void)
 static void bad_symbols(void)
 {
     start_from("tiny.o");
-    symbol("answer")->section = header->section_count;
+    symbol_named("answer")->section = header->section_count;
     CHECK_REFUSED(-ENOEXEC, "answer");
     start_from("tiny.o");
-    symbol("answer")->value = section(".text")->size + 1;
+    symbol_named("answer")->value = section_named(".text")->size + 1;
     CHECK_REFUSED(-ENOEXEC, "answer", ".text");
     start_from("tiny.o");
-    symbol("answer")->name = UINT32_MAX;
+    symbol_named("answer")->name = UINT32_MAX;
     CHECK_REFUSED(-ENOEXEC, "name");
 }
 
 static void bad_sections(void)
 {
     start_from("tiny.o");
-    section(".text")->alignment = 24;
+    section_named(".text")->alignment = 24;
     CHECK_REFUSED(-ENOEXEC, ".text", "alignment");
     start_from("tiny.o");
-    bytes[section(".eh_frame")->offset + 2] = 1;
+    spoilt_bytes[section_named(".eh_frame")->offset + 2] = 1;
     CHECK_REFUSED(-ENOEXEC, ".eh_frame");
     start_from("tiny.o");
-    section(".text")->offset = UINTPTR_MAX - 1;
+    section_named(".text")->offset = UINTPTR_MAX - 1;
     CHECK_REFUSED(-ENOEXEC, "damaged", ".text");
 }
 
@@ -215,16 +155,17 @@ static void huge_counts(void)
     header->section_count = 0xfeff;
     CHECK_REFUSED(-ENOEXEC, "sections");
     header->section_count = 0;
-    sections()[0].size = SIZE_MAX / sizeof *sections() + 1; /* in bytes, this wraps around to 0 */
+    spoilt_sections()[0].size =
+        SIZE_MAX / sizeof *spoilt_sections() + 1; /* in bytes, this wraps around to 0 */
     CHECK_REFUSED(-ENOEXEC, "sections");
     static const char *const tables[] = {".symtab", ".strtab", ".rela.text", ".text"};
     for (size_t i = 0; i < COUNT(tables); i++) {
         start_from("parts.o");
-        section(tables[i])->size = sizeof(jm_elf_symbol) << 20 << 10;
+        section_named(tables[i])->size = sizeof(jm_elf_symbol) << 20 << 10;
         CHECK_REFUSED(-ENOEXEC, "damaged");
     }
     start_from("provider.a");
-    memset(bytes + strlen("!<arch>\n") + 48, '9', 10);
+    memset(spoilt_bytes + strlen("!<arch>\n") + 48, '9', 10);
     CHECK_REFUSED(-ENOEXEC, "damaged");
 }
 
@@ -234,36 +175,23 @@ static void huge_sizes(void)
     for (size_t i = 0; i < COUNT(sizes); i++) {
         test_context("%ju bytes", (uintmax_t)sizes[i]);
         start_from("parts.o");
-        section(".bss")->size = sizes[i];
+        section_named(".bss")->size = sizes[i];
         CHECK_REFUSED(-E2BIG, ".bss", "2 GiB");
         start_from("parts.o");
-        symbol("common")->size = sizes[i];
+        symbol_named("common")->size = sizes[i];
         CHECK_REFUSED(-E2BIG, "common", "2 GiB");
         start_from("tls.o");
-        section(".tbss")->size = sizes[i];
+        section_named(".tbss")->size = sizes[i];
         CHECK_REFUSED(-E2BIG, ".tbss", "2 GiB");
     }
     start_from("parts.o");
-    section(".data")->alignment = (uint64_t)1 << 31;
+    section_named(".data")->alignment = (uint64_t)1 << 31;
     CHECK_REFUSED(-E2BIG, ".data", "1 GiB");
-}
-
-static void a_large_claim_within_the_limits_costs_no_memory(void)
-{
-    start_from("parts.o");
-    section(".bss")->size = 256 * MIB;
-    const size_t before = memory_cost();
-    jitmem_engine *engine = NULL;
-    CHECK_OK(try_inputs(&input, 1, OPTIONS(.flags = 0), &engine));
-    CHECK_INT(call(engine, "advance"), 101);
-    CHECK_AT_MOST(memory_cost(), before + 16 * MIB);
-    finish(engine);
 }
 
 static const test_case cases[] = {
     CASE(something_else_altogether),
     CASE(a_truncated_file),
-    CASE(an_archive_truncated_between_members),
     CASE(another_architecture),
     CASE(an_executable),
     CASE(a_shared_library),
@@ -278,7 +206,6 @@ static const test_case cases[] = {
     CASE(bad_sections),
     CASE(huge_counts),
     CASE(huge_sizes),
-    CASE(a_large_claim_within_the_limits_costs_no_memory),
 };
 
 TEST_MAIN(cases, .ignores_backend = true)

@@ -1,5 +1,5 @@
 /* Whatever is done to an input, linking it ends in an engine or a message, and leaks nothing. */
-#include "lib/engines.h"
+#include "lib/objects.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -16,12 +16,6 @@ static unsigned char *guarded_copy(const void *data, size_t size)
     }
     CHECK_AT_MOST(size, ROOM);
     return memcpy(end - size, data, size);
-}
-
-/* So that a damaged name does not end the load early. */
-static void *resolve_anything(void *context, const char *name)
-{
-    return *name ? context : NULL;
 }
 
 static bool links(const unsigned char *data, size_t size)

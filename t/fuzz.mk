@@ -2,6 +2,11 @@
 #
 #     make fuzz FUZZERS=objects FUZZ_SECONDS=900 FUZZ_SEED=0    (0 is a new seed each time)
 
+program_tests += t/0681-engine-frames.t t/0682-engine-archives.t t/0690-engine-costs.t \
+	t/0691-engine-no-heap.t
+t_0691_engine_no_heap_t_SOURCES = t/0691-engine-no-heap.c $(failing_helpers)
+t_libtest_la_SOURCES += t/lib/objects.c t/lib/objects.h
+
 FUZZERS = objects archives calls
 FUZZ_CC = clang
 FUZZ_CFLAGS =
