@@ -106,9 +106,17 @@ static void backtraces_pass_while_engines_come_and_go(void)
     check_while_engines_come_and_go(check_backtrace, (void *)count_frames);
 }
 
+static void *open_runtime(void)
+{
+#ifdef __clang__
+    skip_under_sanitizer("clang's runtime cannot throw with a C++ library that is opened late");
+#endif
+    return open_fixture("exceptions.so");
+}
+
 static void *load_ends(void)
 {
-    void *library = open_fixture("exceptions.so");
+    void *library = open_runtime();
     const jitmem_resolver runtime[] = {{resolve_in_library, library}};
     ends = LOAD("exceptions.o", RESOLVERS(runtime));
     return library;
@@ -133,7 +141,7 @@ static void exceptions_pass_between_an_engine_and_the_host(void)
 /* The copy in the archive would take over the throw after the cleanup, and abort. */
 static void an_unwinder_among_the_inputs_gives_way_to_the_process(void)
 {
-    void *library = open_fixture("exceptions.so");
+    void *library = open_runtime();
     const jitmem_resolver runtime[] = {{resolve_in_library, library}};
     static const unsigned flags[] = {0, JITMEM_ENGINE_WHOLE_ARCHIVES};
     for (size_t i = 0; i < COUNT(flags); i++) {
