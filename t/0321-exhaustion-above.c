@@ -70,6 +70,8 @@ static void end(size_t failed_rounds)
 
 static void mappings_run_out(void)
 {
+    if (is_emulated())
+        test_skip("the emulator needs mappings of its own to run new code");
     prepare();
     const jitmem_block filler = use_up_mappings();
     size_t rounds = 0;
@@ -102,7 +104,7 @@ static void address_space_runs_out(void)
     const size_t used = mapping_bytes("") - MIB / 8;
     const rlim_t old = set_limit(RLIMIT_AS, used);
     size_t rounds = 0;
-    for (; !use_everything(""); rounds++) {
+    for (; !use_everything("RLIMIT_AS"); rounds++) {
         CHECK_AT_MOST(rounds, 16 * MIB / PAGE);
         set_limit(RLIMIT_AS, used + rounds * PAGE);
     }

@@ -62,6 +62,7 @@ like "$lowest" '*mmap*' 'their calls are found'
 sed -n 's/^#define \([a-z_]*\)(.*/\1/p' "$srcdir/t/failing/redirect.h" | sort >"$scratch/failed"
 # These cannot fail as they are used, or their failure is an answer: a symbol or a policy is absent.
 others='clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
+others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
 others="$others|secure_getenv|sig.*|sys(call|conf)"
 others="$others|pthread_(atfork|key_delete|mutex_.*|once|setcancelstate|sigmask)"
 is "$(echo "$lowest" | comm -23 - "$scratch/failed" | grep -Evx "$others")" '' \

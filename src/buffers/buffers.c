@@ -65,7 +65,8 @@ int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned
 
     char *position = jm_heap_aligned(ALIGNMENT, total);
     if (!position)
-        return jm_fail(-ENOMEM, "the heap has no room for %zu bytes of buffers", total);
+        return jm_fail(-ENOMEM, "the heap has no room for %zu bytes of buffers: %s", total,
+                       jm_why_no_memory());
     if (flags & JITMEM_BUFFERS_ANNOTATE_INITIALIZED)
         jm_heap_mark_initialized(position, total);
     *block = position;

@@ -83,7 +83,7 @@ static int add_wrapper(LLVMModuleRef module, LLVMValueRef function, const char *
         return 0;
     LLVMValueRef *arguments = calloc(LLVMCountParams(function) + 1, sizeof(LLVMValueRef));
     if (!arguments)
-        return jm_fail_heap("a wrapper");
+        return jm_fail(-ENOMEM, "the heap has no room for a wrapper");
     /* LLVM changes a name that any kind of global has taken. */
     LLVMValueRef wrapper = LLVMAddFunction(module, name, type);
     size_t length;
@@ -109,7 +109,7 @@ int jm_llvm_wrap(LLVMModuleRef module, const char *function, const char *prefix,
     prefix = prefix ? prefix : JITMEM_EXPORT_PREFIX;
     char *name = malloc(strlen(prefix) + strlen(function) + 1);
     if (!name)
-        return jm_fail_heap("a wrapper");
+        return jm_fail(-ENOMEM, "the heap has no room for a wrapper");
     stpcpy(stpcpy(name, prefix), function);
     error = add_wrapper(module, found, name, may_exist);
     free(name);

@@ -2,10 +2,9 @@
 #ifndef JM_ERROR_H
 #define JM_ERROR_H
 
+#include "os/os.h"
+
 #include <errno.h>
-#include <jitmem/base.h>
-#include <stdbool.h>
-#include <stddef.h>
 
 enum { JM_ERROR_SIZE = 1024 };
 
@@ -16,6 +15,7 @@ void jm_mute_errors(bool muted);
 #define jm_fail(error, ...) (jitmem_set_error(__VA_ARGS__), (error))
 
 #define jm_fail_null(argument) jm_fail(-EINVAL, "%s: %s is NULL", __func__, argument)
-#define jm_fail_heap(what) jm_fail(-ENOMEM, "the heap has no room for %s", what)
+#define jm_fail_heap(what)                                                                         \
+    jm_fail(-ENOMEM, "the heap has no room for %s: %s", what, jm_why_no_memory())
 
 #endif
