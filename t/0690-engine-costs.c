@@ -76,18 +76,26 @@ static void huge_counts_in_archives(void)
 static const uint32_t kinds[] = {JM_SHF_ALLOC | JM_SHF_WRITE, JM_SHF_ALLOC, CODE_FLAGS,
                                  JM_SHF_ALLOC | JM_SHF_WRITE | JM_SHF_TLS};
 
+static void check_spacious(uint32_t flags)
+{
+    if (flags == CODE_FLAGS)
+        check_cheap(end_object(), -E2BIG);
+    else
+        check_load(end_object(), OPTIONS(.flags = 0), GIB, 0);
+}
+
 static void zeros_of_every_kind(void)
 {
     for (size_t i = 0; i < COUNT(kinds); i++) {
         test_context("flags %#x", kinds[i]);
         ADD_SECTION(NULL, .type = JM_SHT_NOBITS, .flags = kinds[i], .size = GIB);
-        check_load(end_object(), OPTIONS(.flags = 0), GIB, 0);
+        check_spacious(kinds[i]);
         for (size_t count = 0; count < 2; count++)
             ADD_SECTION(NULL, .type = JM_SHT_NOBITS, .flags = kinds[i], .size = GIB);
         check_cheap(end_object(), -E2BIG);
     }
     ADD_SYMBOL(.name = add_string("common"), .info = GLOBAL, .section = JM_SHN_COMMON, .size = GIB);
-    check_load(end_object(), OPTIONS(.flags = 0), GIB, 0);
+    check_spacious(JM_SHF_WRITE);
 }
 
 static void gaps_of_every_kind(void)
@@ -97,7 +105,7 @@ static void gaps_of_every_kind(void)
         for (size_t count = 0; count < 2; count++)
             ADD_SECTION("x", .type = JM_SHT_PROGBITS, .flags = kinds[i], .size = 1,
                         .alignment = GIB / 4);
-        check_load(end_object(), OPTIONS(.flags = 0), GIB, 0);
+        check_spacious(kinds[i]);
     }
 }
 

@@ -7,6 +7,9 @@
 
 #include <stdio.h>
 
+/* An archive can need a pass for each member, so a pass skips whole runs of unwanted offers. */
+enum { WORD_BITS = 64, RUN_BITS = 64 * WORD_BITS };
+
 static int take_part(jm_link *link, jm_object *object)
 {
     *link->objects_end = object;
@@ -15,9 +18,11 @@ static int take_part(jm_link *link, jm_object *object)
     return error ? error : jm_symbols_add(link, object);
 }
 
-static void mark_wanted(jm_offer *offer)
+static void mark_wanted(const jm_offer *offer)
 {
-    jm_tree_insert(&offer->archive->wanted, &offer->node);
+    size_t index = (size_t)(offer - offer->archive->offers);
+    offer->archive->wanted[index / WORD_BITS] |= (uint64_t)1 << index % WORD_BITS;
+    offer->archive->is_run_wanted[index / RUN_BITS] = true;
 }
 
 void jm_global_require(jm_global *global)
@@ -25,16 +30,14 @@ void jm_global_require(jm_global *global)
     if (global->symbol.is_required)
         return;
     global->symbol.is_required = true;
-    for (jm_offer *offer = global->offers; offer; offer = offer->next)
+    for (const jm_offer *offer = global->offers; offer; offer = offer->next)
         mark_wanted(offer);
 }
 
-/* *key falls with each offer, so that they keep the order of an archive's index. */
-static int offer_member(jm_link *link, jm_archive *archive, jm_object *member, uintptr_t *key)
+static int offer_member(jm_link *link, jm_archive *archive, jm_object *member)
 {
     for (size_t index = member->local_count; index < member->symbol_count; index++) {
-        const jm_elf_symbol *entry = &member->entries[index];
-        if (entry->section == JM_SHN_UNDEF)
+        if (member->entries[index].section == JM_SHN_UNDEF)
             continue;
         jm_global *global;
         int error = jm_global_of(link, member, index, &global);
@@ -42,18 +45,30 @@ static int offer_member(jm_link *link, jm_archive *archive, jm_object *member, u
             return error;
         if (global->is_unwinder)
             continue;
-        jm_offer *offer = jm_scratch(link, 1, sizeof *offer);
-        if (!offer)
-            return -ENOMEM;
+        jm_offer *offer = &archive->offers[archive->offer_count++];
+        const jm_elf_symbol *entry = &member->entries[index];
         bool is_strong_data = jm_binding_of(entry) == JM_STB_GLOBAL &&
                               jm_type_of(entry) != JM_STT_FUNC && !jm_is_common(entry);
-        *offer =
-            (jm_offer){{.key = --*key}, archive, member, global, global->offers, is_strong_data};
+        *offer = (jm_offer){archive, member, global, global->offers, is_strong_data};
         global->offers = offer;
         if (global->symbol.is_required)
             mark_wanted(offer);
     }
     return 0;
+}
+
+static int offer_members(jm_link *link, jm_archive *archive)
+{
+    size_t most = 0;
+    for (size_t index = 0; index < archive->member_count; index++)
+        most += archive->members[index].symbol_count - archive->members[index].local_count;
+    archive->offers = jm_scratch(link, most, sizeof *archive->offers);
+    archive->wanted = jm_scratch(link, most / WORD_BITS + 1, sizeof *archive->wanted);
+    archive->is_run_wanted = jm_scratch(link, most / RUN_BITS + 1, sizeof(bool));
+    int error = archive->offers && archive->wanted && archive->is_run_wanted ? 0 : -ENOMEM;
+    for (size_t index = 0; index < archive->member_count && !error; index++)
+        error = offer_member(link, archive, &archive->members[index]);
+    return error;
 }
 
 /* A COMMON symbol gives way to data that has a value, as Fortran's BLOCK DATA expects. */
@@ -64,42 +79,54 @@ static bool is_needed(const jm_offer *offer)
            (strength == JM_UNDEFINED || (strength == JM_COMMON && offer->is_strong_data));
 }
 
-/* One pass in the archive's order. Sets *pulled if a member was taken. */
-static int pull_once(jm_link *link, jm_archive *archive, bool *pulled)
+/* Takes the needed members of one run, in the archive's order. Sets *pulled if there is one. */
+static int pull_run(jm_link *link, const jm_archive *archive, size_t run, bool *pulled)
 {
-    int error = 0;
-    jm_node *next = jm_tree_floor(archive->wanted, UINTPTR_MAX);
-    for (; next && !error; next = jm_tree_floor(archive->wanted, next->key)) {
-        jm_tree_remove(&archive->wanted, next);
-        const jm_offer *offer = (jm_offer *)next;
+    archive->is_run_wanted[run] = false;
+    for (size_t index = run * RUN_BITS; index < jm_min((run + 1) * RUN_BITS, archive->offer_count);
+         index++) {
+        uint64_t *word = &archive->wanted[index / WORD_BITS];
+        uint64_t rest = *word >> index % WORD_BITS;
+        if (rest == 0) {
+            index |= WORD_BITS - 1;
+            continue;
+        }
+        index += (size_t)__builtin_ctzll(rest);
+        *word &= ~((uint64_t)1 << index % WORD_BITS);
+        const jm_offer *offer = &archive->offers[index];
         if (!is_needed(offer))
             continue;
         *pulled = true;
-        error = take_part(link, offer->member);
+        int error = take_part(link, offer->member);
+        if (error)
+            return error;
     }
-    return error;
+    return 0;
 }
 
-static int pull(jm_link *link, jm_archive *archives, size_t count)
+static int pull(jm_link *link, const jm_archive *archives, size_t count)
 {
     int error = 0;
     for (bool pulled = true; pulled && !error;) {
         pulled = false;
         for (size_t index = 0; index < count && !error; index++)
-            error = pull_once(link, &archives[index], &pulled);
+            for (size_t run = 0; run * RUN_BITS < archives[index].offer_count && !error; run++)
+                if (archives[index].is_run_wanted[run])
+                    error = pull_run(link, &archives[index], run, &pulled);
     }
     return error;
 }
 
 static int add_archive(jm_link *link, const jitmem_input *input, jm_archive *archive, bool is_whole)
 {
-    uintptr_t key = UINTPTR_MAX;
     int error = jm_archive_open(link, input, archive);
-    for (size_t index = 0; index < archive->member_count && !error; index++) {
-        jm_object *member = &archive->members[index];
-        error = is_whole ? take_part(link, member) : offer_member(link, archive, member, &key);
-    }
-    return error ? error : pull(link, archive, 1);
+    if (!error && !is_whole)
+        error = offer_members(link, archive);
+    if (!error && !is_whole)
+        return pull(link, archive, 1);
+    for (size_t index = 0; index < archive->member_count && !error; index++)
+        error = take_part(link, &archive->members[index]);
+    return error;
 }
 
 static int add_object(jm_link *link, const jitmem_input *input)

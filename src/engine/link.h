@@ -18,7 +18,6 @@
 #include "engine/engine.h"
 #include "os/elf.h"
 #include "os/error.h"
-#include "os/tree.h"
 
 /* Where else a symbol can be, besides the parts of the image. */
 enum {
@@ -78,7 +77,6 @@ typedef struct jm_symbol {
 
 /* A member of an archive that could define a name. */
 typedef struct jm_offer {
-    jm_node node; /* first; an earlier offer has a higher key */
     struct jm_archive *archive;
     jm_object *member;
     struct jm_global *global;
@@ -128,7 +126,10 @@ struct jm_object {
 typedef struct jm_archive {
     jm_object *members;
     size_t member_count;
-    jm_node *wanted; /* offers whose name has been asked for, and that have not had their turn */
+    jm_offer *offers; /* in the order of an archive's index */
+    size_t offer_count;
+    uint64_t *wanted;    /* a bit an offer: its name has been asked for */
+    bool *is_run_wanted; /* false only where a whole run of those bits is clear */
 } jm_archive;
 
 /* A symbol that has slots or a stub. */

@@ -1,6 +1,9 @@
 /* Which sections are loaded, in which part of the image, and where in it. */
 #include "engine/link.h"
 
+/* Zeros in data cost nothing, but making code executable may have to flush or copy every page. */
+enum { MOST_CODE_ZEROS = 64 * JM_MIB };
+
 static size_t index_of(const jm_section *section)
 {
     return (size_t)(section - section->object->sections);
@@ -29,13 +32,14 @@ static int lay_out(jm_link *link, jm_section *section)
     const jm_elf_section *header = &object->headers[index_of(section)];
     /* A gap between two tables of frames would read as their end. */
     uint64_t alignment = section->kind == JM_FRAMES ? 1 : header->alignment;
-    uint64_t size = section->kind == JM_FRAMES ? section->size : header->size;
-    int error = jm_make_room(link, section->place, size, alignment, &section->offset);
+    int error = jm_make_room(link, section->place, section->size, alignment, &section->offset);
+    jm_part *part = &link->parts[section->place];
+    part->filled += header->type == JM_SHT_NOBITS ? 0 : section->size;
+    if (!error && section->place == JM_CODE && part->size - part->filled > MOST_CODE_ZEROS)
+        error = jm_fail(-E2BIG, "the gaps and zeros in the code pass the limit of 64 MiB");
     if (error)
         return jm_fail(error, "%.200s: section %.200s: %s", object->name,
                        jm_section_name(object, index_of(section)), jitmem_last_error());
-    if (header->type != JM_SHT_NOBITS)
-        link->parts[section->place].filled += section->size;
     return 0;
 }
 

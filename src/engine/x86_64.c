@@ -3,8 +3,7 @@
  * addend accounts for, so code reaches 2 GiB each way. What lies farther is reached through the GOT
  * or a stub. No instruction is ever rewritten: the relaxations that the psABI allows are optional.
  *
- * S is the symbol, A the addend, P the place, L the stub, GOT the table and G a slot's offset in
- * it.
+ * S is the symbol, A the addend, P the place, L the stub, GOT the table and G a slot's offset.
  */
 #include "engine/arch.h"
 

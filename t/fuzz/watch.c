@@ -76,8 +76,9 @@ int __wrap_jm_exports_build(jm_link *link)
 
 static void check_symbol(jitmem_engine *engine, const jm_symbol *symbol)
 {
-    const jm_part *part = &seen.parts[symbol->section ? symbol->section->place : symbol->place];
     const bool is_defined = symbol->strength != JM_UNDEFINED && symbol->strength != JM_IMPORTED;
+    const jm_section *section = is_defined ? symbol->section : NULL;
+    const jm_part *part = &seen.parts[section ? section->place : symbol->place];
     if (symbol->place == JM_TLS && part->size + part->alignment > MIB)
         return; /* the lookup would allocate it */
     void *address = NULL;
