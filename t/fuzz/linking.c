@@ -9,9 +9,20 @@ enum { MOST_FILES = 4, ENGINES_WITH_BLOCKS = 4 };
 
 static size_t tried, linked;
 
-/* A run in which nothing links has tested only the first checks. */
-static void report(void)
+/* The first one's next engine gets a block. The second has a crowd, so its next shares pages. */
+static jitmem_mapper *mappers[2];
+static jitmem_engine *crowd[ENGINES_WITH_BLOCKS];
+
+static void free_crowd(void)
 {
+    for (size_t i = 0; i < COUNT(crowd); i++)
+        jitmem_engine_free(crowd[i]);
+}
+
+/* A run in which nothing links has tested only the first checks, so run.sh wants to know. */
+static void end_run(void)
+{
+    free_crowd();
     fprintf(stderr, "linked %zu of %zu inputs\n", linked, tried);
 }
 
@@ -32,27 +43,20 @@ static size_t split(const uint8_t *data, size_t size, jitmem_input files[MOST_FI
     }
 }
 
-/* A mapper whose further engines share pages, or one whose next engine gets a block. */
-static jitmem_mapper *get_mapper(bool is_crowded)
+static void prepare_mappers(void)
 {
-    static jitmem_mapper *mappers[2];
-    static jitmem_engine *crowd[ENGINES_WITH_BLOCKS];
     if (!mappers[0]) {
-        CHECK_INT(atexit(report), 0);
+        CHECK_INT(atexit(end_run), 0);
         for (size_t i = 0; i < COUNT(mappers); i++)
             mappers[i] = NEW_MAPPER(.limit = 16 * MIB);
     }
-    /* Arenas stay as long as the crowd does, and would fill the limit. */
-    for (size_t i = 0; tried % 1024 == 0 && i < 2 * COUNT(crowd); i++) {
+    free_crowd();
+    for (size_t i = 0; i < COUNT(crowd); i++) {
         const jitmem_input empty = {NULL, "!<arch>\n", strlen("!<arch>\n")};
-        const jitmem_engine_options options = {.mapper = mappers[true]};
-        if (i < COUNT(crowd))
-            jitmem_engine_free(crowd[i]);
-        else
-            CHECK_OK(jitmem_engine_load(&empty, 1, &options, &crowd[i - COUNT(crowd)]));
+        const jitmem_engine_options options = {.mapper = mappers[1]};
+        CHECK_OK(jitmem_engine_load(&empty, 1, &options, &crowd[i]));
         forget_link();
     }
-    return mappers[is_crowded];
 }
 
 /* So that a damaged name does not end the load early. The two addresses lie far apart. */
@@ -84,6 +88,8 @@ void link_files(const uint8_t *data, size_t size, const char *required)
     static const char *const exported[] = {"add"};
     if (size == 0)
         return;
+    if (tried % 1024 == 0) /* arenas stay as long as the crowd does, and would fill the limit */
+        prepare_mappers();
     const unsigned switches = data[0];
     jitmem_input files[MOST_FILES];
     const size_t count = split(data + 1, size - 1, files);
@@ -92,7 +98,7 @@ void link_files(const uint8_t *data, size_t size, const char *required)
         .flags = JITMEM_ENGINE_LINK_ONLY |
                  (switches & WHOLE_ARCHIVES ? JITMEM_ENGINE_WHOLE_ARCHIVES : 0) |
                  (switches & KEEP_INPUTS ? JITMEM_ENGINE_KEEP_INPUTS : 0),
-        .mapper = get_mapper(switches & IN_SHARED_PAGES),
+        .mapper = mappers[(switches & IN_SHARED_PAGES) != 0],
         .exported = exported,
         .exported_count = (switches & WITH_EXPORT) != 0,
         .resolvers = &resolver,

@@ -26,6 +26,18 @@ size_t choose(size_t bound); /* up to 256 */
 bool rarely(void);
 #define PICK(array) (&(array)[choose(COUNT(array))])
 
+/* An index below count: nearly always that of a used slot, or of a free one, if there is any. */
+size_t choose_slot(size_t count, bool (*is_used)(size_t index), bool wants_used);
+#define PICK_USED(array) (&(array)[choose_slot(COUNT(array), is_used_in_##array, true)])
+#define PICK_FREE(array) (&(array)[choose_slot(COUNT(array), is_used_in_##array, false)])
+
+/* Defines what those need: a slot is in use while this field is not NULL. */
+#define USED_WHILE(array, field)                                                                   \
+    static bool is_used_in_##array(size_t index)                                                   \
+    {                                                                                              \
+        return (array)[index].field != NULL;                                                       \
+    }
+
 /* Mostly small, often at the edge of a page, and rarely more than any process can have. */
 size_t choose_size(void);
 #define HOPELESS_SIZE (SIZE_MAX / 2)

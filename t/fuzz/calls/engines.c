@@ -13,6 +13,7 @@ typedef struct model_engine {
 
 /* More than the four that get a block each. */
 static model_engine engines[10];
+USED_WHILE(engines, handle)
 
 static int bound(void)
 {
@@ -58,7 +59,7 @@ void step_load(void)
 {
     static const char *const exported[] = {"add"};
     static const jitmem_binding bindings[] = {{"imported", (void *)bound}};
-    model_engine *self = PICK(engines);
+    model_engine *self = PICK_FREE(engines);
     model_mapper *mapper = pick_mapper();
     free_engine(self);
     if (rarely())
@@ -89,7 +90,7 @@ void step_load(void)
 
 void step_use_engine(void)
 {
-    model_engine *self = PICK(engines);
+    model_engine *self = PICK_USED(engines);
     void *address = engines;
     jitmem_input kept;
     const int missing = self->handle ? -ENOENT : -EINVAL;

@@ -7,6 +7,8 @@
 
 #define NO_NEW_TEXT "no call has failed since the last check"
 
+enum { MOST_STEPS = 300 };
+
 static const uint8_t *next, *end;
 static int values_given;
 static bool may_fork;
@@ -39,6 +41,15 @@ size_t choose_size(void)
     default:
         return number;
     }
+}
+
+size_t choose_slot(size_t count, bool (*is_used)(size_t index), bool wants_used)
+{
+    const size_t first = choose(count);
+    for (size_t i = rarely() ? count : 0; i < count; i++)
+        if (is_used((first + i) % count) == wants_used)
+            return (first + i) % count;
+    return first;
 }
 
 int fresh_value(void)
@@ -99,8 +110,15 @@ static void take_steps(size_t most) // NOLINT(misc-no-recursion)
         step_write,      step_release,     step_new_pool,         step_trim_pool, step_reserve,
         step_commit,     step_add,         step_release_function, step_patch,     step_load,
         step_use_engine, step_buffers,     check_everything,      step_fork};
-    for (; next < end && most > 0; most--)
-        (*PICK(steps))();
+    while (next < end && most > 0) {
+        void (*const step)(void) = *PICK(steps);
+        /* Some paths need dozens of blocks or functions, so a step may be repeated. */
+        size_t count = rarely() ? choose(32) + 1 : 1;
+        for (const uint8_t *choices = next; count > 0 && most > 0; count--, most--) {
+            next = choices;
+            step();
+        }
+    }
     check_everything();
     free_everything();
 }
@@ -116,7 +134,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     backend_select(choose(backend_count()));
     const descriptor_set before = descriptors_now();
 
-    take_steps(SIZE_MAX);
+    take_steps(MOST_STEPS);
 
     int opened[DESCRIPTOR_RANGE];
     CHECK_SIZE(descriptors_since(&before, opened), 0);

@@ -15,11 +15,13 @@ typedef struct model_block {
 } model_block;
 
 static model_mapper mappers[2];
-static model_block blocks[12];
+static model_block blocks[48];
+USED_WHILE(mappers, handle)
+USED_WHILE(blocks, mapper)
 
 model_mapper *pick_mapper(void)
 {
-    return PICK(mappers);
+    return PICK_USED(mappers);
 }
 
 void check_reach(const jitmem_mapper_options *options, void *base, size_t size)
@@ -52,9 +54,11 @@ void move_out(const tenancy *home)
 void step_new_mapper(void)
 {
     static const char *const names[] = {MAPPER_NAME, MAPPER_NAME "/\xff\n"};
-    static const size_t reaches[] = {0, 0, 0, 1, 64 * KIB, 8 * MIB, 2047 * MIB, SIZE_MAX};
+    static const size_t reaches[] = {0, 0, 0, 0, 0, 0, 1, 64 * KIB, 8 * MIB, 2047 * MIB, SIZE_MAX};
     const void *const anchors[] = {mappers, (void *)strlen, &names, NULL, (void *)UINTPTR_MAX};
-    model_mapper *mapper = pick_mapper();
+    model_mapper *mapper = PICK_FREE(mappers);
+    if (mapper->handle && !rarely())
+        return;
     free_mapper(mapper);
     if (rarely())
         return;
@@ -147,7 +151,7 @@ static int allocation_result(const model_mapper *mapper, size_t size)
 void step_allocate(void)
 {
     model_mapper *mapper = pick_mapper();
-    model_block *self = PICK(blocks);
+    model_block *self = PICK_FREE(blocks);
     if (self->mapper)
         return;
     const size_t size = choose_size();
@@ -181,9 +185,11 @@ void step_allocate(void)
 }
 
 /* A whole block, or part of one, that may be stale, stick out, or be none of the library's. */
-static jitmem_block choose_range(void)
+static jitmem_block choose_range(const model_mapper **mapper)
 {
-    const jitmem_block whole = PICK(blocks)->block;
+    const model_block *self = PICK_USED(blocks);
+    const jitmem_block whole = self->block;
+    *mapper = self->mapper && !rarely() ? self->mapper : pick_mapper();
     if (rarely())
         return (jitmem_block){blocks, PAGE};
     if (choose(2) == 0)
@@ -205,8 +211,8 @@ static model_block *find_holder(const model_mapper *mapper, jitmem_block range)
 
 void step_protect(void)
 {
-    const model_mapper *mapper = pick_mapper();
-    const jitmem_block range = choose_range();
+    const model_mapper *mapper;
+    const jitmem_block range = choose_range(&mapper);
     model_block *self = find_holder(mapper, range);
     int expected = mapper->handle && (self || !range.size) ? 0 : -EINVAL;
     const unsigned prot = choose_prot(mapper, &expected);
@@ -223,15 +229,15 @@ void step_protect(void)
 void step_name(void)
 {
     static const char *const names[] = {"function", NULL, "", "\xc3\n"};
-    const model_mapper *mapper = pick_mapper();
-    const jitmem_block range = choose_range();
+    const model_mapper *mapper;
+    const jitmem_block range = choose_range(&mapper);
     EXPECT(jitmem_name_code(mapper->handle, range, *PICK(names)),
            mapper->handle && (find_holder(mapper, range) || !range.size) ? 0 : -EINVAL);
 }
 
 void step_write(void)
 {
-    model_block *self = PICK(blocks);
+    model_block *self = PICK_USED(blocks);
     const size_t index = self->mapper ? choose(self->block.size / PAGE) : 0;
     if (!self->mapper || !(self->prots[index] & JITMEM_WRITE))
         return;
@@ -244,8 +250,8 @@ void step_write(void)
 
 void step_release(void)
 {
-    const model_mapper *mapper = pick_mapper();
-    const jitmem_block range = choose_range();
+    const model_mapper *mapper;
+    const jitmem_block range = choose_range(&mapper);
     model_block *self = find_holder(mapper, range);
     const bool is_whole = self && range.size == self->block.size;
     jitmem_block given = range;

@@ -20,7 +20,9 @@ typedef struct model_function {
 } model_function;
 
 static model_pool pools[2];
-static model_function functions[24];
+static model_function functions[48];
+USED_WHILE(pools, handle)
+USED_WHILE(functions, pool)
 
 static void forget(model_function *self)
 {
@@ -41,8 +43,10 @@ static void free_pool(model_pool *pool)
 void step_new_pool(void)
 {
     const size_t alignments[] = {0, 1, 4, 16, 256, PAGE, 2 * PAGE, 24};
-    model_pool *pool = PICK(pools);
+    model_pool *pool = PICK_FREE(pools);
     model_mapper *mapper = pick_mapper();
+    if (pool->handle && !rarely())
+        return;
     free_pool(pool);
     jitmem_pool_options options = {.struct_size = sizeof options};
     options.strategy = (jitmem_strategy)choose(4);
@@ -65,7 +69,7 @@ void step_new_pool(void)
 
 void step_trim_pool(void)
 {
-    const model_pool *pool = PICK(pools);
+    const model_pool *pool = PICK_USED(pools);
     EXPECT(jitmem_pool_trim(pool->handle), pool->handle ? 0 : -EINVAL);
 }
 
@@ -115,8 +119,8 @@ static void adopt(model_function *self, model_pool *pool, jitmem_span span)
 
 void step_reserve(void)
 {
-    model_pool *pool = PICK(pools);
-    model_function *self = PICK(functions);
+    model_pool *pool = PICK_USED(pools);
+    model_function *self = PICK_FREE(functions);
     const size_t size = choose_size();
     jitmem_span span = {pools, pools, 1};
     if (self->pool)
@@ -134,8 +138,8 @@ void step_reserve(void)
 
 void step_commit(void)
 {
-    const model_pool *pool = PICK(pools);
-    model_function *self = PICK(functions);
+    const model_pool *pool = PICK_USED(pools);
+    model_function *self = PICK_USED(functions);
     jitmem_span span = self->span;
     const size_t used = choose(2) ? choose_size() : span.size;
     if (!self->pool && find_holder(span.exec))
@@ -157,8 +161,8 @@ void step_commit(void)
 
 void step_add(void)
 {
-    model_pool *pool = PICK(pools);
-    model_function *self = PICK(functions);
+    model_pool *pool = PICK_USED(pools);
+    model_function *self = PICK_FREE(functions);
     const size_t size = choose_size();
     void *exec = pools;
     if (self->pool)
@@ -177,13 +181,13 @@ void step_add(void)
 /* The start of a function that may be stale, a place in or after it, or foreign memory. */
 static void *choose_address(void)
 {
-    const uintptr_t start = (uintptr_t)PICK(functions)->span.exec;
+    const uintptr_t start = (uintptr_t)PICK_USED(functions)->span.exec;
     return rarely() ? (void *)pools : (void *)(start + (choose(4) == 3 ? choose_size() : 0));
 }
 
 void step_patch(void)
 {
-    const model_pool *pool = PICK(pools);
+    const model_pool *pool = PICK_USED(pools);
     void *at = choose_address();
     model_function *self = find_holder(at);
     unsigned char bytes[32];
@@ -204,7 +208,7 @@ void step_patch(void)
 
 void step_release_function(void)
 {
-    const model_pool *pool = PICK(pools);
+    const model_pool *pool = PICK_USED(pools);
     void *exec = choose_address();
     model_function *self = find_holder(exec);
     const bool is_start = self && self->pool == pool && self->span.exec == exec;
