@@ -2,6 +2,7 @@
 #include "lib/test.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 /* Writes every page, because a full file system only shows as SIGBUS on first touch. */
 static size_t use_blocks(jitmem_mapper *mapper)
@@ -130,7 +131,19 @@ static void dev_shm_is_noexec(void)
     check_degrading(backend_is("shm"), EPERM);
 }
 
+static void placement_does_without_mincore(void)
+{
+    deny_mincore();
+    const jitmem_block crowd = map_foreign(4 * MIB);
+    const void *anchor = part_of(crowd, 2 * MIB, 0).base;
+    CHECK_SYSTEM(munmap(crowd.base, PAGE));
+    jitmem_mapper *mapper = NEW_MAPPER(.anchor = anchor, .reach = 2 * MIB);
+    CHECK_POINTER(new_function(mapper, 1).base, crowd.base);
+    jitmem_mapper_free(mapper);
+}
+
 static const test_case cases[] = {
+    CASE(placement_does_without_mincore),
     CASE(no_file_size_is_allowed),
     CASE(the_file_size_limit_is_small),
     CASE(the_file_size_limit_drops_later),

@@ -50,9 +50,9 @@ static void writable_memory_runs_out_in_protect(void)
 {
     skip_under_sanitizer("the sanitizer needs unlimited writable memory");
     jitmem_mapper *mapper = new_mapper();
-    const jitmem_block early = new_function(mapper, 1);
     jitmem_block block;
     CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, 256 * MIB, NULL, JITMEM_READ, &block));
+    set_function(mapper, page_of(block, 0), 1); /* the kernel changes it, and fails further on */
     const rlim_t old = set_limit(RLIMIT_DATA, 128 * MIB);
     const int result = jitmem_protect(mapper, block, READ_WRITE);
     if (result == 0)
@@ -60,10 +60,18 @@ static void writable_memory_runs_out_in_protect(void)
     CHECK_RESULT(result, -ENOMEM);
     CHECK_CONTAINS(jitmem_last_error(), "RLIMIT_DATA");
     CHECK(can_read(block.base) && !can_write(block.base));
-    CHECK_INT(code_run(early.base), 1);
+    CHECK_INT(code_run(block.base), 1);
     set_function(mapper, page_of(block, 0), 2);
     set_limit(RLIMIT_DATA, old);
     jitmem_mapper_free(mapper);
+}
+
+static void the_same_where_code_cannot_get_its_permission_back(void)
+{
+    if (!backend_has_names())
+        test_skip("anon cannot run code under this policy");
+    deny_exec_by_mdwe();
+    writable_memory_runs_out_in_protect();
 }
 
 static void protect_itself_uses_up_the_mappings(void)
@@ -175,6 +183,7 @@ static const test_case cases[] = {
     CASE(address_space_runs_out),
     CASE(protect_and_release_need_no_address_space),
     CASE(writable_memory_runs_out_in_protect),
+    CASE(the_same_where_code_cannot_get_its_permission_back),
     CASE(protect_itself_uses_up_the_mappings),
     CASE(a_failed_protect_leaves_the_old_protections),
     CASE(a_failed_release_leaves_the_block_live),

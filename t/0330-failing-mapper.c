@@ -60,6 +60,8 @@ static void use_few_blocks(unsigned flags)
     add(2, 2 * PAGE, NULL);
     release(2);
     add(2, 2 * PAGE, NULL); /* from the cache */
+    if (runs[1] && STEP(jitmem_protect(mapper, blocks[1], READ_WRITE)))
+        runs[1] = false;
     release(1);
     (void)STEP(jitmem_mapper_trim(mapper));
     release(2);

@@ -46,10 +46,11 @@ static void load_rich(size_t i, jitmem_mapper *mapper)
     const bool is_loaded = STEP(jitmem_engine_load(inputs, COUNT(inputs), &options, &engines[i]));
     CHECK_INT(engines[i] != NULL, is_loaded);
     /* A load that fails has run nothing, or a second try would show the constructors twice. */
-    const char *notes = take_notes(), *expected = "init_300 init_2000 init_plain ";
-    if (strcmp(notes, "init_300 init_2000 refused init_plain ") != 0 &&
-        strcmp(notes, "init_300 init_2000 init_plain refused ") != 0)
-        CHECK_STRING(notes, is_loaded ? expected : "");
+    const char *notes = take_notes();
+    if (is_loaded && strstr(notes, "refused ")) /* atexit failed in a constructor */
+        CHECK_SIZE(strlen(notes), strlen("init_300 init_2000 init_plain refused "));
+    else
+        CHECK_STRING(notes, is_loaded ? "init_300 init_2000 init_plain " : "");
     if (!is_loaded)
         return;
     entries[i] = address_of(engines[i], "call_imported");

@@ -50,10 +50,13 @@ upward=$(for layer in $layers; do
 done)
 is "$upward" '' 'no call goes up'
 
-# from_libc LAYER...: without the compiler's own helpers, and without what only computes.
+# from_libc LAYER...: without what only computes, and what compilers and their checkers add.
+computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
+added='_GLOBAL_OFFSET_TABLE_|__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
+added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|llvm_gc.*|_?mcount"
 from_libc() {
-    symbols -u "$@" | grep -Ev '^(_|jm_|jitmem_|mem(cmp|cpy|move|set|chr)|bcmp|st[rp])' |
-        grep -Ev '^(v?snprintf|qsort|bsearch|mcount|llvm_gc.*)$' | sed 's/64$//' | sort -u
+    symbols -u "$@" | sed -e 's/^__\(.*\)_chk$/\1/; s/^__\(.*\)_2$/\1/; s/_time64$//; s/64$//' |
+        grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
 is "$(from_libc symbols mapper pool engine buffers)" '' 'only os and the backends reach the system'
 
@@ -63,6 +66,8 @@ sed -n 's/^#define \([a-z_]*\)(.*/\1/p' "$srcdir/t/failing/redirect.h" | sort >"
 # These cannot fail as they are used, or their failure is an answer: a symbol or a policy is absent.
 others='clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
 others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
+others="$others|__(environ|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
+others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them
 others="$others|secure_getenv|sig.*|sys(call|conf)"
 others="$others|pthread_(atfork|key_delete|mutex_.*|once|setcancelstate|sigmask)"
 is "$(echo "$lowest" | comm -23 - "$scratch/failed" | grep -Evx "$others")" '' \

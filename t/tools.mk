@@ -1,12 +1,13 @@
 # The tests of the support for perf and GDB.
 
-program_tests += t/0700-tool-switches.t t/0710-tool-files.t
+program_tests += t/0700-tool-switches.t t/0710-tool-files.t t/0720-tool-hosts.t
 script_tests += t/0930-tool-perf.t t/0931-tool-gdb.t t/0932-tool-contract.t
 EXTRA_DIST += t/fixtures/tools/common.sh t/fixtures/tools/work.c
 
 tool_helpers = t/fixtures/tools/files.c t/fixtures/tools/files.h
 t_0700_tool_switches_t_SOURCES = t/0700-tool-switches.c $(tool_helpers)
 t_0710_tool_files_t_SOURCES = t/0710-tool-files.c $(tool_helpers)
+t_0720_tool_hosts_t_SOURCES = t/0720-tool-hosts.c $(tool_helpers)
 
 check_PROGRAMS += t/fixtures/tools/subject
 t_fixtures_tools_subject_SOURCES = t/fixtures/tools/subject.c t/fixtures/tools/subject.h

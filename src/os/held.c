@@ -2,6 +2,7 @@
 #include "os/held.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 /* Two short of the 8 that we promise: the mapper and a pool may each be opening a file. */
@@ -20,7 +21,11 @@ static int identify(const jm_held *held)
     struct stat status;
     if (fstat(held->file, &status) != 0)
         return errno == EOVERFLOW ? -EBADF : -errno;
-    return status.st_dev == held->device && status.st_ino == held->inode ? 0 : -EBADF;
+    if (status.st_dev != held->device || status.st_ino != held->inode)
+        return -EBADF;
+    /* The host may open our path too, or be given our inode again, but hardly with this flag. */
+    int flags = held->is_nonblocking ? fcntl(held->file, F_GETFL, 0) : O_NONBLOCK;
+    return flags < 0 ? -errno : flags & O_NONBLOCK ? 0 : -EBADF;
 }
 
 static jm_held **entry_of(const jm_held *held)

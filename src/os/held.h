@@ -13,7 +13,8 @@
 /* All zeros is a valid one that holds nothing. */
 typedef struct jm_held {
     bool is_open;
-    bool discards; /* set by the owner: the file's storage is freed before it is closed */
+    bool discards;       /* set by the owner: the file's storage is freed before it is closed */
+    bool is_nonblocking; /* set by the owner: it has O_NONBLOCK */
     int file;
     size_t size; /* kept by the owner */
     dev_t device;

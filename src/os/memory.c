@@ -125,11 +125,12 @@ void jm_discard(uintptr_t address, size_t size, unsigned prot)
 }
 
 #ifdef __linux__
-static bool mincore_finds(uintptr_t address, size_t size)
+/* -ENOMEM if a page is not mapped. */
+static int ask_mincore(uintptr_t address, size_t size)
 {
     /* Room for the smallest pages: qemu-user answers in its host's, not in those it reports. */
     unsigned char residency[JM_MAPPED_MOST / (4 * JM_KIB)];
-    return mincore(jm_pointer(address), size, residency) == 0 || errno != ENOMEM;
+    return mincore(jm_pointer(address), size, residency) == 0 ? 0 : -errno;
 }
 
 /* That of qemu-user 7.2 takes inaccessible pages for unmapped ones. */
@@ -140,7 +141,7 @@ static bool mincore_is_blind(void)
     size_t page = jitmem_page_size();
     uintptr_t address = 0;
     if (known == UNKNOWN && jm_map(&address, page, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
-        known = mincore_finds(address, page) ? SEEING : BLIND;
+        known = ask_mincore(address, page) == -ENOMEM ? BLIND : SEEING;
         jm_drop(address, page);
     }
     return known == BLIND;
@@ -151,10 +152,14 @@ bool jm_is_mapped(uintptr_t address, size_t size)
 {
 #ifdef __linux__
     /* msync would always do, but valgrind reports it for pages that are not mapped. */
-    if (!mincore_is_blind())
-        return mincore_finds(address, size);
+    int error = mincore_is_blind() ? -ENOTSUP : ask_mincore(address, size);
+    if (error == 0 || error == -ENOMEM)
+        return error == 0;
 #endif
-    return msync(jm_pointer(address), size, MS_ASYNC) == 0 || errno != ENOMEM;
+    int state = jm_hold_cancellation();
+    bool is_mapped = msync(jm_pointer(address), size, MS_ASYNC) == 0;
+    jm_resume_cancellation(state);
+    return is_mapped;
 }
 
 void jm_stack_zone(uintptr_t *low, uintptr_t *high)

@@ -79,7 +79,7 @@ void jm_discard(uintptr_t address, size_t size, unsigned prot);
 
 enum { JM_MAPPED_MOST = 16 * JM_MIB };
 
-/* Whether every page of the range is mapped, by anyone. */
+/* Whether every page of the range is known to be mapped, by anyone. */
 bool jm_is_mapped(uintptr_t address, size_t size);
 
 /* The addresses that the main thread's stack has or may grow into; empty if not known. */

@@ -35,7 +35,10 @@ static int hold(jm_output *output, int flags)
     int file;
     int error = open_plain_file(
         output->path, output->is_shared ? O_WRONLY | O_APPEND | O_CREAT : O_RDWR | flags, &file);
-    return error ? error : jm_held_keep(&output->held, file);
+    if (!error)
+        error = jm_held_keep(&output->held, file);
+    output->held.is_nonblocking = !error;
+    return error;
 }
 
 int jm_output_open(jm_output *output, const char *path, bool is_shared)
@@ -148,7 +151,10 @@ void jm_output_close(jm_output *output, bool removes)
 
 int jm_directory_make_unique(char *path)
 {
-    return mkdtemp(path) ? 0 : -errno;
+    int state = jm_hold_cancellation(); /* it may call getrandom */
+    int error = mkdtemp(path) ? 0 : -errno;
+    jm_resume_cancellation(state);
+    return error;
 }
 
 int jm_directory_make(const char *path)

@@ -114,6 +114,18 @@ void *failing_mremap(void *address, size_t old_size, size_t size, int flags, ...
     return got;
 }
 
+/* The kernel may fail halfway. That can be undone only if the next call works. */
+int failing_mprotect(void *address, size_t size, int prot)
+{
+    if (!strikes("mprotect", ENOMEM, 0))
+        return mprotect(address, size, prot);
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    if (mode == ONCE && size > page)
+        (void)mprotect(address, page, prot);
+    errno = ENOMEM;
+    return -1;
+}
+
 int failing_munmap(void *address, size_t size)
 {
     const int result = strikes("munmap", ENOMEM, 0) ? -1 : munmap(address, size);

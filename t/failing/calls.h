@@ -50,7 +50,6 @@ holdings holdings_now(void);
     X(off_t, lseek, -1, EIO, 0, (int a, off_t b, int c), (a, b, c)) \
     X(int, mkdir, -1, ENOSPC, 0, (const char *a, mode_t b), (a, b)) \
     X(char *, mkdtemp, NULL, ENOSPC, 0, (char *a), (a)) \
-    X(int, mprotect, -1, ENOMEM, 0, (void *a, size_t b, int c), (a, b, c)) \
     X(int, msync, -1, EIO, 0, (void *a, size_t b, int c), (a, b, c)) \
     X(int, open, -1, EMFILE, SLOW, (const char *a, int b, mode_t c), (a, b, c)) \
     X(int, pthread_key_create, EAGAIN, EAGAIN, 0, (pthread_key_t *a, void (*b)(void *)), (a, b)) \
@@ -83,6 +82,7 @@ char *failing_realpath(const char *path, char *resolved);
 void failing_free(void *memory);
 void *failing_mmap(void *address, size_t size, int prot, int flags, int file, off_t offset);
 void *failing_mremap(void *address, size_t old_size, size_t size, int flags, ...);
+int failing_mprotect(void *address, size_t size, int prot);
 int failing_munmap(void *address, size_t size);
 int failing_close(int file);
 ssize_t failing_pread(int file, void *bytes, size_t size, off_t offset);

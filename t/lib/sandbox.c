@@ -138,6 +138,11 @@ void deny_memfd(int error)
 #endif
 }
 
+void deny_mincore(void)
+{
+    deny(SYS_mincore, 0, EPERM);
+}
+
 static void write_setting(const char *path, const char *text)
 {
     const int file = open(path, O_WRONLY | O_CLOEXEC);
@@ -177,6 +182,11 @@ void deny_exec_by_seccomp(void)
 }
 
 void deny_writable_code(void)
+{
+    test_skip("seccomp needs Linux");
+}
+
+void deny_mincore(void)
 {
     test_skip("seccomp needs Linux");
 }
