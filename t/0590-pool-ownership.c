@@ -79,12 +79,25 @@ static void the_last_large_function_of_a_shared_chunk(void)
     jitmem_pool_free(pool);
 }
 
+/* A leak checker does not look into the pool's mappings, so no heap block may hang on those. */
+static void pools_that_live_until_exit_are_no_leak(void)
+{
+    if (!is_sanitized())
+        test_skip("it takes LeakSanitizer to see this");
+    static jitmem_pool *volatile pools[12];
+    for (size_t i = 0; i < COUNT(pools); i++) {
+        pools[i] = new_pool();
+        check_function(add_function(pools[i], 100, (int)i));
+    }
+}
+
 static const test_case cases[] = {
     CASE(a_span_that_was_used_as_a_cursor),
     CASE(tools_belong_to_the_mapper),
     CASE(a_mapper_that_is_freed_first_takes_only_the_users_blocks),
     CASE(a_required_name_is_not_given_up_for_a_chunk),
     CASE(the_last_large_function_of_a_shared_chunk),
+    CASE(pools_that_live_until_exit_are_no_leak),
 };
 
 TEST_MAIN(cases, VARIANTS(strategies))

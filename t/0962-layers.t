@@ -21,8 +21,10 @@ done)
 is "$upward" '' 'no header comes from a higher layer'
 
 case ${host:?} in
-*-linux-gnu) have nm && [ -z "$EMULATOR" ] && reason='' || reason='nm cannot read this build' ;;
-*) reason='the names of the C library are known only for glibc' ;;
+x86_64-*-linux-gnu | aarch64-*-linux-gnu)
+    have nm && [ -z "$EMULATOR" ] && reason='' || reason='nm cannot read this build'
+    ;;
+*) reason='the names of the C library are known only for glibc on x86-64 and aarch64' ;;
 esac
 if [ -n "$reason" ]; then
     skip 4 "$reason"
@@ -52,10 +54,10 @@ is "$upward" '' 'no call goes up'
 
 # from_libc LAYER...: without what only computes, and what compilers and their checkers add.
 computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
-added='_GLOBAL_OFFSET_TABLE_|__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
+added='_GLOBAL_OFFSET_TABLE_|_?__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
 added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|llvm_gc.*|_?mcount"
 from_libc() {
-    symbols -u "$@" | sed -e 's/^__\(.*\)_chk$/\1/; s/^__\(.*\)_2$/\1/; s/_time64$//; s/64$//' |
+    symbols -u "$@" | sed -e 's/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
 is "$(from_libc symbols mapper pool engine buffers)" '' 'only os and the backends reach the system'

@@ -62,7 +62,6 @@ static void free_metadata(jm_chunk *chunk)
 {
     if (chunk->twin)
         jm_twin_close(chunk->twin);
-    jm_heap_free(chunk->twin);
     jm_drop((uintptr_t)chunk->metadata.base, chunk->metadata.size);
 }
 

@@ -37,7 +37,8 @@ typedef struct jm_chunk {
     size_t taken_bytes;
     bool *is_backed; /* by unit: it takes memory */
     struct jm_chunk *next;
-    jm_twin *twin;
+    jm_twin *twin;    /* on dual: one of twins */
+    jm_twin twins[2]; /* the other is for the next move */
     jitmem_block block;
     jitmem_block metadata; /* holds this struct and its arrays */
 } jm_chunk;

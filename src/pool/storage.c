@@ -66,24 +66,20 @@ static int move_to(jitmem_pool *pool, jm_chunk *chunk, jm_twin *twin, bool is_na
 
 static int renew(jitmem_pool *pool, jm_chunk *chunk, int name_error)
 {
-    jm_twin *twin = jm_heap_zeroed(1, sizeof *twin);
-    if (!twin)
-        return jm_fail_heap("a chunk of the pool");
+    jm_twin *old = chunk->twin, *twin = &chunk->twins[old == &chunk->twins[0]];
     jm_pool_stop(pool);
     int error = name_error ? name_error : move_to(pool, chunk, twin, true);
     /* Losing the name is better than losing what dual promises to running code. */
     if (error && move_to(pool, chunk, twin, false) == 0)
         error = 0;
-    jm_twin *unused = error ? twin : chunk->twin;
     if (!error) {
         chunk->twin = twin;
         chunk->alias = twin->alias;
         chunk->is_frozen = false;
     }
     jm_pool_resume(pool);
-    if (unused && !error)
-        jm_twin_close(unused);
-    jm_heap_free(unused);
+    if (old && !error)
+        jm_twin_close(old);
     if (error)
         return jm_fail(error, "cannot get %zu bytes of shared pages for the pool of \"%s\": %s",
                        chunk->size, jitmem_mapper_name(pool->mapper),
