@@ -105,9 +105,11 @@ int jm_twin_back(jitmem_mapper *mapper, jm_twin *twin, size_t offset, size_t siz
         return 0;
     }
     int error = write_zeros(twin, offset, size);
-    if (error && jm_populate(twin->alias + offset, size) == 0)
+    int second_error = error ? jm_populate(twin->alias + offset, size) : 0;
+    if (!second_error || !may_run_out)
         return 0;
-    return may_run_out ? error : 0;
+    /* That the descriptor was gone is not the cause. */
+    return error != -EBADF ? error : second_error == -ENOMEM ? -ENOMEM : -ENOSPC;
 }
 
 void jm_twin_close(jm_twin *twin)
