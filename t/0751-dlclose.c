@@ -99,12 +99,8 @@ static void *use_and_outlive(void *unused)
 
 static jitmem_engine *load_engine(void)
 {
-    const jitmem_resolver runtime[] = {{resolve_in_library, cxx_runtime}};
-    const jitmem_engine_options options = {.struct_size = sizeof options,
-                                           .mapper = mapper,
-                                           BINDINGS(note_bindings),
-                                           .resolvers = runtime,
-                                           .resolver_count = cxx_runtime != NULL};
+    const jitmem_resolver runtime = {resolve_in_library, cxx_runtime};
+    const jitmem_engine_options options = noting_options(mapper, &runtime);
     jitmem_engine *engine = NULL;
     MUST(jitmem_engine_load, plan.inputs, plan.input_count, &options, &engine);
     CHECK_NOTES(plan.start_notes);

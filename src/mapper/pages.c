@@ -23,10 +23,12 @@ int jm_named_file_open(const jitmem_mapper *mapper, int *file)
 {
     if (!mapper->backend->open)
         return -ENOTSUP;
+    int state = jm_hold_cancellation();
     int error;
     do
         error = mapper->backend->open(mapper->name, file);
     while (error == -EINTR || (error == -EMFILE && jm_held_close_oldest()));
+    jm_resume_cancellation(state);
     return error;
 }
 

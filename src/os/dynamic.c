@@ -157,11 +157,8 @@ void jm_stay_loaded(void)
     Dl_info own;
     if (is_done || atomic_exchange(&is_done, true) || !dladdr(&is_done, &own))
         return;
-    /* It fails for the program itself, which stays anyway. */
-    void *library = dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
-    if (library)
-        dlclose(library);
-    else
+    /* Never closed, since old glibc ignores the flag. It fails for the program, which stays. */
+    if (!dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE))
         dlerror();
 }
 
