@@ -55,7 +55,7 @@ is "$upward" '' 'no call goes up'
 # from_libc LAYER...: without what only computes, and what compilers and their checkers add.
 computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
 added='_GLOBAL_OFFSET_TABLE_|_?__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
-added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|llvm_gc.*|_?mcount"
+added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|Annotate.*|llvm_gc.*|_?mcount"
 from_libc() {
     symbols -u "$@" | sed -e 's/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u

@@ -50,16 +50,37 @@ static int system_protection(unsigned prot)
            (prot & JITMEM_EXEC ? PROT_EXEC : 0);
 }
 
+#ifdef __ELF__
+void AnnotateIgnoreWritesBegin(const char *file, int line)
+    __attribute__((weak, visibility("default")));
+void AnnotateIgnoreWritesEnd(const char *file, int line)
+    __attribute__((weak, visibility("default")));
+#endif
+
+/* ThreadSanitizer takes mmap for a write, but we replace pages in use only with their equals. */
+static void hide_writes(bool hides)
+{
+#ifdef __ELF__
+    if (AnnotateIgnoreWritesBegin && AnnotateIgnoreWritesEnd)
+        (hides ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)("", 0);
+#else
+    (void)hides;
+#endif
+}
+
 static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int sharing,
                int file, size_t offset)
 {
     static const int placing[] = {[JM_IF_FREE] = MAP_IF_FREE, [JM_REPLACE] = MAP_FIXED};
     int flags = sharing | placing[placement] | (file == JM_NO_FILE ? MAP_ANON : 0);
     void *wanted = placement == JM_ANYWHERE ? NULL : jm_pointer(*address);
+    hide_writes(true);
     void *got = mmap(wanted, size, system_protection(prot) | PROT_LATER, flags, file,
                      file == JM_NO_FILE ? 0 : (off_t)offset);
+    int error = got == MAP_FAILED ? errno : 0;
+    hide_writes(false);
     if (got == MAP_FAILED) /* EAGAIN is RLIMIT_MEMLOCK, after mlockall */
-        return errno == EAGAIN || errno == EOVERFLOW ? -ENOMEM : -errno;
+        return error == EAGAIN || error == EOVERFLOW ? -ENOMEM : -error;
     if (placement == JM_IF_FREE && got != wanted) {
         jm_drop((uintptr_t)got, size);
         return -EEXIST;

@@ -48,7 +48,7 @@ UNCHECKED int code_run(const void *code)
     return function();
 }
 
-UNCHECKED size_t code_count_leading(const unsigned char *code, size_t size, unsigned char byte)
+size_t code_count_leading(const unsigned char *code, size_t size, unsigned char byte)
 {
     size_t count = 0;
     while (count < size && code[count] == byte)

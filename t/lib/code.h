@@ -13,10 +13,7 @@ size_t code_write(void *at, int value);
 
 int code_run(const void *code);
 
-/*
- * How many bytes from code on, up to size, equal byte. Hidden from ThreadSanitizer, which takes it
- * for a write when a pool maps identical pages over running code.
- */
+/* How many bytes from code on, up to size, equal byte. */
 size_t code_count_leading(const unsigned char *code, size_t size, unsigned char byte);
 
 /* Each tries the access and catches the fault. One thread at a time may use them. */
