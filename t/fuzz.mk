@@ -30,13 +30,7 @@ fuzz_sources = \
 	t/fuzz/watch.c
 EXTRA_DIST += $(fuzz_sources) t/fuzz/merging.cpp t/fuzz/run.sh t/fuzz/seeds.sh t/fuzz/words.dict
 
-fuzzed_sources = $(libcore_la_SOURCES) t/lib/backend-anon.c
-if CAN_BUILD_MEMFD
-fuzzed_sources += t/lib/backend-memfd.c
-endif
-if CAN_BUILD_SHM
-fuzzed_sources += t/lib/backend-shm.c
-endif
+fuzzed_sources = $(libcore_la_SOURCES) $(test_backends)
 
 fuzz_settings = FUZZ_CC='$(FUZZ_CC)' FUZZ_CFLAGS='$(FUZZ_CFLAGS)' LIBS='$(LIBS)' \
 	FUZZ_SECONDS='$(FUZZ_SECONDS)' FUZZ_SEED='$(FUZZ_SEED)'

@@ -47,7 +47,7 @@ LDADD = t/libtest.la
 check_LTLIBRARIES += t/libtest.la
 t_libtest_la_LIBADD = libcore.la
 t_libtest_la_SOURCES = \
-	t/lib/backend-anon.c \
+	$(test_backends) \
 	t/lib/backends.c t/lib/backends.h \
 	t/lib/check.c t/lib/check.h \
 	t/lib/code.c t/lib/code.h \
@@ -57,11 +57,12 @@ t_libtest_la_SOURCES = \
 	t/lib/process.c t/lib/process.h \
 	t/lib/sandbox.c t/lib/sandbox.h \
 	t/lib/test.c t/lib/test.h
+test_backends = t/lib/backend-anon.c
 if CAN_BUILD_MEMFD
-t_libtest_la_SOURCES += t/lib/backend-memfd.c
+test_backends += t/lib/backend-memfd.c
 endif
 if CAN_BUILD_SHM
-t_libtest_la_SOURCES += t/lib/backend-shm.c
+test_backends += t/lib/backend-shm.c
 endif
 
 include t/scripts.mk

@@ -24,10 +24,9 @@ static int check_prot(const jitmem_mapper *mapper, unsigned *prot)
 int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
                     int seal_error)
 {
-    bool denied = error == -EACCES || error == -EPERM;
-    const char *why = denied             ? jm_why_no_exec()
-                      : error == -ENOMEM ? jm_why_no_memory()
-                                         : strerror(-error);
+    const char *why = jm_is_refusal(error) ? jm_why_no_exec()
+                      : error == -ENOMEM   ? jm_why_no_memory()
+                                           : strerror(-error);
     return jm_fail(error, "cannot %s %zu bytes of \"%s\": %s%s%s", verb, size, mapper->name, why,
                    seal_error ? "; running a copy from a file would avoid that, but " : "",
                    seal_error ? jm_why_no_name(mapper, seal_error) : "");

@@ -105,6 +105,12 @@ static inline size_t jm_distance(uintptr_t a, uintptr_t b)
     return a > b ? a - b : b - a;
 }
 
+/* Whether a policy, and not a shortage, is behind an error. */
+static inline bool jm_is_refusal(int error)
+{
+    return error == -EACCES || error == -EPERM;
+}
+
 /* mapper.c */
 
 /* Unmaps all that the mapper keeps for later. */

@@ -35,20 +35,14 @@ unsigned jm_record_common_prot(const jm_record *record, uintptr_t address, size_
     return prot;
 }
 
-static bool is_refusal(int error)
-{
-    return error == -EACCES || error == -EPERM;
-}
-
-/* After a change to prot has failed. Code that lost its permission may need sealing to get it back.
- */
+/* After a change to prot has failed. Code may need sealing to get its permission back. */
 static void restore(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                     unsigned prot)
 {
     for (size_t run; size > 0; address += run, size -= run) {
         run = run_at(record, address, size);
         unsigned old = prot_at(record, address);
-        if (is_refusal(jm_set_protection(address, run, old)) && old == JM_READ_EXEC &&
+        if (jm_is_refusal(jm_set_protection(address, run, old)) && old == JM_READ_EXEC &&
             !(prot & JITMEM_EXEC) && (prot || jm_set_protection(address, run, JITMEM_READ) == 0))
             record->is_sealed |= jm_seal(mapper, address, run, address) == 0;
     }
@@ -124,7 +118,7 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
     if (error)
         return error;
     error = jm_set_protection(address, size, prot);
-    if (is_refusal(error) && prot == JM_READ_EXEC) {
+    if (jm_is_refusal(error) && prot == JM_READ_EXEC) {
         mapper->refusal = error;
         *seal_error = make_readable(record, address, size);
         if (!*seal_error)
