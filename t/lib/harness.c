@@ -142,17 +142,38 @@ static bool run_case(const test_case *test, size_t number, const char *backend, 
     return good;
 }
 
-int test_run(const test_suite *suite, const char *filter)
+/* Counts the runs that apply; with all_good, makes them too. */
+static size_t visit_runs(const test_suite *suite, const char *filter, bool *all_good)
 {
     static const test_variant plain = {NULL, 0};
     const test_variant *variants = suite->variant_count ? suite->variants : &plain;
     const size_t variant_count = suite->variant_count ? suite->variant_count : 1;
     const size_t runs = variant_count * (suite->ignores_backend ? 1 : backend_count());
+    size_t number = 0;
+    for (const test_case *test = suite->cases; test < suite->cases + suite->case_count; test++) {
+        for (size_t run = 0; run < runs && strstr(test->name, filter); run++) {
+            const size_t backend = run / variant_count;
+            const test_variant *variant = &variants[run % variant_count];
+            backend_select(backend);
+            variant_value = variant->value;
+            if (test->applies && !test->applies())
+                continue;
+            number++;
+            if (all_good)
+                *all_good &=
+                    run_case(test, number, suite->ignores_backend ? NULL : backend_name(backend),
+                             variant->name);
+        }
+    }
+    return number;
+}
 
-    size_t planned = 0;
+int test_run(const test_suite *suite, const char *filter)
+{
+    bool is_known = false;
     for (size_t i = 0; i < suite->case_count; i++)
-        planned += strstr(suite->cases[i].name, filter) ? runs : 0;
-    if (planned == 0) {
+        is_known |= strstr(suite->cases[i].name, filter) != NULL;
+    if (!is_known) {
         printf("Bail out! no case has '%s' in its name\n", filter);
         return EXIT_FAILURE;
     }
@@ -160,18 +181,9 @@ int test_run(const test_suite *suite, const char *filter)
     CHECK(shared != MAP_FAILED);
     report = shared;
 
-    printf("1..%zu\n", planned);
-    size_t number = 0;
-    bool good = true;
-    for (size_t i = 0; i < suite->case_count; i++) {
-        for (size_t run = 0; run < runs && strstr(suite->cases[i].name, filter); run++) {
-            const size_t backend = run / variant_count;
-            const test_variant *variant = &variants[run % variant_count];
-            backend_select(backend);
-            variant_value = variant->value;
-            good &= run_case(&suite->cases[i], ++number,
-                             suite->ignores_backend ? NULL : backend_name(backend), variant->name);
-        }
-    }
-    return good ? EXIT_SUCCESS : EXIT_FAILURE;
+    const size_t planned = visit_runs(suite, filter, NULL);
+    printf("1..%zu%s\n", planned, planned ? "" : " # SKIP no case applies to this build");
+    bool all_good = true;
+    visit_runs(suite, filter, &all_good);
+    return all_good ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -17,6 +17,7 @@
 typedef struct test_case {
     const char *name;
     void (*run)(void);
+    bool (*applies)(void); /* to the selected backend and variant; NULL is always */
 } test_case;
 
 /* A second axis beside the backends. The running case gets the value from test_variant_value. */
@@ -34,7 +35,9 @@ typedef struct test_suite {
 } test_suite;
 
 // clang-format off
-#define CASE(function) {#function, function}
+#define CASE(function) {#function, function, NULL}
+/* Where the case has no meaning it is left out of the plan. A skip is for what is missing. */
+#define CASE_IF(function, applies) {#function, function, applies}
 // clang-format on
 #define VARIANTS(table) .variants = (table), .variant_count = COUNT(table)
 
