@@ -18,6 +18,8 @@
 /* Only a hang should reach this, even under an emulator on a busy machine. */
 enum { HANG_SECONDS = 120 };
 
+enum { MOST_RUNS = 1024 };
+
 typedef enum outcome { UNFINISHED, PASSED, SKIPPED, FAILED } outcome;
 
 /* In shared memory, because cases close descriptors and forbid writing to files. */
@@ -27,7 +29,11 @@ static struct {
     char context[256];
 } * report;
 
-static unsigned variant_value;
+static struct {
+    const test_case *test;
+    const char *backend; /* NULL if the suite ignores it */
+    test_variant variant;
+} selected;
 
 /* The first verdict stands: later ones are usually its consequences. */
 static bool conclude(outcome verdict)
@@ -73,7 +79,7 @@ void test_context(const char *format, ...)
 
 unsigned test_variant_value(void)
 {
-    return variant_value;
+    return selected.variant.value;
 }
 
 pid_t test_fork(void)
@@ -116,24 +122,35 @@ static void explain_failure(int status)
         printf("#   context: %s\n", report->context);
 }
 
-static bool run_case(const test_case *test, size_t number, const char *backend, const char *variant)
+/* Returns the status of the case's process. */
+static int run_selected(void)
 {
     memset(report, 0, sizeof *report);
     (void)fflush(stdout);
     const pid_t child = test_fork();
     if (child == 0) {
-        test->run();
+        selected.test->run();
         conclude(PASSED);
         exit(EXIT_SUCCESS); /* not _exit: leak checks and coverage happen here */
     }
-    const int status = status_of(child);
+    return status_of(child);
+}
+
+bool test_rehearse(void)
+{
+    return run_selected() == 0 && report->outcome == PASSED;
+}
+
+static bool run_and_report(size_t number)
+{
+    const int status = run_selected();
     const bool skipped = report->outcome == SKIPPED;
     const bool good = status == 0 && (skipped || report->outcome == PASSED);
-    printf("%s %zu - %s", good ? "ok" : "not ok", number, test->name);
-    if (backend)
-        printf(" [%s]", backend);
-    if (variant)
-        printf(" [%s]", variant);
+    printf("%s %zu - %s", good ? "ok" : "not ok", number, selected.test->name);
+    if (selected.backend)
+        printf(" [%s]", selected.backend);
+    if (selected.variant.name)
+        printf(" [%s]", selected.variant.name);
     if (good && skipped)
         printf(" # SKIP %s", report->message);
     printf("\n");
@@ -142,34 +159,46 @@ static bool run_case(const test_case *test, size_t number, const char *backend, 
     return good;
 }
 
-/* Counts the runs that apply; with all_good, makes them too. */
-static size_t visit_runs(const test_suite *suite, const char *filter, bool *all_good)
+/* A run is a case on one backend in one variant. Returns false past the last. */
+static bool select_run(const test_suite *suite, size_t run)
 {
-    static const test_variant plain = {NULL, 0};
-    const test_variant *variants = suite->variant_count ? suite->variants : &plain;
-    const size_t variant_count = suite->variant_count ? suite->variant_count : 1;
-    const size_t runs = variant_count * (suite->ignores_backend ? 1 : backend_count());
-    size_t number = 0;
-    for (const test_case *test = suite->cases; test < suite->cases + suite->case_count; test++) {
-        for (size_t run = 0; run < runs && strstr(test->name, filter); run++) {
-            const size_t backend = run / variant_count;
-            const test_variant *variant = &variants[run % variant_count];
-            backend_select(backend);
-            variant_value = variant->value;
-            if (test->applies && !test->applies())
-                continue;
-            number++;
-            if (all_good)
-                *all_good &=
-                    run_case(test, number, suite->ignores_backend ? NULL : backend_name(backend),
-                             variant->name);
+    const size_t variants = suite->variant_count ? suite->variant_count : 1;
+    const size_t backends = suite->ignores_backend ? 1 : backend_count();
+    const size_t test = run / variants / backends, backend = run / variants % backends;
+    if (test >= suite->case_count)
+        return false;
+    backend_select(backend);
+    selected.test = &suite->cases[test];
+    selected.backend = suite->ignores_backend ? NULL : backend_name(backend);
+    selected.variant = suite->variant_count ? suite->variants[run % variants] : (test_variant){0};
+    return true;
+}
+
+/* Each predicate is asked once, since a rehearsal takes time. */
+static bool plan_and_run(const test_suite *suite, const char *filter)
+{
+    size_t plan[MOST_RUNS], count = 0;
+    for (size_t run = 0; select_run(suite, run); run++) {
+        const test_case *test = selected.test;
+        if (strstr(test->name, filter) && (!test->applies || test->applies())) {
+            CHECK(count < MOST_RUNS);
+            plan[count++] = run;
         }
     }
-    return number;
+    printf("1..%zu%s\n", count, count ? "" : " # SKIP no case applies to this build");
+    bool all_good = true;
+    for (size_t i = 0; i < count; i++)
+        all_good &= select_run(suite, plan[i]) && run_and_report(i + 1);
+    return all_good;
 }
 
 int test_run(const test_suite *suite, const char *filter)
 {
+    if (strcmp(filter, "--list") == 0) {
+        for (size_t i = 0; i < suite->case_count; i++)
+            printf("%s\n", suite->cases[i].name);
+        return EXIT_SUCCESS;
+    }
     bool is_known = false;
     for (size_t i = 0; i < suite->case_count; i++)
         is_known |= strstr(suite->cases[i].name, filter) != NULL;
@@ -180,10 +209,5 @@ int test_run(const test_suite *suite, const char *filter)
     void *shared = mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     CHECK(shared != MAP_FAILED);
     report = shared;
-
-    const size_t planned = visit_runs(suite, filter, NULL);
-    printf("1..%zu%s\n", planned, planned ? "" : " # SKIP no case applies to this build");
-    bool all_good = true;
-    visit_runs(suite, filter, &all_good);
-    return all_good ? EXIT_SUCCESS : EXIT_FAILURE;
+    return plan_and_run(suite, filter) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
  * variant, so it may change limits and policies freely. It ends at its first failed check.
  *
  *     t/0110-protect.t [WORD]    runs the cases whose names contain WORD
+ *     t/0110-protect.t --list    prints the names of all cases
  */
 #ifndef TEST_HARNESS_H
 #define TEST_HARNESS_H
@@ -54,6 +55,9 @@ typedef struct test_suite {
 int test_run(const test_suite *suite, const char *filter);
 
 unsigned test_variant_value(void);
+
+/* For a predicate of CASE_IF: runs its case without a line of TAP, and says whether it passed. */
+bool test_rehearse(void);
 
 /* These work from any thread or child of a case, and need no descriptor. */
 _Noreturn void test_fail(const char *file, int line, const char *format, ...) PRINTF_LIKE(3, 4);
