@@ -65,8 +65,6 @@ static void with_more_mappers_than_descriptors(void)
 
 static void where_code_has_to_be_sealed(void)
 {
-    if (!backend_has_names())
-        test_skip("anon cannot make code under this policy");
     deny_exec_by_mdwe();
     fill_and_replace(FEW_MAPPINGS);
 }
@@ -75,7 +73,7 @@ static const test_case cases[] = {
     CASE(with_one_hint),
     CASE(with_two_hints_in_turn),
     CASE(with_more_mappers_than_descriptors),
-    CASE(where_code_has_to_be_sealed),
+    CASE_IF(where_code_has_to_be_sealed, backend_survives_hardening),
 };
 
 TEST_MAIN(cases)

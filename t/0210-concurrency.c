@@ -184,8 +184,6 @@ static void the_child_does_not_see_the_parent(void)
 /* There code lives in files, which both sides have open. */
 static void forks_stay_private_under_hardening(void)
 {
-    if (!backend_has_names())
-        test_skip("anon cannot make code under PR_SET_MDWE");
     deny_exec_by_mdwe();
     check_privacy(true);
     check_privacy(false);
@@ -219,7 +217,7 @@ static const test_case cases[] = {
     CASE(other_threads_run_new_code_at_once),
     CASE(the_parent_does_not_see_the_child),
     CASE(the_child_does_not_see_the_parent),
-    CASE(forks_stay_private_under_hardening),
+    CASE_IF(forks_stay_private_under_hardening, backend_survives_hardening),
     CASE(fork_while_threads_are_inside),
 };
 

@@ -15,8 +15,6 @@ static void harden(void)
 
 static jitmem_mapper *new_hardened_mapper(void)
 {
-    if (!backend_has_names())
-        test_skip("anon cannot make code under this policy");
     harden();
     return new_mapper();
 }
@@ -142,12 +140,12 @@ static const test_variant variants[] = {{"mdwe", MDWE}, {"seccomp", SECCOMP}};
 
 static const test_case cases[] = {
     CASE(code_runs_or_the_policy_is_named),
-    CASE(code_is_rewritten_released_and_reused),
-    CASE(pages_of_mixed_protections_become_code),
-    CASE(a_block_may_start_executable),
-    CASE(the_policy_may_arrive_later),
+    CASE_IF(code_is_rewritten_released_and_reused, backend_survives_hardening),
+    CASE_IF(pages_of_mixed_protections_become_code, backend_survives_hardening),
+    CASE_IF(a_block_may_start_executable, backend_survives_hardening),
+    CASE_IF(the_policy_may_arrive_later, backend_survives_hardening),
     CASE(write_with_exec_is_refused_and_changes_nothing),
-    CASE(a_file_size_limit_too_gives_an_error),
+    CASE_IF(a_file_size_limit_too_gives_an_error, backend_survives_hardening),
 };
 
 TEST_MAIN(cases, VARIANTS(variants))

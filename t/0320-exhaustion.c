@@ -68,8 +68,6 @@ static void writable_memory_runs_out_in_protect(void)
 
 static void the_same_where_code_cannot_get_its_permission_back(void)
 {
-    if (!backend_has_names())
-        test_skip("anon cannot run code under this policy");
     deny_exec_by_mdwe();
     writable_memory_runs_out_in_protect();
 }
@@ -156,11 +154,14 @@ static void allocation_fails_cleanly_without_mappings(void)
     jitmem_mapper_free(mapper);
 }
 
+static bool on_anon(void)
+{
+    return backend_is("anon");
+}
+
 /* Anonymous blocks of two mappers merge, so that one's cannot go without a split. */
 static void what_a_freed_mapper_could_not_unmap_goes_later(void)
 {
-    if (backend_has_names())
-        test_skip("only anonymous blocks merge with those of another mapper");
     jitmem_mapper *mappers[] = {new_mapper(), new_mapper()};
     jitmem_block blocks[16];
     for (size_t i = 0; i < COUNT(blocks); i++)
@@ -183,12 +184,12 @@ static const test_case cases[] = {
     CASE(address_space_runs_out),
     CASE(protect_and_release_need_no_address_space),
     CASE(writable_memory_runs_out_in_protect),
-    CASE(the_same_where_code_cannot_get_its_permission_back),
+    CASE_IF(the_same_where_code_cannot_get_its_permission_back, backend_survives_hardening),
     CASE(protect_itself_uses_up_the_mappings),
     CASE(a_failed_protect_leaves_the_old_protections),
     CASE(a_failed_release_leaves_the_block_live),
     CASE(allocation_fails_cleanly_without_mappings),
-    CASE(what_a_freed_mapper_could_not_unmap_goes_later),
+    CASE_IF(what_a_freed_mapper_could_not_unmap_goes_later, on_anon),
 };
 
 TEST_MAIN(cases)

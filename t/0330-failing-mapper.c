@@ -132,10 +132,13 @@ static void a_few_blocks(void)
     sweep(few_blocks, survivors);
 }
 
+static bool has_names_and_can_be_struck(void)
+{
+    return backend_has_names() && can_be_struck();
+}
+
 static void blocks_that_require_a_name(void)
 {
-    if (!backend_has_names())
-        test_skip("anon has no names");
     sweep(named_blocks, survivors);
 }
 
@@ -151,8 +154,6 @@ static void blocks_within_reach(void)
 
 static void blocks_under_mdwe(void)
 {
-    if (!backend_has_names())
-        test_skip("anon cannot run code under this policy");
     deny_exec_by_mdwe();
     sweep(few_blocks, survivors);
 }
@@ -170,10 +171,13 @@ static void contiguous_buffers(void)
 }
 
 static const test_case cases[] = {
-    CASE(a_few_blocks),       CASE(blocks_that_require_a_name),
-    CASE(blocks_in_a_lane),   CASE(blocks_within_reach),
-    CASE(blocks_under_mdwe),  CASE(blocks_without_standard_input),
-    CASE(contiguous_buffers),
+    CASE_IF(a_few_blocks, can_be_struck),
+    CASE_IF(blocks_that_require_a_name, has_names_and_can_be_struck),
+    CASE_IF(blocks_in_a_lane, can_be_struck),
+    CASE_IF(blocks_within_reach, can_be_struck),
+    CASE_IF(blocks_under_mdwe, backend_survives_hardening),
+    CASE_IF(blocks_without_standard_input, can_be_struck),
+    CASE_IF(contiguous_buffers, can_be_struck),
 };
 
 TEST_MAIN(cases, VARIANTS(fault_modes))

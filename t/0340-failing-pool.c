@@ -198,8 +198,6 @@ static void flip(void)
 
 static void flip_under_mdwe(void)
 {
-    if (!backend_has_names())
-        test_skip("anon cannot run code under this policy");
     deny_exec_by_mdwe();
     choose(JITMEM_STRATEGY_FLIP, use_briefly);
     sweep(scenario, survivors);
@@ -220,11 +218,11 @@ static void with_perf_and_gdb(void)
 }
 
 static const test_case cases[] = {
-    CASE(dual),
-    CASE(dual_after_fork),
-    CASE(dual_with_huge_pages),
-    CASE(flip),
-    CASE(flip_under_mdwe),
+    CASE_IF(dual, can_be_struck),
+    CASE_IF(dual_after_fork, can_be_struck),
+    CASE_IF(dual_with_huge_pages, can_be_struck),
+    CASE_IF(flip, can_be_struck),
+    CASE_IF(flip_under_mdwe, backend_survives_hardening),
     CASE(with_perf_map_and_jitdump),
     CASE(with_perf_and_gdb),
 };

@@ -136,10 +136,10 @@ static void the_first_engine_of_a_process(void)
 }
 
 static const test_case cases[] = {
-    CASE(an_engine_with_its_own_mapper),
-    CASE(engines_that_share_pages),
-    CASE(an_engine_that_tells_gdb),
-    CASE(the_first_engine_of_a_process),
+    CASE_IF(an_engine_with_its_own_mapper, can_be_struck),
+    CASE_IF(engines_that_share_pages, can_be_struck),
+    CASE_IF(an_engine_that_tells_gdb, can_be_struck),
+    CASE_IF(the_first_engine_of_a_process, can_be_struck),
 };
 
 TEST_MAIN(cases, VARIANTS(fault_modes))

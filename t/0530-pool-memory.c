@@ -61,10 +61,9 @@ static void *release_share(void *first)
     return NULL;
 }
 
+/* On flip every function takes whole pages. */
 static void ten_thousand_small_functions_fit_in_a_mebibyte(void)
 {
-    if (!on_dual())
-        test_skip("on flip every function takes whole pages");
     const size_t before = start();
     for (int i = 0; i < 10000; i++)
         held[i] = add_function(pool, 64, i);
@@ -120,7 +119,7 @@ static void a_few_survivors_pin_only_their_own_pages(void)
 }
 
 static const test_case cases[] = {
-    CASE(ten_thousand_small_functions_fit_in_a_mebibyte),
+    CASE_IF(ten_thousand_small_functions_fit_in_a_mebibyte, on_dual),
     CASE(many_functions_are_packed_and_their_memory_returns),
     CASE(memory_returns_from_threads_that_have_ended),
     CASE(a_few_survivors_pin_only_their_own_pages),

@@ -113,13 +113,12 @@ static void with_the_defaults(void)
     run_model((jitmem_pool_options){0});
 }
 
+/* Flip has no use for them. */
 static void with_other_options(void)
 {
-    if (!on_dual())
-        test_skip("flip has no use for these options");
     run_model((jitmem_pool_options){.flags = JITMEM_POOL_HUGE_PAGES, .alignment = 16});
 }
 
-static const test_case cases[] = {CASE(with_the_defaults), CASE(with_other_options)};
+static const test_case cases[] = {CASE(with_the_defaults), CASE_IF(with_other_options, on_dual)};
 
 TEST_MAIN(cases, VARIANTS(strategies))

@@ -143,8 +143,6 @@ static size_t count_moved(const function *functions, const mapping *before, size
 /* A copy of shared pages is another file. Private pages are the kernel's to copy. */
 static void fork_copies_nothing_and_a_change_one_chunk(void)
 {
-    if (!on_dual())
-        test_skip("on flip the pages are private, and the kernel copies them on demand");
     function large[20];
     mapping before[COUNT(large)];
     pool = new_pool();
@@ -169,7 +167,7 @@ static const test_case cases[] = {
     CASE(parents_do_not_see_their_childrens_changes),
     CASE(children_do_not_see_their_parents_changes),
     CASE(a_child_may_empty_and_free_the_pool),
-    CASE(fork_copies_nothing_and_a_change_one_chunk),
+    CASE_IF(fork_copies_nothing_and_a_change_one_chunk, on_dual),
 };
 
 TEST_MAIN(cases, VARIANTS(strategies))

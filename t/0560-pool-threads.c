@@ -82,13 +82,18 @@ static void *watch_patches(void *code)
     return NULL;
 }
 
+/* Flip needs the function idle, and other processors load the value with two instructions. */
+static bool on_dual_and_x86(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    return on_dual();
+#else
+    return false;
+#endif
+}
+
 static void an_aligned_patch_is_atomic(void)
 {
-    if (!on_dual())
-        test_skip("on flip a function must be idle while it is patched");
-#if !defined(__x86_64__) && !defined(__i386__)
-    test_skip("here a thread may be between the two instructions that load the value");
-#endif
     pool = new_pool();
     function target = add_function(pool, 64, ONE);
     start_threads(1, watch_patches, target.code);
@@ -229,7 +234,7 @@ static void only_one_of_several_releases_succeeds(void)
 
 static const test_case cases[] = {
     CASE(a_function_runs_while_its_neighbours_change),
-    CASE(an_aligned_patch_is_atomic),
+    CASE_IF(an_aligned_patch_is_atomic, on_dual_and_x86),
     CASE(threads_add_patch_and_release_each_others_functions),
     CASE(forks_among_busy_threads),
     CASE(only_one_of_several_releases_succeeds),

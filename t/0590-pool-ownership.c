@@ -39,8 +39,6 @@ static void a_mapper_that_is_freed_first_takes_only_the_users_blocks(void)
 
 static void a_required_name_is_not_given_up_for_a_chunk(void)
 {
-    if (!backend_has_names())
-        test_skip("anon has no names");
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_REQUIRE_NAME);
     jitmem_pool *pool = new_pool_on(mapper);
     function added;
@@ -95,7 +93,7 @@ static const test_case cases[] = {
     CASE(a_span_that_was_used_as_a_cursor),
     CASE(tools_belong_to_the_mapper),
     CASE(a_mapper_that_is_freed_first_takes_only_the_users_blocks),
-    CASE(a_required_name_is_not_given_up_for_a_chunk),
+    CASE_IF(a_required_name_is_not_given_up_for_a_chunk, backend_has_names),
     CASE(the_last_large_function_of_a_shared_chunk),
     CASE(pools_that_live_until_exit_are_no_leak),
 };

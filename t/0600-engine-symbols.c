@@ -64,10 +64,13 @@ static void resolvers_are_asked_once_in_order_before_the_process(void)
     finish(engine);
 }
 
+static bool process_has_symbols(void)
+{
+    return !host_is_static();
+}
+
 static void the_process_comes_last_unless_it_is_turned_off(void)
 {
-    if (host_is_static())
-        test_skip("a statically linked process has no symbols to find");
     jitmem_engine *engine = load("imports.o provider.o");
     CHECK_INT(call(engine, "call_getpid"), getpid());
     jitmem_engine_free(engine);
@@ -180,7 +183,7 @@ static const test_case cases[] = {
     CASE(inputs_come_before_bindings_and_resolvers),
     CASE(the_first_binding_comes_before_resolvers_and_the_process),
     CASE(resolvers_are_asked_once_in_order_before_the_process),
-    CASE(the_process_comes_last_unless_it_is_turned_off),
+    CASE_IF(the_process_comes_last_unless_it_is_turned_off, process_has_symbols),
     CASE(a_weak_import_is_null_unless_something_has_it),
     CASE(one_engine_serves_another_only_through_a_resolver),
     CASE(lookup_finds_the_inputs_globals_and_nothing_else),

@@ -133,11 +133,15 @@ static int make_fifo(const char *unused, const char *path)
     return mkfifo(path, 0600);
 }
 
+/* The perf tool's directory is new and has a random name, so nothing can be planted there. */
+static bool path_is_predictable(void)
+{
+    return TOOL != JITMEM_TOOL_PERF;
+}
+
 static void check_planted(int (*plant)(const char *, const char *))
 {
     char victim[1024], dump[64];
-    if (TOOL == JITMEM_TOOL_PERF)
-        test_skip("its directory is new and has a random name, so nothing can be planted");
     (void)snprintf(victim, sizeof victim, "%s/victim", getenv("JITDUMPDIR"));
     (void)snprintf(dump, sizeof dump, "jit-%ld.dump", (long)getpid());
     append(victim, "intact");
@@ -273,9 +277,9 @@ static const test_case cases[] = {
     CASE(threads_and_other_writers_lose_nothing),
     CASE(a_child_writes_files_of_its_own),
     CASE(odd_names_break_no_file_and_leave_no_folder),
-    CASE(a_planted_symbolic_link_is_not_followed),
-    CASE(a_planted_hard_link_is_not_written),
-    CASE(a_planted_pipe_is_not_waited_for),
+    CASE_IF(a_planted_symbolic_link_is_not_followed, path_is_predictable),
+    CASE_IF(a_planted_hard_link_is_not_written, path_is_predictable),
+    CASE_IF(a_planted_pipe_is_not_waited_for, path_is_predictable),
     CASE(a_file_size_limit_loses_only_names),
     CASE(a_full_disk_loses_only_names),
     CASE(a_noexec_directory_is_passed_over),

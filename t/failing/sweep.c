@@ -19,6 +19,7 @@ static void (*current_scenario)(void);
 static void (*check_survivors)(void);
 static size_t nth, struck_before_step, blocks_allowed;
 static bool *was_struck; /* shared, for a run in a child */
+static bool is_rehearsal;
 
 bool faults_are_harmless(void)
 {
@@ -129,6 +130,26 @@ static void run_in_child(void)
     in_scratch_under(jm_directory_check("/dev/shm", unused) == 0 ? "/dev/shm" : "/tmp", run);
 }
 
+static void share_was_struck(void)
+{
+    if (!was_struck)
+        was_struck =
+            mmap(NULL, sizeof *was_struck, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    CHECK(was_struck != MAP_FAILED);
+}
+
+/* A rehearsal that goes wrong keeps the case in the plan, where it will say why. */
+bool can_be_struck(void)
+{
+    if (!faults_are_harmless())
+        return true;
+    share_was_struck();
+    is_rehearsal = true;
+    const bool has_passed = test_rehearse();
+    is_rehearsal = false;
+    return !has_passed || *was_struck;
+}
+
 static void begin(void (*scenario)(void), void (*survivors)(void), size_t kept_blocks)
 {
 #ifndef __linux__
@@ -137,8 +158,7 @@ static void begin(void (*scenario)(void), void (*survivors)(void), size_t kept_b
     current_scenario = scenario;
     check_survivors = survivors;
     blocks_allowed = kept_blocks;
-    was_struck = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-    CHECK(was_struck != MAP_FAILED);
+    share_was_struck();
     sweep_name();
 }
 
@@ -147,12 +167,13 @@ static void for_every_call(void (*run_once)(void), size_t stride)
     for (nth = 1;; nth += stride) {
         test_context("failing call %zu", nth);
         run_once();
+        if (is_rehearsal)
+            return;
         if (!*was_struck)
             break;
     }
-    if (nth == 1 && faults_are_harmless())
-        test_skip("here the scenario makes no call that can fail in this way");
-    CHECK_AT_LEAST(nth, 2);
+    if (nth == 1)
+        FAIL("the scenario makes no call that can fail in this way; see can_be_struck");
 }
 
 /* Where runs are slow, a sample of them has to do. */

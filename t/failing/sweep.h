@@ -14,6 +14,13 @@ extern const test_variant fault_modes[5];
 /* Whether the running variant's faults are ones that the library must get past without any loss. */
 bool faults_are_harmless(void);
 
+/*
+ * For CASE_IF: whether the case's scenario makes a call that the variant's faults can strike. Few
+ * calls are slow or move bytes. A scenario that has to write a file goes without this, so that it
+ * fails if those faults never strike.
+ */
+bool can_be_struck(void);
+
 /* A name for the scenario's mappers that no other process uses. */
 const char *sweep_name(void);
 

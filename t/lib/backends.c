@@ -72,3 +72,8 @@ bool backend_has_names(void)
 {
     return !backend_is("anon");
 }
+
+bool backend_survives_hardening(void)
+{
+    return backend_has_names();
+}

@@ -18,4 +18,7 @@ void backend_select(size_t index);
 bool backend_is(const char *name);
 bool backend_has_names(void);
 
+/* Whether code can be made where written pages may not become executable. That takes a file. */
+bool backend_survives_hardening(void);
+
 #endif
