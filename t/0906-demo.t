@@ -23,7 +23,7 @@ refuses() {
     like "$status $err" "2 expr: *$2*" "refused: $2"
 }
 
-plan 30
+if [ "$BACKEND" = anon ]; then plan 29; else plan 30; fi
 
 computes 'x*x + 1' '2 5 101'
 computes '2 + 3*x - 8/x' '-3 4 31.2'
@@ -51,8 +51,10 @@ refuses '1e999' 'too large'
 refuses "$(repeat '(' 20000)" 'nested too deeply'
 
 run target examples/expr x 'x + 1'
-if [ "$BACKEND" = anon ] || [ ! -r /proc/self/maps ] || [ -n "$EMULATOR" ]; then
-    skip 1 'regions have no names here'
+if [ "$BACKEND" = anon ]; then
+    : its regions have no names
+elif [ ! -r /proc/self/maps ] || [ -n "$EMULATOR" ]; then
+    skip 1 'there is no /proc, or it shows the emulator'
 else
     like "$out" '*region * r-xp /*f1 = x *region * r-xp /*f2 = x + 1*' 'each region has its own name'
 fi

@@ -32,7 +32,9 @@ hardened() {
 # shellcheck disable=SC2016 # Perl
 unexplained='grep { !$checks{$_}{works} && !($checks{$_}{cause} && $checks{$_}{remedy}) } keys %checks'
 
-plan 19
+planned=19
+[ "$BACKEND" != anon ] || planned=$((planned - 1)) # it has no names to lose
+plan $planned
 
 run target ./jitmem probe
 like "$status $out" "0 *backend  *$BACKEND*page size  *code  *yes *names *" 'the text report'
@@ -45,7 +47,7 @@ is "$(json 'sort keys %checks')" 'code dual flip names pool seal wx' 'it has eve
 is "$(json "$unexplained")" '' 'each refusal has a cause and a remedy'
 
 if [ -n "$EMULATOR" ]; then
-    skip 14 'an emulator has pages, mappings and needs of its own'
+    skip $((planned - test_number)) 'an emulator has pages, mappings and needs of its own'
     exit
 fi
 
@@ -72,9 +74,7 @@ like "$(works pool) $(json "\$checks{pool}{cause}")" '0 *JITMEM_STRATEGY*' 'a ba
 run limited -f 0 ./jitmem probe --json
 is "$(works pool) $(strategy)" '1 flip' 'under ulimit -f 0 the pool uses flip'
 is "$status $(works code) $(works names)" '0 1 0' 'under ulimit -f 0 code runs, without a name'
-if [ "$BACKEND" = anon ]; then
-    skip 1 'anon has no names to lose'
-else
+if [ "$BACKEND" != anon ]; then
     like "$(json "@{\$checks{names}}{qw(cause remedy)}")" '*ulimit -f*' 'and the limit is named'
 fi
 

@@ -53,7 +53,7 @@ object two 'int two(void) { return 20; }' -fPIC
 fixture_cc -shared one.o -o libone.so
 fixture_cc -shared two.o -o libtwo.so.3
 
-plan 46
+if [ "$BACKEND" = anon ]; then plan 43; else plan 46; fi
 
 gives 0 '<echo.o>' echo.o
 gives 0 '<echo.o>' echo.o --
@@ -75,8 +75,10 @@ refuses 1 absent --entry absent needy.o one.o two.o
 refuses 1 puts --entry puts echo.o
 refuses 1 ballast --entry ballast echo.o
 
-if [ "$BACKEND" = anon ] || [ ! -r /proc/self/maps ] || [ -n "$EMULATOR" ]; then
-    skip 3 'regions have no names here'
+if [ "$BACKEND" = anon ]; then
+    : its regions have no names
+elif [ ! -r /proc/self/maps ] || [ -n "$EMULATOR" ]; then
+    skip 3 'there is no /proc, or it shows the emulator'
 else
     gives 0 '* r-xp *maps.o*' maps.o
     gives 0 '* r-xp *my kernel*' --name 'my kernel' maps.o

@@ -22,10 +22,13 @@ passes() {
 }
 
 in_private_tmp true 2>/dev/null || skip_all 'cannot mount a private /tmp'
-plan 16
+# The case of the atomic patch is only for x86.
+is_x86=false
+case ${host:?} in x86_64-* | i?86-*) is_x86=true ;; esac
+if $is_x86; then plan 16; else plan 12; fi
 for tool in perf perfmap jitdump gdb; do
     passes $tool '' mapper-model
     passes $tool '' pool-model
     passes $tool '' pool-threads runs_while_its_neighbours_change
-    passes $tool "$BACKEND" pool-threads patch_is_atomic # too slow to repeat on each
+    ! $is_x86 || passes $tool "$BACKEND" pool-threads patch_is_atomic # too slow to repeat on each
 done

@@ -28,10 +28,7 @@ check_example() {
     shift
     if [ -n "$no_perf" ]; then run target "$@"; else run record "$@"; fi
     like "$status $out" '0 sum: 210000000*blocks left: 0' "$backend, $name: runs, and returns its memory"
-    if [ "$backend" = anon ]; then
-        skip 2 'anonymous memory has no name'
-        return
-    fi
+    [ "$backend" != anon ] || return 0
     if [ -r /proc/self/maps ]; then
         like "$out" "*mapping: * r-x*$name*" "$backend, $name: the maps show the name"
     else
@@ -45,7 +42,16 @@ check_example() {
     fi
 }
 
-plan $((9 * $(echo "$BACKENDS" | wc -w)))
+# checks_on BACKEND: how many each example gets. Anonymous memory has no name to look for.
+checks_on() {
+    if [ "$1" = anon ]; then echo 1; else echo 3; fi
+}
+
+planned=0
+for backend in $BACKENDS; do
+    planned=$((planned + 3 * $(checks_on "$backend")))
+done
+plan $planned
 for backend in $BACKENDS; do
     if [ "$backend" = shm ] && grep -qs '^[^ ]* /dev/shm .*noexec' /proc/mounts; then
         skip 9 '/dev/shm is mounted noexec'
@@ -56,6 +62,6 @@ for backend in $BACKENDS; do
     check_example my-jitlink examples/llvm/lljit-test jitlink
     case $llvm_examples in
     *mlir*) check_example my-mlir examples/llvm/mlir-test ;;
-    *) skip 3 'configure found no MLIR beside this LLVM' ;;
+    *) skip "$(checks_on "$backend")" 'configure found no MLIR beside this LLVM' ;;
     esac
 done

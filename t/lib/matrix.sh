@@ -68,12 +68,6 @@ check_program() {
         skip 1 "$program: there is no such $compiler for this target"
         return
     fi
-    case "$program $model $architecture" in
-    'threads large aarch64' | 'once large aarch64')
-        skip 1 "$program: compilers lack thread-locals in aarch64's large model"
-        return
-        ;;
-    esac
     run build_objects
     if [ "${status:?}" -ne 0 ]; then
         verdict 1 'an error' 'objects' "$name"
@@ -102,6 +96,10 @@ check_matrix() {
     find_helpers
     matrix_rows "$@" | while read -r compiler level model style extent; do
         for program in $matrix_programs; do
+            # aarch64's large model has no thread-locals.
+            case "$program $model $architecture" in
+            'threads large aarch64' | 'once large aarch64') continue ;;
+            esac
             case "$program $extent" in
             'streams ' | 'once ') ;;
             *) echo "$compiler $level $model $style $program" ;;
