@@ -1,17 +1,25 @@
 #!/bin/sh
-# Every edit in t/faults/rows.txt still applies. "make check-faults" shows that each is caught.
+# Each known fault's test has the case that t/faults/rows.txt names. "make check-faults" shows that
+# the case catches the fault.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 # shellcheck source=faults/rows.sh
 . "$srcdir/t/faults/rows.sh"
 
+unset JITMEM_TEST_BACKEND
+
 check_row() {
-    problem=
-    edited >/dev/null || problem="$file does not have '$find' exactly once; change t/faults/rows.txt"
-    [ -f "$(test_file)" ] || [ -f "$srcdir/$(test_file | sed 's/\.t$/.c/')" ] ||
-        problem="there is no $(test_file)"
-    is "$problem" '' "$fault"
+    if [ -z "$word" ]; then
+        [ -x "$test" ]
+        verdict $? 'no such test' "$test" "$fault"
+        return
+    fi
+    run sh "$srcdir/t/lib/launch.sh" "$test" --list
+    case $out in
+    '1..0 # SKIP '*) skip 1 "$test: ${out#*SKIP }" ;;
+    *) like "$status $out" "0 *$word*" "$fault" ;;
+    esac
 }
 
-plan "$(count_rows '')"
+plan "$(grep -c '^fault ' "$rows")"
 each_row check_row

@@ -2,7 +2,8 @@
 
 program_tests += t/0750-soak.t t/0751-dlclose.t t/0752-engine-scale.t
 script_tests += t/0940-memcheck.t t/0941-unloading.t t/0942-faults.t
-EXTRA_DIST += t/fixtures/soak/valgrind.sh t/faults/check.t t/faults/rows.sh t/faults/rows.txt
+EXTRA_DIST += t/fixtures/soak/valgrind.sh
+EXTRA_DIST += t/faults/check.t t/faults/rows.sh t/faults/rows.txt t/faults/sabotage.c
 
 soak_helpers = \
 	t/fixtures/soak/notes.c t/fixtures/soak/notes.h \
@@ -22,5 +23,5 @@ soak: t/0750-soak.t t/objects/stamp
 
 # FAULT=12 tries only that one.
 .PHONY: check-faults
-check-faults: t/settings.sh
+check-faults: t/settings.sh t/objects/stamp jitmem$(EXEEXT)
 	$(SHELL) $(srcdir)/t/faults/check.t $(FAULT)

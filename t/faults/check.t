@@ -1,36 +1,47 @@
 #!/bin/sh
-# check.t [NUMBER]: takes each protection of rows.txt out of a copy of the source, and sees its test
-# fail. A test that is skipped proves nothing, so this needs LLVM, perf, GDB, valgrind and qemu-user.
+# check.t [NUMBER]: sees the test of each row of rows.txt pass, and then fail under its sabotage.
+# A test that is skipped proves nothing, so this needs LLVM, perf, GDB, valgrind and qemu-user.
 # shellcheck source=../lib/tap.sh
 . "$(dirname "$0")/../lib/tap.sh"
 # shellcheck source=rows.sh
 . "$srcdir/t/faults/rows.sh"
 
 only=${1:+${1}[a-z.]}
-copy=$scratch/source
+unset SABOTAGE JITMEM_STRATEGY JITMEM_TOOLS SOAK_SECONDS SOAK_STEPS
 
-build() {
-    "${MAKE:?}" -s -j2 "$@" >"$scratch/log" 2>&1
-}
-
-bail_out() {
-    sed 's/^/# /' "$scratch/log"
-    echo "Bail out! $1"
-    exit 1
-}
+# Stands in for the build tree, so that the scripts find sabotaged programs under the usual names.
+tree=$scratch/tree
 
 is_wanted() {
     printf '%s\n' "$fault" | grep -q "^$only"
 }
 
-build_row() {
-    # shellcheck disable=SC2086 # a list of targets
-    build ${make:-$(test_file)}
+count_row() {
+    is_wanted || return 0
+    planned=$((planned + 1))
+    [ -z "$sabotage" ] || planned=$((planned + 1))
 }
 
-# Sets status, out, and outcome: passes, fails, or is skipped.
+# link_program [OPTION]: under another suffix, make links it anew and leaves the real one alone.
+link_program() {
+    mkdir -p "$tree/$(dirname "$program")"
+    if ! "${MAKE:?}" -s -j2 EXEEXT=.sabotaged LDFLAGS="$LDFLAGS $scratch/sabotage.o $wraps ${1-}" \
+        "$program.sabotaged" >"$scratch/log" 2>&1; then
+        sed 's/^/# /' "$scratch/log"
+        echo "Bail out! $program cannot be built"
+        exit 1
+    fi
+    mv "$program.sabotaged" "$tree/$program"
+}
+
+in_tree() (
+    cd "$tree" && exec env JITMEM_TEST_BACKEND="$backend" "$@"
+)
+
+# run_row SABOTAGE: sets out, and outcome: passes, fails, or is skipped.
 run_row() {
-    run eval "$test"
+    if [ "$program" = "$test" ]; then path=$tree/$test; else path=$srcdir/$test; fi
+    run in_tree SABOTAGE="$1" "$path" ${word:+"$word"}
     if [ $status -ne 0 ] || printf '%s\n' "$out" | grep -q '^not ok'; then
         outcome=fails
     elif printf '%s\n' "$out" | grep '^ok' | grep -q -v '# SKIP'; then
@@ -40,44 +51,30 @@ run_row() {
     fi
 }
 
-note_targets() {
-    ! is_wanted || targets="$targets ${make:-$(test_file)}"
-}
-
-try_before() {
+try_row() {
     is_wanted || return 0
-    run_row
-    like "$outcome $out" 'passes *' "${fault%%. *} is protected: $test"
-}
-
-try_after() {
-    is_wanted || return 0
-    if ! edited >"$copy/$file"; then
-        outcome="has no edit: $file does not have '$find' exactly once" out=
-    elif ! build_row; then
-        outcome='cannot be built' out=$(cat "$scratch/log")
-    else
-        run_row
-    fi
-    cp "$srcdir/$file" "$copy/$file"
+    link_program
+    run_row ''
+    like "$outcome $out" 'passes *' "${fault%%. *} is absent: $test${word:+ $word}"
+    case $sabotage in
+    '') return ;;
+    -*) link_program "$sabotage" ;;
+    esac
+    run_row "$sabotage"
     like "$outcome $out" "fails *$shows*" "caught: $fault"
 }
 
-count=$(count_rows "$only") || { echo "Bail out! there is no fault $1" && exit 1; }
-plan $((2 * count))
-unset JITMEM_TEST_BACKEND JITMEM_STRATEGY JITMEM_TOOLS SOAK_SECONDS SOAK_STEPS
+planned=0
+each_row count_row
+[ $planned -gt 0 ] || { echo "Bail out! there is no fault $1" && exit 1; }
+plan $planned
 
-build distdir distdir="$copy" || bail_out 'the source cannot be copied'
-chmod -R u+w "$copy"
-cd "$copy" || exit 1
-./configure --disable-shared CC="$CC" CFLAGS=-O0 >"$scratch/log" 2>&1 || bail_out 'configure failed'
-targets='t/settings.sh t/objects/stamp'
-each_row note_targets
-# shellcheck disable=SC2086
-build $targets || bail_out 'the copy cannot be built'
+compile -include config.h -I"$srcdir/include" -c "$srcdir/t/faults/sabotage.c" \
+    -o "$scratch/sabotage.o" || exit 1
+wraps=$(nm "$scratch/sabotage.o" | sed -n 's/.* T __wrap_/-Wl,--wrap=/p' | tr '\n' ' ')
+mkdir -p "$tree/t"
+ln -s "$PWD/jitmem" "$tree"
+ln -s "$PWD/t/settings.sh" "$PWD/t/objects" "$tree/t"
 
-{
-    each_row try_before
-    each_row try_after
-} | tee "$scratch/verdicts"
-[ "$(grep -c '^ok' "$scratch/verdicts")" -eq $((2 * count)) ]
+each_row try_row | tee "$scratch/verdicts"
+[ "$(grep -c '^ok' "$scratch/verdicts")" -eq $planned ]
