@@ -31,12 +31,32 @@ pkgconfig_DATA = jitmem.pc
 # Everything but the backend, so that the tests can pair it with each of them.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES = \
+	src/arch/aarch64.h \
+	src/arch/arch.h \
+	src/arch/instructions.c \
+	src/arch/riscv.h \
+	src/arch/x86.h \
 	src/backend.h \
+	src/base/basics.h \
+	src/base/elf.h \
+	src/base/error.c \
+	src/base/error.h \
+	src/base/list.h \
+	src/base/options.c \
+	src/base/options.h \
+	src/base/text.c \
+	src/base/text.h \
+	src/base/tree.c \
+	src/base/tree.h \
 	src/buffers/buffers.c \
+	src/code/code.c \
+	src/code/code.h \
 	src/engine/aarch64.c \
 	src/engine/arch.c \
 	src/engine/arch.h \
 	src/engine/archive.c \
+	src/engine/dynamic.c \
+	src/engine/dynamic.h \
 	src/engine/engine.c \
 	src/engine/engine.h \
 	src/engine/exports.c \
@@ -50,6 +70,7 @@ libcore_la_SOURCES = \
 	src/engine/names.c \
 	src/engine/object.c \
 	src/engine/relocate.c \
+	src/engine/runtime.c \
 	src/engine/scratch.c \
 	src/engine/sections.c \
 	src/engine/startup.c \
@@ -58,68 +79,65 @@ libcore_la_SOURCES = \
 	src/engine/tls.c \
 	src/engine/unwind.c \
 	src/engine/x86_64.c \
+	src/mapper/arenas.c \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
+	src/mapper/descriptors.c \
+	src/mapper/descriptors.h \
+	src/mapper/dual.c \
+	src/mapper/dual.h \
 	src/mapper/edit.c \
-	src/mapper/filing.c \
+	src/mapper/errors.c \
 	src/mapper/internal.h \
-	src/mapper/lanes.c \
 	src/mapper/mapper.c \
+	src/mapper/names.c \
 	src/mapper/pages.c \
 	src/mapper/place.c \
+	src/mapper/private.h \
 	src/mapper/protect.c \
-	src/mapper/seal.c \
-	src/mapper/service.c \
-	src/mapper/service.h \
-	src/mapper/tools.c \
-	src/mapper/twin.c \
-	src/mapper/twin.h \
-	src/os/cpu.c \
+	src/mapper/records.c \
+	src/mapper/replace.c \
 	src/os/diagnose.c \
-	src/os/dynamic.c \
-	src/os/dynamic.h \
-	src/os/elf.h \
-	src/os/environment.c \
-	src/os/error.c \
-	src/os/error.h \
 	src/os/file.c \
 	src/os/heap.c \
-	src/os/held.c \
-	src/os/held.h \
-	src/os/leftovers.c \
-	src/os/list.h \
+	src/os/layout.c \
 	src/os/lock.c \
 	src/os/memory.c \
-	src/os/options.c \
-	src/os/options.h \
 	src/os/os.h \
 	src/os/output.c \
-	src/os/output.h \
 	src/os/process.c \
-	src/os/runtime.c \
 	src/os/shared.c \
-	src/os/text.c \
-	src/os/text.h \
-	src/os/tree.c \
-	src/os/tree.h \
+	src/os/unmap.c \
+	src/pool/allocate.c \
+	src/pool/cache.c \
 	src/pool/chunks.c \
 	src/pool/functions.c \
 	src/pool/internal.h \
+	src/pool/memory.c \
 	src/pool/pool.c \
+	src/pool/private.h \
 	src/pool/runs.c \
 	src/pool/runs.h \
-	src/pool/service.h \
 	src/pool/shards.c \
+	src/pool/shards.h \
 	src/pool/space.c \
-	src/pool/storage.c \
-	src/symbols/codefile.c \
-	src/symbols/directory.c \
-	src/symbols/gdb.c \
-	src/symbols/headers.c \
-	src/symbols/jitdump.c \
-	src/symbols/labels.c \
-	src/symbols/perfmap.c \
-	src/symbols/symbols.h
+	src/pool/storage/choose.c \
+	src/pool/storage/dual.c \
+	src/pool/storage/flip.c \
+	src/pool/storage/plain.c \
+	src/pool/storage/replace.c \
+	src/pool/storage/storage.h \
+	src/tools/directory.c \
+	src/tools/elf.c \
+	src/tools/elf.h \
+	src/tools/gdb.c \
+	src/tools/jitdump.c \
+	src/tools/output.c \
+	src/tools/output.h \
+	src/tools/perf.c \
+	src/tools/perf.h \
+	src/tools/perfmap.c \
+	src/tools/tool.h
 
 if BACKEND_MEMFD
 backend_source = src/linux/memfd.c
@@ -167,7 +185,7 @@ libjitmem_llvm_la_SOURCES = \
 	src/llvm/messages.c \
 	src/llvm/parse.c \
 	src/llvm/wrap.c \
-	src/os/options.c
+	src/base/options.c
 libjitmem_llvm_la_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
 libjitmem_llvm_la_LIBADD = libjitmem.la $(LLVM_LIBS)
 libjitmem_llvm_la_LDFLAGS = -version-info 0:0:0 -no-undefined

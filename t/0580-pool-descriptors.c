@@ -55,7 +55,7 @@ static void the_host_may_reuse_them(void)
     jitmem_pool *pool = new_pool();
     const function early = add_function(pool, 64, 1);
     const size_t count = descriptors_since(&before, opened);
-    CHECK_INT(count > 0, backend_has_names());
+    CHECK_INT(count > 0, backend_has_names() && !on_dual());
     for (size_t i = 0; i < count; i++)
         CHECK_SYSTEM(dup2(fileno(file), opened[i]));
     exercise_pool(pool);

@@ -1,22 +1,22 @@
 #!/bin/sh
-# No layer calls or includes one above it, only the lowest reach the system, and the tests of
-# failures reach every call there.
+# No layer calls or includes one above it, no files call each other in a circle, only the lowest
+# reach the system, and the tests of failures reach every call there.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
-plan 5
-layers='os linux posix fallback symbols mapper pool engine buffers'
+plan 6
+layers=' base arch os linux posix fallback tools code mapper pool/storage pool engine buffers'
 
 # may_use LAYER: itself and those below it, as a pattern.
 may_use() {
     case $1 in
-    buffers) echo 'os|buffers' ;;
-    *) echo "${layers%%"$1"*}$1" | tr ' ' '|' ;;
+    buffers) echo 'base|arch|os|buffers' ;;
+    *) echo "${layers%%" $1 "*} $1" | sed 's/^ //; s/ /|/g' ;;
     esac
 }
 
 upward=$(for layer in $layers; do
-    grep -H '^#include "[a-z]*/' "$srcdir/src/$layer"/*.[ch] | grep -Ev "\"($(may_use "$layer"))/"
+    grep -H '^#include "[a-z]*/' "$srcdir/src/$layer"/*.[ch] | grep -Ev "\"($(may_use "$layer"))/[^/]*\""
 done)
 is "$upward" '' 'no header comes from a higher layer'
 
@@ -27,22 +27,33 @@ x86_64-*-linux-gnu | aarch64-*-linux-gnu)
 *) reason='the names of the C library are known only for glibc on x86-64 and aarch64' ;;
 esac
 if [ -n "$reason" ]; then
-    skip 4 "$reason"
+    skip 5 "$reason"
     exit
 fi
+
+# sources LAYER...: their files, as paths under src without the suffix.
+sources() {
+    for layer; do
+        for source in "$srcdir/src/$layer"/*.c; do
+            echo "$layer/$(basename "$source" .c)"
+        done
+    done
+}
+
+# named NM-OPTION: a line "SYMBOL FILE" for each symbol of the files that it reads.
+named() {
+    while read -r file; do
+        for object in "src/$file.o" "src/${file%/*}/.libs/${file##*/}.o"; do
+            [ ! -f "$object" ] || nm -g "$1" "$object" | awk -v file="$file" '{ print $NF, file }'
+        done
+    done | sort -u
+}
 
 # symbols NM-OPTION LAYER...
 symbols() {
     option=$1
     shift
-    for layer; do
-        for source in "$srcdir/src/$layer"/*.c; do
-            name=$(basename "$source" .c).o
-            for object in "src/$layer/$name" "src/$layer/.libs/$name"; do
-                [ ! -f "$object" ] || nm -g "$option" "$object"
-            done
-        done
-    done | awk '{ print $NF }' | sort -u
+    sources "$@" | named "$option" | cut -d' ' -f1 | sort -u
 }
 
 upward=$(for layer in $layers; do
@@ -52,17 +63,28 @@ upward=$(for layer in $layers; do
 done)
 is "$upward" '' 'no call goes up'
 
-# from_libc LAYER...: without what only computes, and what compilers and their checkers add.
+# shellcheck disable=SC2086 # a list of words
+sources $layers >"$scratch/files"
+named --defined-only <"$scratch/files" >"$scratch/defined"
+named -u <"$scratch/files" |
+    awk 'NR == FNR { owner[$1] = $2; next } $1 in owner { print $2, owner[$1] }' "$scratch/defined" - \
+        >"$scratch/calls"
+is "$(grep -q '^pool/.* mapper/' "$scratch/calls" && tsort "$scratch/calls" 2>&1 >/dev/null && echo none)" \
+    none 'no files call each other in a circle'
+
+# from_libc: what the files that it reads call, without what only computes, and what compilers and their checkers add.
 computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
 added='_GLOBAL_OFFSET_TABLE_|_?__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
 added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|Annotate.*|llvm_gc.*|_?mcount"
 from_libc() {
-    symbols -u "$@" | sed -e 's/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
+    named -u | sed -e 's/ .*//; s/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
-is "$(from_libc symbols mapper pool engine buffers)" '' 'only os and the backends reach the system'
+reaching='^(os|linux|posix|fallback)/|^engine/(dynamic|runtime)$'
+is "$(grep -Ev "$reaching" "$scratch/files" | from_libc)" '' \
+    "only os, the backends and the engine's glue reach the system"
 
-lowest=$(from_libc os linux posix fallback)
+lowest=$(grep -E "$reaching" "$scratch/files" | from_libc)
 like "$lowest" '*mmap*' 'their calls are found'
 sed -n 's/^#define \([a-z_]*\)(.*/\1/p' "$srcdir/t/failing/redirect.h" | sort >"$scratch/failed"
 # These cannot fail as they are used, or their failure is an answer: a symbol or a policy is absent.

@@ -1,8 +1,8 @@
 /* A compiled function's buffers in one block. */
 #include <jitmem/buffers.h>
 
-#include "os/error.h"
-#include "os/options.h"
+#include "base/error.h"
+#include "base/options.h"
 #include "os/os.h"
 
 enum {

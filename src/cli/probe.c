@@ -1,7 +1,7 @@
 /* jitmem probe: runs each trial in a child, since a policy may kill, and prints the verdicts. */
+#include "base/error.h"
 #include "cli/cli.h"
 #include "cli/trials.h"
-#include "os/error.h"
 
 #include <jitmem.h>
 #include <signal.h>

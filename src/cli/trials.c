@@ -1,9 +1,8 @@
 /* The experiments behind jitmem probe. Each has a process to itself, so none cleans up. */
 #include "cli/trials.h"
 
+#include "mapper/dual.h"
 #include "mapper/internal.h"
-#include "mapper/twin.h"
-#include "os/error.h"
 
 #include <inttypes.h>
 #include <jitmem/pool.h>
@@ -20,7 +19,7 @@ static int write_sample(uintptr_t address)
 {
     if (!jm_sample_write(jm_pointer(address), ANSWER))
         return jm_fail(-ENOTSUP, "the probe has no machine code for this processor; add a sample "
-                                 "to src/os/cpu.c");
+                                 "to src/arch");
     return 0;
 }
 
@@ -64,7 +63,7 @@ static int try_names(void)
     int error = run_in_block(JITMEM_REQUIRE_NAME, &block);
     if (error)
         return error;
-    while (jm_held_close_oldest()) /* the last descriptor is needed for the list */
+    while (jm_descriptor_close_oldest()) /* the last descriptor is needed for the list */
         continue;
     FILE *maps = fopen("/proc/self/maps", "r");
     if (!maps)
@@ -99,16 +98,23 @@ static int try_flip(void)
     return error ? refused(error) : run_sample(address);
 }
 
-static int try_seal(void)
+/* With anonymous copies ruled out, only a file will do. */
+static int try_remap(void)
 {
     jitmem_mapper *mapper;
-    uintptr_t address;
+    jitmem_block block;
     int error = jitmem_mapper_new(NAME, NULL, &mapper);
     if (!error)
-        error = write_anonymous(JM_READ_WRITE, &address);
+        error = jitmem_allocate(mapper, JITMEM_CODE, JM_SAMPLE_SIZE, NULL, JM_READ_WRITE, &block);
+    if (!error)
+        error = write_sample((uintptr_t)block.base);
     if (error)
         return error;
-    error = jm_seal(mapper, address, jitmem_page_size(), address);
+    jm_exec_refusals.anonymous = -EPERM;
+    uintptr_t address = (uintptr_t)block.base;
+    error =
+        jm_replace(mapper, jm_record_find(mapper, address, 1),
+                   (jm_replacement){.address = address, .size = block.size, .prot = JM_READ_EXEC});
     if (error)
         return jm_fail(error, "%s", jm_why_no_name(mapper, error));
     return run_sample(address);
@@ -120,8 +126,8 @@ static int try_dual(void)
     int error = jitmem_mapper_new(NAME, NULL, &mapper);
     if (error)
         return error;
-    error = jm_twin_check(mapper);
-    return error ? jm_fail(error, "%s", jm_why_no_twin(mapper, error)) : 0;
+    error = jm_dual_check(mapper, 0);
+    return error ? jm_fail(error, "%s", jm_why_no_dual(mapper, error)) : 0;
 }
 
 static int try_write_exec(void)
@@ -155,7 +161,7 @@ const trial trials[] = {
     {"pool", "a pool runs generated code", try_pool},
     {"names", "its memory shows the mapper's name", try_names},
     {"flip", "written pages can be made executable", try_flip},
-    {"seal", "code can be written to a file and mapped", try_seal},
+    {"seal", "code can be written to a file and mapped", try_remap},
     {"dual", "code can be written through a second view", try_dual},
     {"wx", "pages can be writable and executable at once", try_write_exec},
 };

@@ -9,7 +9,7 @@
 
 #if defined __AARCH64EL__ && defined __LP64__ && defined __ELF__
 
-#include "os/elf.h"
+#include "base/elf.h"
 
 /* name, number, size of the place, need, bits */
 #define TYPES(X)                                                                                   \

@@ -2,7 +2,7 @@
 #ifndef JM_ARCH_H
 #define JM_ARCH_H
 
-#include "os/dynamic.h"
+#include "engine/dynamic.h"
 
 /* What the linker has to provide for a type of relocation. */
 typedef enum jm_need {

@@ -1,8 +1,7 @@
 /* Loading and freeing an engine: the checks on the call, and the order of the steps. */
 #include "engine/link.h"
 
-#include "os/options.h"
-#include "symbols/symbols.h"
+#include "base/options.h"
 
 enum {
     KNOWN_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
@@ -60,7 +59,7 @@ static int keep_inputs(jitmem_engine *engine, const jitmem_input *inputs, size_t
 static int take_mapper(jm_image *image, jitmem_mapper *shared, const char *input_name)
 {
     if (shared) {
-        jm_mapper_hold(shared);
+        jm_mapper_ref(shared);
         image->mapper = shared;
         return 0;
     }
@@ -219,7 +218,7 @@ void jitmem_engine_free(jitmem_engine *engine)
         jm_tls_free(engine->tls);
         jm_image_close(&engine->image);
         if (engine->image.mapper)
-            jm_mapper_let_go(engine->image.mapper);
+            jm_mapper_unref(engine->image.mapper);
     }
     for (size_t index = 0; index < engine->input_count; index++)
         jm_heap_free(jm_pointer((uintptr_t)engine->inputs[index].data));

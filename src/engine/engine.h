@@ -2,8 +2,8 @@
 #ifndef JM_ENGINE_H
 #define JM_ENGINE_H
 
-#include "mapper/service.h"
-#include "os/dynamic.h"
+#include "engine/dynamic.h"
+#include "mapper/private.h"
 
 #include <jitmem/engine.h>
 #include <jitmem/pool.h>
@@ -15,16 +15,16 @@ enum { JM_CODE, JM_CONSTANTS, JM_DATA, JM_IMAGE_PARTS };
 #define JM_LARGEST_IMAGE (((size_t)2 << 30) - JM_MIB)
 #define JM_LARGEST_ALIGNMENT ((size_t)1 << 30)
 
-typedef struct jm_arena jm_arena;
+typedef struct jm_pool_set jm_pool_set;
 typedef struct jm_tenants jm_tenants;
 
-/* Where an engine's parts are: in one block, or in the pools of an arena. */
+/* Where an engine's parts are: in one block, or in a set of pools. */
 typedef struct jm_image {
     jitmem_mapper *mapper;
     unsigned tools;  /* the mapper's and the engine's own */
     bool is_compact; /* its parts must lie side by side */
     jm_tenants *tenants;
-    jm_arena *arena;
+    jm_pool_set *set;
     union {
         jitmem_block block;
         void *pooled[JM_IMAGE_PARTS];
@@ -97,8 +97,8 @@ typedef struct jm_tls_index {
 int jm_tls_new(const void *initial, size_t initial_size, size_t size, size_t alignment,
                jm_tls_module **module);
 void jm_tls_free(jm_tls_module *module);
-/* Has jm_lifetime_end_thread called when this thread ends. */
-bool jm_tls_watch_thread(void);
+/* Has function called when this thread ends, before its copies are freed. */
+bool jm_tls_at_thread_end(jm_function function);
 /* Prepares jm_tls_address for the process's modules. */
 bool jm_tls_reach_process(void);
 /* Makes this thread's copy now, while a failure can be reported, unless it is very large. */
@@ -125,8 +125,6 @@ void jm_lifetime_begin(jm_lifetime *lifetime, uintptr_t *destructors, size_t cou
                        size_t plain_count);
 /* Runs all that is left. False if the C library holds on to the code, which must then stay. */
 bool jm_lifetime_end(jm_lifetime *lifetime);
-/* Runs the destructors of this thread's thread-locals. */
-void jm_lifetime_end_thread(void);
 /* Our version of atexit and its like, which takes the lifetime as its fourth argument, or NULL. */
 jm_function jm_lifetime_find(const char *name);
 

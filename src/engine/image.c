@@ -2,47 +2,47 @@
  * The memory of an engine's image.
  *
  * A block of its own is the fastest to get, but takes three pages and three mappings. So once a
- * mapper has a few engines, small ones go into an arena instead: three pools, for code, constants
- * and data, that stay within reach of each other. Arenas last until the mapper's last engine is
+ * mapper has a few engines, small ones go into a set of three pools instead, for code, constants
+ * and data, that stay within reach of each other. Sets last until the mapper's last engine is
  * freed.
  */
 #include "engine/engine.h"
 
-#include "os/error.h"
-#include "os/tree.h"
-#include "pool/service.h"
+#include "base/error.h"
+#include "base/tree.h"
+#include "pool/private.h"
 
 enum {
     ENGINES_ALONE = 4,
     LARGEST_POOLED = 64 * JM_KIB,
     POOL_ALIGNMENT = 64,
-    ARENA_RADIUS = 512 * JM_MIB,
+    SET_RADIUS = 512 * JM_MIB,
     GUARD_SIZE = 16 /* before the code, so that the bytes before its first function can be read */
 };
 
-struct jm_arena {
+struct jm_pool_set {
     jm_bounds bounds;
     jitmem_pool *pools[JM_IMAGE_PARTS];
-    struct jm_arena *next;
+    struct jm_pool_set *next;
 };
 
 /* The engines of one mapper. */
 struct jm_tenants {
     jm_node node; /* first; its key is the mapper */
     size_t count;
-    jm_arena *arenas;
+    jm_pool_set *sets;
 };
 
 static jm_node *all_tenants;
 
-static void free_arena(jm_arena *arena)
+static void free_set(jm_pool_set *set)
 {
     for (size_t part = 0; part < JM_IMAGE_PARTS; part++)
-        jitmem_pool_free(arena->pools[part]);
-    jm_heap_free(arena);
+        jitmem_pool_free(set->pools[part]);
+    jm_heap_free(set);
 }
 
-static jm_arena *new_arena(jitmem_mapper *mapper, jm_bounds bounds)
+static jm_pool_set *new_set(jitmem_mapper *mapper, jm_bounds bounds)
 {
     /* Away from the edges, it will suit images whose bounds differ a little. */
     size_t margin = jm_is_bounded(bounds)
@@ -52,27 +52,27 @@ static jm_arena *new_arena(jitmem_mapper *mapper, jm_bounds bounds)
     uintptr_t centre;
     bool fits_inside = jm_mapper_find_room(mapper, inner, &centre) == 0;
     bounds = fits_inside ? inner : bounds;
-    jm_arena *arena = fits_inside || jm_mapper_find_room(mapper, bounds, &centre) == 0
-                          ? jm_heap_zeroed(1, sizeof *arena)
-                          : NULL;
-    if (!arena)
+    jm_pool_set *set = fits_inside || jm_mapper_find_room(mapper, bounds, &centre) == 0
+                           ? jm_heap_zeroed(1, sizeof *set)
+                           : NULL;
+    if (!set)
         return NULL;
-    arena->bounds = jm_bounds_common(bounds, jm_bounds_around(centre, ARENA_RADIUS));
+    set->bounds = jm_bounds_common(bounds, jm_bounds_around(centre, SET_RADIUS));
     for (jitmem_purpose part = 0; part <= JITMEM_RWDATA; part++)
-        if (jm_pool_new(mapper, part, arena->bounds, &arena->pools[part]) != 0) {
-            free_arena(arena);
+        if (jm_pool_new(mapper, part, set->bounds, &set->pools[part]) != 0) {
+            free_set(set);
             return NULL;
         }
-    return arena;
+    return set;
 }
 
-static void leave_arena(jm_image *image)
+static void leave_set(jm_image *image)
 {
     for (size_t part = 0; part < JM_IMAGE_PARTS; part++) {
-        jitmem_pool_release(image->arena->pools[part], image->pooled[part]);
+        jitmem_pool_release(image->set->pools[part], image->pooled[part]);
         image->pooled[part] = NULL;
     }
-    image->arena = NULL;
+    image->set = NULL;
 }
 
 static size_t slack_for(const jm_part *part, size_t alignment)
@@ -80,9 +80,9 @@ static size_t slack_for(const jm_part *part, size_t alignment)
     return part->alignment > alignment ? part->alignment - alignment : 0;
 }
 
-static bool enter_arena(jm_image *image, jm_arena *arena, jm_part *parts)
+static bool enter_set(jm_image *image, jm_pool_set *set, jm_part *parts)
 {
-    image->arena = arena;
+    image->set = set;
     for (size_t index = 0; index < JM_IMAGE_PARTS; index++) {
         jm_part *part = &parts[index];
         part->span = (jitmem_span){0};
@@ -91,8 +91,8 @@ static bool enter_arena(jm_image *image, jm_arena *arena, jm_part *parts)
         if (part->size == 0 && index != JM_CODE)
             continue;
         size_t size = jm_max(part->size, 1) + slack_for(part, POOL_ALIGNMENT);
-        if (jitmem_pool_reserve(arena->pools[index], size, &part->span) != 0) {
-            leave_arena(image);
+        if (jitmem_pool_reserve(set->pools[index], size, &part->span) != 0) {
+            leave_set(image);
             return false;
         }
         image->pooled[index] = part->span.exec;
@@ -103,27 +103,27 @@ static bool enter_arena(jm_image *image, jm_arena *arena, jm_part *parts)
     return true;
 }
 
-static bool find_arena(jm_image *image, jm_part *parts, jm_bounds bounds)
+static bool find_set(jm_image *image, jm_part *parts, jm_bounds bounds)
 {
-    jm_arena **link = &image->tenants->arenas;
+    jm_pool_set **link = &image->tenants->sets;
     while (*link && !((*link)->bounds.low >= bounds.low && (*link)->bounds.high <= bounds.high &&
-                      enter_arena(image, *link, parts)))
+                      enter_set(image, *link, parts)))
         link = &(*link)->next;
-    jm_arena *arena = *link;
-    if (arena) {
-        *link = arena->next;
+    jm_pool_set *set = *link;
+    if (set) {
+        *link = set->next;
     } else {
-        arena = new_arena(image->mapper, bounds);
-        if (arena && !enter_arena(image, arena, parts)) {
-            free_arena(arena);
-            arena = NULL;
+        set = new_set(image->mapper, bounds);
+        if (set && !enter_set(image, set, parts)) {
+            free_set(set);
+            set = NULL;
         }
     }
-    if (arena) { /* to the front, so that full ones are tried last */
-        arena->next = image->tenants->arenas;
-        image->tenants->arenas = arena;
+    if (set) { /* to the front, so that full ones are tried last */
+        set->next = image->tenants->sets;
+        image->tenants->sets = set;
     }
-    return arena;
+    return set;
 }
 
 /* Then it may need another kind of memory than the mapper's others. */
@@ -150,7 +150,7 @@ static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
     if (tenants->count++ >= ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image) &&
         !image->is_compact) {
         jm_mute_errors(true); /* a block may still do */
-        find_arena(image, parts, bounds);
+        find_set(image, parts, bounds);
         jm_mute_errors(false);
     }
     return 0;
@@ -200,7 +200,7 @@ int jm_image_open(jm_image *image, jm_part *parts, jm_bounds bounds)
     jm_lock(JM_LOCK_ENGINE);
     int error = move_in(image, parts, bounds);
     jm_unlock(JM_LOCK_ENGINE);
-    return error || image->arena ? error : open_block(image, parts, bounds);
+    return error || image->set ? error : open_block(image, parts, bounds);
 }
 
 int jm_image_publish(jm_image *image, jm_part *parts)
@@ -208,10 +208,10 @@ int jm_image_publish(jm_image *image, jm_part *parts)
     int error = 0;
     for (size_t index = 0; index < JM_IMAGE_PARTS && !error; index++) {
         jm_part *part = &parts[index];
-        if (image->arena && part->span.exec)
+        if (image->set && part->span.exec)
             error =
-                jitmem_pool_commit(image->arena->pools[index], &part->span, part->span.size, NULL);
-        else if (!image->arena && part->size && index != JM_DATA)
+                jitmem_pool_commit(image->set->pools[index], &part->span, part->span.size, NULL);
+        else if (!image->set && part->size && index != JM_DATA)
             error = jm_block_protect(image->mapper, part->address, part->size,
                                      jm_usual_prot((jitmem_purpose)index));
     }
@@ -220,17 +220,17 @@ int jm_image_publish(jm_image *image, jm_part *parts)
 
 uintptr_t jm_image_neighbourhood(const jm_image *image)
 {
-    return image->arena ? jm_pool_neighbourhood(image->arena->pools[JM_CODE],
-                                                (uintptr_t)image->pooled[JM_CODE])
-                        : 0;
+    return image->set ? jm_pool_neighbourhood(image->set->pools[JM_CODE],
+                                              (uintptr_t)image->pooled[JM_CODE])
+                      : 0;
 }
 
 void jm_image_close(jm_image *image)
 {
     /* What cannot be released now goes with its pool or its mapper. */
     jm_mute_errors(true);
-    if (image->arena)
-        leave_arena(image);
+    if (image->set)
+        leave_set(image);
     else if (image->block.base)
         jm_block_release(image->mapper, image->block);
     jm_mute_errors(false);
@@ -239,8 +239,8 @@ void jm_image_close(jm_image *image)
     jm_lock(JM_LOCK_ENGINE);
     if (tenants && --tenants->count == 0) {
         jm_tree_remove(&all_tenants, &tenants->node);
-        for (jm_arena *arena; (arena = tenants->arenas); free_arena(arena))
-            tenants->arenas = arena->next;
+        for (jm_pool_set *set; (set = tenants->sets); free_set(set))
+            tenants->sets = set->next;
         jm_heap_free(tenants);
     }
     jm_unlock(JM_LOCK_ENGINE);

@@ -7,31 +7,12 @@
 
 #include <stdio.h>
 
-/* An archive can need a pass for each member, so a pass skips whole runs of unwanted offers. */
-enum { WORD_BITS = 64, RUN_BITS = 64 * WORD_BITS };
-
 static int take_part(jm_link *link, jm_object *object)
 {
     *link->objects_end = object;
     link->objects_end = &object->next;
     int error = jm_sections_add(link, object);
     return error ? error : jm_symbols_add(link, object);
-}
-
-static void mark_wanted(const jm_offer *offer)
-{
-    size_t index = (size_t)(offer - offer->archive->offers);
-    offer->archive->wanted[index / WORD_BITS] |= (uint64_t)1 << index % WORD_BITS;
-    offer->archive->is_run_wanted[index / RUN_BITS] = true;
-}
-
-void jm_global_require(jm_global *global)
-{
-    if (global->symbol.is_required)
-        return;
-    global->symbol.is_required = true;
-    for (const jm_offer *offer = global->offers; offer; offer = offer->next)
-        mark_wanted(offer);
 }
 
 static int offer_member(jm_link *link, jm_archive *archive, jm_object *member)
@@ -52,7 +33,7 @@ static int offer_member(jm_link *link, jm_archive *archive, jm_object *member)
         *offer = (jm_offer){archive, member, global, global->offers, is_strong_data};
         global->offers = offer;
         if (global->symbol.is_required)
-            mark_wanted(offer);
+            jm_offer_want(offer);
     }
     return 0;
 }
@@ -63,8 +44,8 @@ static int offer_members(jm_link *link, jm_archive *archive)
     for (size_t index = 0; index < archive->member_count; index++)
         most += archive->members[index].symbol_count - archive->members[index].local_count;
     archive->offers = jm_scratch(link, most, sizeof *archive->offers);
-    archive->wanted = jm_scratch(link, most / WORD_BITS + 1, sizeof *archive->wanted);
-    archive->is_run_wanted = jm_scratch(link, most / RUN_BITS + 1, sizeof(bool));
+    archive->wanted = jm_scratch(link, most / JM_OFFERS_IN_WORD + 1, sizeof *archive->wanted);
+    archive->is_run_wanted = jm_scratch(link, most / JM_OFFERS_IN_RUN + 1, sizeof(bool));
     int error = archive->offers && archive->wanted && archive->is_run_wanted ? 0 : -ENOMEM;
     for (size_t index = 0; index < archive->member_count && !error; index++)
         error = offer_member(link, archive, &archive->members[index]);
@@ -83,16 +64,16 @@ static bool is_needed(const jm_offer *offer)
 static int pull_run(jm_link *link, const jm_archive *archive, size_t run, bool *pulled)
 {
     archive->is_run_wanted[run] = false;
-    for (size_t index = run * RUN_BITS; index < jm_min((run + 1) * RUN_BITS, archive->offer_count);
-         index++) {
-        uint64_t *word = &archive->wanted[index / WORD_BITS];
-        uint64_t rest = *word >> index % WORD_BITS;
+    for (size_t index = run * JM_OFFERS_IN_RUN;
+         index < jm_min((run + 1) * JM_OFFERS_IN_RUN, archive->offer_count); index++) {
+        uint64_t *word = &archive->wanted[index / JM_OFFERS_IN_WORD];
+        uint64_t rest = *word >> index % JM_OFFERS_IN_WORD;
         if (rest == 0) {
-            index |= WORD_BITS - 1;
+            index |= JM_OFFERS_IN_WORD - 1;
             continue;
         }
         index += (size_t)__builtin_ctzll(rest);
-        *word &= ~((uint64_t)1 << index % WORD_BITS);
+        *word &= ~((uint64_t)1 << index % JM_OFFERS_IN_WORD);
         const jm_offer *offer = &archive->offers[index];
         if (!is_needed(offer))
             continue;
@@ -110,7 +91,8 @@ static int pull(jm_link *link, const jm_archive *archives, size_t count)
     for (bool pulled = true; pulled && !error;) {
         pulled = false;
         for (size_t index = 0; index < count && !error; index++)
-            for (size_t run = 0; run * RUN_BITS < archives[index].offer_count && !error; run++)
+            for (size_t run = 0; run * JM_OFFERS_IN_RUN < archives[index].offer_count && !error;
+                 run++)
                 if (archives[index].is_run_wanted[run])
                     error = pull_run(link, &archives[index], run, &pulled);
     }

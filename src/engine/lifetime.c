@@ -6,8 +6,8 @@
  */
 #include "engine/engine.h"
 
-#include "os/error.h"
-#include "os/list.h"
+#include "base/error.h"
+#include "base/list.h"
 
 typedef void (*callback)(void *argument);
 
@@ -137,7 +137,8 @@ static bool add_hook(sequence *order, unsigned most)
     return true;
 }
 
-void jm_lifetime_end_thread(void)
+/* Runs the destructors of this thread's thread-locals. */
+static void end_thread(void)
 {
     if (!at_thread_exit)
         return;
@@ -241,7 +242,8 @@ static int own_thread_atexit(callback function, void *argument, const void *unus
 {
     (void)unused;
     if (!at_thread_exit) {
-        at_thread_exit = jm_tls_watch_thread() ? jm_heap_zeroed(1, sizeof *at_thread_exit) : NULL;
+        at_thread_exit =
+            jm_tls_at_thread_end(end_thread) ? jm_heap_zeroed(1, sizeof *at_thread_exit) : NULL;
         if (!at_thread_exit)
             return -1;
         jm_list_init(&at_thread_exit->handlers);

@@ -14,10 +14,10 @@
 #ifndef JM_LINK_H
 #define JM_LINK_H
 
+#include "base/elf.h"
+#include "base/error.h"
 #include "engine/arch.h"
 #include "engine/engine.h"
-#include "os/elf.h"
-#include "os/error.h"
 
 /* Where else a symbol can be, besides the parts of the image. */
 enum {
@@ -219,6 +219,13 @@ int jm_global_get(jm_link *link, const char *name, jm_global **global);
 /* The same for a symbol of an object. A default version, NAME@@VERSION, is NAME. */
 int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global **global);
 
+/* An archive can need a pass for each member, so a pass skips whole runs of unwanted offers. */
+enum { JM_OFFERS_IN_WORD = 64, JM_OFFERS_IN_RUN = 64 * JM_OFFERS_IN_WORD };
+
+void jm_offer_want(const jm_offer *offer);
+/* Notes a reference that is not weak. */
+void jm_global_require(jm_global *global);
+
 /* object.c */
 
 #define jm_fail_damaged(object, format, ...)                                                       \
@@ -244,12 +251,13 @@ int jm_archive_open(jm_link *link, const jitmem_input *input, jm_archive *archiv
 /* inputs.c */
 
 int jm_inputs_gather(jm_link *link, const jitmem_input *inputs, size_t count);
-/* Notes a reference that is not weak. */
-void jm_global_require(jm_global *global);
 /* The symbol behind the exported function, or after those the required name, with this index. */
 int jm_root_get(jm_link *link, size_t index, jm_global **global);
 
 /* sections.c */
+
+/* Of a list of constructors or destructors whose name gives none. */
+enum { JM_NO_PRIORITY = 65536 };
 
 int jm_sections_add(jm_link *link, jm_object *object);
 /* Lays out the sections that had to wait for all objects. */
@@ -259,8 +267,6 @@ int jm_make_room(jm_link *link, unsigned place, uint64_t size, uint64_t alignmen
 
 /* startup.c */
 
-/* Recognises a list of constructors or destructors, and sets its kind and priority. */
-void jm_startup_classify(jm_section *section, const char *name, uint32_t type);
 /* Fails only before any code has run. */
 int jm_startup_run(jm_link *link);
 

@@ -1,8 +1,6 @@
 /* Tells profilers and debuggers about an engine's code. A failure here never fails the load. */
 #include "engine/link.h"
 
-#include "symbols/symbols.h"
-
 #include <stdlib.h>
 
 /* Local names may overlap in their table, and so be far longer in all than the file. */
@@ -45,7 +43,7 @@ static function *list_functions(jm_link *link, size_t *count)
     function *functions = jm_scratch(link, most, sizeof *functions);
     jm_mute_errors(false);
     if (!functions)
-        jm_code_count_failure(link->engine->image.mapper);
+        jm_code_count(jm_mapper_code(link->engine->image.mapper), -ENOMEM);
     *count = 0;
     for (const jm_object *object = link->objects; object && functions; object = object->next)
         for (size_t index = 0; index < object->symbol_count; index++) {
@@ -78,7 +76,9 @@ void jm_names_give(jm_link *link)
             self->address;
         size_t size =
             self->symbol->size && self->symbol->size < room ? (size_t)self->symbol->size : room;
-        jm_code_name(image->mapper, self->address, size, self->symbol->name, tools);
+        jm_code_owner *owner = jm_mapper_code(image->mapper);
+        jm_bounds range = {self->address, self->address + size};
+        jm_code_count(owner, jm_code_name(owner, range, self->symbol->name, tools, NULL));
     }
 }
 
@@ -113,13 +113,13 @@ void jm_names_tell_gdb(const jm_link *link)
     for (const jm_object *object = link->objects; object; object = object->next) {
         jm_gdb_entry *entry = entries ? copy_for_gdb(link, object) : NULL;
         if (!entry) {
-            jm_code_count_failure(link->engine->image.mapper);
+            jm_code_count(jm_mapper_code(link->engine->image.mapper), -ENOMEM);
             continue;
         }
         *entries++ = entry;
-        jm_lock(JM_LOCK_MAPPER);
+        jm_lock(JM_LOCK_CODE);
         jm_gdb_register(entry);
-        jm_unlock(JM_LOCK_MAPPER);
+        jm_unlock(JM_LOCK_CODE);
     }
 }
 
@@ -127,9 +127,9 @@ void jm_names_withdraw(jitmem_engine *engine)
 {
     if (!engine->gdb)
         return;
-    jm_lock(JM_LOCK_MAPPER);
+    jm_lock(JM_LOCK_CODE);
     for (jm_gdb_entry **entry = engine->gdb; *entry; entry++)
         jm_gdb_remove(*entry);
-    jm_unlock(JM_LOCK_MAPPER);
+    jm_unlock(JM_LOCK_CODE);
     jm_heap_free(engine->gdb);
 }

@@ -4,6 +4,8 @@
 /* Zeros in data cost nothing, but making code executable may have to flush or copy every page. */
 enum { MOST_CODE_ZEROS = 64 * JM_MIB };
 
+enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, MOST_DIGITS = 9 };
+
 static size_t index_of(const jm_section *section)
 {
     return (size_t)(section - section->object->sections);
@@ -67,6 +69,46 @@ static int discard_if_seen(jm_link *link, jm_object *object, size_t index)
     return 0;
 }
 
+/* Whether name is base, or base with a suffix; a numeric one is the priority. */
+static bool is_named(const char *name, const char *base, int32_t *priority)
+{
+    size_t length = strlen(base);
+    if (!jm_has_prefix(name, base) || (name[length] && name[length] != '.'))
+        return false;
+    const char *digits = name + length + (name[length] == '.');
+    int32_t value = 0;
+    const char *end = digits;
+    for (; *end >= '0' && *end <= '9' && end - digits < MOST_DIGITS; end++)
+        value = 10 * value + (*end - '0');
+    *priority = end > digits && !*end && value <= LOWEST_PRIORITY ? value : JM_NO_PRIORITY;
+    return true;
+}
+
+/* Recognises a list of constructors or destructors, and sets its kind and priority. */
+static void classify_list(jm_section *section, const char *name, uint32_t type)
+{
+    int32_t priority = JM_NO_PRIORITY;
+    bool is_old_constructor = is_named(name, ".ctors", &priority);
+    section->is_reversed = is_old_constructor || is_named(name, ".dtors", &priority);
+    if (section->is_reversed) {
+        section->kind = is_old_constructor ? JM_CONSTRUCTORS : JM_DESTRUCTORS;
+        priority = priority == JM_NO_PRIORITY ? priority : LOWEST_PRIORITY - priority;
+    } else if (type == JM_SHT_PREINIT_ARRAY) {
+        section->kind = JM_CONSTRUCTORS;
+        priority = BEFORE_ALL;
+    } else if (is_named(name, ".init_array", &priority) || type == JM_SHT_INIT_ARRAY) {
+        section->kind = JM_CONSTRUCTORS;
+    } else if (is_named(name, ".fini_array", &priority) || type == JM_SHT_FINI_ARRAY) {
+        section->kind = JM_DESTRUCTORS;
+    } else {
+        return;
+    }
+    if (type == JM_SHT_NOBITS)
+        section->kind = JM_PLAIN; /* it lists nothing */
+    section->priority = priority;
+    section->place = JM_CONSTANTS;
+}
+
 static int check_supported(const jm_object *object, size_t index)
 {
     const jm_elf_section *header = &object->headers[index];
@@ -107,7 +149,7 @@ static void classify(jm_section *section, const jm_elf_section *header, const ch
         bool is_constant = !(header->flags & JM_SHF_WRITE) || strcmp(name, ".data.rel.ro") == 0 ||
                            jm_has_prefix(name, ".data.rel.ro.");
         section->place = is_constant ? JM_CONSTANTS : JM_DATA;
-        jm_startup_classify(section, name, header->type);
+        classify_list(section, name, header->type);
     }
 }
 

@@ -1,54 +1,13 @@
-/* Finds the constructors and destructors, puts them in the linker's order, and runs the first. */
+/* Puts the constructors and destructors in the linker's order, and runs the first. */
 #include "engine/link.h"
 
 #include <stdlib.h>
-
-enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, NO_PRIORITY = 65536, MOST_DIGITS = 9 };
 
 typedef struct entry {
     int32_t priority;
     size_t order;
     uintptr_t function;
 } entry;
-
-/* Whether name is base, or base with a suffix; a numeric one is the priority. */
-static bool is_named(const char *name, const char *base, int32_t *priority)
-{
-    size_t length = strlen(base);
-    if (!jm_has_prefix(name, base) || (name[length] && name[length] != '.'))
-        return false;
-    const char *digits = name + length + (name[length] == '.');
-    int32_t value = 0;
-    const char *end = digits;
-    for (; *end >= '0' && *end <= '9' && end - digits < MOST_DIGITS; end++)
-        value = 10 * value + (*end - '0');
-    *priority = end > digits && !*end && value <= LOWEST_PRIORITY ? value : NO_PRIORITY;
-    return true;
-}
-
-void jm_startup_classify(jm_section *section, const char *name, uint32_t type)
-{
-    int32_t priority = NO_PRIORITY;
-    bool is_old_constructor = is_named(name, ".ctors", &priority);
-    section->is_reversed = is_old_constructor || is_named(name, ".dtors", &priority);
-    if (section->is_reversed) {
-        section->kind = is_old_constructor ? JM_CONSTRUCTORS : JM_DESTRUCTORS;
-        priority = priority == NO_PRIORITY ? priority : LOWEST_PRIORITY - priority;
-    } else if (type == JM_SHT_PREINIT_ARRAY) {
-        section->kind = JM_CONSTRUCTORS;
-        priority = BEFORE_ALL;
-    } else if (is_named(name, ".init_array", &priority) || type == JM_SHT_INIT_ARRAY) {
-        section->kind = JM_CONSTRUCTORS;
-    } else if (is_named(name, ".fini_array", &priority) || type == JM_SHT_FINI_ARRAY) {
-        section->kind = JM_DESTRUCTORS;
-    } else {
-        return;
-    }
-    if (type == JM_SHT_NOBITS)
-        section->kind = JM_PLAIN; /* it lists nothing */
-    section->priority = priority;
-    section->place = JM_CONSTANTS;
-}
 
 static int by_priority(const void *first, const void *second)
 {
@@ -98,7 +57,7 @@ static int prepare_destructors(jm_link *link)
         return jm_fail_heap("the list of destructors");
     for (size_t index = 0; index < count; index++) {
         functions[count - 1 - index] = entries[index].function;
-        plain_count += entries[index].priority == NO_PRIORITY;
+        plain_count += entries[index].priority == JM_NO_PRIORITY;
     }
     jm_lifetime_begin(*lifetime, functions, count, plain_count);
     return 0;

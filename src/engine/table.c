@@ -107,3 +107,19 @@ int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global
     char *plain = jm_scratch(link, (size_t)(at - name) + 1, 1);
     return plain ? jm_global_get(link, memcpy(plain, name, (size_t)(at - name)), global) : -ENOMEM;
 }
+
+void jm_offer_want(const jm_offer *offer)
+{
+    size_t index = (size_t)(offer - offer->archive->offers);
+    offer->archive->wanted[index / JM_OFFERS_IN_WORD] |= (uint64_t)1 << index % JM_OFFERS_IN_WORD;
+    offer->archive->is_run_wanted[index / JM_OFFERS_IN_RUN] = true;
+}
+
+void jm_global_require(jm_global *global)
+{
+    if (global->symbol.is_required)
+        return;
+    global->symbol.is_required = true;
+    for (const jm_offer *offer = global->offers; offer; offer = offer->next)
+        jm_offer_want(offer);
+}

@@ -6,8 +6,8 @@
  */
 #include "engine/engine.h"
 
-#include "os/error.h"
-#include "os/list.h"
+#include "base/error.h"
+#include "base/list.h"
 
 #include <stdatomic.h>
 
@@ -45,6 +45,7 @@ typedef struct thread_state {
     entry *entries;
     size_t count;
     unsigned rounds;
+    jm_function at_end;
 } thread_state;
 
 typedef void *(*address_function)(const jm_tls_index *index);
@@ -98,7 +99,8 @@ void jm_tls_free(jm_tls_module *module)
 static void end_thread(void)
 {
     thread_state *state = own_state;
-    jm_lifetime_end_thread();
+    if (state->at_end)
+        state->at_end();
     if (++state->rounds < FREEING_ROUND && jm_at_thread_exit(end_thread) == 0)
         return;
     jm_lock(JM_LOCK_ENGINE);
@@ -110,7 +112,7 @@ static void end_thread(void)
     jm_heap_free(state);
 }
 
-bool jm_tls_watch_thread(void)
+static bool watch_thread(void)
 {
     if (own_state)
         return true;
@@ -122,6 +124,14 @@ bool jm_tls_watch_thread(void)
     jm_list_init(&state->copies);
     own_state = state;
     return true;
+}
+
+bool jm_tls_at_thread_end(jm_function function)
+{
+    bool is_watched = watch_thread();
+    if (is_watched)
+        own_state->at_end = function;
+    return is_watched;
 }
 
 static bool make_entry(thread_state *state, size_t slot)
@@ -141,7 +151,7 @@ static bool make_entry(thread_state *state, size_t slot)
 
 static unsigned char *make_copy(jm_tls_module *module)
 {
-    if (!jm_tls_watch_thread() || !make_entry(own_state, module->slot))
+    if (!watch_thread() || !make_entry(own_state, module->slot))
         return NULL;
     unsigned char *bytes = jm_heap_aligned(module->alignment, module->size + sizeof(copy));
     if (!bytes)

@@ -8,9 +8,9 @@
  */
 #include "engine/engine.h"
 
-#include "os/elf.h"
-#include "os/error.h"
-#include "os/tree.h"
+#include "base/elf.h"
+#include "base/error.h"
+#include "base/tree.h"
 
 #include <stdatomic.h>
 

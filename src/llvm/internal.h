@@ -2,8 +2,8 @@
 #ifndef JM_LLVM_INTERNAL_H
 #define JM_LLVM_INTERNAL_H
 
-#include "os/error.h"
-#include "os/options.h"
+#include "base/error.h"
+#include "base/options.h"
 
 #include <jitmem/llvm.h>
 #include <llvm-c/Core.h>

@@ -27,19 +27,19 @@ static int evict_oldest(jitmem_mapper *mapper)
 bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
 {
     /* Pages from a file would cost double, and a lost name would be passed on. */
-    bool lost_name = record->pages.tile == 0 && !mapper->is_anonymous;
-    if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->is_sealed ||
-        record->filing || !record->may_be_cached || lost_name)
+    bool lost_name = record->pages.view_size == 0 && !mapper->is_anonymous;
+    if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->origins ||
+        !record->may_be_cached || lost_name)
         return false;
     while (mapper->cache_count == JM_CACHE_BLOCKS ||
            mapper->stats.cached_bytes + record->size > MOST_BYTES)
         if (evict_oldest(mapper) != 0)
             return false;
-    int seal_error;
+    int copy_error;
     if (jm_record_protect(mapper, record, record->pages.base, record->size, JM_READ_WRITE,
-                          &seal_error) != 0)
+                          &copy_error) != 0)
         return false;
-    jm_record_forget_names(record, record->pages.base, record->size);
+    jm_record_clear(record);
     record->is_cached = true;
     mapper->cache[mapper->cache_count++] = record;
     mapper->stats.cached_bytes += record->size;
@@ -63,10 +63,16 @@ jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request)
     return NULL;
 }
 
-int jm_cache_empty(jitmem_mapper *mapper)
+int jm_mapper_trim(jitmem_mapper *mapper)
 {
     int error = 0;
     while (mapper->cache_count > 0 && !error)
         error = evict_oldest(mapper);
+    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
+        jm_arena_clear(&mapper->arenas[purpose]);
+    jm_descriptor_close(&mapper->copy_file);
+    jm_descriptor_close_orphans();
+    jm_retry_unmaps();
+    mapper->last_placed = 0;
     return error;
 }

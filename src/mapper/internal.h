@@ -1,22 +1,21 @@
 /*
- * What the mapper's files share. Everything here needs JM_LOCK_MAPPER, and only the functions of
- * blocks.c set the thread's error text.
+ * What the mapper's files share, in their order: a file calls only those listed before it.
+ * Everything here needs JM_LOCK_MAPPER, and only errors.c sets the thread's error text.
  */
 #ifndef JM_MAPPER_INTERNAL_H
 #define JM_MAPPER_INTERNAL_H
 
 #include "backend.h"
-#include "mapper/service.h"
-#include "os/held.h"
-#include "os/os.h"
-#include "os/tree.h"
-#include "symbols/symbols.h"
+#include "base/tree.h"
+#include "mapper/descriptors.h"
+#include "mapper/private.h"
 
 enum {
     JM_PURPOSES = 3,
     JM_CACHE_BLOCKS = 32,
-    JM_SMALLEST_TILE = 64 * JM_KIB,
-    JM_WINDOWS = 4,
+    JM_SMALLEST_VIEW = 64 * JM_KIB,
+    JM_COPY_GROUP = 256 * JM_KIB, /* copies of pages are joined up to this size */
+    JM_RESERVATIONS = 4,
     JM_HOLE_SIZES = 16, /* holes of up to this many pages are refilled */
     JM_NEAR = JM_MIB    /* memory that we already hold serves a hint that is this close */
 };
@@ -24,20 +23,28 @@ enum {
 /* Where fresh pages are, and what is behind them. */
 typedef struct jm_pages {
     uintptr_t base;
-    size_t tile;   /* the zero file repeats at this interval; 0 for anonymous pages */
-    size_t offset; /* of the first page, in that file */
-    unsigned file; /* which of the mapper's zero files it is */
+    size_t view_size; /* the zero file repeats at this interval; 0 for anonymous pages */
+    size_t offset;    /* of the first page, in that file */
+    unsigned file;    /* which of the mapper's zero files it is */
 } jm_pages;
 
-typedef struct jm_filing jm_filing;
+/* What is behind a page: what the block began with, or a copy that replace.c put there. */
+typedef enum jm_backing { JM_FRESH, JM_ANONYMOUS_COPY, JM_FILE_COPY, JM_IMAGE_COPY } jm_backing;
+
+typedef struct jm_origin {
+    uint32_t image_page; /* its place in perf's image, which it keeps while its names last; or 0 */
+    uint32_t forks;      /* jm_fork_count() when it got that place */
+    unsigned char backing;
+    bool starts_mapping; /* it is a copy that does not continue the one before it */
+} jm_origin;
 
 /* The record of a block. */
 typedef struct jm_record {
     jm_node node; /* first; its key is pages.base */
     jm_pages pages;
     size_t size;
-    unsigned char *page_prots; /* NULL while all pages have prot; see protect.c */
-    jm_filing *filing;         /* NULL unless perf has had some of its pages; see filing.c */
+    unsigned char *page_prots; /* NULL while all pages have prot */
+    jm_origin *origins;        /* by page; NULL while all are fresh */
     struct jm_record *next_hole;
     unsigned tools;
     jitmem_purpose purpose;
@@ -45,23 +52,23 @@ typedef struct jm_record {
     bool may_be_cached;
     bool is_cached;
     bool is_owned;  /* by a pool or an engine, and so closed to the public calls */
-    bool is_carved; /* from a window */
-    bool is_sealed; /* some of its pages came from seal.c */
+    bool is_carved; /* from a reservation */
 } jm_record;
 
 /* Inaccessible pages that are still to be carved. */
-typedef struct jm_window {
+typedef struct jm_reservation {
     jm_pages pages;
     size_t size;
     uintptr_t hint;
-} jm_window;
+} jm_reservation;
 
 /* The blocks of one purpose, which are kept together so that their mappings merge. */
-typedef struct jm_lane {
+typedef struct jm_arena {
     size_t live_blocks;
-    jm_window windows[JM_WINDOWS]; /* for hints that are far apart; the latest used comes first */
+    jm_reservation reservations[JM_RESERVATIONS]; /* for hints that are far apart; the latest used
+                                                     comes first */
     jm_record *holes[JM_HOLE_SIZES];
-} jm_lane;
+} jm_arena;
 
 struct jitmem_mapper {
     char name[JM_NAME_MOST + 1];
@@ -74,20 +81,19 @@ struct jitmem_mapper {
     size_t reach;
     size_t limit;
     jitmem_mapper_stats stats;
-    size_t holders; /* the user, and each pool and engine */
+    size_t references; /* the user, and each pool and engine */
 
     jm_node *records; /* live and cached */
-    jm_lane lanes[JM_PURPOSES];
+    jm_arena arenas[JM_PURPOSES];
     jm_record *cache[JM_CACHE_BLOCKS]; /* oldest first */
     size_t cache_count;
 
-    jm_held zero_file;
+    jm_descriptor zero_file;
     unsigned zero_files_opened;
-    int refusal; /* the error with which a policy has kept pages from becoming executable, or 0 */
-    jm_held seal_file;
-    uintptr_t seal_end; /* the address at which the end of seal_file is mapped */
+    jm_descriptor copy_file;
+    uintptr_t copy_end; /* the address at which the end of copy_file is mapped */
 
-    jm_codefile codefile;
+    jm_code_owner code;
 
     uintptr_t last_origin, last_placed; /* of the latest search, which the next one goes on from */
 };
@@ -111,89 +117,111 @@ static inline bool jm_is_refusal(int error)
     return error == -EACCES || error == -EPERM;
 }
 
-/* mapper.c */
+/* errors.c */
 
-/* Unmaps all that the mapper keeps for later. */
-int jm_mapper_shed(jitmem_mapper *mapper);
-
-/* blocks.c */
-
+const char *jm_why_no_name(const jitmem_mapper *mapper, int error);
+/* copy_error is why the pages could not be replaced either, where that was tried, or 0. */
 int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
-                    int seal_error);
+                    int copy_error);
+
+/* records.c */
+
 /* The live block that holds the whole range, or NULL. */
 jm_record *jm_record_find(const jitmem_mapper *mapper, uintptr_t address, size_t size);
-/* Protects the pages that the range touches, and says why if it cannot. */
-int jm_record_protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address,
-                            size_t size, unsigned prot);
-/* The live block of the user's that holds the whole range. */
-int jm_find_users_range(const jitmem_mapper *mapper, jitmem_block range, jm_record **record);
+/* The same for a block of the user's. Sets the text. */
+int jm_record_find_users(const jitmem_mapper *mapper, jitmem_block range, jm_record **record);
 /* Drops all that a record owns. */
 void jm_record_clear(jm_record *record);
-/* Ends the life of a live block. */
-int jm_record_release(jitmem_mapper *mapper, jm_record *record);
-/* Unmaps a block that is not live and drops its record. */
-int jm_record_destroy(jitmem_mapper *mapper, jm_record *record);
 
-/* cache.c */
+/* Records a change of protection: the first before it is made, the second afterwards. */
+int jm_record_prepare(jm_record *record, size_t size);
+void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot);
+unsigned jm_record_prot(const jm_record *record, uintptr_t address);
+/* How many of the size bytes from address have the same protection. */
+size_t jm_record_run(const jm_record *record, uintptr_t address, size_t size);
 
-bool jm_cache_put(jitmem_mapper *mapper, jm_record *record);
-/* A block that is not yet zeroed, or NULL. */
-jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request);
-int jm_cache_empty(jitmem_mapper *mapper);
-
-/* lanes.c */
-
-/* Maps a block together with its like. False if it has to be mapped alone. */
-bool jm_lane_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages);
-/* Takes over the record of a block that has been unmapped. */
-void jm_lane_keep_hole(jitmem_mapper *mapper, jm_record *record);
-void jm_lane_clear(jm_lane *lane);
-
-/* pages.c */
-
-/* Opens a file of the backend that shows the mapper's name. */
-int jm_named_file_open(const jitmem_mapper *mapper, int *file);
-const char *jm_why_no_name(const jitmem_mapper *mapper, int error);
-/* Makes sure that mapper->zero_file is open and has at least size bytes. */
-int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
-int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
-/* Needs no lock. */
-bool jm_page_is_zero(uintptr_t address);
+/* Gives the record its origins. */
+int jm_record_track(jm_record *record);
+/* NULL unless the page is in a live block that has origins. */
+jm_origin *jm_origin_find(const jitmem_mapper *mapper, uintptr_t address);
+/* Where this process may name the page in perf's image, or 0. */
+size_t jm_origin_offset(const jm_origin *origin);
+/* Records what is now behind pages. With continues, their mapping merges with the one before. */
+void jm_origins_note(const jitmem_mapper *mapper, jm_bounds range, jm_backing backing,
+                     bool continues);
+/* The pages will get new places in perf's image. */
+void jm_origins_leave_image(const jitmem_mapper *mapper, jm_bounds range);
 
 /* place.c */
 
 /* Maps anonymous pages where request says, with prot. */
 int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address);
 
-/* protect.c */
+/* pages.c */
 
-/* All or nothing. *seal_error is why sealing failed too, where it was tried, or 0. */
-int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                      unsigned prot, int *seal_error);
-/* Records a change to size bytes: the first before it is made, the second afterwards. */
-int jm_record_prepare(jm_record *record, size_t size);
-void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot);
-/* The permissions that every page of the range has. */
-unsigned jm_record_common_prot(const jm_record *record, uintptr_t address, size_t size);
-void jm_record_reset_prot(jm_record *record, unsigned prot);
+/* Opens a file of the backend that shows the mapper's name. */
+int jm_named_file_open(const jitmem_mapper *mapper, int *file);
+/* Makes sure that mapper->zero_file is open and has at least size bytes. */
+int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
+int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
+/* Puts readable fresh pages in the place of some of a block's. */
+int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size);
+/* Needs no lock. */
+bool jm_page_is_zero(uintptr_t address);
 
-/* seal.c */
+/* replace.c */
 
-/* Replaces pages with a read-execute view of a file that holds the bytes at source. */
-int jm_seal(jitmem_mapper *mapper, uintptr_t address, size_t size, uintptr_t source);
+/* Readable whole pages of one block, which are to be replaced with a copy. */
+typedef struct jm_replacement {
+    uintptr_t address;
+    size_t size;
+    unsigned prot;
+    const jm_edit *edit; /* to be made in the copy, or NULL */
+    bool into_image;     /* the pages must then all have consecutive places there, or none */
+} jm_replacement;
 
-/* tools.c */
+int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job);
+
+/* The error with which a policy has kept written pages from becoming executable, or 0. */
+typedef struct jm_refusals {
+    int anonymous, from_file;
+} jm_refusals;
+
+extern jm_refusals jm_exec_refusals;
+
+/* names.c */
 
 /* Tells the tools about code that can now run. is_changed says that its bytes may be new. */
 void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                         bool is_changed);
-void jm_record_forget_names(jm_record *record, uintptr_t address, size_t size);
 
-/* filing.c */
+/* protect.c */
 
-int jm_record_file(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                   bool is_changed);
-/* The pages that the range touches will go to new offsets. */
-void jm_record_unfile(jm_record *record, uintptr_t address, size_t size);
+/* All or nothing. *copy_error is for jm_fail_mapping. */
+int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                      unsigned prot, int *copy_error);
+/* Checks a protection that the user gave, and completes it. Sets the text. */
+int jm_check_prot(const jitmem_mapper *mapper, unsigned *prot);
+
+/* arenas.c */
+
+/* Maps a block together with its like. False if it has to be mapped alone. */
+bool jm_arena_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages);
+/* Unmaps a block that is not live and drops its record. */
+int jm_record_destroy(jitmem_mapper *mapper, jm_record *record);
+void jm_arena_clear(jm_arena *arena);
+
+/* cache.c */
+
+bool jm_cache_put(jitmem_mapper *mapper, jm_record *record);
+/* A block that is not yet zeroed, or NULL. */
+jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request);
+/* Unmaps all that the mapper keeps for later. */
+int jm_mapper_trim(jitmem_mapper *mapper);
+
+/* blocks.c */
+
+/* Ends the life of a live block. */
+int jm_record_release(jitmem_mapper *mapper, jm_record *record);
 
 #endif

@@ -1,10 +1,7 @@
 /* The mapper as an object: options, name, statistics and lifetime. */
+#include "base/options.h"
+#include "base/text.h"
 #include "mapper/internal.h"
-#include "os/error.h"
-#include "os/options.h"
-#include "os/text.h"
-
-#include <string.h>
 
 enum { KNOWN_FLAGS = JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE | JM_ALL_TOOLS };
 
@@ -43,26 +40,10 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     made->reach = own.reach;
     made->bounds = own.reach ? jm_bounds_around(made->anchor, own.reach) : JM_EVERYWHERE;
     made->limit = own.limit;
-    made->holders = 1;
-    if (made->tools & JITMEM_TOOL_PERF) {
-        jm_lock(JM_LOCK_MAPPER);
-        jm_codefile_share_offsets();
-        jm_unlock(JM_LOCK_MAPPER);
-    }
+    made->references = 1;
+    jm_code_owner_open(&made->code, made->name, made->tools);
     *mapper = made;
     return 0;
-}
-
-int jm_mapper_shed(jitmem_mapper *mapper)
-{
-    int error = jm_cache_empty(mapper);
-    for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
-        jm_lane_clear(&mapper->lanes[purpose]);
-    jm_held_close(&mapper->seal_file);
-    jm_held_close_orphans();
-    jm_drop_leftovers();
-    mapper->last_placed = 0;
-    return error;
 }
 
 /* Neighbours go in one call: that is faster, and it splits no mapping. */
@@ -83,29 +64,29 @@ static void unmap_all(jitmem_mapper *mapper)
     jm_drop(run.low, run.high - run.low);
 }
 
-void jm_mapper_hold(jitmem_mapper *mapper)
+void jm_mapper_ref(jitmem_mapper *mapper)
 {
     jm_lock(JM_LOCK_MAPPER);
-    mapper->holders++;
+    mapper->references++;
     jm_unlock(JM_LOCK_MAPPER);
 }
 
-static void let_go(jitmem_mapper *mapper)
+static void unref(jitmem_mapper *mapper)
 {
-    if (--mapper->holders > 0)
+    if (--mapper->references > 0)
         return;
     unmap_all(mapper);
     mapper->cache_count = 0;
-    jm_held_close(&mapper->zero_file);
-    jm_output_close(&mapper->codefile.output, false);
-    jm_mapper_shed(mapper);
+    jm_descriptor_close(&mapper->zero_file);
+    jm_code_owner_close(&mapper->code);
+    jm_mapper_trim(mapper);
     jm_heap_free(mapper);
 }
 
-void jm_mapper_let_go(jitmem_mapper *mapper)
+void jm_mapper_unref(jitmem_mapper *mapper)
 {
     jm_lock(JM_LOCK_MAPPER);
-    let_go(mapper);
+    unref(mapper);
     jm_unlock(JM_LOCK_MAPPER);
 }
 
@@ -118,7 +99,7 @@ static void release_users_blocks(jitmem_mapper *mapper)
         if (!record->is_owned && !record->is_cached)
             jm_record_release(mapper, record);
     }
-    jm_mapper_shed(mapper);
+    jm_mapper_trim(mapper);
 }
 
 void jitmem_mapper_free(jitmem_mapper *mapper)
@@ -126,9 +107,9 @@ void jitmem_mapper_free(jitmem_mapper *mapper)
     if (!mapper)
         return;
     jm_lock(JM_LOCK_MAPPER);
-    if (mapper->holders > 1)
+    if (mapper->references > 1)
         release_users_blocks(mapper);
-    let_go(mapper);
+    unref(mapper);
     jm_unlock(JM_LOCK_MAPPER);
 }
 
@@ -140,6 +121,16 @@ jm_bounds jm_mapper_bounds(const jitmem_mapper *mapper)
 size_t jm_mapper_limit(const jitmem_mapper *mapper)
 {
     return mapper->limit ? mapper->limit : SIZE_MAX;
+}
+
+unsigned jm_mapper_tools(const jitmem_mapper *mapper)
+{
+    return mapper->tools;
+}
+
+jm_code_owner *jm_mapper_code(jitmem_mapper *mapper)
+{
+    return &mapper->code;
 }
 
 const char *jitmem_mapper_name(const jitmem_mapper *mapper)
@@ -155,6 +146,7 @@ int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *st
     if (mapper) {
         jm_lock(JM_LOCK_MAPPER);
         own = mapper->stats;
+        own.tool_failures = jm_code_failures(&mapper->code);
         jm_unlock(JM_LOCK_MAPPER);
     }
     int error = jm_write_stats(stats, &own, sizeof own,
@@ -167,9 +159,9 @@ int jitmem_mapper_trim(jitmem_mapper *mapper)
     if (!mapper)
         return jm_fail_null("mapper");
     jm_lock(JM_LOCK_MAPPER);
-    int error = jm_mapper_shed(mapper);
+    int error = jm_mapper_trim(mapper);
     if (mapper->stats.live_blocks == 0)
-        jm_held_close(&mapper->zero_file);
+        jm_descriptor_close(&mapper->zero_file);
     jm_unlock(JM_LOCK_MAPPER);
     if (error)
         return jm_fail(error, "cannot unmap the cache of mapper \"%s\": %s", mapper->name,

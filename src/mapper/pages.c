@@ -4,20 +4,26 @@
  * They are private views of a file that holds only zeros, which makes them safe across fork.
  * Writing to such a page leaves a zero page in the file besides the private copy. To keep that from
  * doubling the cost, all blocks view the same small file, and a large block views it many times
- * over, as tiles.
+ * over.
  */
 #include "mapper/internal.h"
 
-#include <errno.h>
-
 enum {
     FEW_PAGES = 4,
-    USUAL_TILES = 16,
-    LARGEST_USUAL_TILE = 2 * JM_MIB,
-    MANY_TILES = 256,
-    LARGEST_RESERVED_TILE = 16 * JM_MIB,
-    MOST_TILES = 4096
+    USUAL_VIEWS = 16,
+    LARGEST_USUAL_VIEW = 2 * JM_MIB,
+    MANY_VIEWS = 256,
+    LARGEST_RESERVED_VIEW = 16 * JM_MIB,
+    MOST_VIEWS = 4096
 };
+
+bool jm_tools_need_anonymous(const jitmem_mapper *mapper, unsigned tools)
+{
+    unsigned needs = jm_tools_needs(tools);
+    unsigned unmet =
+        JM_NEEDS_ANONYMOUS | (mapper->backend->suits_jitdump ? 0 : JM_NEEDS_JIT_MEMORY);
+    return (needs & unmet) && !(needs & JM_NEEDS_IMAGE) && !(mapper->flags & JITMEM_REQUIRE_NAME);
+}
 
 int jm_named_file_open(const jitmem_mapper *mapper, int *file)
 {
@@ -27,24 +33,9 @@ int jm_named_file_open(const jitmem_mapper *mapper, int *file)
     int error;
     do
         error = mapper->backend->open(mapper->name, file);
-    while (error == -EINTR || (error == -EMFILE && jm_held_close_oldest()));
+    while (error == -EINTR || (error == -EMFILE && jm_descriptor_close_oldest()));
     jm_resume_cancellation(state);
     return error;
-}
-
-const char *jm_why_no_name(const jitmem_mapper *mapper, int error)
-{
-    switch (-error) {
-    case EACCES:
-    case ENOENT:
-    case ENOSYS:
-    case ENOTSUP:
-    case EPERM:
-    case EROFS:
-        return mapper->backend->why_refused;
-    default:
-        return jm_why_no_file(error);
-    }
 }
 
 /* A noexec mount lets us map the file, and objects only when it is too late to fall back. */
@@ -60,7 +51,9 @@ static int check_executable(int file)
 static int open_zero_file(jitmem_mapper *mapper, size_t size)
 {
     int file;
-    int error = jm_named_file_open(mapper, &file);
+    int error = jm_descriptor_vacate(&mapper->zero_file);
+    if (!error)
+        error = jm_named_file_open(mapper, &file);
     if (error)
         return error;
     /* Grown first: qemu-user with pages larger than its host's cannot map an empty file. */
@@ -71,7 +64,7 @@ static int open_zero_file(jitmem_mapper *mapper, size_t size)
         jm_file_close(file);
         return error;
     }
-    error = jm_held_keep(&mapper->zero_file, file);
+    error = jm_descriptor_keep(&mapper->zero_file, file);
     mapper->zero_file.size = size;
     mapper->zero_file.discards = !mapper->backend->must_reserve;
     mapper->zero_files_opened++;
@@ -82,8 +75,8 @@ int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
 {
     if (mapper->is_anonymous)
         return -ENOTSUP;
-    jm_held *zeros = &mapper->zero_file;
-    int error = jm_held_check(zeros) ? 0 : open_zero_file(mapper, size);
+    jm_descriptor *zeros = &mapper->zero_file;
+    int error = jm_descriptor_check(zeros) ? 0 : open_zero_file(mapper, size);
     if (error || size <= zeros->size)
         return error;
     error = jm_file_grow(zeros->file, zeros->size, size, mapper->backend->must_reserve);
@@ -92,37 +85,36 @@ int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
     return error;
 }
 
-/* Small tiles waste less memory and large ones fewer mappings. */
-static size_t choose_tile(const jitmem_mapper *mapper, const jm_request *request)
+/* Small views waste less memory and large ones fewer mappings. */
+static size_t choose_view_size(const jitmem_mapper *mapper, const jm_request *request)
 {
     size_t page = jitmem_page_size(), size = request->size;
-    /* Tiles never merge, so protecting one does not have to split a mapping first. */
+    /* Views never merge, so protecting one does not have to split a mapping first. */
     if (request->has_parts && size <= FEW_PAGES * page)
         return page;
-    size_t smallest = jm_min(size, jm_max(JM_SMALLEST_TILE, page));
+    size_t smallest = jm_min(size, jm_max(JM_SMALLEST_VIEW, page));
     if (size == smallest)
         return size;
-    size_t tile = jm_max(jm_min(size / USUAL_TILES, LARGEST_USUAL_TILE), size / MANY_TILES);
+    size_t view_size = jm_max(jm_min(size / USUAL_VIEWS, LARGEST_USUAL_VIEW), size / MANY_VIEWS);
     if (mapper->backend->must_reserve)
-        tile = jm_min(tile, LARGEST_RESERVED_TILE);
-    tile = jm_min(jm_round_up(tile, page), jm_round_down(jm_file_size_limit(), page));
-    return jm_max(tile, smallest);
+        view_size = jm_min(view_size, LARGEST_RESERVED_VIEW);
+    view_size = jm_min(jm_round_up(view_size, page), jm_round_down(jm_file_size_limit(), page));
+    return jm_max(view_size, smallest);
 }
 
-static int prepare_tiles(jitmem_mapper *mapper, size_t size, size_t tile)
+static int prepare_views(jitmem_mapper *mapper, size_t size, size_t view_size)
 {
-    if (!mapper->is_anonymous && size / tile > MOST_TILES)
-        return tile == LARGEST_RESERVED_TILE ? -ENOSPC : -EFBIG;
-    return jm_zero_file_prepare(mapper, tile);
+    if (!mapper->is_anonymous && size / view_size > MOST_VIEWS)
+        return view_size == LARGEST_RESERVED_VIEW ? -ENOSPC : -EFBIG;
+    return jm_zero_file_prepare(mapper, view_size);
 }
 
-static int lay_tiles(const jitmem_mapper *mapper, const jm_request *request, const jm_pages *pages)
+static int lay_views(const jitmem_mapper *mapper, jm_pages pages, size_t size, unsigned prot)
 {
     int error = 0;
-    for (size_t done = 0; done < request->size && !error; done += pages->tile) {
-        uintptr_t address = pages->base + done;
-        error = jm_map(&address, jm_min(pages->tile, request->size - done), request->prot,
-                       JM_REPLACE, mapper->zero_file.file, 0);
+    for (size_t view; size > 0 && !error; size -= view, pages.base += view, pages.offset = 0) {
+        view = jm_min(pages.view_size - pages.offset, size);
+        error = jm_map(&pages.base, view, prot, JM_REPLACE, mapper->zero_file.file, pages.offset);
     }
     return error;
 }
@@ -132,24 +124,45 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
     *pages = (jm_pages){0};
     if (request->is_bare)
         return jm_place(mapper, request, request->prot, &pages->base);
-    size_t tile = choose_tile(mapper, request);
-    request->name_error = prepare_tiles(mapper, request->size, tile);
+    size_t view_size = choose_view_size(mapper, request);
+    request->name_error = prepare_views(mapper, request->size, view_size);
     if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
         return request->name_error;
-    *pages = (jm_pages){.tile = request->name_error ? 0 : tile, .file = mapper->zero_files_opened};
-    if (!pages->tile)
+    *pages = (jm_pages){.view_size = request->name_error ? 0 : view_size,
+                        .file = mapper->zero_files_opened};
+    if (!pages->view_size)
         return jm_place(mapper, request, request->prot, &pages->base);
-    if (tile == request->size && !request->hint && !mapper->reach &&
+    if (view_size == request->size && !request->hint && !mapper->reach &&
         !jm_is_bounded(request->bounds))
-        return jm_map(&pages->base, tile, request->prot, JM_ANYWHERE, mapper->zero_file.file, 0);
+        return jm_map(&pages->base, view_size, request->prot, JM_ANYWHERE, mapper->zero_file.file,
+                      0);
 
     /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
     int error = jm_place(mapper, request, request->prot & JM_READ_WRITE, &pages->base);
     if (error)
         return error;
-    error = lay_tiles(mapper, request, pages);
+    error = lay_views(mapper, *pages, request->size, request->prot);
     if (error)
         jm_drop(pages->base, request->size);
+    return error;
+}
+
+int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size)
+{
+    jm_pages pages = record->pages;
+    int error = jm_record_prepare(record, size);
+    if (!error && pages.view_size) {
+        pages.offset = (pages.offset + (address - pages.base)) % pages.view_size;
+        pages.base = address;
+        error = jm_zero_file_prepare(mapper, pages.view_size);
+        error = error ? error : lay_views(mapper, pages, size, JITMEM_READ);
+    } else if (!error) {
+        error = jm_map(&address, size, JITMEM_READ, JM_REPLACE, JM_NO_FILE, 0);
+    }
+    if (!error) {
+        jm_record_note_prot(record, address, size, JITMEM_READ);
+        jm_origins_note(mapper, (jm_bounds){address, address + size}, JM_FRESH, false);
+    }
     return error;
 }
 

@@ -7,8 +7,6 @@
  */
 #include "mapper/internal.h"
 
-#include <errno.h>
-
 /* Null pointers with an offset must go on faulting, whatever vm.mmap_min_addr allows. */
 enum { LOWEST_ADDRESS = 64 * JM_KIB };
 
@@ -165,4 +163,19 @@ int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, ui
     if (jm_is_bounded(bounds))
         return JM_OUT_OF_REACH;
     return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+}
+
+int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address)
+{
+    jm_request request = {.size = JM_MIB, .bounds = bounds};
+    jm_lock(JM_LOCK_MAPPER);
+    int error = jm_place(mapper, &request, JITMEM_NONE, address);
+    if (error) {
+        request.size = jm_max(JM_SMALLEST_VIEW, jitmem_page_size());
+        error = jm_place(mapper, &request, JITMEM_NONE, address);
+    }
+    if (!error)
+        jm_drop(*address, request.size);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
 }

@@ -2,49 +2,41 @@
  * Changes the protection of a block's pages, all or nothing. mprotect may fail halfway through a
  * range, so the record remembers what each page had.
  */
+#include "base/options.h"
 #include "mapper/internal.h"
 
-#include <errno.h>
-
-/* Marks an entry of page_prots that overrides the record's prot; the others stay zeros. */
-enum { OWN_PROT = 0x80 };
-
-static unsigned prot_at(const jm_record *record, uintptr_t address)
+int jm_check_prot(const jitmem_mapper *mapper, unsigned *prot)
 {
-    size_t index = (address - record->pages.base) / jitmem_page_size();
-    unsigned entry = record->page_prots ? record->page_prots[index] : 0;
-    return entry ? entry - OWN_PROT : record->prot;
+    const unsigned write_exec = JITMEM_WRITE | JITMEM_EXEC;
+    int error = jm_check_flags(*prot, JITMEM_READ | write_exec, "protection bits");
+    if (error)
+        return error;
+    if ((*prot & write_exec) == write_exec && !(mapper->flags & JITMEM_ALLOW_WX))
+        return jm_fail(-EPERM, "pages may not be writable and executable at once; write first and "
+                               "then protect, or make the mapper with JITMEM_ALLOW_WX");
+    /* Processors differ on whether such pages can be read, and cache maintenance needs it. */
+    if (*prot)
+        *prot |= JITMEM_READ;
+    return 0;
 }
 
-/* How many of the size bytes from address have the same recorded protection. */
-static size_t run_at(const jm_record *record, uintptr_t address, size_t size)
+static int replace_with_code(jitmem_mapper *mapper, jm_record *record, uintptr_t address,
+                             size_t size)
 {
-    size_t run = record->page_prots ? jitmem_page_size() : size;
-    while (run < size && prot_at(record, address + run) == prot_at(record, address))
-        run += jitmem_page_size();
-    return run;
+    return jm_replace(mapper, record,
+                      (jm_replacement){.address = address, .size = size, .prot = JM_READ_EXEC});
 }
 
-unsigned jm_record_common_prot(const jm_record *record, uintptr_t address, size_t size)
-{
-    size_t page = jitmem_page_size();
-    unsigned prot = prot_at(record, address);
-    for (uintptr_t at = jm_round_up(address, page); record->page_prots && at < address + size;
-         at += page)
-        prot &= prot_at(record, at);
-    return prot;
-}
-
-/* After a change to prot has failed. Code may need sealing to get its permission back. */
+/* After a change to prot has failed. Code may need a copy to get its permission back. */
 static void restore(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                     unsigned prot)
 {
     for (size_t run; size > 0; address += run, size -= run) {
-        run = run_at(record, address, size);
-        unsigned old = prot_at(record, address);
+        run = jm_record_run(record, address, size);
+        unsigned old = jm_record_prot(record, address);
         if (jm_is_refusal(jm_set_protection(address, run, old)) && old == JM_READ_EXEC &&
             !(prot & JITMEM_EXEC) && (prot || jm_set_protection(address, run, JITMEM_READ) == 0))
-            record->is_sealed |= jm_seal(mapper, address, run, address) == 0;
+            replace_with_code(mapper, record, address, run);
     }
 }
 
@@ -53,86 +45,88 @@ static int make_readable(const jm_record *record, uintptr_t address, size_t size
 {
     int error = 0;
     for (size_t run; size > 0 && !error; address += run, size -= run) {
-        run = run_at(record, address, size);
-        if (prot_at(record, address) == JITMEM_NONE)
+        run = jm_record_run(record, address, size);
+        if (jm_record_prot(record, address) == JITMEM_NONE)
             error = jm_set_protection(address, run, JITMEM_READ);
     }
     return error;
 }
 
-static bool is_sealed_code(const jitmem_mapper *mapper, uintptr_t address)
+/* A refusal is remembered, because a security module logs each. */
+static int make_executable(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                           int *copy_error)
 {
-    const jm_record *record = jm_record_find(mapper, address, 1);
-    return record && record->is_sealed && !record->filing &&
-           prot_at(record, address) == JM_READ_EXEC;
-}
-
-/* A block that fills a hole among many would be a mapping of its own, so those around it go too. */
-static int seal_with_neighbours(jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
-                                size_t size)
-{
-    enum { GROUP_PAGES = 32 };
-    size_t page = jitmem_page_size();
-    uintptr_t low = address, high = address + size;
-    if (record->is_carved && address != mapper->seal_end) {
-        while (low % (GROUP_PAGES * page) != 0 && is_sealed_code(mapper, low - page))
-            low -= page;
-        while (high % (GROUP_PAGES * page) != 0 && is_sealed_code(mapper, high))
-            high += page;
-    }
-    return jm_seal(mapper, low, high - low, low);
-}
-
-void jm_record_reset_prot(jm_record *record, unsigned prot)
-{
-    jm_heap_free(record->page_prots);
-    record->page_prots = NULL;
-    record->prot = (unsigned char)prot;
-}
-
-int jm_record_prepare(jm_record *record, size_t size)
-{
-    if (size == record->size || record->page_prots)
+    int *refusal = record->pages.view_size || record->origins ? &jm_exec_refusals.from_file
+                                                              : &jm_exec_refusals.anonymous;
+    bool was_refused = *refusal != 0;
+    int error = was_refused ? *refusal : jm_set_protection(address, size, JM_READ_EXEC);
+    if (!jm_is_refusal(error))
+        return error;
+    *refusal = error;
+    if (jm_record_prot(record, address) == JM_READ_EXEC &&
+        jm_record_run(record, address, size) == size)
         return 0;
-    record->page_prots = jm_heap_zeroed(record->size / jitmem_page_size(), 1);
-    return record->page_prots ? 0 : -ENOMEM;
-}
-
-void jm_record_note_prot(jm_record *record, uintptr_t address, size_t size, unsigned prot)
-{
-    size_t page = jitmem_page_size();
-    if (size == record->size)
-        jm_record_reset_prot(record, prot);
-    else
-        memset(record->page_prots + (address - record->pages.base) / page, OWN_PROT | (int)prot,
-               size / page);
-    if (prot & JITMEM_EXEC)
-        jm_sync_code(address, size);
+    *copy_error = make_readable(record, address, size);
+    if (!*copy_error)
+        *copy_error = replace_with_code(mapper, record, address, size);
+    /* The policy may have been another thread's, or another file system's. */
+    return !*copy_error ? 0 : was_refused ? jm_set_protection(address, size, JM_READ_EXEC) : error;
 }
 
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                      unsigned prot, int *seal_error)
+                      unsigned prot, int *copy_error)
 {
-    *seal_error = 0;
+    *copy_error = 0;
     int error = jm_record_prepare(record, size);
     if (error)
         return error;
-    error = jm_set_protection(address, size, prot);
-    if (jm_is_refusal(error) && prot == JM_READ_EXEC) {
-        mapper->refusal = error;
-        *seal_error = make_readable(record, address, size);
-        if (!*seal_error)
-            *seal_error = seal_with_neighbours(mapper, record, address, size);
-        if (!*seal_error) {
-            record->is_sealed = true;
-            error = 0;
-        }
-    }
+    error = prot == JM_READ_EXEC ? make_executable(mapper, record, address, size, copy_error)
+                                 : jm_set_protection(address, size, prot);
     if (error) {
         restore(mapper, record, address, size, prot);
         return error;
     }
-
     jm_record_note_prot(record, address, size, prot);
+    if (prot & JITMEM_EXEC)
+        jm_sync_code(address, size);
     return 0;
+}
+
+static int protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                         unsigned prot)
+{
+    uintptr_t start = jm_round_down(address, jitmem_page_size());
+    size = jm_round_up(address + size, jitmem_page_size()) - start;
+    int copy_error;
+    int error = jm_record_protect(mapper, record, start, size, prot, &copy_error);
+    const char *verb = prot & JITMEM_EXEC ? "make executable" : "protect";
+    if (error)
+        return jm_fail_mapping(mapper, error, verb, size, copy_error);
+    if (prot & JITMEM_EXEC)
+        jm_record_announce(mapper, record, start, size, true);
+    return 0;
+}
+
+int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
+{
+    if (!mapper)
+        return jm_fail_null("mapper");
+    int error = jm_check_prot(mapper, &prot);
+    if (error || range.size == 0)
+        return error;
+    jm_lock(JM_LOCK_MAPPER);
+    jm_record *record;
+    error = jm_record_find_users(mapper, range, &record);
+    if (!error)
+        error = protect_range(mapper, record, (uintptr_t)range.base, range.size, prot);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
+int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    int error = protect_range(mapper, jm_record_find(mapper, address, size), address, size, prot);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
 }

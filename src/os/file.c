@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int jm_file_adopt(int opened, int *file)
@@ -25,6 +26,15 @@ void jm_file_close(int file)
     int state = jm_hold_cancellation();
     close(file);
     jm_resume_cancellation(state);
+}
+
+int jm_file_identify(int file, jm_file_id *id)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0)
+        return errno == EOVERFLOW ? -EBADF : -errno;
+    *id = (jm_file_id){status.st_dev, status.st_ino};
+    return 0;
 }
 
 size_t jm_file_size_limit(void)
@@ -103,14 +113,15 @@ void jm_file_cut(int file, size_t size)
         continue;
 }
 
-void jm_file_discard(int file, size_t size)
+void jm_file_discard(int file, size_t offset, size_t size)
 {
 #ifdef FALLOC_FL_PUNCH_HOLE
     int state = jm_hold_cancellation();
-    fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
+    fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
     jm_resume_cancellation(state);
 #else
     (void)file;
+    (void)offset;
     (void)size;
 #endif
 }

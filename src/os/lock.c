@@ -6,9 +6,9 @@
 #include <sched.h>
 #include <time.h>
 
-static pthread_mutex_t locks[JM_LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-                                               PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
-                                               PTHREAD_MUTEX_INITIALIZER};
+static pthread_mutex_t locks[JM_LOCK_COUNT] = {
+    PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+    PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
 static void (*before_hooks[JM_LOCK_COUNT])(void);
 static void (*after_hooks[JM_LOCK_COUNT])(void);
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
@@ -82,7 +82,7 @@ static void after_fork(void)
 
 static void after_fork_in_child(void)
 {
-    generation++;
+    generation = forks;
     after_fork();
 }
 

@@ -1,6 +1,6 @@
 /*
- * All that the library asks of the operating system. Nothing outside src/os and the backends calls
- * the kernel or malloc.
+ * All that the library asks of the operating system. Only src/os, the backends and the engine's
+ * glue to the dynamic linker call the kernel or malloc.
  *
  * These functions return 0 or a negative errno and never set the thread's error text: whether a
  * failure is final is for the caller to know. None is a cancellation point or raises a signal.
@@ -8,40 +8,10 @@
 #ifndef JM_OS_H
 #define JM_OS_H
 
-#include <jitmem/mapper.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
+#include "arch/arch.h"
+#include "base/error.h"
 
-enum { JM_KIB = 1024, JM_MIB = 1024 * 1024 };
-enum { JM_READ_WRITE = JITMEM_READ | JITMEM_WRITE, JM_READ_EXEC = JITMEM_READ | JITMEM_EXEC };
-
-/* Addresses are integers inside the library, because most of them point at no C object. */
-static inline void *jm_pointer(uintptr_t address)
-{
-    return (void *)address;
-}
-
-static inline size_t jm_min(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline size_t jm_max(size_t a, size_t b)
-{
-    return a > b ? a : b;
-}
-
-/* unit is a power of two. Rounding up wraps to 0 when the result does not fit. */
-static inline size_t jm_round_up(size_t value, size_t unit)
-{
-    return (value + unit - 1) & ~(unit - 1);
-}
-
-static inline size_t jm_round_down(size_t value, size_t unit)
-{
-    return value & ~(unit - 1);
-}
+#include <sys/types.h>
 
 /* heap.c: each gives NULL when memory is short. */
 
@@ -49,6 +19,16 @@ void *jm_heap_zeroed(size_t count, size_t size);
 void *jm_heap_aligned(size_t alignment, size_t size);
 void jm_heap_free(void *memory);
 void jm_heap_mark_initialized(const void *memory, size_t size);
+
+#define jm_fail_heap(what)                                                                         \
+    jm_fail(-ENOMEM, "the heap has no room for %s: %s", what, jm_why_no_memory())
+
+/* unmap.c */
+
+int jm_unmap(uintptr_t address, size_t size);
+/* Unmaps, for a caller that cannot fail. What the kernel refuses waits for jm_retry_unmaps. */
+void jm_drop(uintptr_t address, size_t size);
+void jm_retry_unmaps(void);
 
 /* memory.c: addresses and sizes are whole pages. */
 
@@ -63,9 +43,9 @@ enum { JM_NO_FILE = -1 };
 /* Maps private pages: a view of file from offset, or anonymous ones for JM_NO_FILE. */
 int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
            size_t offset);
-/* Maps a view of a whole file, or new shared pages for JM_NO_FILE. */
-int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file);
-int jm_unmap(uintptr_t address, size_t size);
+/* The same for shared pages. */
+int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
+                  size_t offset);
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot);
 
 /* Extends the mapping that ends at end over size free bytes. -ENOTSUP but on Linux. */
@@ -75,7 +55,20 @@ int jm_stretch(uintptr_t end, size_t size);
 int jm_move(uintptr_t from, uintptr_t to, size_t size);
 
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
-void jm_discard(uintptr_t address, size_t size, unsigned prot);
+bool jm_discard(uintptr_t address, size_t size, unsigned prot);
+
+/* Interrupts the other cores, so that they fetch their instructions again. */
+void jm_sync_cores(void);
+
+/* Makes every thread see the instructions that are now in a readable range. */
+static inline void jm_sync_code(uintptr_t address, size_t size)
+{
+    jm_flush_code(address, size);
+    if (!JM_FETCH_IS_COHERENT)
+        jm_sync_cores();
+}
+
+/* layout.c */
 
 enum { JM_MAPPED_MOST = 16 * JM_MIB };
 
@@ -85,33 +78,25 @@ bool jm_is_mapped(uintptr_t address, size_t size);
 /* The addresses that the main thread's stack has or may grow into; empty if not known. */
 void jm_stack_zone(uintptr_t *low, uintptr_t *high);
 
-/* leftovers.c */
-
-/* Unmaps, for a caller that cannot fail. What the kernel refuses waits for jm_drop_leftovers. */
-void jm_drop(uintptr_t address, size_t size);
-void jm_drop_leftovers(void);
-
 /* shared.c: pages that several views show. */
 
 /* Maps a second view of shared pages, with the protection of the first. -ENOTSUP but on Linux. */
 int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintptr_t view);
 
-/* Takes the write faults of any pages now. It fails where they would raise SIGBUS, or it cannot. */
+/* Takes the write faults of any pages now, where the system can. */
 int jm_populate(uintptr_t address, size_t size);
 
-/* Maps pages that have storage, so that writing to them does not fault one by one. */
-void jm_shared_prefault(uintptr_t address, size_t size);
+/* Gives storage to writable pages that hold nothing yet. It fails where they would raise SIGBUS. */
+int jm_shared_back(uintptr_t address, size_t size);
 
-/* These two are advice that the system may ignore. */
-void jm_shared_make_huge(uintptr_t address, size_t size);
-void jm_shared_discard(uintptr_t address, size_t size);
+/* Each says whether the system has done it. */
+bool jm_shared_make_huge(uintptr_t address, size_t size);
+bool jm_shared_discard(uintptr_t address, size_t size);
 
-/* environment.c */
+/* process.c */
 
 /* NULL if the variable is unset or the program is set-uid. */
 const char *jm_environment(const char *variable);
-
-/* process.c */
 
 unsigned jm_process_id(void);
 unsigned jm_thread_id(void);
@@ -123,6 +108,13 @@ uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1
 int jm_file_adopt(int opened, int *file);
 void jm_file_close(int file);
 
+typedef struct jm_file_id {
+    dev_t device;
+    ino_t inode;
+} jm_file_id;
+
+int jm_file_identify(int file, jm_file_id *id);
+
 /* The size that RLIMIT_FSIZE allows. Passing it raises SIGXFSZ, so these calls check it first. */
 size_t jm_file_size_limit(void);
 
@@ -132,31 +124,37 @@ int jm_file_write(int file, const void *bytes, size_t size, size_t offset);
 int jm_file_read(int file, void *bytes, size_t size, size_t offset);
 void jm_file_cut(int file, size_t size);
 
-/* Frees the storage of a file of zeros, where the system can. */
-void jm_file_discard(int file, size_t size);
+/* Frees storage whose contents are zeros or no longer matter, where the system can. */
+void jm_file_discard(int file, size_t offset, size_t size);
+
+/* output.c: files that other programs read. They are private, and never reached through a link. */
+
+enum { JM_PATH_SIZE = 4096 };
+
+typedef enum jm_opening { JM_CREATE, JM_REOPEN, JM_APPEND } jm_opening;
+
+/* *mark tells this descriptor from any other that may come to have its number. */
+int jm_file_open(const char *path, jm_opening opening, int *file, off_t *mark);
+bool jm_file_has_mark(int file, off_t mark);
+void jm_file_remove(const char *path);
+
+/* Adds to a file at one stroke, whole or not at all. *room, at first 0, is kept for the next call.
+ */
+int jm_file_append(int file, const void *bytes, size_t size, size_t *room);
+
+/* Makes path, whose last six letters are X and get replaced, as a directory of this user alone. */
+int jm_directory_make_unique(char *path);
+int jm_directory_make(const char *path);
+void jm_directory_remove(const char *path);
+
+/* The absolute form of a directory that we can write to and run code from; JM_PATH_SIZE bytes. */
+int jm_directory_check(const char *path, char *absolute);
 
 /* diagnose.c: each gives a clause that names the cause and the remedy. */
 
 const char *jm_why_no_memory(void);
 const char *jm_why_no_exec(void);
 const char *jm_why_no_file(int error);
-
-/* cpu.c */
-
-/* Makes every thread see the instructions that are now in a readable range. */
-void jm_sync_code(uintptr_t address, size_t size);
-
-/* Fills with instructions that raise a signal. */
-void jm_fill_traps(unsigned char *code, size_t size);
-
-/* Copies bytes; at one stroke if they land inside one aligned 8-byte word. */
-void jm_store_code(unsigned char *code, const void *bytes, size_t size);
-
-enum { JM_SAMPLE_SIZE = 12 };
-
-/* Writes a function that returns value (below 128). False on a processor that we do not know. */
-bool jm_sample_write(unsigned char *code, unsigned value);
-unsigned jm_sample_call(uintptr_t address);
 
 /* lock.c */
 
@@ -170,7 +168,8 @@ typedef enum jm_lock_id {
     JM_LOCK_ENGINE,
     JM_LOCK_POOL,
     JM_LOCK_MAPPER,
-    JM_LOCK_LEFTOVERS,
+    JM_LOCK_CODE,
+    JM_LOCK_UNMAPS,
     JM_LOCK_COUNT
 } jm_lock_id;
 
@@ -188,13 +187,24 @@ void jm_resume_cancellation(int state);
 /* Lets another thread run, for a caller that has found it in the way attempt times. */
 void jm_pause(unsigned attempt);
 
+/* ThreadSanitizer cannot see a lock that is made of atomics, in a library built without it. */
+#ifdef __ELF__
+void __tsan_acquire(void *lock) __attribute__((weak, visibility("default")));
+void __tsan_release(void *lock) __attribute__((weak, visibility("default")));
+#define jm_note_acquire(lock) (__tsan_acquire ? __tsan_acquire(lock) : (void)0)
+#define jm_note_release(lock) (__tsan_release ? __tsan_release(lock) : (void)0)
+#else
+#define jm_note_acquire(lock) ((void)0)
+#define jm_note_release(lock) ((void)0)
+#endif
+
 /* Fails if the fork handlers could not be installed. */
 int jm_locks_check(void);
 
-/* Differs between a process and each of its ancestors. */
-unsigned jm_process_generation(void);
-
-/* Changes at each fork, in the parent too. */
+/* Rises at each fork, in the parent too. */
 unsigned jm_fork_count(void);
+
+/* What that count was when this process began, and so more than any ancestor's. */
+unsigned jm_process_generation(void);
 
 #endif

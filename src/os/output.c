@@ -1,7 +1,6 @@
 /* Files that are written for other programs to read, and their directories. */
-#include "os/output.h"
+#include "os/os.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,78 +9,59 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-static int open_plain_file(const char *path, int flags, int *file)
+/*
+ * We write only with pwrite, so the file's position is free to be the mark. Unlike the inode it
+ * belongs to this descriptor alone, and it is the cheapest thing that the kernel can be asked.
+ */
+static off_t new_mark(void)
 {
+    static uintptr_t given;
+    const uintptr_t least = (uintptr_t)1 << 30;
+    return (off_t)(least + ((uintptr_t)&given + given++) % least);
+}
+
+int jm_file_open(const char *path, jm_opening opening, int *file, off_t *mark)
+{
+    static const int modes[] = {[JM_CREATE] = O_RDWR | O_CREAT | O_EXCL,
+                                [JM_REOPEN] = O_RDWR,
+                                [JM_APPEND] = O_WRONLY | O_APPEND | O_CREAT};
     /* O_NONBLOCK keeps a planted FIFO from making us wait. */
-    flags |= O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+    int flags = modes[opening] | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
     int state = jm_hold_cancellation();
     int error;
     do
         error = jm_file_adopt(open(path, flags, 0600), file);
-    while (error == -EINTR || (error == -EMFILE && jm_held_close_oldest()));
+    while (error == -EINTR);
     jm_resume_cancellation(state);
     if (error)
         return error;
     struct stat status;
+    *mark = new_mark();
     if (fstat(*file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
-        status.st_nlink == 1)
+        status.st_nlink == 1 && lseek(*file, *mark, SEEK_SET) == *mark)
         return 0;
     jm_file_close(*file);
     return -EACCES;
 }
 
-static int hold(jm_output *output, int flags)
+bool jm_file_has_mark(int file, off_t mark)
 {
-    int file;
-    int error = open_plain_file(
-        output->path, output->is_shared ? O_WRONLY | O_APPEND | O_CREAT : O_RDWR | flags, &file);
-    if (!error)
-        error = jm_held_keep(&output->held, file);
-    output->held.is_nonblocking = !error;
-    return error;
+    return lseek(file, 0, SEEK_CUR) == mark;
 }
 
-int jm_output_open(jm_output *output, const char *path, bool is_shared)
+void jm_file_remove(const char *path)
 {
-    jm_output_close(output, false);
-    output->path = jm_heap_zeroed(strlen(path) + 1, 1);
-    if (!output->path)
-        return -ENOMEM;
-    stpcpy(output->path, path);
-    output->is_shared = is_shared;
-    int error = hold(output, O_CREAT | O_EXCL);
-    if (error) {
-        jm_output_close(output, false);
-        return error;
-    }
-    output->generation = jm_process_generation();
-    output->device = output->held.device;
-    output->inode = output->held.inode;
-    return 0;
+    unlink(path);
 }
 
-bool jm_output_is_ours(const jm_output *output)
-{
-    return output->path && output->generation == jm_process_generation();
-}
-
-int jm_output_prepare(jm_output *output)
-{
-    if (jm_held_check(&output->held))
-        return 0;
-    int error = hold(output, 0);
-    if (error || output->is_shared ||
-        (output->held.device == output->device && output->held.inode == output->inode))
-        return error;
-    jm_held_close(&output->held);
-    return -ESTALE;
-}
-
-/* After a short count the rest follows at once, so that no line is left without its end. */
-static int write_all(int file, const void *bytes, size_t size)
+/*
+ * With O_APPEND, Linux ignores the offset. After a short count the rest follows at once, so that no
+ * line is left without its end.
+ */
+static int append(int file, const void *bytes, size_t size, off_t end)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count = write(file, (const char *)bytes + done, size - done);
+        ssize_t count = pwrite(file, (const char *)bytes + done, size - done, end + (off_t)done);
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || errno != EINTR)
@@ -91,13 +71,13 @@ static int write_all(int file, const void *bytes, size_t size)
 }
 
 /* Another writer may reach the limit between our check and our write. */
-static int write_under_limit(int file, const void *bytes, size_t size)
+static int append_under_limit(int file, const void *bytes, size_t size, off_t end)
 {
     sigset_t blocked, before, pending;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = write_all(file, bytes, size);
+    int error = append(file, bytes, size, end);
     int signal_number;
     if (error == -EFBIG && sigpending(&pending) == 0 && sigismember(&pending, SIGXFSZ))
         sigwait(&blocked, &signal_number);
@@ -106,47 +86,38 @@ static int write_under_limit(int file, const void *bytes, size_t size)
 }
 
 /* On a full disk a write that needs a new block would stop halfway, and spoil the next line. */
-static int make_room(int file, size_t end, size_t size)
+static int make_room(int file, off_t end, size_t size, size_t *room)
 {
 #ifdef FALLOC_FL_KEEP_SIZE
-    enum { BLOCK = 4096 };
-    if (end / BLOCK != (end + size) / BLOCK &&
-        fallocate(file, FALLOC_FL_KEEP_SIZE, (off_t)end, (off_t)size) != 0 &&
+    /* We count on half of it, and leave the rest to the file's other writers. */
+    size = jm_max(size, (size_t)8 * JM_KIB);
+    if (fallocate(file, FALLOC_FL_KEEP_SIZE, end, 2 * (off_t)size) != 0 &&
         (errno == ENOSPC || errno == EDQUOT))
         return -ENOSPC;
 #else
     (void)file;
     (void)end;
-    (void)size;
 #endif
+    *room = size;
     return 0;
 }
 
-int jm_output_append(jm_output *output, const void *bytes, size_t size)
+int jm_file_append(int file, const void *bytes, size_t size, size_t *room)
 {
-    int error = jm_output_prepare(output);
-    if (error)
-        return error;
-    int file = output->held.file;
-    off_t end = lseek(file, 0, SEEK_END);
     size_t limit = jm_file_size_limit();
-    if (end < 0 || (uintmax_t)end + size > limit)
+    bool is_limited = limit < PTRDIFF_MAX;
+    struct stat status = {0};
+    if ((is_limited || size > *room) &&
+        (fstat(file, &status) != 0 || (uintmax_t)status.st_size + size > limit))
         return -EFBIG;
     int state = jm_hold_cancellation();
-    error = make_room(file, (size_t)end, size);
-    if (!error)
-        error = (limit < PTRDIFF_MAX ? write_under_limit : write_all)(file, bytes, size);
+    int error = size > *room ? make_room(file, status.st_size, size, room) : 0;
+    if (!error) {
+        *room -= size;
+        error = (is_limited ? append_under_limit : append)(file, bytes, size, status.st_size);
+    }
     jm_resume_cancellation(state);
     return error;
-}
-
-void jm_output_close(jm_output *output, bool removes)
-{
-    jm_held_close(&output->held);
-    if (removes && output->path)
-        unlink(output->path);
-    jm_heap_free(output->path);
-    *output = (jm_output){0};
 }
 
 int jm_directory_make_unique(char *path)

@@ -1,7 +1,7 @@
-/* Facts about this process, for the files that describe it. */
-#include "os/elf.h"
+/* Facts about this process. */
 #include "os/os.h"
 
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 #ifdef __linux__
@@ -29,12 +29,13 @@ uint64_t jm_nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 
-jm_elf_header jm_own_elf_header(void)
+const char *jm_environment(const char *variable)
 {
-#ifdef __ELF__
-    extern const jm_elf_header __ehdr_start __attribute__((weak, visibility("hidden")));
-    if (&__ehdr_start)
-        return __ehdr_start;
+#if defined HAVE_SECURE_GETENV
+    return secure_getenv(variable);
+#elif defined HAVE_ISSETUGID
+    return issetugid() ? NULL : getenv(variable);
+#else
+    return getuid() != geteuid() || getgid() != getegid() ? NULL : getenv(variable);
 #endif
-    return (jm_elf_header){0};
 }

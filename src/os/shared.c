@@ -1,8 +1,12 @@
 /* Storage and further views for shared pages. Only Linux has calls for these. */
 #include "os/os.h"
 
-#include <errno.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 /* Linux's MADV_*, by number because C libraries lag behind: from 2.6.16, 5.14 and 6.1. */
 enum { REMOVE = 9, POPULATE_WRITE = 23, COLLAPSE = 25 };
@@ -28,8 +32,12 @@ int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintpt
 #ifdef __linux__
     int flags = MREMAP_MAYMOVE | (placement == JM_REPLACE ? MREMAP_FIXED : 0);
     void *got = mremap(jm_pointer(view), 0, size, flags, jm_pointer(*address));
-    if (got == MAP_FAILED)
-        return -errno;
+    if (got == MAP_FAILED) {
+        /* Emulators refuse the old size of 0 before they look at the address, each in its way. */
+        int error = errno;
+        syscall(SYS_mremap, NULL, (size_t)0, size, MREMAP_MAYMOVE);
+        return errno == EFAULT ? -error : -ENOTSUP;
+    }
     *address = (uintptr_t)got;
     return 0;
 #else
@@ -47,19 +55,28 @@ int jm_populate(uintptr_t address, size_t size)
     return error == -EFAULT ? -ENOSPC : error;
 }
 
-void jm_shared_prefault(uintptr_t address, size_t size)
+int jm_shared_back(uintptr_t address, size_t size)
 {
-    /* A read fault maps the pages around it too, in half the time of MADV_POPULATE_READ. */
-    for (size_t done = 0; done < size; done += jitmem_page_size())
-        (void)*(const volatile char *)jm_pointer(address + done);
+    int error = jm_populate(address, size);
+    if (!error || error == -ENOSPC || error == -ENOMEM)
+        return error;
+#ifdef __linux__
+    /* Before Linux 5.14: where our store would raise SIGBUS, one by the kernel gives an error. */
+    for (uintptr_t at = address; at < address + size; at += jitmem_page_size()) {
+        if (syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, at) != 0)
+            return errno == EFAULT ? -ENOSPC : -errno;
+        memset(jm_pointer(at), 0, 2 * sizeof(uint64_t));
+    }
+#endif
+    return 0;
 }
 
-void jm_shared_make_huge(uintptr_t address, size_t size)
+bool jm_shared_make_huge(uintptr_t address, size_t size)
 {
-    advise(address, size, COLLAPSE);
+    return advise(address, size, COLLAPSE) == 0;
 }
 
-void jm_shared_discard(uintptr_t address, size_t size)
+bool jm_shared_discard(uintptr_t address, size_t size)
 {
-    advise(address, size, REMOVE);
+    return advise(address, size, REMOVE) == 0;
 }

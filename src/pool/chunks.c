@@ -1,33 +1,34 @@
 /* Getting chunks from the mapper, and giving them back. */
 #include "pool/internal.h"
 
-#include "os/error.h"
-
 /* Chunks grow fast, because each takes three mappings and its unused part takes no memory. */
-enum { GROWTH = 8, LEAST_CHUNKS_IN_LIMIT = 4 };
+enum { SMALLEST_CHUNK = 256 * JM_KIB, GROWTH = 8, LEAST_CHUNKS_IN_LIMIT = 4 };
 
 static size_t preferred_size(const jitmem_pool *pool)
 {
     size_t size = GROWTH * jm_min(pool->mapped_bytes, JM_LARGEST_CHUNK / GROWTH);
-    if (pool->strategy == JITMEM_STRATEGY_DUAL)
-        size = jm_min(size, jm_file_size_limit());
-    size = jm_max(size, JM_SMALLEST_TWIN);
+    size = jm_max(size, SMALLEST_CHUNK);
+    /* Smaller ones can keep the name, unless no file is to be had anyway. */
+    size_t file_limit = pool->storage->maps_itself ? jm_file_size_limit() : 0;
+    if (file_limit >= JM_SMALLEST_FILE)
+        size = jm_min(size, file_limit);
     return jm_min(size, jm_mapper_limit(pool->mapper) / LEAST_CHUNKS_IN_LIMIT);
 }
 
 /* Settles for less than *size, down to least, where a limit or a crowded reach demands it. */
 static int get_block(jitmem_pool *pool, size_t least, size_t *size, jitmem_block *block)
 {
-    bool is_dual = pool->strategy == JITMEM_STRATEGY_DUAL;
+    const jm_storage *storage = pool->storage;
+    unsigned prot = storage->first_prot ? storage->first_prot : jm_usual_prot(pool->purpose);
     for (;; *size /= 2) {
-        *size = jm_max(jm_round_down(*size, pool->unit), least);
+        *size = jm_max(jm_round_down(*size, jm_unit(pool)), least);
         jm_request request = {.purpose = pool->purpose,
                               .bounds = pool->bounds,
-                              .size = *size + (pool->is_huge ? JM_HUGE_PAGE : 0),
-                              .prot = is_dual ? JITMEM_NONE : JM_READ_WRITE,
+                              .size = *size + (jm_unit(pool) == JM_HUGE_PAGE ? JM_HUGE_PAGE : 0),
+                              .prot = storage->maps_itself ? JITMEM_NONE : prot,
                               .is_owned = true,
                               .is_chunk = true,
-                              .is_bare = is_dual};
+                              .is_bare = storage->maps_itself};
         int error = jm_block_allocate(pool->mapper, &request, block);
         if (!error)
             return 0;
@@ -37,31 +38,42 @@ static int get_block(jitmem_pool *pool, size_t least, size_t *size, jitmem_block
 }
 
 /* A mapping, not the heap: untouched tags cost nothing, and freed ones go back to the system. */
-static jm_chunk *map_metadata(const jitmem_pool *pool, size_t size)
+static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_t size)
 {
     size_t granules = size >> pool->shift;
     size_t tags_size = jm_round_up(granules * sizeof(uint16_t), JM_CACHE_LINE);
-    size_t runs_offset = tags_size + jm_round_up(sizeof(jm_chunk), JM_CACHE_LINE);
-    size_t backed_offset = runs_offset + jm_runs_storage(granules);
-    size_t total = jm_round_up(backed_offset + size / pool->unit, jitmem_page_size());
+    size_t region_offset = tags_size + jm_round_up(sizeof(jm_chunk), JM_CACHE_LINE);
+    size_t runs_offset = region_offset + jm_round_up(pool->storage->region_size, JM_CACHE_LINE);
+    size_t units_offset = runs_offset + jm_runs_storage(granules);
+    size_t total = jm_round_up(units_offset + (size >> pool->unit_shift), jitmem_page_size());
     uintptr_t address;
     if (jm_map(&address, total, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
         return NULL;
     jm_chunk *chunk = jm_pointer(address + tags_size);
-    chunk->size = size;
-    chunk->metadata = (jitmem_block){jm_pointer(address), total};
-    chunk->tags = jm_pointer(address);
-    chunk->is_backed = jm_pointer(address + backed_offset);
+    *chunk = (jm_chunk){.base = jm_round_up((uintptr_t)block.base, jm_unit(pool)),
+                        .size = size,
+                        .tags = jm_pointer(address),
+                        .units = jm_pointer(address + units_offset),
+                        .region = jm_pointer(address + region_offset),
+                        .block = block,
+                        .metadata = {jm_pointer(address), total}};
+    *chunk->region = (jm_region){.mapper = pool->mapper,
+                                 .base = chunk->base,
+                                 .size = size,
+                                 .unit = jm_unit(pool),
+                                 .units = chunk->units,
+                                 .prot = jm_usual_prot(pool->purpose),
+                                 .tools = pool->tools};
     jm_runs_init(&chunk->runs, granules, jm_pointer(address + runs_offset));
     /* Never handed out, so that the bytes before every function can be read. */
     jm_runs_mark(&chunk->runs, 0, 1, true);
     return chunk;
 }
 
-static void free_metadata(jm_chunk *chunk)
+static void free_metadata(const jitmem_pool *pool, jm_chunk *chunk, bool is_open)
 {
-    if (chunk->twin)
-        jm_twin_close(chunk->twin);
+    if (is_open && pool->storage->close)
+        pool->storage->close(chunk->region);
     jm_drop((uintptr_t)chunk->metadata.base, chunk->metadata.size);
 }
 
@@ -77,11 +89,13 @@ static int enlist(jitmem_pool *pool, jm_chunk *chunk)
         place += is_below;
     }
     index[place] = (jm_index_entry){chunk->base, chunk};
+    jm_index_entry *old_index = pool->index;
+    chunk->direct = chunk->region->direct;
     jm_pool_stop(pool);
-    jm_heap_free(pool->index);
     pool->index = index;
     pool->chunk_count++;
     jm_pool_resume(pool);
+    jm_heap_free(old_index);
 
     jm_chunk **link = &pool->chunks;
     while (*link)
@@ -93,23 +107,20 @@ static int enlist(jitmem_pool *pool, jm_chunk *chunk)
 
 int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk)
 {
-    size_t least = jm_round_up(size + jm_padded(pool, 1), pool->unit);
+    size_t least = jm_round_up(size + jm_padded(pool, 1), jm_unit(pool));
     size = preferred_size(pool);
     jitmem_block block;
     int error = get_block(pool, least, &size, &block);
     if (error)
         return error;
-    jm_chunk *made = map_metadata(pool, size);
+    jm_chunk *made = map_metadata(pool, block, size);
     if (!made) {
         error = jm_fail(-ENOMEM, "cannot map the pool's metadata: %s", jm_why_no_memory());
     } else {
-        made->block = block;
-        made->base = jm_round_up((uintptr_t)block.base, pool->unit);
-        made->alias = pool->purpose == JITMEM_RWDATA ? made->base : 0;
-        error = pool->strategy == JITMEM_STRATEGY_DUAL ? jm_storage_renew(pool, made) : 0;
-        error = error ? error : enlist(pool, made);
-        if (error)
-            free_metadata(made);
+        error = pool->storage->open ? pool->storage->open(made->region) : 0;
+        bool is_open = !error;
+        if (error || (error = enlist(pool, made)))
+            free_metadata(pool, made, is_open);
     }
     if (error)
         jm_block_release(pool->mapper, block);
@@ -118,19 +129,28 @@ int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk)
     return error;
 }
 
-void jm_chunk_forget(jitmem_pool *pool, jm_chunk **link)
+bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final)
 {
-    jm_chunk *chunk = *link;
+    /* A block that cannot be unmapped now goes with its mapper. */
+    if (jm_block_release(pool->mapper, chunk->block) != 0 && !is_final)
+        return false;
+    jm_pool_stop(pool);
     size_t kept = 0;
     for (size_t old = 0; old < pool->chunk_count; old++)
         if (pool->index[old].chunk != chunk)
             pool->index[kept++] = pool->index[old];
     pool->chunk_count = kept;
+    jm_pool_resume(pool);
+
+    jm_chunk **link = &pool->chunks;
+    while (*link != chunk)
+        link = &(*link)->next;
     *link = chunk->next;
     pool->mapped_bytes -= chunk->block.size;
-    for (size_t unit = 0; unit < chunk->size / pool->unit; unit++)
-        pool->backed_bytes -= chunk->is_backed[unit] ? pool->unit : 0;
-    free_metadata(chunk);
+    for (size_t unit = 0; unit < chunk->size >> pool->unit_shift; unit++)
+        pool->backed_bytes -= chunk->units[unit] != JM_UNBACKED ? jm_unit(pool) : 0;
+    free_metadata(pool, chunk, true);
+    return true;
 }
 
 uintptr_t jm_pool_neighbourhood(const jitmem_pool *pool, uintptr_t address)

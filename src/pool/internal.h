@@ -1,54 +1,56 @@
 /*
- * What the pool's files share.
+ * What the pool's files share, in their order: a file calls only those listed before it.
  *
- * A pool cuts chunks from its mapper into granules. Small functions come and go through a shard,
- * which is one thread's stock of free slots and has a lock of its own. All else happens under
- * JM_LOCK_POOL, which every function here needs unless it says otherwise. What the shards read (the
- * index of chunks, and a chunk's pages) changes only while the pool is stopped: all shards locked.
+ * A pool cuts chunks from its mapper into granules. Each thread works in a shard, which has a cache
+ * of free slots, the thread's open spans and a lock of its own. All else happens under
+ * JM_LOCK_POOL, which every function here needs unless it says otherwise. What the shards read of
+ * the chunks changes only while the pool is stopped: all shards locked.
  */
 #ifndef JM_POOL_INTERNAL_H
 #define JM_POOL_INTERNAL_H
 
-#include "mapper/service.h"
-#include "mapper/twin.h"
-#include "os/list.h"
-#include "os/tree.h"
+#include "base/list.h"
+#include "pool/private.h"
 #include "pool/runs.h"
-#include "pool/service.h"
-
-#include <stdatomic.h>
+#include "pool/storage/storage.h"
 
 enum {
     JM_SHARDS = 16,
     JM_CLASSES = 64, /* a small function has at most this many granules */
     JM_BIN_SLOTS = 48,
-    JM_CACHE_LINE = 64,
-    JM_LARGEST_CHUNK = 8 * JM_MIB /* but for one that a single function needs */
+    JM_LARGEST_CHUNK = 8 * JM_MIB,  /* but for one that a single function needs */
+    JM_LARGEST_CACHED = 64 * JM_KIB /* the most that a shard serves from its cache */
 };
 
 typedef struct jm_chunk {
     uintptr_t base;
     size_t size;
-    uintptr_t alias;        /* where its bytes are written; 0 if that takes a flip */
+    uintptr_t direct;       /* region->direct, as the shards see it */
     _Atomic uint16_t *tags; /* by granule: the size of the small function that starts there, or 0 */
-    bool is_frozen;         /* another process may have the same pages */
+    atomic_uchar *units;    /* region->units */
 
+    jm_region *region;
     jm_runs runs;
     size_t taken_bytes;
-    bool *is_backed; /* by unit: it takes memory */
+    bool has_freed;      /* since its last purge */
+    bool has_stale_code; /* in its free granules, which could not be erased */
     struct jm_chunk *next;
-    jm_twin *twin;    /* on dual: one of twins */
-    jm_twin twins[2]; /* the other is for the next move */
     jitmem_block block;
-    jitmem_block metadata; /* holds this struct and its arrays */
+    jitmem_block metadata; /* holds this struct, the region and their arrays */
 } jm_chunk;
 
-/* An open span, or a function that is not small. */
+/* A function that is not small. */
 typedef struct jm_extent {
     jm_node node; /* first; its key is the address */
     size_t size;
-    unsigned char *staging; /* what the user writes to; NULL once committed */
 } jm_extent;
+
+/* An open span, followed by the buffer that the user writes to. */
+typedef struct jm_draft {
+    jm_node node; /* first; its key is the address */
+    size_t size, capacity;
+    unsigned char *write;
+} jm_draft;
 
 typedef struct jm_bin {
     size_t count;
@@ -57,7 +59,7 @@ typedef struct jm_bin {
 
 /* Counts that one shard raises and another lowers, so only their sum over all means anything. */
 typedef struct jm_tally {
-    size_t functions, bytes;
+    size_t functions, bytes, spans;
 } jm_tally;
 
 typedef struct jm_shard {
@@ -65,8 +67,10 @@ typedef struct jm_shard {
     jm_bin *bins;                                      /* by granules - 1; NULL until needed */
     size_t binned_bytes;
     uintptr_t fresh, fresh_end; /* a run that is handed out in order */
-    size_t streak;              /* releases since the last add */
+    size_t streak;              /* releases since it last handed out a slot */
     jm_tally live;
+    jm_node *drafts;
+    jm_draft *spare;
 } jm_shard;
 
 typedef struct jm_index_entry {
@@ -76,16 +80,14 @@ typedef struct jm_index_entry {
 
 struct jitmem_pool {
     jitmem_mapper *mapper;
+    const jm_storage *storage;
     jitmem_purpose purpose;
     jm_bounds bounds;
-    jitmem_strategy strategy; /* for writable data, which needs none, flip */
-    bool is_huge;
-    bool uses_shards; /* writing needs no system call, and no tool has to be told */
     unsigned tools;
-    bool names_functions;  /* an engine names its own */
-    bool patches_running;  /* it would be dual but for a tool */
+    bool names_functions; /* an engine names its own */
+    size_t alignment;
     unsigned shift;        /* of a granule's size */
-    size_t unit;           /* memory is taken and returned in these: a page or a huge page */
+    unsigned unit_shift;   /* of a region's unit */
     size_t small_limit;    /* the size of the largest small function */
     jm_index_entry *index; /* by address */
     size_t chunk_count;
@@ -95,7 +97,6 @@ struct jitmem_pool {
     jm_chunk *chunks; /* oldest first */
     jm_node *extents;
     jm_tally live;
-    size_t open_spans;
     size_t mapped_bytes, backed_bytes;
     size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
     jm_list in_all;                       /* all pools, for fork */
@@ -106,33 +107,15 @@ static inline size_t jm_padded(const jitmem_pool *pool, size_t size)
     return jm_round_up(size, (size_t)1 << pool->shift);
 }
 
+static inline size_t jm_unit(const jitmem_pool *pool)
+{
+    return (size_t)1 << pool->unit_shift;
+}
+
 static inline _Atomic uint16_t *jm_tag(const jitmem_pool *pool, const jm_chunk *chunk,
                                        uintptr_t address)
 {
     return &chunk->tags[(address - chunk->base) >> pool->shift];
-}
-
-/* Clears a tag if it still is size. Of two threads that release one function, only one does. */
-static inline bool jm_tag_clear(_Atomic uint16_t *tag, uint16_t size)
-{
-    /* Through the word that holds it, since some processors need libatomic for anything smaller. */
-    size_t half = (uintptr_t)tag / sizeof *tag % 2;
-    _Atomic uint32_t *word = jm_pointer((uintptr_t)(tag - half));
-    union {
-        uint32_t whole;
-        uint16_t tags[2];
-    } old = {atomic_load_explicit(word, memory_order_relaxed)}, cleared;
-    do {
-        cleared = old;
-        cleared.tags[half] = 0;
-    } while (old.tags[half] == size &&
-             !atomic_compare_exchange_weak(word, &old.whole, cleared.whole));
-    return old.tags[half] == size;
-}
-
-static inline unsigned char *jm_alias(const jm_chunk *chunk, uintptr_t address)
-{
-    return jm_pointer(chunk->alias + (address - chunk->base));
 }
 
 /* The chunk that holds address, or NULL. A shard's lock will do. */
@@ -146,50 +129,51 @@ static inline jm_chunk *jm_chunk_find(const jitmem_pool *pool, uintptr_t address
     return address - entry->base < entry->chunk->size ? entry->chunk : NULL;
 }
 
-/* functions.c */
+/* shards.c; the fast paths of its locks and of cache.c are in shards.h. */
 
-/* Forgets an extent, and leaves its granules taken. */
-void jm_extent_drop(jitmem_pool *pool, jm_extent *extent);
-
-/* shards.c */
-
-/* The fast paths, which need no lock. They fail, having done nothing, for all that is not plain. */
-uintptr_t jm_shard_add(jitmem_pool *pool, const void *code, size_t size);
-bool jm_shard_release(jitmem_pool *pool, uintptr_t address);
-
-/* Makes a taken, writable run the one that this thread's shard hands out. */
-void jm_shard_supply(jitmem_pool *pool, uintptr_t address, size_t size);
-/* Makes room in this thread's shard for a function of size bytes. */
-void jm_shard_relieve(jitmem_pool *pool, size_t size);
-
+void jm_shard_lock(jm_shard *shard);
 void jm_pool_stop(jitmem_pool *pool);
 void jm_pool_resume(jitmem_pool *pool);
-/* Takes back the stock of every shard. The pool is stopped. */
-void jm_shards_empty(jitmem_pool *pool);
-
-/* space.c: sizes are whole granules. */
-
-/* Takes the lowest free run of at least size bytes, up to *most. Sets the text on failure. */
-int jm_space_take(jitmem_pool *pool, size_t size, size_t *most, uintptr_t *address);
-void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size);
-/* Returns all idle memory to the system; jm_space_tidy does so when it has become worth it. */
-void jm_space_purge(jitmem_pool *pool);
-void jm_space_tidy(jitmem_pool *pool);
 
 /* chunks.c */
 
 /* Adds a chunk with room for size bytes. Sets the text on failure. */
 int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk);
-/* Drops a chunk whose block has been released. The pool is stopped. */
-void jm_chunk_forget(jitmem_pool *pool, jm_chunk **link);
+/* Gives a chunk back to the mapper. If that fails it stays, unless the whole pool is going. */
+bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final);
 
-/* storage.c: all that differs between the strategies. Each sets the text on failure. */
+/* space.c: sizes are whole granules. */
 
-/* Moves a dual chunk to new pages of its own, or gives it its first. */
-int jm_storage_renew(jitmem_pool *pool, jm_chunk *chunk);
-/* Makes taken granules ready for jm_storage_edit. */
-int jm_storage_prepare(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
-int jm_storage_edit(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit);
-void jm_storage_purge(jitmem_pool *pool, jm_chunk *chunk);
+/* The oldest chunk that has a free run of size bytes, or NULL. */
+jm_chunk *jm_space_find(const jitmem_pool *pool, size_t size);
+/* Takes the lowest such run of the chunk, up to *most bytes of it. */
+uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t *most);
+void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size);
+
+/* cache.c */
+
+/* Makes a taken run the one that the shard hands out, and gives back the rest of the last. */
+void jm_cache_refill(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
+/* Makes room in the shard for a slot of size bytes. */
+void jm_cache_flush(jitmem_pool *pool, jm_shard *shard, size_t size);
+/* Takes back the slots of every shard; with frees, their heap memory too. The pool is stopped. */
+void jm_caches_empty(jitmem_pool *pool, bool frees);
+
+/* memory.c */
+
+/* Gives memory to taken granules, and makes the edit. Sets the text on failure. */
+int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit);
+/* Fills free granules with traps. If that needs what cannot be had, the next purge tries again. */
+void jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
+/* Takes back the shards' slots and drops the empty chunks. */
+void jm_memory_reclaim(jitmem_pool *pool);
+/* Returns all idle memory to the system; jm_memory_tidy does so when it has become worth it. */
+void jm_memory_purge(jitmem_pool *pool);
+void jm_memory_tidy(jitmem_pool *pool);
+
+/* allocate.c: these take the locks that they need. */
+
+/* Gives up the open span that starts at address. False if there is none. */
+bool jm_span_give_up(jitmem_pool *pool, uintptr_t address);
 
 #endif

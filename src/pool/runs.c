@@ -1,7 +1,7 @@
 /* A bitmap with a tree of summaries. Taking the lowest run that fits keeps a chunk's end empty. */
 #include "pool/runs.h"
 
-#include "os/os.h"
+#include "base/basics.h"
 
 enum { WORD_BITS = 64 };
 

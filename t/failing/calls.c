@@ -158,9 +158,10 @@ ssize_t failing_pwrite(int file, const void *bytes, size_t size, off_t offset)
     return transfer_fails("pwrite", ENOSPC, &size) ? -1 : pwrite(file, bytes, size, offset);
 }
 
-ssize_t failing_write(int file, const void *bytes, size_t size)
+/* Asking for the position fails only for a descriptor that is not a file's. */
+off_t failing_lseek(int file, off_t offset, int from)
 {
-    return transfer_fails("write", ENOSPC, &size) ? -1 : write(file, bytes, size);
+    return from != SEEK_CUR && strikes("lseek", EIO, 0) ? -1 : lseek(file, offset, from);
 }
 
 #endif

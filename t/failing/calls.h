@@ -47,7 +47,6 @@ holdings holdings_now(void);
     X(int, fcntl, -1, EMFILE, 0, (int a, int b, int c), (a, b, c)) \
     X(int, fstat, -1, ENOMEM, 0, (int a, struct stat *b), (a, b)) \
     X(int, ftruncate, -1, ENOSPC, SLOW, (int a, off_t b), (a, b)) \
-    X(off_t, lseek, -1, EIO, 0, (int a, off_t b, int c), (a, b, c)) \
     X(int, mkdir, -1, ENOSPC, 0, (const char *a, mode_t b), (a, b)) \
     X(char *, mkdtemp, NULL, ENOSPC, 0, (char *a), (a)) \
     X(int, msync, -1, EIO, 0, (void *a, size_t b, int c), (a, b, c)) \
@@ -85,8 +84,8 @@ void *failing_mremap(void *address, size_t old_size, size_t size, int flags, ...
 int failing_mprotect(void *address, size_t size, int prot);
 int failing_munmap(void *address, size_t size);
 int failing_close(int file);
+off_t failing_lseek(int file, off_t offset, int from);
 ssize_t failing_pread(int file, void *bytes, size_t size, off_t offset);
 ssize_t failing_pwrite(int file, const void *bytes, size_t size, off_t offset);
-ssize_t failing_write(int file, const void *bytes, size_t size);
 
 #endif

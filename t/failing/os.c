@@ -4,14 +4,15 @@
 #endif
 
 // NOLINTBEGIN(bugprone-suspicious-include)
+#include "engine/runtime.c"
 #include "os/diagnose.c"
 #include "os/file.c"
 #include "os/heap.c"
-#include "os/held.c"
+#include "os/layout.c"
 #include "os/memory.c"
 #include "os/output.c"
-#include "os/runtime.c"
 #include "os/shared.c"
+#include "os/unmap.c"
 
 #define jm_backend_get test_backend_memfd
 #ifdef CAN_BUILD_MEMFD

@@ -38,6 +38,5 @@
 #define shm_unlink(...) failing_shm_unlink(__VA_ARGS__)
 #define statvfs(...) failing_statvfs(__VA_ARGS__)
 #define unlink(...) failing_unlink(__VA_ARGS__)
-#define write(...) failing_write(__VA_ARGS__)
 
 #endif

@@ -2,7 +2,7 @@
 #include "sweep.h"
 
 #include "../fixtures/tools/files.h"
-#include "symbols/symbols.h"
+#include "code/code.h"
 
 #include <glob.h>
 #include <stdio.h>

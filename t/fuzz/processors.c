@@ -4,8 +4,8 @@
  */
 #include "linking.h"
 
+#include "base/elf.h"
 #include "engine/arch.h"
-#include "os/elf.h"
 
 #ifdef __x86_64__
 #define __AARCH64EL__ 1

@@ -19,8 +19,8 @@ int __wrap_jm_exports_build(jm_link *link);
 void *__wrap_jm_scratch(jm_link *link, size_t count, size_t size);
 void __real_jm_scratch_free(jm_link *link);
 void __wrap_jm_scratch_free(jm_link *link);
-void __wrap_jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const char *name,
-                         unsigned tools);
+int __wrap_jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsigned tools,
+                        const jm_bounds *stale);
 
 typedef struct piece {
     _Alignas(max_align_t) struct piece *older;
@@ -52,14 +52,15 @@ void forget_link(void)
         pieces = newest->older;
 }
 
-void __wrap_jm_code_name(jitmem_mapper *mapper, uintptr_t address, size_t size, const char *name,
-                         unsigned tools)
+int __wrap_jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsigned tools,
+                        const jm_bounds *stale)
 {
     const jm_part *code = &seen.parts[JM_CODE];
-    CHECK(mapper && name && tools && size > 0);
-    CHECK_AT_LEAST(address, jm_max(named_end, code->address));
-    named_end = address + size;
+    CHECK(owner && name && tools && !stale && range.high > range.low);
+    CHECK_AT_LEAST(range.low, jm_max(named_end, code->address));
+    named_end = range.high;
     CHECK_AT_MOST(named_end, code->address + code->size);
+    return 0;
 }
 
 /* The last step before the image is published. */

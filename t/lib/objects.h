@@ -5,7 +5,7 @@
 
 #include "engines.h"
 
-#include "os/elf.h"
+#include "base/elf.h"
 
 /* The copy that a case spoils, by the name of "spoilt.o". */
 extern unsigned char spoilt_bytes[32 * KIB];

@@ -1,0 +1,4 @@
+/* aarch64. The trap is udf #0, and the sample is mov w0, #value; ret. */
+enum { JM_TRAP = 0, JM_FETCH_IS_COHERENT = false };
+typedef uint32_t jm_instruction;
+#define JM_SAMPLE(value) 0x52800000 | (value) << 5, 0xd65f03c0

@@ -1,0 +1,42 @@
+/*
+ * What differs between processors. Each has a header beside this one that defines JM_TRAP, a byte
+ * that repeats to instructions that raise a signal; JM_FETCH_IS_COHERENT, if every core's fetch of
+ * instructions sees stores by itself; and JM_SAMPLE(value), a function that returns a value below
+ * 128, as the elements of a jm_instruction array.
+ */
+#ifndef JM_ARCH_ARCH_H
+#define JM_ARCH_ARCH_H
+
+#include "base/basics.h"
+
+#if defined __x86_64__ || defined __i386__
+#include "arch/x86.h"
+#elif defined __AARCH64EL__
+#include "arch/aarch64.h"
+#elif defined __riscv
+#include "arch/riscv.h"
+#else
+enum { JM_TRAP = 0, JM_FETCH_IS_COHERENT = false };
+#endif
+
+/* Brings the instruction caches up to date. Other cores may still run what they have fetched. */
+static inline void jm_flush_code(uintptr_t address, size_t size)
+{
+    __builtin___clear_cache((char *)jm_pointer(address), (char *)jm_pointer(address + size));
+}
+
+static inline void jm_fill_traps(unsigned char *code, size_t size)
+{
+    memset(code, JM_TRAP, size);
+}
+
+/* Copies bytes; at one stroke if they land inside one aligned 8-byte word. */
+void jm_store_code(unsigned char *code, const void *bytes, size_t size);
+
+enum { JM_SAMPLE_SIZE = 12 };
+
+/* False on a processor that we do not know. */
+bool jm_sample_write(unsigned char *code, unsigned value);
+unsigned jm_sample_call(uintptr_t address);
+
+#endif

@@ -1,0 +1,45 @@
+/* Storing and running instructions, on whichever processor this is. */
+#include "arch/arch.h"
+
+#include <stdatomic.h>
+
+void jm_store_code(unsigned char *code, const void *bytes, size_t size)
+{
+#if ATOMIC_LLONG_LOCK_FREE == 2
+    typedef _Atomic uint64_t word;
+#else
+    typedef uintptr_t volatile word; /* the widest store that needs no libatomic */
+#endif
+    size_t offset = (uintptr_t)code % sizeof(word);
+    if (size > sizeof(word) - offset) {
+        memmove(code, bytes, size);
+        return;
+    }
+    word *whole = (word *)(code - offset);
+    __typeof__(*whole + 0) value = *whole;
+    memcpy((unsigned char *)&value + offset, bytes, size);
+    *whole = value;
+}
+
+bool jm_sample_write(unsigned char *code, unsigned value)
+{
+    memset(code, 0, JM_SAMPLE_SIZE);
+#ifdef JM_SAMPLE
+    const jm_instruction sample[] = {JM_SAMPLE(value)};
+    memcpy(code, sample, sizeof sample);
+    return true;
+#else
+    (void)value;
+    return false;
+#endif
+}
+
+/* The sample has no type signature in front of it for clang's UBSan to read. */
+#if defined __clang__ && __clang_major__ >= 17
+__attribute__((no_sanitize("function")))
+#endif
+unsigned
+jm_sample_call(uintptr_t address)
+{
+    return ((unsigned (*)(void))address)();
+}

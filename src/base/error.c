@@ -1,0 +1,41 @@
+/* The thread's error text. */
+#include "base/error.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char last_error[JM_ERROR_SIZE];
+static _Thread_local bool is_muted;
+
+const char *jitmem_last_error(void)
+{
+    return last_error;
+}
+
+const char *jitmem_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+bool jm_mute_errors(bool muted)
+{
+    bool was_muted = is_muted;
+    is_muted = muted;
+    return was_muted;
+}
+
+void jitmem_set_error(const char *format, ...)
+{
+    if (is_muted)
+        return;
+    /* Formatted apart, because an argument may be the previous text. */
+    char text[JM_ERROR_SIZE + JM_LONGEST_CHARACTER];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    jm_text_clean(last_error, sizeof last_error, text, "");
+}

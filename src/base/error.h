@@ -1,0 +1,20 @@
+/* The thread's error text. */
+#ifndef JM_ERROR_H
+#define JM_ERROR_H
+
+#include "base/basics.h"
+
+#include <errno.h>
+
+enum { JM_ERROR_SIZE = 1024 };
+
+/* While muted, this thread's failures leave the text alone: for attempts that have a fallback.
+ * Returns the old setting. */
+bool jm_mute_errors(bool muted);
+
+/* Sets the text and evaluates to error. A macro, so that analysers see the value pass through. */
+#define jm_fail(error, ...) (jitmem_set_error(__VA_ARGS__), (error))
+
+#define jm_fail_null(argument) jm_fail(-EINVAL, "%s: %s is NULL", __func__, argument)
+
+#endif

@@ -1,0 +1,200 @@
+/*
+ * Keeps the number of mappings low when blocks are many.
+ *
+ * The kernel merges neighbouring mappings that have one protection and consecutive file offsets. So
+ * beyond the first few, which change protection faster on their own, the blocks of each purpose are
+ * carved in order from a reservation of inaccessible pages. A released block is unmapped, which
+ * costs one mapping where an inaccessible gap would cost two, and its place and offset are
+ * remembered so that a later block can close the hole.
+ */
+#include "mapper/internal.h"
+
+enum {
+    BLOCKS_ALONE = 16,
+    SMALLEST_RESERVATION = 256 * JM_KIB,
+    LARGEST_RESERVATION = 32 * JM_MIB,
+    LEAST_BLOCKS_PER_RESERVATION = 8
+};
+
+static jm_record **holes_of_size(jm_arena *arena, size_t size)
+{
+    size_t pages = size / jitmem_page_size();
+    return pages <= JM_HOLE_SIZES ? &arena->holes[pages - 1] : NULL;
+}
+
+/* Takes over the record of a block that has been unmapped. */
+static void keep_hole(jitmem_mapper *mapper, jm_record *record)
+{
+    jm_arena *arena = &mapper->arenas[record->purpose];
+    jm_record **holes = holes_of_size(arena, record->size);
+    const jm_pages *pages = &record->pages;
+    bool in_one_piece =
+        pages->view_size ? pages->offset + record->size <= pages->view_size : mapper->is_anonymous;
+    if (holes && record->is_carved && in_one_piece && arena->live_blocks > 0) {
+        *record = (jm_record){.pages = *pages, .next_hole = *holes};
+        *holes = record;
+    } else {
+        jm_heap_free(record);
+    }
+}
+
+int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
+{
+    int error = jm_unmap(record->pages.base, record->size);
+    if (error)
+        return error;
+    jm_tree_remove(&mapper->records, &record->node);
+    jm_record_clear(record);
+    if (record->pages.base == mapper->last_placed)
+        mapper->last_placed = 0;
+    keep_hole(mapper, record);
+    return 0;
+}
+
+/* The mapper's own blocks may be what lies between, unless there is room at the hint itself. */
+static size_t nearness(const jitmem_mapper *mapper, const jm_request *request)
+{
+    size_t page = jitmem_page_size();
+    if (!request->hint)
+        return SIZE_MAX;
+    bool is_crowded = jm_is_mapped(jm_round_down(request->hint, page), page);
+    return JM_NEAR + (is_crowded ? 2 * jm_min(jm_live_bytes(mapper), SIZE_MAX / 4) : 0);
+}
+
+/* Without the descriptor, the same file can still be had by stretching the block below a hole. */
+static bool stretch_into(jitmem_mapper *mapper, const jm_request *request, jm_pages *hole)
+{
+    const jm_record *below = (const jm_record *)jm_tree_floor(mapper->records, hole->base);
+    if (!below || below->origins || !below->is_carved || below->pages.file != hole->file ||
+        below->pages.view_size != hole->view_size ||
+        below->pages.offset + (hole->base - below->pages.base) != hole->offset ||
+        below->pages.base + below->size > hole->base)
+        return false;
+    uintptr_t end = below->pages.base + below->size;
+    if (jm_stretch(end, request->size) != 0)
+        return false;
+    if (jm_set_protection(end, request->size, request->prot) != 0) {
+        jm_drop(end, request->size);
+        return false;
+    }
+    hole->offset -= hole->base - end;
+    hole->base = end;
+    return true;
+}
+
+/* Anyone may have mapped something there since, and only the same file would merge. */
+static bool fill_hole(jitmem_mapper *mapper, const jm_request *request, jm_pages *hole)
+{
+    if (hole->view_size &&
+        (hole->file != mapper->zero_files_opened || !jm_descriptor_check(&mapper->zero_file)))
+        return stretch_into(mapper, request, hole);
+    int file = hole->view_size ? mapper->zero_file.file : JM_NO_FILE;
+    return jm_map(&hole->base, request->size, request->prot, JM_IF_FREE, file, hole->offset) == 0;
+}
+
+static bool take_hole(jitmem_mapper *mapper, const jm_request *request, size_t near,
+                      jm_pages *pages)
+{
+    jm_record **holes = holes_of_size(&mapper->arenas[request->purpose], request->size);
+    bool is_filled = false;
+    while (holes && *holes && !is_filled) {
+        jm_record *hole = *holes;
+        *pages = hole->pages;
+        is_filled =
+            jm_distance(request->hint, pages->base) <= near && fill_hole(mapper, request, pages);
+        if (is_filled && pages->base != hole->pages.base) /* it was the one below that got filled */
+            break;
+        *holes = hole->next_hole;
+        jm_heap_free(hole);
+    }
+    return is_filled;
+}
+
+static void drop_reservation(jm_reservation *reservation)
+{
+    jm_drop(reservation->pages.base, reservation->size);
+    reservation->size = 0;
+}
+
+void jm_arena_clear(jm_arena *arena)
+{
+    for (size_t index = 0; index < JM_HOLE_SIZES; index++)
+        while (arena->holes[index]) {
+            jm_record *hole = arena->holes[index];
+            arena->holes[index] = hole->next_hole;
+            jm_heap_free(hole);
+        }
+    for (size_t index = 0; index < JM_RESERVATIONS; index++)
+        drop_reservation(&arena->reservations[index]);
+}
+
+/* The reservation for this hint, or else the one that has been idle longest, moved to the front. */
+static bool choose_reservation(jm_arena *arena, uintptr_t hint, size_t near)
+{
+    size_t index = 0;
+    for (; index < JM_RESERVATIONS; index++) {
+        const jm_reservation *reservation = &arena->reservations[index];
+        if (reservation->size && (jm_distance(hint, reservation->pages.base) <= near ||
+                                  jm_distance(hint, reservation->hint) <= JM_NEAR))
+            break;
+    }
+    jm_reservation chosen = arena->reservations[jm_min(index, JM_RESERVATIONS - 1)];
+    memmove(arena->reservations + 1, arena->reservations,
+            jm_min(index, JM_RESERVATIONS - 1) * sizeof chosen);
+    arena->reservations[0] = chosen;
+    return index < JM_RESERVATIONS;
+}
+
+static bool find_reservation(jitmem_mapper *mapper, jm_arena *arena, const jm_request *request,
+                             size_t near)
+{
+    jm_reservation *reservation = &arena->reservations[0];
+    /* An anonymous reservation serves only for as long as names cannot be had. */
+    if (choose_reservation(arena, request->hint, near) && reservation->size >= request->size &&
+        (reservation->pages.view_size || jm_zero_file_prepare(mapper, JM_SMALLEST_VIEW) != 0))
+        return true;
+    /* Half of what is live: the number of reservations grows with the logarithm of the total. */
+    size_t size = jm_max(mapper->stats.live_bytes[request->purpose] / 2, SMALLEST_RESERVATION);
+    size = jm_round_up(jm_min(size, LARGEST_RESERVATION), jitmem_page_size());
+    if (request->size > size / LEAST_BLOCKS_PER_RESERVATION)
+        return false;
+    drop_reservation(reservation);
+    /* A crowded reach or a limit may leave room for a smaller one. */
+    for (; size / 2 >= request->size; size = jm_round_down(size / 4, jitmem_page_size())) {
+        jm_request wanted = {.purpose = request->purpose,
+                             .size = size,
+                             .hint = request->hint,
+                             .bounds = JM_EVERYWHERE};
+        if (jm_pages_map(mapper, &wanted, &reservation->pages) == 0) {
+            reservation->size = size;
+            reservation->hint = request->hint;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool carve(jm_reservation *reservation, const jm_request *request, jm_pages *pages)
+{
+    if (jm_set_protection(reservation->pages.base, request->size, request->prot) != 0) {
+        jm_set_protection(reservation->pages.base, request->size, JITMEM_NONE);
+        return false;
+    }
+    *pages = reservation->pages;
+    reservation->pages.base += request->size;
+    reservation->size -= request->size;
+    if (pages->view_size)
+        reservation->pages.offset = (pages->offset + request->size) % pages->view_size;
+    return true;
+}
+
+bool jm_arena_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages)
+{
+    jm_arena *arena = &mapper->arenas[request->purpose];
+    if (arena->live_blocks < BLOCKS_ALONE || request->is_chunk || jm_is_bounded(request->bounds))
+        return false;
+    size_t near = nearness(mapper, request);
+    return take_hole(mapper, request, near, pages) ||
+           (find_reservation(mapper, arena, request, near) &&
+            carve(&arena->reservations[0], request, pages));
+}

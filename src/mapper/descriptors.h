@@ -1,0 +1,42 @@
+/*
+ * The descriptor cache: the backend's files that stay open between calls. Any of them may be lost
+ * to another that is needed more, to a host that closes it, or to fork, and its owner then opens a
+ * new one. Every call needs JM_LOCK_MAPPER.
+ */
+#ifndef JM_DESCRIPTORS_H
+#define JM_DESCRIPTORS_H
+
+#include "os/os.h"
+
+/* All zeros is a valid one that holds nothing. */
+typedef struct jm_descriptor {
+    bool is_open;
+    bool discards; /* set by the owner: the file's storage is freed before it is closed */
+    int file;
+    size_t size; /* kept by the owner */
+    jm_file_id id;
+    unsigned generation;
+    uint64_t last_use;
+} jm_descriptor;
+
+/* Closes the descriptor, and makes sure that the cache has room for the next that it will hold. */
+int jm_descriptor_vacate(jm_descriptor *cached);
+
+/* Takes over file, which is closed on failure. It must have been vacated. */
+int jm_descriptor_keep(jm_descriptor *cached, int file);
+
+/* Whether cached->file still is the file that this process opened. */
+bool jm_descriptor_check(jm_descriptor *cached);
+
+void jm_descriptor_close(jm_descriptor *cached);
+
+/* Tries again to close those that jm_descriptor_close had to leave open. */
+void jm_descriptor_close_orphans(void);
+
+/* Closes the descriptor that has been idle longest. False if there is none, or it cannot. */
+bool jm_descriptor_close_oldest(void);
+
+/* From now on the cache leaves count of the library's descriptors to others. */
+void jm_descriptor_leave(size_t count);
+
+#endif

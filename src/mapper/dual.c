@@ -1,0 +1,203 @@
+/*
+ * Makes dual mappings from each source of pages.
+ *
+ * For a debugger the view that runs is private. Linux still shows it what is written to the file,
+ * until a breakpoint gives a page a copy of its own.
+ */
+#include "mapper/dual.h"
+
+#include "mapper/internal.h"
+
+static bool is_private(unsigned tools)
+{
+    return jm_tools_needs(tools) & JM_NEEDS_PRIVATE;
+}
+
+bool jm_dual_may_use(const jitmem_mapper *mapper, unsigned tools, jm_source source)
+{
+    if (source == JM_FROM_IMAGE)
+        return jm_tools_needs(tools) & JM_NEEDS_IMAGE;
+    if (source == JM_FROM_ANONYMOUS)
+        return !(mapper->flags & JITMEM_REQUIRE_NAME);
+    return !jm_tools_need_anonymous(mapper, mapper->tools) && mapper->backend->open;
+}
+
+/* Finds addresses for the writable view. A huge page needs them aligned. */
+static int reserve_alias(jm_dual *dual)
+{
+    size_t slack = dual->size % JM_HUGE_PAGE == 0 ? JM_HUGE_PAGE : 0;
+    uintptr_t start;
+    int error = jm_map(&start, dual->size + slack, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error)
+        return error;
+    dual->alias = slack ? jm_round_up(start, slack) : start;
+    size_t before = dual->alias - start;
+    jm_drop(start, before);
+    jm_drop(dual->alias + dual->size, slack - before);
+    return 0;
+}
+
+static int map_view(const jm_dual *dual, int file, uintptr_t address, size_t offset, size_t size)
+{
+    bool is_alias = address == dual->alias;
+    return (!is_alias && is_private(dual->tools) ? jm_map : jm_map_shared)(
+        &address, size, is_alias ? JM_READ_WRITE : dual->prot, JM_REPLACE, file,
+        dual->offset + offset);
+}
+
+/* The first view of a part of the image is the one that reserves it. */
+static int map_from_image(jitmem_mapper *mapper, jm_dual *dual, uintptr_t address, size_t offset,
+                          size_t size)
+{
+    jm_perf_image *image = &mapper->code.image;
+    jm_lock(JM_LOCK_CODE);
+    int error = jm_perf_prepare(image, mapper->name);
+    if (!error && !dual->offset)
+        error = jm_perf_reserve(image, dual->size, &dual->offset);
+    if (!error)
+        error = map_view(dual, image->output.file, address, offset, size);
+    jm_unlock(JM_LOCK_CODE);
+    return error;
+}
+
+static int open_file(jitmem_mapper *mapper, jm_dual *dual)
+{
+    int file;
+    jm_lock(JM_LOCK_MAPPER);
+    int error = jm_named_file_open(mapper, &file);
+    jm_unlock(JM_LOCK_MAPPER);
+    if (error)
+        return error;
+    dual->file = file;
+    error = jm_file_grow(file, 0, dual->size, false);
+    return error ? error : map_view(dual, file, dual->alias, 0, dual->size);
+}
+
+/*
+ * It starts out executable, since that cannot always be gained. perf hears of mmap and not of
+ * mremap, so the first is made in its place.
+ */
+static int open_anonymous(jm_dual *dual)
+{
+    uintptr_t view = dual->base;
+    int error = jm_map_shared(&view, dual->size, dual->prot,
+                              dual->is_first ? JM_REPLACE : JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error)
+        return error;
+    dual->hidden = dual->is_first ? 0 : view;
+    error = jm_map_again(&dual->alias, dual->size, JM_REPLACE, view);
+    return error ? error : jm_set_protection(dual->alias, dual->size, JM_READ_WRITE);
+}
+
+int jm_dual_open(jitmem_mapper *mapper, jm_dual *dual)
+{
+    dual->file = JM_NO_FILE;
+    int error = reserve_alias(dual);
+    if (error)
+        return error;
+    if (dual->source == JM_FROM_IMAGE)
+        return map_from_image(mapper, dual, dual->alias, 0, dual->size);
+    return dual->source == JM_FROM_FILE ? open_file(mapper, dual) : open_anonymous(dual);
+}
+
+int jm_dual_back(const jm_dual *dual, size_t offset, size_t size)
+{
+    /* Shared anonymous pages are charged when they are mapped, so there it only saves faults. */
+    int error = jm_shared_back(dual->alias + offset, size);
+    return dual->source == JM_FROM_ANONYMOUS ? 0 : error;
+}
+
+static int show(jitmem_mapper *mapper, jm_dual *dual)
+{
+    if (dual->source == JM_FROM_IMAGE)
+        return map_from_image(mapper, dual, dual->base, 0, dual->size);
+    if (dual->source == JM_FROM_FILE)
+        return map_view(dual, dual->file, dual->base, 0, dual->size);
+    int error = dual->hidden ? jm_move(dual->hidden, dual->base, dual->size) : 0;
+    if (!error)
+        dual->hidden = 0;
+    return error;
+}
+
+int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual)
+{
+    int error = show(mapper, dual);
+    if (error)
+        return error;
+    if (dual->file != JM_NO_FILE)
+        jm_file_close(dual->file);
+    dual->file = JM_NO_FILE;
+    jm_lock(JM_LOCK_MAPPER);
+    mapper->stats.unnamed_blocks += dual->source == JM_FROM_ANONYMOUS;
+    jm_unlock(JM_LOCK_MAPPER);
+    unsigned what = dual->source == JM_FROM_IMAGE ? JM_CODE_MOVED
+                    : dual->source == JM_FROM_FILE && !mapper->backend->suits_jitdump
+                        ? JM_CODE_COVERED
+                        : 0;
+    if (dual->tools && what)
+        jm_code_announce(&mapper->code,
+                         (jm_code_event){what, dual->base, dual->size, dual->offset});
+    return 0;
+}
+
+void jm_dual_close(jm_dual *dual)
+{
+    if (dual->file != JM_NO_FILE)
+        jm_file_close(dual->file);
+    if (dual->hidden)
+        jm_drop(dual->hidden, dual->size);
+    if (dual->alias)
+        jm_drop(dual->alias, dual->size);
+}
+
+/* An emulator that watches only the running view goes on running the code that it translated. */
+static bool goes_stale(const jm_dual *dual)
+{
+    for (unsigned answer = 1; answer <= 2; answer++) {
+        if (!jm_sample_write(jm_pointer(dual->alias), answer))
+            return false;
+        jm_sync_code(dual->base, JM_SAMPLE_SIZE);
+        if (memcmp(jm_pointer(dual->base), jm_pointer(dual->alias), JM_SAMPLE_SIZE) != 0 ||
+            jm_sample_call(dual->base) != answer)
+            return true;
+    }
+    return false;
+}
+
+static int try_source(jitmem_mapper *mapper, unsigned tools, jm_source source)
+{
+    if (!mapper->backend->open)
+        return -ENOTSUP;
+    if (source == JM_FROM_FILE && jm_file_size_limit() < JM_SMALLEST_FILE)
+        return -EFBIG;
+    jm_dual dual = {.size = jitmem_page_size(),
+                    .prot = JM_READ_EXEC,
+                    .tools = tools,
+                    .source = source,
+                    .is_first = true};
+    int error = jm_map(&dual.base, dual.size, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error)
+        return error;
+    error = jm_dual_open(mapper, &dual);
+    error = error ? error : jm_dual_back(&dual, 0, dual.size);
+    error = error ? error : show(mapper, &dual);
+    if ((!error && goes_stale(&dual)) || (error == -ENOTSUP && source == JM_FROM_ANONYMOUS))
+        error = -ESTALE;
+    jm_drop(dual.base, dual.size);
+    jm_dual_close(&dual);
+    return error;
+}
+
+int jm_dual_check(jitmem_mapper *mapper, unsigned tools)
+{
+    return try_source(mapper, tools, JM_FROM_FILE);
+}
+
+const char *jm_why_no_dual(const jitmem_mapper *mapper, int error)
+{
+    if (error == -ESTALE)
+        return "there is no second view, or old code goes on running after a write through it, as "
+               "in valgrind and "
+               "qemu-user; leave the strategy open, or use flip";
+    return jm_why_no_name(mapper, error);
+}

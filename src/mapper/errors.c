@@ -1,0 +1,48 @@
+/* The words for each of the mapper's failures. */
+#include "mapper/internal.h"
+
+#include <inttypes.h>
+
+const char *jm_why_no_name(const jitmem_mapper *mapper, int error)
+{
+    switch (-error) {
+    case EACCES:
+    case ENOENT:
+    case ENOSYS:
+    case ENOTSUP:
+    case EPERM:
+    case EROFS:
+        return mapper->backend->why_refused;
+    default:
+        return jm_why_no_file(error);
+    }
+}
+
+int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
+                    int copy_error)
+{
+    const char *why = jm_is_refusal(error) ? jm_why_no_exec()
+                      : error == -ENOMEM   ? jm_why_no_memory()
+                                           : strerror(-error);
+    return jm_fail(error, "cannot %s %zu bytes of \"%s\": %s%s%s", verb, size, mapper->name, why,
+                   copy_error ? "; running a copy from a file would avoid that, but " : "",
+                   copy_error ? jm_why_no_name(mapper, copy_error) : "");
+}
+
+int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error)
+{
+    if (error == JM_OVER_LIMIT)
+        return jm_fail(-ENOMEM,
+                       "%zu more bytes would pass the limit of %zu bytes of mapper \"%s\"; release "
+                       "some or raise the limit",
+                       request->size, mapper->limit, mapper->name);
+    if (error == request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
+        return jm_fail(error, "cannot give memory the name \"%s\": %s", mapper->name,
+                       jm_why_no_name(mapper, error));
+    if (error == JM_OUT_OF_REACH)
+        return jm_fail(-ENOMEM,
+                       "no %zu free bytes lie within reach (%zu bytes) of anchor 0x%" PRIxPTR
+                       "; release blocks or widen the reach",
+                       request->size, mapper->reach, mapper->anchor);
+    return jm_fail_mapping(mapper, error, "allocate", request->size, 0);
+}

@@ -1,0 +1,118 @@
+/*
+ * When the code layer hears of a block's code, and how that code gets into perf's image.
+ *
+ * perf knows a sample by its offset in the image, so an offset must keep its name for good. A page
+ * therefore moves to a new offset when one of its names goes.
+ */
+#include "mapper/internal.h"
+
+/* What decides how a page is dealt with. */
+typedef struct page_state {
+    size_t offset; /* its place in the image, or 0 */
+    unsigned prot;
+    bool is_there; /* it is mapped from that place */
+    bool is_own;   /* no other process is */
+    bool is_code;  /* pages of zeros are not, and there may be gigabytes of them */
+} page_state;
+
+static page_state state_of(const jitmem_mapper *mapper, const jm_record *record, uintptr_t address)
+{
+    const jm_origin *origin = jm_origin_find(mapper, address);
+    page_state state = {.offset = jm_origin_offset(origin),
+                        .prot = jm_record_prot(record, address)};
+    state.is_there = state.offset && origin->backing == JM_IMAGE_COPY;
+    state.is_own = state.offset && origin->forks == jm_fork_count();
+    state.is_code = state.offset || !jm_page_is_zero(address);
+    return state;
+}
+
+/* How many bytes from address on are in the image, or can go there, in one piece. */
+static size_t run_at(const jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
+                     uintptr_t end, page_state *first)
+{
+    *first = state_of(mapper, record, address);
+    size_t run = jitmem_page_size();
+    for (; address + run < end; run += jitmem_page_size()) {
+        page_state next = state_of(mapper, record, address + run);
+        if (next.offset != (first->offset ? first->offset + run : 0) || next.prot != first->prot ||
+            next.is_there != first->is_there || next.is_own != first->is_own ||
+            next.is_code != first->is_code)
+            break;
+    }
+    return run;
+}
+
+void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                        bool is_changed)
+{
+    if (!record->tools)
+        return;
+    unsigned what = JM_CODE_NEW | (is_changed ? JM_CODE_CHANGED : 0);
+    if (!(jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) {
+        jm_code_announce(&mapper->code, (jm_code_event){what, address, size, 0});
+        return;
+    }
+    size_t page = jitmem_page_size();
+    uintptr_t end = jm_round_up(address + size, page);
+    for (uintptr_t at = jm_round_down(address, page), run; at < end; at += run) {
+        page_state state;
+        run = run_at(mapper, record, at, end, &state);
+        /* If this fails the pages stay as they are, and run without their functions' names. */
+        if (state.is_code && (is_changed || !state.is_there)) {
+            jm_code_count(
+                &mapper->code,
+                jm_replace(mapper, record, (jm_replacement){at, run, state.prot, NULL, true}));
+            state = state_of(mapper, record, at);
+        }
+        jm_bounds told =
+            jm_bounds_common((jm_bounds){at, at + run}, (jm_bounds){address, address + size});
+        size_t offset = state.is_there ? state.offset + (told.low - at) : 0;
+        jm_code_announce(&mapper->code,
+                         (jm_code_event){what, told.low, told.high - told.low, offset});
+    }
+}
+
+static bool is_executable(const jm_record *record, jm_bounds range)
+{
+    size_t page = jitmem_page_size();
+    uintptr_t at = jm_round_down(range.low, page);
+    while (at < range.high && (jm_record_prot(record, at) & JITMEM_EXEC))
+        at += jm_record_run(record, at, jm_round_up(range.high, page) - at);
+    return at >= range.high;
+}
+
+static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symbol)
+{
+    jm_bounds range = {(uintptr_t)block.base, (uintptr_t)block.base + block.size}, stale;
+    jm_record *record;
+    int error = jm_record_find_users(mapper, block, &record);
+    if (error || !record->tools)
+        return error;
+    if (jm_code_name(&mapper->code, range, symbol, record->tools, &stale) != 0)
+        return jm_fail_heap("the name of a function");
+    jm_origins_leave_image(mapper, stale);
+    /* Otherwise that is left to the call that makes it executable. */
+    if (is_executable(record, range))
+        jm_record_announce(mapper, record, range.low, block.size,
+                           jm_record_prot(record, range.low) & JITMEM_WRITE);
+    return 0;
+}
+
+int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol)
+{
+    if (!mapper)
+        return jm_fail_null("mapper");
+    if (range.size == 0)
+        return 0;
+    jm_lock(JM_LOCK_MAPPER);
+    int error = name_code(mapper, range, symbol);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
+void jm_block_leave_image(jitmem_mapper *mapper, jm_bounds range)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    jm_origins_leave_image(mapper, range);
+    jm_unlock(JM_LOCK_MAPPER);
+}

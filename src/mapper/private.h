@@ -1,0 +1,95 @@
+/*
+ * What the mapper offers to the layers above it. These calls take JM_LOCK_MAPPER themselves, trust
+ * their arguments, and set the thread's error text only where they say so.
+ */
+#ifndef JM_MAPPER_PRIVATE_H
+#define JM_MAPPER_PRIVATE_H
+
+#include "code/code.h"
+
+/* Under a lower limit on the size of files, pools do without names. */
+enum { JM_SMALLEST_FILE = 64 * JM_KIB };
+
+/* Two causes of -ENOMEM that jm_fail_allocation tells apart. */
+enum { JM_OUT_OF_REACH = -ERANGE, JM_OVER_LIMIT = -EDOM };
+
+/* The whole pages that lie within reach of anchor. */
+jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach);
+
+/* What is asked for: whole pages. */
+typedef struct jm_request {
+    jitmem_purpose purpose;
+    size_t size;
+    unsigned prot;
+    uintptr_t hint;   /* 0 for none */
+    jm_bounds bounds; /* besides the mapper's own */
+    bool is_owned;    /* for a layer above: the public calls will not touch the block */
+    bool has_parts;   /* its pages will get different protections */
+    bool is_chunk;    /* a mapping of its own, which is never cached */
+    bool is_bare;     /* anonymous on purpose, to be replaced with a dual mapping or for a tool */
+    unsigned tools;   /* besides the mapper's own */
+    bool is_reused;   /* set on return: the pages have memory already */
+    int name_error;   /* set on return: why named memory could not be had, or 0 */
+} jm_request;
+
+/* A mapper lives until its user, and every pool and engine, have dropped their references. */
+void jm_mapper_ref(jitmem_mapper *mapper);
+void jm_mapper_unref(jitmem_mapper *mapper);
+
+size_t jm_mapper_limit(const jitmem_mapper *mapper);
+jm_bounds jm_mapper_bounds(const jitmem_mapper *mapper);
+
+/* Where inside bounds a block would go just now. */
+int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address);
+
+int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block);
+
+/* Sets the text for an error of jm_block_allocate, and returns the error that the user gets. */
+int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, int error);
+
+/* The protection that a pool or an engine gives to pages of a purpose. */
+static inline unsigned jm_usual_prot(jitmem_purpose purpose)
+{
+    return purpose == JITMEM_CODE     ? JM_READ_EXEC
+           : purpose == JITMEM_RODATA ? JITMEM_READ
+                                      : JM_READ_WRITE;
+}
+
+/* Applies to every page that the range touches. Sets the text on failure. */
+int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
+
+int jm_block_release(jitmem_mapper *mapper, jitmem_block block);
+
+/* A change to readable pages: size bytes at address, and then traps up to address + end. */
+typedef struct jm_edit {
+    uintptr_t address;
+    const void *bytes;
+    size_t size;
+    size_t end;
+    bool is_patch; /* the pages hold code that must outlive a failure */
+} jm_edit;
+
+/*
+ * Each makes the edit, leaves the pages that it touches with prot, tells the tools, and sets the
+ * text on failure. The first makes the pages writable meanwhile, where a policy lets it. The second
+ * replaces them with an edited copy, so that they keep running.
+ */
+int jm_block_flip(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
+int jm_block_replace(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
+
+/* Frees the memory of pages that have prot and whose contents no longer matter, if it can. */
+bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
+
+/* The pages will get new places in perf's image, so that their addresses can have new names. */
+void jm_block_leave_image(jitmem_mapper *mapper, jm_bounds range);
+
+/* Whether the process has as many mappings from replaced pages as it should. */
+bool jm_copies_are_many(void);
+
+/* These need no lock: the JITMEM_TOOL_* flags that are on, and whose code the mapper's is. */
+unsigned jm_mapper_tools(const jitmem_mapper *mapper);
+jm_code_owner *jm_mapper_code(jitmem_mapper *mapper);
+/* Whether the mapper would give up its name for these tools. */
+bool jm_tools_need_anonymous(const jitmem_mapper *mapper, unsigned tools);
+
+#endif

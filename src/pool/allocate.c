@@ -1,0 +1,345 @@
+/*
+ * The one way in: take room, then publish code there. An add does both at once, and a span is room
+ * that waits in between.
+ *
+ * An open span is written on the heap and copied at commit. That costs one more copy, and in return
+ * fork gives each side its own open spans, and no address that can change live code is handed out.
+ *
+ * The steps here are entered and left with a shard locked, and unlock it for their slow paths.
+ */
+#include "pool/shards.h"
+
+enum { LARGEST_FUNCTION = 1024 * JM_MIB, MOST_REFILL = 16 * JM_KIB, REFILL_SHARE = 4 };
+
+/* What is to be published. */
+typedef struct function {
+    uintptr_t address;
+    const void *code;
+    size_t size;
+    const char *symbol;
+} function;
+
+static void go_slow(jm_shard *shard)
+{
+    jm_shard_unlock(shard);
+    jm_lock(JM_LOCK_POOL);
+}
+
+static void go_fast(jm_shard *shard)
+{
+    jm_shard_lock(shard);
+    jm_unlock(JM_LOCK_POOL);
+}
+
+static int check_size(size_t size)
+{
+    if (size == 0)
+        return jm_fail(-EINVAL, "a function cannot have 0 bytes");
+    if (size > LARGEST_FUNCTION)
+        return jm_fail(-ENOMEM, "a function of %zu bytes passes the pool's limit of 1 GiB", size);
+    return 0;
+}
+
+static int find_room(jitmem_pool *pool, size_t size, jm_chunk **chunk)
+{
+    *chunk = jm_space_find(pool, size);
+    if (!*chunk) {
+        /* The thread caches and empty chunks may be all that stands in the way. */
+        jm_memory_reclaim(pool);
+        *chunk = jm_space_find(pool, size);
+    }
+    return *chunk ? 0 : jm_chunk_add(pool, size, chunk);
+}
+
+/* Takes more than it needs, and leaves the rest to the shard. */
+static int take_slowly(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_t *address)
+{
+    bool refills = size <= JM_LARGEST_CACHED;
+    size_t most = size + (refills ? jm_min(pool->taken_bytes / REFILL_SHARE, MOST_REFILL) : 0);
+    if (refills)
+        jm_cache_refill(pool, shard, 0, 0); /* its old run may join the new one */
+    jm_chunk *chunk;
+    int error = find_room(pool, size, &chunk);
+    if (error)
+        return error;
+    *address = jm_space_take(pool, chunk, size, &most);
+    if (refills)
+        jm_cache_refill(pool, shard, *address + size, most - size);
+    return 0;
+}
+
+static inline int take(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_t *address)
+{
+    size = jm_padded(pool, size);
+    *address = jm_slot_take(pool, shard, size);
+    if (*address)
+        return 0;
+    go_slow(shard);
+    int error = take_slowly(pool, shard, size, address);
+    go_fast(shard);
+    return error;
+}
+
+/* Returns whole granules that were taken and have held no code. */
+static void give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size)
+{
+    jm_bin *bin;
+    if (size == 0)
+        return;
+    if (address + size == shard->fresh && size <= JM_LARGEST_CACHED) {
+        shard->fresh = address;
+    } else if ((bin = jm_cache_room(pool, shard, size))) {
+        jm_slot_put(shard, bin, address, size);
+    } else {
+        go_slow(shard);
+        jm_space_give(pool, address, size);
+        jm_memory_tidy(pool);
+        go_fast(shard);
+    }
+}
+
+/* A tag or an extent makes a function live. */
+static int publish_slowly(jitmem_pool *pool, const function *added)
+{
+    jm_extent *extent = NULL;
+    if (added->size > pool->small_limit && !(extent = jm_heap_zeroed(1, sizeof *extent)))
+        return jm_fail_heap("the record of a function");
+    jm_code_owner *owner = jm_mapper_code(pool->mapper);
+    jm_bounds range = {added->address, added->address + added->size};
+    if (pool->names_functions)
+        jm_code_count(owner, jm_code_name(owner, range, added->symbol, pool->tools, NULL));
+    jm_chunk *chunk = jm_chunk_find(pool, added->address);
+    int error = jm_memory_write(
+        pool, chunk,
+        &(jm_edit){added->address, added->code, added->size, jm_padded(pool, added->size), false});
+    if (error) {
+        if (pool->names_functions)
+            jm_code_forget(owner, range);
+        jm_heap_free(extent);
+        return error;
+    }
+    if (extent) {
+        *extent = (jm_extent){.node.key = added->address, .size = added->size};
+        jm_tree_insert(&pool->extents, &extent->node);
+    } else {
+        atomic_store(jm_tag(pool, chunk, added->address), (uint16_t)added->size);
+    }
+    return 0;
+}
+
+/* Whether a store is all that it takes. */
+static inline bool is_ready(const jitmem_pool *pool, const jm_chunk *chunk, const function *added)
+{
+    size_t offset = added->address - chunk->base;
+    if (!chunk->direct || added->size > pool->small_limit)
+        return false;
+    size_t last = (offset + added->size - 1) >> pool->unit_shift;
+    for (size_t unit = (offset - 1) >> pool->unit_shift; unit <= last; unit++)
+        if (atomic_load_explicit(&chunk->units[unit], memory_order_relaxed) != JM_BACKED)
+            return false;
+    return true;
+}
+
+/* *unsynced is set to the bytes that the caller must synchronise, once the shard is unlocked. */
+static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added,
+                          size_t *unsynced)
+{
+    const jm_chunk *chunk = jm_chunk_find(pool, added->address);
+    if (is_ready(pool, chunk, added)) {
+        memcpy(jm_pointer(chunk->direct + (added->address - chunk->base)), added->code,
+               added->size);
+        atomic_store_explicit(jm_tag(pool, chunk, added->address), (uint16_t)added->size,
+                              memory_order_release);
+        *unsynced = added->size;
+    } else {
+        go_slow(shard);
+        int error = publish_slowly(pool, added);
+        go_fast(shard);
+        if (error)
+            return error;
+    }
+    shard->live.functions++;
+    shard->live.bytes += added->size;
+    return 0;
+}
+
+int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char *symbol,
+                    void **exec)
+{
+    if (!exec)
+        return jm_fail_null("exec");
+    *exec = NULL;
+    int error = pool && code ? check_size(size) : jm_fail_null(pool ? "code" : "pool");
+    if (error)
+        return error;
+    function added = {0, code, size, symbol};
+    size_t unsynced = 0;
+    jm_shard *shard = jm_shard_enter(pool);
+    error = take(pool, shard, size, &added.address);
+    if (!error && (error = publish(pool, shard, &added, &unsynced)))
+        give_back(pool, shard, added.address, jm_padded(pool, size));
+    jm_shard_unlock(shard);
+    if (unsynced)
+        jm_sync_code(added.address, unsynced);
+    if (!error)
+        *exec = jm_pointer(added.address);
+    return error;
+}
+
+/* span.write and span.exec agree modulo this. */
+static size_t modulus(const jitmem_pool *pool)
+{
+    return jm_max(pool->alignment, JM_CACHE_LINE);
+}
+
+static jm_draft *new_draft(const jitmem_pool *pool, size_t size)
+{
+    size_t capacity = jm_round_up(size, JM_KIB);
+    jm_draft *draft =
+        jm_heap_aligned(_Alignof(max_align_t), sizeof *draft + modulus(pool) + capacity);
+    if (draft)
+        draft->capacity = capacity;
+    return draft;
+}
+
+/* The shard keeps its largest for the next span. Returns one to be freed once it is unlocked. */
+static jm_draft *retire(jm_shard *shard, jm_draft *draft)
+{
+    jm_draft *old = shard->spare;
+    if (draft->capacity > JM_LARGEST_CACHED || (old && old->capacity >= draft->capacity))
+        return draft;
+    shard->spare = draft;
+    return old;
+}
+
+static void leave(jm_shard *shard, jm_draft *unwanted)
+{
+    jm_shard_unlock(shard);
+    if (unwanted)
+        jm_heap_free(unwanted);
+}
+
+int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span)
+{
+    if (!span)
+        return jm_fail_null("span");
+    *span = (jitmem_span){NULL, NULL, 0};
+    int error = pool ? check_size(size) : jm_fail_null("pool");
+    if (error)
+        return error;
+    jm_shard *shard = jm_shard_enter(pool);
+    jm_draft *draft = shard->spare;
+    if (draft && draft->capacity >= size) {
+        shard->spare = NULL;
+    } else {
+        jm_shard_unlock(shard);
+        if (!(draft = new_draft(pool, size)))
+            return jm_fail_heap("an open span");
+        shard = jm_shard_enter(pool);
+    }
+    error = take(pool, shard, size, &draft->node.key);
+    if (!error) {
+        unsigned char *buffer = (unsigned char *)(draft + 1);
+        draft->write = buffer + ((draft->node.key - (uintptr_t)buffer) & (modulus(pool) - 1));
+        draft->size = size;
+        jm_tree_insert(&shard->drafts, &draft->node);
+        shard->live.spans++;
+        *span = (jitmem_span){jm_pointer(draft->node.key), draft->write, size};
+    }
+    leave(shard, error ? draft : NULL);
+    return error;
+}
+
+static jm_draft *remove_draft(jm_shard *shard, uintptr_t address)
+{
+    jm_draft *draft = (jm_draft *)jm_tree_floor(shard->drafts, address);
+    if (!draft || address - draft->node.key >= draft->size)
+        return NULL;
+    jm_tree_remove(&shard->drafts, &draft->node);
+    return draft;
+}
+
+/* Takes the open span that holds address from whichever shard has it. NULL if none does. */
+static jm_draft *claim(jitmem_pool *pool, jm_shard *shard, uintptr_t address)
+{
+    jm_draft *draft = remove_draft(shard, address);
+    if (draft)
+        return draft;
+    go_slow(shard);
+    jm_pool_stop(pool);
+    for (size_t index = 0; index < JM_SHARDS && !draft; index++)
+        draft = remove_draft(&pool->shards[index], address);
+    jm_pool_resume(pool);
+    go_fast(shard);
+    return draft;
+}
+
+/* Gives back all but the first used bytes, and unlocks the shard. */
+static void close_span(jitmem_pool *pool, jm_shard *shard, jm_draft *draft, size_t used)
+{
+    uintptr_t rest = draft->node.key + jm_padded(pool, used);
+    uintptr_t end = draft->node.key + jm_padded(pool, draft->size);
+    if (pool->tools && !pool->names_functions && used == 0) { /* an engine may have named it */
+        jm_shard_unlock(shard);
+        jm_code_forget(NULL, (jm_bounds){rest, end});
+        shard = jm_shard_enter(pool);
+    }
+    give_back(pool, shard, rest, end - rest);
+    shard->live.spans--;
+    leave(shard, retire(shard, draft));
+}
+
+/* Unlocks the shard. */
+static void keep_open(jm_shard *shard, jm_draft *draft)
+{
+    if (draft)
+        jm_tree_insert(&shard->drafts, &draft->node);
+    jm_shard_unlock(shard);
+}
+
+static int check_commit(const jm_draft *draft, const jitmem_span *span, size_t used)
+{
+    if (!draft)
+        return jm_fail(-EINVAL, "the span at %p is not open in this pool", span->exec);
+    if (draft->node.key != (uintptr_t)span->exec || draft->write != span->write)
+        return jm_fail(-EINVAL,
+                       "the span at %p is not open in this pool with these addresses; leave exec "
+                       "and write as jitmem_pool_reserve set them",
+                       span->exec);
+    if (used > draft->size)
+        return jm_fail(-EINVAL, "%zu bytes cannot be committed to a span of %zu", used,
+                       draft->size);
+    return 0;
+}
+
+int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol)
+{
+    if (!pool || !span)
+        return jm_fail_null(pool ? "span" : "pool");
+    const function added = {(uintptr_t)span->exec, span->write, used, symbol};
+    size_t unsynced = 0;
+    jm_shard *shard = jm_shard_enter(pool);
+    jm_draft *draft = claim(pool, shard, added.address);
+    int error = check_commit(draft, span, used);
+    if (error || (used && (error = publish(pool, shard, &added, &unsynced)))) {
+        keep_open(shard, draft);
+        return error;
+    }
+    close_span(pool, shard, draft, used);
+    if (unsynced)
+        jm_sync_code(added.address, unsynced);
+    *span = (jitmem_span){used ? span->exec : NULL, NULL, used};
+    return 0;
+}
+
+bool jm_span_give_up(jitmem_pool *pool, uintptr_t address)
+{
+    jm_shard *shard = jm_shard_enter(pool);
+    jm_draft *draft = claim(pool, shard, address);
+    if (!draft || draft->node.key != address) {
+        keep_open(shard, draft);
+        return false;
+    }
+    close_span(pool, shard, draft, 0);
+    return true;
+}

@@ -1,0 +1,180 @@
+/* The memory behind the chunks: getting it before a write, and returning it when it is idle. */
+#include "pool/internal.h"
+
+/* Pages are backed ahead of need, by a share of what the pool has, to spread the cost of a call. */
+enum { MOST_AHEAD = 256 * JM_KIB, AHEAD_SHARE = 4 };
+
+/* A purge looks at every page, so it waits until use has fallen by a share of its peak. */
+enum { LEAST_FALL = 64 * JM_KIB, FALL_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB };
+
+static void set_units(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
+                      unsigned char state)
+{
+    if (chunk->units[first] == JM_UNBACKED)
+        pool->backed_bytes += count << pool->unit_shift;
+    if (state == JM_UNBACKED)
+        pool->backed_bytes -= count << pool->unit_shift;
+    for (size_t unit = first; unit < first + count; unit++)
+        atomic_store_explicit(&chunk->units[unit], state, memory_order_relaxed);
+}
+
+/* Lets the shards see where they may store. */
+static void update_direct(jitmem_pool *pool, jm_chunk *chunk)
+{
+    if (chunk->direct != chunk->region->direct) {
+        jm_pool_stop(pool);
+        chunk->direct = chunk->region->direct;
+        jm_pool_resume(pool);
+    }
+}
+
+/* Backs the run of units from first, up to most if it can, and else up to end. */
+static int back_run(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end, size_t most)
+{
+    const jm_storage *storage = pool->storage;
+    for (;; most = end) {
+        size_t count = jm_units_alike(chunk->region, first, most);
+        int error = storage->back ? storage->back(chunk->region, first << pool->unit_shift,
+                                                  count << pool->unit_shift)
+                                  : 0;
+        if (!error) {
+            set_units(pool, chunk, first, count, JM_BACKED);
+            chunk->has_freed |= most > end;
+            return 0;
+        }
+        if (!chunk->region->is_shared) /* what it did get */
+            storage->discard(chunk->region, first << pool->unit_shift, count << pool->unit_shift);
+        if (most == end) {
+            jm_pool_stop(pool);
+            error = storage->relocate(chunk->region, error);
+            chunk->direct = chunk->region->direct;
+            jm_pool_resume(pool);
+            if (error)
+                return error;
+        }
+    }
+}
+
+static int back(jitmem_pool *pool, jm_chunk *chunk, size_t offset, size_t size)
+{
+    /* The bytes before a function can be read. */
+    bool is_explicit = pool->storage->back != NULL;
+    size_t first = (offset - is_explicit) >> pool->unit_shift;
+    size_t end = ((offset + size - 1) >> pool->unit_shift) + 1;
+    size_t ahead = is_explicit ? jm_min(pool->backed_bytes / AHEAD_SHARE, MOST_AHEAD) : 0;
+    size_t most = jm_min(end + (ahead >> pool->unit_shift), chunk->size >> pool->unit_shift);
+    int error = 0;
+    for (size_t unit = first; unit < end && !error; unit++)
+        if (chunk->units[unit] == JM_UNBACKED)
+            error = back_run(pool, chunk, unit, end, most);
+    return error;
+}
+
+int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
+{
+    int error = back(pool, chunk, edit->address - chunk->base, edit->end);
+    if (!error)
+        error = pool->storage->write(chunk->region, edit);
+    update_direct(pool, chunk);
+    return error;
+}
+
+void jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size)
+{
+    bool was_muted = jm_mute_errors(true);
+    int error = pool->storage->write(chunk->region, &(jm_edit){.address = address, .end = size});
+    jm_mute_errors(was_muted);
+    update_direct(pool, chunk);
+    /* A function that has whole pages can do without them, which needs nothing. */
+    chunk->has_stale_code |=
+        error && (pool->storage->packs ||
+                  !pool->storage->discard(chunk->region, address - chunk->base, size));
+}
+
+static void erase_stale_code(jitmem_pool *pool, jm_chunk *chunk)
+{
+    chunk->has_stale_code = false;
+    size_t per_unit = jm_unit(pool) >> pool->shift;
+    for (size_t first = 0, length; first < chunk->size >> pool->shift && !chunk->has_stale_code;
+         first += jm_max(length, 1)) {
+        length = jm_runs_length(&chunk->runs, first, per_unit - first % per_unit);
+        if (length && chunk->units[first / per_unit] == JM_BACKED)
+            jm_memory_erase(pool, chunk, chunk->base + (first << pool->shift),
+                            length << pool->shift);
+    }
+}
+
+/* Marks the units that lie in the free granules from first up to end, and returns their number. */
+static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end)
+{
+    bool keeps_last = pool->storage->back && end << pool->shift < chunk->size;
+    size_t end_unit = ((end - keeps_last) << pool->shift) >> pool->unit_shift, idle = 0;
+    for (size_t unit = (first << pool->shift) >> pool->unit_shift; unit < end_unit; unit++)
+        if (chunk->units[unit] == JM_BACKED) {
+            set_units(pool, chunk, unit, 1, JM_IDLE);
+            idle++;
+        }
+    uintptr_t tags = jm_round_up((uintptr_t)&chunk->tags[first], jitmem_page_size());
+    uintptr_t tags_end = jm_round_down((uintptr_t)&chunk->tags[end], jitmem_page_size());
+    if (idle && tags < tags_end)
+        jm_discard(tags, tags_end - tags, JM_READ_WRITE);
+    return idle;
+}
+
+static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
+{
+    size_t per_unit = jm_unit(pool) >> pool->shift, idle = 0;
+    for (size_t first = 0; first < chunk->size >> pool->shift;) {
+        size_t length = jm_runs_length(&chunk->runs, first, SIZE_MAX);
+        if (length >= per_unit)
+            idle += mark_idle(pool, chunk, first, first + length);
+        first = jm_round_up(first + length + 1, per_unit);
+    }
+    jm_region *region = chunk->region;
+    chunk->has_freed = idle && region->is_shared;
+    for (size_t unit = 0, count, end = chunk->size >> pool->unit_shift; idle && unit < end;
+         unit += count) {
+        count = jm_units_alike(region, unit, end);
+        if (chunk->units[unit] != JM_IDLE)
+            continue;
+        bool is_freed =
+            !region->is_shared &&
+            pool->storage->discard(region, unit << pool->unit_shift, count << pool->unit_shift);
+        set_units(pool, chunk, unit, count, is_freed ? JM_UNBACKED : JM_BACKED);
+        chunk->has_freed |= !is_freed;
+    }
+}
+
+void jm_memory_reclaim(jitmem_pool *pool)
+{
+    jm_pool_stop(pool);
+    jm_caches_empty(pool, false);
+    jm_pool_resume(pool);
+    for (jm_chunk *chunk = pool->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        if (chunk->taken_bytes == 0)
+            jm_chunk_drop(pool, chunk, false);
+    }
+}
+
+void jm_memory_purge(jitmem_pool *pool)
+{
+    jm_memory_reclaim(pool);
+    for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
+        if (chunk->has_freed && jm_runs_longest(&chunk->runs) >= jm_unit(pool) >> pool->shift)
+            purge_chunk(pool, chunk);
+        if (chunk->has_stale_code)
+            erase_stale_code(pool, chunk);
+    }
+    pool->peak_taken_bytes = pool->taken_bytes;
+}
+
+void jm_memory_tidy(jitmem_pool *pool)
+{
+    size_t fall = pool->peak_taken_bytes - pool->taken_bytes;
+    bool holds_much =
+        pool->backed_bytes > pool->taken_bytes + jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
+    if (fall >= jm_max(LEAST_FALL, pool->peak_taken_bytes / FALL_SHARE) &&
+        (holds_much || fall > JM_LARGEST_CHUNK))
+        jm_memory_purge(pool);
+}

@@ -1,0 +1,16 @@
+/* What the pool offers to the engine. */
+#ifndef JM_POOL_PRIVATE_H
+#define JM_POOL_PRIVATE_H
+
+#include "mapper/private.h"
+
+#include <jitmem/pool.h>
+
+/* A pool inside bounds whose pages are executable, read-only or writable, according to purpose. */
+int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds,
+                jitmem_pool **pool);
+
+/* The start of the stretch of a chunk that holds a function; each has room for about 1,000. */
+uintptr_t jm_pool_neighbourhood(const jitmem_pool *pool, uintptr_t address);
+
+#endif

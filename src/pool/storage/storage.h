@@ -1,0 +1,85 @@
+/*
+ * How bytes get into a chunk's pages and become executable. A mechanism is one file here with one
+ * jm_storage, which choose.c lists. The pool asks what a storage can do, and never which it is.
+ *
+ * Every call needs JM_LOCK_POOL, and those that return an error set the thread's text.
+ */
+#ifndef JM_STORAGE_H
+#define JM_STORAGE_H
+
+#include "mapper/private.h"
+
+#include <jitmem/pool.h>
+#include <stdatomic.h>
+
+/* Whether a unit of pages takes memory. JM_IDLE ones do, and are about to be discarded. */
+enum { JM_UNBACKED, JM_BACKED, JM_IDLE };
+
+/* The pages of one chunk. A storage that has more to remember starts its own struct with this. */
+typedef struct jm_region {
+    jitmem_mapper *mapper;
+    uintptr_t base;
+    size_t size;
+    size_t unit; /* memory is taken and returned in these: a page or a huge page */
+    atomic_uchar *units;
+    unsigned prot;
+    unsigned tools;
+
+    /* The storage sets these. */
+    uintptr_t direct; /* where a plain store is all that a write takes, or 0 */
+    bool is_shared;   /* another process may have the same pages */
+} jm_region;
+
+/* Each function but write and discard may be NULL. */
+typedef struct jm_storage {
+    jitmem_strategy strategy; /* what the pool calls itself */
+    bool packs;               /* a write disturbs no other function, so they may share pages */
+    bool maps_itself;         /* it needs only addresses from the mapper */
+    unsigned first_prot;      /* or else pages with this protection; 0 for the region's own */
+    size_t region_size;
+
+    int (*open)(jm_region *region);
+    void (*close)(jm_region *region);
+
+    /* Gives memory to pages. Where there is such a call, pages may not even be read before it. */
+    int (*back)(jm_region *region, size_t offset, size_t size);
+    /* After back has failed with cause, finds other pages. Nothing may use direct meanwhile. */
+    int (*relocate)(jm_region *region, int cause);
+    /* Also synchronises the caches, and tells the tools. */
+    int (*write)(jm_region *region, const jm_edit *edit);
+    /* Frees the memory of pages that are not shared, if it can. */
+    bool (*discard)(jm_region *region, size_t offset, size_t size);
+
+    void (*before_fork)(jm_region *region);
+} jm_storage;
+
+extern const jm_storage jm_storage_dual, jm_storage_replace, jm_storage_flip, jm_storage_plain;
+
+/* The best storage for pages of this purpose that keeps what the strategy promises. */
+int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned tools,
+                      jitmem_strategy strategy, const jm_storage **storage);
+
+/* How many units from first on, up to end, are in the same state as the first. */
+static inline size_t jm_units_alike(const jm_region *region, size_t first, size_t end)
+{
+    size_t count = 1;
+    while (first + count < end && region->units[first + count] == region->units[first])
+        count++;
+    return count;
+}
+
+/* Makes an edit through a writable address of its own. */
+static inline void jm_edit_store(const jm_edit *edit, uintptr_t at)
+{
+    if (edit->size)
+        jm_store_code(jm_pointer(at), edit->bytes, edit->size);
+    jm_fill_traps(jm_pointer(at + edit->size), edit->end - edit->size);
+}
+
+/* For storages whose pages are the mapper's own. */
+static inline bool jm_region_discard(jm_region *region, size_t offset, size_t size)
+{
+    return jm_block_discard(region->mapper, region->base + offset, size, region->prot);
+}
+
+#endif

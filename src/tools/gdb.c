@@ -1,0 +1,101 @@
+/*
+ * GDB's JIT interface: a list of ELF files in memory, and a function on which GDB keeps a
+ * breakpoint.
+ *
+ * GDB watches the two symbols of every library that has them, so ours are exported, under our own
+ * version: libLLVM's references do not bind to them, and each JIT keeps its own list. Where the
+ * executable has them too GDB reads only its list, and ours give way, being weak and interposable.
+ */
+#include "tools/elf.h"
+#include "tools/tool.h"
+
+enum { NO_ACTION, REGISTER, UNREGISTER };
+
+/* The layout of these two is GDB's. */
+struct jm_gdb_entry {
+    struct jm_gdb_entry *next, *previous;
+    const unsigned char *file;
+    uint64_t size;
+};
+
+typedef struct descriptor {
+    uint32_t version, action;
+    jm_gdb_entry *changed, *first;
+} descriptor;
+
+JITMEM_API __attribute__((weak)) descriptor __jit_debug_descriptor = {.version = 1};
+
+JITMEM_API __attribute__((weak, noinline)) void __jit_debug_register_code(void)
+{
+    __asm__ volatile("" ::: "memory");
+}
+
+static void tell(uint32_t action, jm_gdb_entry *entry)
+{
+    __jit_debug_descriptor.action = action;
+    __jit_debug_descriptor.changed = entry;
+    __jit_debug_register_code();
+    __jit_debug_descriptor.action = NO_ACTION;
+}
+
+jm_gdb_entry *jm_gdb_new(size_t size, unsigned char **file)
+{
+    jm_gdb_entry *entry = jm_heap_zeroed(1, sizeof *entry + size);
+    if (entry) {
+        entry->file = *file = (unsigned char *)(entry + 1);
+        entry->size = size;
+    }
+    return entry;
+}
+
+void jm_gdb_register(jm_gdb_entry *entry)
+{
+    entry->next = __jit_debug_descriptor.first;
+    if (entry->next)
+        entry->next->previous = entry;
+    __jit_debug_descriptor.first = entry;
+    tell(REGISTER, entry);
+}
+
+void jm_gdb_remove(jm_gdb_entry *entry)
+{
+    if (!entry)
+        return;
+    *(entry->previous ? &entry->previous->next : &__jit_debug_descriptor.first) = entry->next;
+    if (entry->next)
+        entry->next->previous = entry->previous;
+    tell(UNREGISTER, entry);
+    jm_heap_free(entry);
+}
+
+static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image)
+{
+    (void)image;
+    if (!(event->what & JM_CODE_NEW))
+        return 0;
+    const jm_span symbols = {sizeof(jm_elf_headers), 2 * sizeof(jm_elf_symbol)};
+    const jm_span strings = {symbols.offset + symbols.size, 1 + strlen(symbol->name) + 1};
+    unsigned char *file;
+    symbol->gdb = jm_gdb_new(strings.offset + strings.size, &file);
+    if (!symbol->gdb)
+        return -ENOMEM;
+    jm_elf_headers headers =
+        jm_elf_headers_for((jm_span){symbol->node.key, symbol->size}, false, symbols, strings);
+    jm_elf_symbol entry = jm_elf_function(1, symbol->node.key, symbol->size);
+    memcpy(file, &headers, sizeof headers);
+    memcpy(file + symbols.offset + sizeof entry, &entry, sizeof entry);
+    memcpy(file + strings.offset + 1, symbol->name, strings.size - 1);
+    jm_gdb_register(symbol->gdb);
+    return 0;
+}
+
+static void forget(jm_code_symbol *symbol)
+{
+    jm_gdb_remove(symbol->gdb);
+}
+
+const jm_tool jm_tool_gdb = {.word = "gdb",
+                             .flag = JITMEM_TOOL_GDB,
+                             .needs = JM_NEEDS_PRIVATE,
+                             .hear = hear,
+                             .forget = forget};
