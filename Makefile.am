@@ -107,6 +107,7 @@ libcore_la_SOURCES = \
 	src/os/output.c \
 	src/os/process.c \
 	src/os/shared.c \
+	src/os/sharers.c \
 	src/os/unmap.c \
 	src/pool/allocate.c \
 	src/pool/cache.c \
@@ -126,18 +127,22 @@ libcore_la_SOURCES = \
 	src/pool/storage/flip.c \
 	src/pool/storage/plain.c \
 	src/pool/storage/replace.c \
+	src/pool/storage/sharing.c \
+	src/pool/storage/sharing.h \
 	src/pool/storage/storage.h \
 	src/tools/directory.c \
 	src/tools/elf.c \
 	src/tools/elf.h \
 	src/tools/gdb.c \
+	src/tools/image.c \
+	src/tools/image.h \
 	src/tools/jitdump.c \
 	src/tools/output.c \
 	src/tools/output.h \
 	src/tools/perf.c \
-	src/tools/perf.h \
 	src/tools/perfmap.c \
-	src/tools/tool.h
+	src/tools/tool.h \
+	src/tools/window.c
 
 if BACKEND_MEMFD
 backend_source = src/linux/memfd.c

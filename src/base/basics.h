@@ -18,6 +18,11 @@ typedef struct jm_bounds {
 
 #define JM_EVERYWHERE ((jm_bounds){0, UINTPTR_MAX})
 
+/* A part of a file. */
+typedef struct jm_span {
+    size_t offset, size;
+} jm_span;
+
 /* Addresses are integers inside the library, because most of them point at no C object. */
 static inline void *jm_pointer(uintptr_t address)
 {

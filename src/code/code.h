@@ -5,7 +5,7 @@
 #ifndef JM_CODE_H
 #define JM_CODE_H
 
-#include "tools/perf.h"
+#include "tools/image.h"
 
 /* What the code of one mapper has in common. All zeros but for the name is a new one. */
 typedef struct jm_code_owner {

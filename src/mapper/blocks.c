@@ -65,8 +65,10 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
     if (record) {
         record->is_owned = request->is_owned;
         record->tools = mapper->tools | request->tools;
-        if (record->tools)
+        if (record->tools) {
             jm_descriptor_leave(JM_TOOL_DESCRIPTORS);
+            jm_record_start_in_image(mapper, record);
+        }
         count_live(mapper, record);
         mapper->stats.unnamed_blocks += !record->pages.view_size && !request->is_bare;
         *block = (jitmem_block){jm_pointer(record->pages.base), record->size};

@@ -19,7 +19,9 @@ bool jm_dual_may_use(const jitmem_mapper *mapper, unsigned tools, jm_source sour
         return jm_tools_needs(tools) & JM_NEEDS_IMAGE;
     if (source == JM_FROM_ANONYMOUS)
         return !(mapper->flags & JITMEM_REQUIRE_NAME);
-    return !jm_tools_need_anonymous(mapper, mapper->tools) && mapper->backend->open;
+    /* Only a file can be viewed privately, so for a debugger we do what the backend cannot. */
+    return !jm_tools_need_anonymous(mapper, tools ? tools : mapper->tools) &&
+           (mapper->backend->open || (is_private(tools) && !(mapper->flags & JITMEM_REQUIRE_NAME)));
 }
 
 /* Finds addresses for the writable view. A huge page needs them aligned. */
@@ -64,7 +66,8 @@ static int open_file(jitmem_mapper *mapper, jm_dual *dual)
 {
     int file;
     jm_lock(JM_LOCK_MAPPER);
-    int error = jm_named_file_open(mapper, &file);
+    int error =
+        mapper->backend->open ? jm_named_file_open(mapper, &file) : jm_file_open_memory(&file);
     jm_unlock(JM_LOCK_MAPPER);
     if (error)
         return error;
@@ -104,7 +107,7 @@ int jm_dual_back(const jm_dual *dual, size_t offset, size_t size)
 {
     /* Shared anonymous pages are charged when they are mapped, so there it only saves faults. */
     int error = jm_shared_back(dual->alias + offset, size);
-    return dual->source == JM_FROM_ANONYMOUS ? 0 : error;
+    return dual->source == JM_FROM_ANONYMOUS ? 0 : jm_storage_error(error, size);
 }
 
 static int show(jitmem_mapper *mapper, jm_dual *dual)
@@ -119,6 +122,23 @@ static int show(jitmem_mapper *mapper, jm_dual *dual)
     return error;
 }
 
+/* Records that pages are the mapping's own, and tells the tools where they are now mapped from. */
+static void note_shown(jitmem_mapper *mapper, const jm_dual *dual, size_t offset, size_t size)
+{
+    jm_bounds range = {dual->base + offset, dual->base + offset + size};
+    if (jm_origin_find(mapper, range.low)) {
+        jm_origins_leave_image(mapper, range);
+        jm_origins_note(mapper, range, JM_FRESH, false);
+    }
+    unsigned what = dual->source == JM_FROM_IMAGE ? JM_CODE_MOVED
+                    : dual->source == JM_FROM_FILE && !mapper->backend->suits_jitdump
+                        ? JM_CODE_COVERED
+                        : 0;
+    if (dual->tools && what)
+        jm_code_announce(&mapper->code, (jm_code_event){what, range.low, size,
+                                                        dual->offset ? dual->offset + offset : 0});
+}
+
 int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual)
 {
     int error = show(mapper, dual);
@@ -128,20 +148,73 @@ int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual)
         jm_file_close(dual->file);
     dual->file = JM_NO_FILE;
     jm_lock(JM_LOCK_MAPPER);
-    mapper->stats.unnamed_blocks += dual->source == JM_FROM_ANONYMOUS;
+    mapper->stats.unnamed_blocks += dual->source == JM_FROM_ANONYMOUS ||
+                                    (dual->source == JM_FROM_FILE && !mapper->backend->open);
+    note_shown(mapper, dual, 0, dual->size);
     jm_unlock(JM_LOCK_MAPPER);
-    unsigned what = dual->source == JM_FROM_IMAGE ? JM_CODE_MOVED
-                    : dual->source == JM_FROM_FILE && !mapper->backend->suits_jitdump
-                        ? JM_CODE_COVERED
-                        : 0;
-    if (dual->tools && what)
-        jm_code_announce(&mapper->code,
-                         (jm_code_event){what, dual->base, dual->size, dual->offset});
+    dual->is_shown = true;
     return 0;
 }
 
-void jm_dual_close(jm_dual *dual)
+bool jm_dual_is_private(const jm_dual *dual)
 {
+    return is_private(dual->tools) && dual->source != JM_FROM_ANONYMOUS;
+}
+
+/* Without a descriptor, the way to the pages is through a view that is still whole. */
+void jm_dual_prepare_restore(jm_dual *dual)
+{
+    if (!dual->is_spare_sought && !dual->offset && !jm_dual_is_private(dual))
+        jm_map_again(&dual->spare, dual->size, JM_ANYWHERE, dual->base);
+    dual->is_spare_sought = true;
+}
+
+/* perf does not hear of mremap, so its image is mapped again. */
+static int show_again(jitmem_mapper *mapper, jm_dual *dual, size_t offset, size_t size)
+{
+    if (dual->offset)
+        return map_from_image(mapper, dual, dual->base + offset, offset, size);
+    /* In two steps, because mremap unmaps its target before it finds that a limit forbids more. */
+    uintptr_t view = 0;
+    int error = jm_map_again(&view, size, JM_ANYWHERE, dual->spare + offset);
+    if (!error && (error = jm_move(view, dual->base + offset, size)))
+        jm_drop(view, size);
+    return error;
+}
+
+int jm_dual_restore(jitmem_mapper *mapper, jm_dual *dual)
+{
+    size_t page = jitmem_page_size();
+    int error = dual->offset || dual->spare ? 0 : -ENOTSUP;
+    jm_lock(JM_LOCK_MAPPER);
+    const jm_origin *origins = jm_origin_find(mapper, dual->base);
+    for (size_t offset = 0, size; offset < dual->size && !error; offset += size + page) {
+        for (size = 0;
+             offset + size < dual->size && origins[(offset + size) / page].backing != JM_FRESH;)
+            size += page;
+        if (size == 0)
+            continue;
+        memcpy(jm_pointer(dual->alias + offset), jm_pointer(dual->base + offset), size);
+        jm_flush_code(dual->alias + offset, size);
+        error = show_again(mapper, dual, offset, size);
+        if (!error) {
+            jm_sync_code(dual->base + offset, size);
+            note_shown(mapper, dual, offset, size);
+        }
+    }
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
+void jm_dual_close(jitmem_mapper *mapper, jm_dual *dual)
+{
+    if (dual->offset && !dual->is_shown) {
+        jm_lock(JM_LOCK_CODE);
+        jm_perf_unreserve(&mapper->code.image, dual->offset, dual->size);
+        jm_unlock(JM_LOCK_CODE);
+    }
+    if (dual->spare)
+        jm_drop(dual->spare, dual->size);
     if (dual->file != JM_NO_FILE)
         jm_file_close(dual->file);
     if (dual->hidden)
@@ -166,7 +239,7 @@ static bool goes_stale(const jm_dual *dual)
 
 static int try_source(jitmem_mapper *mapper, unsigned tools, jm_source source)
 {
-    if (!mapper->backend->open)
+    if (!jm_dual_may_use(mapper, tools, source))
         return -ENOTSUP;
     if (source == JM_FROM_FILE && jm_file_size_limit() < JM_SMALLEST_FILE)
         return -EFBIG;
@@ -184,13 +257,17 @@ static int try_source(jitmem_mapper *mapper, unsigned tools, jm_source source)
     if ((!error && goes_stale(&dual)) || (error == -ENOTSUP && source == JM_FROM_ANONYMOUS))
         error = -ESTALE;
     jm_drop(dual.base, dual.size);
-    jm_dual_close(&dual);
+    jm_dual_close(mapper, &dual);
     return error;
 }
 
 int jm_dual_check(jitmem_mapper *mapper, unsigned tools)
 {
-    return try_source(mapper, tools, JM_FROM_FILE);
+    int error = try_source(mapper, tools, JM_FROM_FILE);
+    if (!error || error == -ESTALE || is_private(tools))
+        return error;
+    int second_error = try_source(mapper, tools, JM_FROM_ANONYMOUS);
+    return !second_error || error == -ENOTSUP ? second_error : error;
 }
 
 const char *jm_why_no_dual(const jitmem_mapper *mapper, int error)

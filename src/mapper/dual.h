@@ -22,9 +22,11 @@ typedef struct jm_dual {
     jm_source source;
     bool is_first; /* nothing runs there yet */
 
-    uintptr_t alias;  /* the writable view */
+    uintptr_t alias; /* the writable view */
+    bool is_shown, is_spare_sought;
     size_t offset;    /* in perf's image, or 0 */
     int file;         /* until it is shown */
+    uintptr_t spare;  /* a third view, like the one that runs, for jm_dual_restore */
     uintptr_t hidden; /* anonymous pages' other view, until it is shown */
 } jm_dual;
 
@@ -41,7 +43,17 @@ int jm_dual_open(jitmem_mapper *mapper, jm_dual *dual);
 int jm_dual_back(const jm_dual *dual, size_t offset, size_t size);
 int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual);
 
+/* Whether the view that runs may have pages that miss what is written through the other. */
+bool jm_dual_is_private(const jm_dual *dual);
+
+/*
+ * Where jm_block_replace has put copies, stores their bytes and shows the mapping's own pages
+ * again. The first must be called before each such copy is made.
+ */
+void jm_dual_prepare_restore(jm_dual *dual);
+int jm_dual_restore(jitmem_mapper *mapper, jm_dual *dual);
+
 /* Leaves the view that was shown to the owner of its addresses. */
-void jm_dual_close(jm_dual *dual);
+void jm_dual_close(jitmem_mapper *mapper, jm_dual *dual);
 
 #endif

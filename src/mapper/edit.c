@@ -74,7 +74,9 @@ static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot,
     size_t size = jm_round_up(edit->address + edit->end, jitmem_page_size()) - start;
     jm_lock(JM_LOCK_MAPPER);
     jm_record *record = jm_record_find(mapper, start, size);
-    int error = change(mapper, record, &(jm_replacement){start, size, prot, edit, false});
+    int error =
+        change(mapper, record,
+               &(jm_replacement){.address = start, .size = size, .prot = prot, .edit = edit});
     /* After a replacement the neighbours must get back into perf's image, even for traps. */
     if (!error && prot == JM_READ_EXEC && (edit->size || change == replace))
         jm_record_announce(mapper, record, edit->address, edit->end, true);
@@ -113,4 +115,9 @@ bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, uns
                                                      address, size) == 0;
     jm_unlock(JM_LOCK_MAPPER);
     return is_freed;
+}
+
+bool jm_block_can_replace(const jitmem_mapper *mapper)
+{
+    return JM_CAN_MOVE || mapper->backend->open;
 }

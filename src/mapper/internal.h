@@ -161,6 +161,9 @@ int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, ui
 
 /* Opens a file of the backend that shows the mapper's name. */
 int jm_named_file_open(const jitmem_mapper *mapper, int *file);
+/* Whether its pages need storage before they are touched, which might otherwise raise SIGBUS. */
+bool jm_named_file_must_reserve(const jitmem_mapper *mapper);
+int jm_named_file_grow(const jitmem_mapper *mapper, int file, size_t old_size, size_t size);
 /* Makes sure that mapper->zero_file is open and has at least size bytes. */
 int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
@@ -177,6 +180,7 @@ typedef struct jm_replacement {
     size_t size;
     unsigned prot;
     const jm_edit *edit; /* to be made in the copy, or NULL */
+    bool is_blank;       /* the pages are new, so there is nothing to copy */
     bool into_image;     /* the pages must then all have consecutive places there, or none */
 } jm_replacement;
 
@@ -194,6 +198,10 @@ extern jm_refusals jm_exec_refusals;
 /* Tells the tools about code that can now run. is_changed says that its bytes may be new. */
 void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                         bool is_changed);
+
+/* Maps a new block that may become writable code from perf's image, while nobody can be using it.
+ */
+void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record);
 
 /* protect.c */
 

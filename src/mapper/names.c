@@ -57,11 +57,15 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
     for (uintptr_t at = jm_round_down(address, page), run; at < end; at += run) {
         page_state state;
         run = run_at(mapper, record, at, end, &state);
-        /* If this fails the pages stay as they are, and run without their functions' names. */
-        if (state.is_code && (is_changed || !state.is_there)) {
-            jm_code_count(
-                &mapper->code,
-                jm_replace(mapper, record, (jm_replacement){at, run, state.prot, NULL, true}));
+        /* A copy of writable pages would miss what another thread stores meanwhile. */
+        bool is_writable = state.prot & JITMEM_WRITE;
+        if (state.is_code && (!state.is_there || (is_changed && !is_writable))) {
+            /* If this fails the pages stay as they are, and run without their new names. */
+            const jm_replacement job = {
+                .address = at, .size = run, .prot = state.prot, .into_image = true};
+            jm_code_count(&mapper->code, is_writable && !jm_is_only_thread()
+                                             ? -EBUSY
+                                             : jm_replace(mapper, record, job));
             state = state_of(mapper, record, at);
         }
         jm_bounds told =
@@ -70,6 +74,21 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
         jm_code_announce(&mapper->code,
                          (jm_code_event){what, told.low, told.high - told.low, offset});
     }
+}
+
+void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record)
+{
+    enum { LARGEST = 256 * JM_MIB }; /* all of it takes room on the disk */
+    bool may_be_wx = (mapper->flags & JITMEM_ALLOW_WX) &&
+                     (record->purpose == JITMEM_CODE || (record->prot & JITMEM_EXEC));
+    if (may_be_wx && !record->is_owned && record->size <= LARGEST &&
+        (jm_tools_needs(record->tools) & JM_NEEDS_IMAGE))
+        jm_code_count(&mapper->code, jm_replace(mapper, record,
+                                                (jm_replacement){.address = record->pages.base,
+                                                                 .size = record->size,
+                                                                 .prot = record->prot,
+                                                                 .is_blank = true,
+                                                                 .into_image = true}));
 }
 
 static bool is_executable(const jm_record *record, jm_bounds range)
@@ -93,8 +112,7 @@ static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symb
     jm_origins_leave_image(mapper, stale);
     /* Otherwise that is left to the call that makes it executable. */
     if (is_executable(record, range))
-        jm_record_announce(mapper, record, range.low, block.size,
-                           jm_record_prot(record, range.low) & JITMEM_WRITE);
+        jm_record_announce(mapper, record, range.low, block.size, false);
     return 0;
 }
 

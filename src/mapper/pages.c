@@ -38,6 +38,17 @@ int jm_named_file_open(const jitmem_mapper *mapper, int *file)
     return error;
 }
 
+bool jm_named_file_must_reserve(const jitmem_mapper *mapper)
+{
+    return mapper->backend->open && (mapper->backend->must_reserve || jm_commit_is_strict());
+}
+
+int jm_named_file_grow(const jitmem_mapper *mapper, int file, size_t old_size, size_t size)
+{
+    return jm_storage_error(jm_file_grow(file, old_size, size, jm_named_file_must_reserve(mapper)),
+                            size - old_size);
+}
+
 /* A noexec mount lets us map the file, and objects only when it is too late to fall back. */
 static int check_executable(int file)
 {
@@ -57,7 +68,7 @@ static int open_zero_file(jitmem_mapper *mapper, size_t size)
     if (error)
         return error;
     /* Grown first: qemu-user with pages larger than its host's cannot map an empty file. */
-    error = jm_file_grow(file, 0, size, mapper->backend->must_reserve);
+    error = jm_named_file_grow(mapper, file, 0, size);
     if (!error)
         error = check_executable(file);
     if (error) {
@@ -66,7 +77,7 @@ static int open_zero_file(jitmem_mapper *mapper, size_t size)
     }
     error = jm_descriptor_keep(&mapper->zero_file, file);
     mapper->zero_file.size = size;
-    mapper->zero_file.discards = !mapper->backend->must_reserve;
+    mapper->zero_file.discards = !jm_named_file_must_reserve(mapper);
     mapper->zero_files_opened++;
     return error;
 }
@@ -79,24 +90,29 @@ int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
     int error = jm_descriptor_check(zeros) ? 0 : open_zero_file(mapper, size);
     if (error || size <= zeros->size)
         return error;
-    error = jm_file_grow(zeros->file, zeros->size, size, mapper->backend->must_reserve);
+    error = jm_named_file_grow(mapper, zeros->file, zeros->size, size);
     if (!error)
         zeros->size = size;
     return error;
+}
+
+/* Each page of such a block is a mapping, so that protecting one does not have to split any. */
+static bool is_in_parts(const jm_request *request)
+{
+    return request->has_parts && request->size <= FEW_PAGES * jitmem_page_size();
 }
 
 /* Small views waste less memory and large ones fewer mappings. */
 static size_t choose_view_size(const jitmem_mapper *mapper, const jm_request *request)
 {
     size_t page = jitmem_page_size(), size = request->size;
-    /* Views never merge, so protecting one does not have to split a mapping first. */
-    if (request->has_parts && size <= FEW_PAGES * page)
+    if (is_in_parts(request))
         return page;
     size_t smallest = jm_min(size, jm_max(JM_SMALLEST_VIEW, page));
     if (size == smallest)
         return size;
     size_t view_size = jm_max(jm_min(size / USUAL_VIEWS, LARGEST_USUAL_VIEW), size / MANY_VIEWS);
-    if (mapper->backend->must_reserve)
+    if (jm_named_file_must_reserve(mapper))
         view_size = jm_min(view_size, LARGEST_RESERVED_VIEW);
     view_size = jm_min(jm_round_up(view_size, page), jm_round_down(jm_file_size_limit(), page));
     return jm_max(view_size, smallest);
@@ -119,6 +135,14 @@ static int lay_views(const jitmem_mapper *mapper, jm_pages pages, size_t size, u
     return error;
 }
 
+static int map_anonymous(jitmem_mapper *mapper, const jm_request *request, uintptr_t *address)
+{
+    int error = jm_place(mapper, request, request->prot, address);
+    if (!error && is_in_parts(request) && !(mapper->flags & JITMEM_NO_CACHE))
+        jm_keep_apart(*address, request->size);
+    return error;
+}
+
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
 {
     *pages = (jm_pages){0};
@@ -131,7 +155,7 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
     *pages = (jm_pages){.view_size = request->name_error ? 0 : view_size,
                         .file = mapper->zero_files_opened};
     if (!pages->view_size)
-        return jm_place(mapper, request, request->prot, &pages->base);
+        return map_anonymous(mapper, request, &pages->base);
     if (view_size == request->size && !request->hint && !mapper->reach &&
         !jm_is_bounded(request->bounds))
         return jm_map(&pages->base, view_size, request->prot, JM_ANYWHERE, mapper->zero_file.file,

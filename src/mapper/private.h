@@ -77,6 +77,8 @@ typedef struct jm_edit {
 int jm_block_flip(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
 int jm_block_replace(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
 
+bool jm_block_can_replace(const jitmem_mapper *mapper);
+
 /* Frees the memory of pages that have prot and whose contents no longer matter, if it can. */
 bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot);
 

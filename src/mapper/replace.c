@@ -36,7 +36,7 @@ static int copy_to_file(const jm_replacement *job, int file, size_t offset)
     static unsigned char copy[JM_LARGEST_PAGE];
     size_t page = jitmem_page_size();
     int error = 0;
-    for (size_t done = 0, run; done < job->size && !error; done += run) {
+    for (size_t done = 0, run; done < job->size && !job->is_blank && !error; done += run) {
         for (run = 0; done + run < job->size && run < sizeof copy; run += page) {
             compose(copy + run, job->address + done + run, page, job->edit);
             if (!job->into_image && jm_page_is_zero((uintptr_t)(copy + run)))
@@ -66,7 +66,7 @@ static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, boo
     size_t offset = file->size;
     file->size += job->size;
     mapper->copy_end = job->address + job->size;
-    int error = jm_file_grow(file->file, offset, file->size, mapper->backend->must_reserve);
+    int error = jm_named_file_grow(mapper, file->file, offset, file->size);
     if (!error)
         error = copy_to_file(job, file->file, offset);
     if (error || file->size >= JM_COPY_GROUP)
@@ -107,6 +107,8 @@ static int into_image(jitmem_mapper *mapper, const jm_replacement *job, size_t *
     int error = jm_perf_prepare(image, mapper->name);
     if (!error && !*offset)
         error = jm_perf_reserve(image, job->size, offset);
+    if (!error && job->is_blank) /* on tmpfs, even a private view of a hole takes room */
+        error = jm_file_grow(image->output.file, *offset, *offset + job->size, true);
     if (!error)
         error = copy_to_file(job, image->output.file, *offset);
     jm_unlock(JM_LOCK_CODE);
@@ -179,7 +181,8 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
     /* That costs a pool time at each write, and perf's image room, so those wait until they must.
      */
     bool may_wait = job.into_image || !record->is_carved;
-    if (!offset && !(job.prot & JITMEM_WRITE) && (!may_wait || jm_copies_are_many()))
+    if (!offset && !job.is_blank && !(job.prot & JITMEM_WRITE) &&
+        (!may_wait || jm_copies_are_many()))
         widen(mapper, &job);
     jm_backing backing = JM_IMAGE_COPY;
     bool continues = false;
@@ -189,7 +192,8 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
         return error;
     jm_record_note_prot(record, asked.address, asked.size, job.prot);
     jm_origins_note(mapper, (jm_bounds){job.address, job.address + job.size}, backing, continues);
-    jm_sync_code(job.address, job.size);
+    if (!job.is_blank)
+        jm_sync_code(job.address, job.size);
     if (backing == JM_FILE_COPY && !mapper->backend->suits_jitdump)
         what = JM_CODE_COVERED;
     if (what && record->tools)

@@ -1,8 +1,8 @@
 /* Finds out why the kernel refused, so that an error can name the cause and the remedy. */
 #include "os/os.h"
 
-#include <errno.h>
-#include <string.h>
+#include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #ifdef __linux__
 #include <sys/prctl.h>
@@ -29,6 +29,39 @@ static bool out_of_mappings(bool address_space_is_limited)
     return !splits;
 }
 
+bool jm_commit_is_strict(void)
+{
+#ifdef __linux__
+    static atomic_int known;
+    if (!known) {
+        char mode = '2'; /* the safe answer, where /proc is hidden */
+        int state = jm_hold_cancellation();
+        int file = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC, 0);
+        jm_resume_cancellation(state);
+        if (file >= 0) {
+            jm_file_read(file, &mode, 1, 0);
+            jm_file_close(file);
+        }
+        known = mode;
+    }
+    return known == '2';
+#else
+    return false;
+#endif
+}
+
+int jm_storage_error(int error, size_t size)
+{
+    uintptr_t address;
+    size = jm_round_up(size + JM_MIB, jitmem_page_size());
+    if (error != -ENOSPC || !jm_commit_is_strict())
+        return error;
+    if (jm_map(&address, size, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
+        return -ENOMEM;
+    jm_drop(address, size);
+    return error;
+}
+
 const char *jm_why_no_memory(void)
 {
     struct rlimit limit;
@@ -39,6 +72,9 @@ const char *jm_why_no_memory(void)
         return "the address space is limited by RLIMIT_AS; release memory or raise ulimit -v";
     if (IS_LIMITED(RLIMIT_DATA, &limit))
         return "writable memory is limited by RLIMIT_DATA; release memory or raise ulimit -d";
+    if (jm_commit_is_strict())
+        return "the system has not that much memory to promise; under vm.overcommit_memory=2, "
+               "release some or raise the commit limit";
     return "the system has not that much memory or address space to give";
 }
 

@@ -6,6 +6,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
 int jm_file_adopt(int opened, int *file)
 {
@@ -37,6 +40,17 @@ int jm_file_identify(int file, jm_file_id *id)
     return 0;
 }
 
+int jm_file_open_memory(int *file)
+{
+#ifdef SYS_memfd_create
+    enum { CLOSE_ON_EXEC = 1 };
+    return jm_file_adopt((int)syscall(SYS_memfd_create, "jitmem", CLOSE_ON_EXEC), file);
+#else
+    *file = JM_NO_FILE;
+    return -ENOTSUP;
+#endif
+}
+
 size_t jm_file_size_limit(void)
 {
     struct rlimit limit;
@@ -55,8 +69,10 @@ static int grow_once(int file, size_t old_size, size_t size, bool reserve)
     }
 #else
     (void)old_size;
-    (void)reserve;
 #endif
+    struct stat status; /* a part in the middle may have been asked for */
+    if (reserve && fstat(file, &status) == 0 && (uintmax_t)status.st_size >= size)
+        return 0;
     return ftruncate(file, (off_t)size) == 0 ? 0 : -errno;
 }
 

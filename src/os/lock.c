@@ -4,13 +4,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <time.h>
 
 static pthread_mutex_t locks[JM_LOCK_COUNT] = {
     PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
     PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
 static void (*before_hooks[JM_LOCK_COUNT])(void);
-static void (*after_hooks[JM_LOCK_COUNT])(void);
+static void (*after_hooks[JM_LOCK_COUNT])(bool);
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 static int install_error;
 static unsigned generation, forks;
@@ -55,7 +56,7 @@ void jm_pause(unsigned attempt)
     jm_resume_cancellation(state);
 }
 
-void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(void))
+void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(bool))
 {
     before_hooks[lock] = before;
     after_hooks[lock] = after;
@@ -71,24 +72,35 @@ static void before_fork(void)
     forks++;
 }
 
-static void after_fork(void)
+static void after_fork(bool is_child)
 {
     for (jm_lock_id lock = JM_LOCK_COUNT; lock-- > 0;) {
         if (after_hooks[lock])
-            after_hooks[lock]();
+            after_hooks[lock](is_child);
         jm_unlock(lock);
     }
+}
+
+static void after_fork_in_parent(void)
+{
+    after_fork(false);
 }
 
 static void after_fork_in_child(void)
 {
     generation = forks;
-    after_fork();
+    after_fork(true);
 }
 
 static void install(void)
 {
-    install_error = -pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    /*
+     * We call malloc under our locks, so fork must take ours before the allocator's. It takes the
+     * later installed first, and an allocator installs its handlers when it is first used.
+     */
+    void *volatile first_use = malloc(1);
+    free(first_use);
+    install_error = -pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 int jm_locks_check(void)
@@ -97,7 +109,7 @@ int jm_locks_check(void)
     return install_error;
 }
 
-/* The first handlers installed run closest to the fork, so the host's own may call the library. */
+/* Early, so that ours run closer to the fork than the host's own, which may call the library. */
 __attribute__((constructor(101))) static void install_early(void)
 {
     jm_locks_check();

@@ -141,6 +141,28 @@ bool jm_discard(uintptr_t address, size_t size, unsigned prot)
 #endif
 }
 
+void jm_keep_apart(uintptr_t address, size_t size)
+{
+    /* The advice is about reading ahead, and serves only to make neighbours differ. */
+    for (size_t page = jitmem_page_size(), done = 0; done < size; done += 2 * page)
+        madvise(jm_pointer(address + done), page, MADV_RANDOM);
+}
+
+bool jm_is_locked(uintptr_t address)
+{
+    int state = jm_hold_cancellation();
+    bool is_locked =
+        msync(jm_pointer(address), jitmem_page_size(), MS_ASYNC | MS_INVALIDATE) != 0 &&
+        errno == EBUSY;
+    jm_resume_cancellation(state);
+    return is_locked;
+}
+
+bool jm_unlock_pages(uintptr_t address, size_t size)
+{
+    return jm_is_locked(address) && munlock(jm_pointer(address), size) == 0;
+}
+
 void jm_sync_cores(void)
 {
 #ifdef SYS_membarrier

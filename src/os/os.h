@@ -53,9 +53,21 @@ int jm_stretch(uintptr_t end, size_t size);
 
 /* Puts pages in the place of others at one stroke. -ENOTSUP but on Linux. */
 int jm_move(uintptr_t from, uintptr_t to, size_t size);
+#ifdef __linux__
+enum { JM_CAN_MOVE = true };
+#else
+enum { JM_CAN_MOVE = false };
+#endif
 
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
 bool jm_discard(uintptr_t address, size_t size, unsigned prot);
+
+/* Keeps anonymous pages from merging into one mapping, where the system would do that. */
+void jm_keep_apart(uintptr_t address, size_t size);
+
+/* Whether mlock or mlockall holds the page, and an end to that for a whole mapping. */
+bool jm_is_locked(uintptr_t address);
+bool jm_unlock_pages(uintptr_t address, size_t size);
 
 /* Interrupts the other cores, so that they fetch their instructions again. */
 void jm_sync_cores(void);
@@ -93,6 +105,21 @@ int jm_shared_back(uintptr_t address, size_t size);
 bool jm_shared_make_huge(uintptr_t address, size_t size);
 bool jm_shared_discard(uintptr_t address, size_t size);
 
+/* sharers.c */
+
+/* Counts the processes that have it: this one, and those that fork gives it to until they exec. */
+typedef struct jm_sharers {
+    uintptr_t address;
+    int id;
+    size_t size;
+    time_t time;
+} jm_sharers;
+
+/* -ENOTSUP but on Linux. The caller holds JM_LOCK_POOL. */
+int jm_sharers_open(jm_sharers *sharers);
+bool jm_sharers_are_gone(const jm_sharers *sharers);
+void jm_sharers_close(const jm_sharers *sharers);
+
 /* process.c */
 
 /* NULL if the variable is unset or the program is set-uid. */
@@ -100,6 +127,7 @@ const char *jm_environment(const char *variable);
 
 unsigned jm_process_id(void);
 unsigned jm_thread_id(void);
+bool jm_is_only_thread(void);  /* false if that is not known */
 uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
 
 /* file.c */
@@ -114,6 +142,9 @@ typedef struct jm_file_id {
 } jm_file_id;
 
 int jm_file_identify(int file, jm_file_id *id);
+
+/* A file in memory for a backend that has none. -ENOTSUP but on Linux. */
+int jm_file_open_memory(int *file);
 
 /* The size that RLIMIT_FSIZE allows. Passing it raises SIGXFSZ, so these calls check it first. */
 size_t jm_file_size_limit(void);
@@ -150,7 +181,14 @@ void jm_directory_remove(const char *path);
 /* The absolute form of a directory that we can write to and run code from; JM_PATH_SIZE bytes. */
 int jm_directory_check(const char *path, char *absolute);
 
-/* diagnose.c: each gives a clause that names the cause and the remedy. */
+/* diagnose.c */
+
+/* Whether a file in memory may be refused a page that it was promised: vm.overcommit_memory=2. */
+bool jm_commit_is_strict(void);
+/* Files say -ENOSPC at the system's commit limit too. This makes that -ENOMEM. */
+int jm_storage_error(int error, size_t size);
+
+/* Each gives a clause that names the cause and the remedy. */
 
 const char *jm_why_no_memory(void);
 const char *jm_why_no_exec(void);
@@ -178,7 +216,7 @@ bool jm_try_lock(jm_lock_id lock);
 void jm_unlock(jm_lock_id lock);
 
 /* Has fork call before once it holds lock, and after on both sides. The caller holds lock. */
-void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(void));
+void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(bool is_child));
 
 /* For calls that are cancellation points, since our callers hold locks. */
 int jm_hold_cancellation(void);

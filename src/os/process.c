@@ -22,6 +22,16 @@ unsigned jm_thread_id(void)
 #endif
 }
 
+bool jm_is_only_thread(void)
+{
+#ifdef __GLIBC__
+    extern char __libc_single_threaded __attribute__((weak, visibility("default"))); /* from 2.32 */
+    return &__libc_single_threaded && __libc_single_threaded;
+#else
+    return false;
+#endif
+}
+
 uint64_t jm_nanoseconds(void)
 {
     struct timespec now;

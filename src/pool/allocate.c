@@ -42,13 +42,21 @@ static int check_size(size_t size)
 
 static int find_room(jitmem_pool *pool, size_t size, jm_chunk **chunk)
 {
-    *chunk = jm_space_find(pool, size);
-    if (!*chunk) {
-        /* The thread caches and empty chunks may be all that stands in the way. */
-        jm_memory_reclaim(pool);
-        *chunk = jm_space_find(pool, size);
+    if ((*chunk = jm_space_find(pool, size)))
+        return 0;
+    /* The thread caches may be all that stands in the way. New chunks get the addresses of old. */
+    jm_memory_reclaim(pool, !pool->spends);
+    if ((*chunk = jm_space_find(pool, size)) || (*chunk = jm_space_recycle(pool, size, false)))
+        return 0;
+    if (pool->spends) {
+        bool was_muted = jm_mute_errors(true);
+        int error = jm_chunk_add(pool, size, chunk);
+        jm_mute_errors(was_muted);
+        if (!error || (*chunk = jm_space_recycle(pool, size, true)))
+            return 0;
+        jm_memory_reclaim(pool, true);
     }
-    return *chunk ? 0 : jm_chunk_add(pool, size, chunk);
+    return jm_chunk_add(pool, size, chunk);
 }
 
 /* Takes more than it needs, and leaves the rest to the shard. */

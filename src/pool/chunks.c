@@ -44,7 +44,8 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
     size_t tags_size = jm_round_up(granules * sizeof(uint16_t), JM_CACHE_LINE);
     size_t region_offset = tags_size + jm_round_up(sizeof(jm_chunk), JM_CACHE_LINE);
     size_t runs_offset = region_offset + jm_round_up(pool->storage->region_size, JM_CACHE_LINE);
-    size_t units_offset = runs_offset + jm_runs_storage(granules);
+    size_t room_offset = runs_offset + jm_runs_storage(granules);
+    size_t units_offset = room_offset + (pool->spends ? jm_runs_storage(granules) : 0);
     size_t total = jm_round_up(units_offset + (size >> pool->unit_shift), jitmem_page_size());
     uintptr_t address;
     if (jm_map(&address, total, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
@@ -67,6 +68,12 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
     jm_runs_init(&chunk->runs, granules, jm_pointer(address + runs_offset));
     /* Never handed out, so that the bytes before every function can be read. */
     jm_runs_mark(&chunk->runs, 0, 1, true);
+    chunk->room = &chunk->runs;
+    if (pool->spends) {
+        chunk->room = &chunk->own_room;
+        jm_runs_init(chunk->room, granules, jm_pointer(address + room_offset));
+        jm_runs_mark(chunk->room, 0, 1, true);
+    }
     return chunk;
 }
 

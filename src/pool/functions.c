@@ -114,9 +114,10 @@ static bool release(jitmem_pool *pool, jm_shard *shard, uintptr_t address)
     /* First, since GDB takes its breakpoints out when it hears of this. */
     if (pool->tools)
         jm_code_forget(jm_mapper_code(pool->mapper), (jm_bounds){address, address + size});
-    jm_space_give(pool, address, jm_padded(pool, size));
+    jm_space_release(pool, address, jm_padded(pool, size));
     /* Shared pages are not worth copying just to fill their last function with traps. */
-    if (chunk->taken_bytes == 0 && chunk->region->is_shared && jm_chunk_drop(pool, chunk, false))
+    if (chunk->taken_bytes == 0 && chunk->region->is_shared &&
+        !pool->storage->unshare(chunk->region, false) && jm_chunk_drop(pool, chunk, false))
         return true;
     jm_memory_erase(pool, chunk, address, jm_padded(pool, size));
     if (chunk->direct && size <= pool->small_limit)

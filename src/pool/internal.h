@@ -30,8 +30,11 @@ typedef struct jm_chunk {
     atomic_uchar *units;    /* region->units */
 
     jm_region *region;
-    jm_runs runs;
+    jm_runs runs;  /* the granules that are in use */
+    jm_runs *room; /* those and the spent ones: runs itself, where nothing is spent */
+    jm_runs own_room;
     size_t taken_bytes;
+    bool is_inherited;   /* and so all spent */
     bool has_freed;      /* since its last purge */
     bool has_stale_code; /* in its free granules, which could not be erased */
     struct jm_chunk *next;
@@ -85,6 +88,7 @@ struct jitmem_pool {
     jm_bounds bounds;
     unsigned tools;
     bool names_functions; /* an engine names its own */
+    bool spends;          /* a released address is used again only when the pool must */
     size_t alignment;
     unsigned shift;        /* of a granule's size */
     unsigned unit_shift;   /* of a region's unit */
@@ -148,7 +152,14 @@ bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final);
 jm_chunk *jm_space_find(const jitmem_pool *pool, size_t size);
 /* Takes the lowest such run of the chunk, up to *most bytes of it. */
 uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t *most);
+/* For granules that have had no function; jm_space_release is for those that have. */
 void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size);
+void jm_space_release(jitmem_pool *pool, uintptr_t address, size_t size);
+/* Makes spent granules free again, to get room for size bytes. Without must, only if that is cheap.
+ */
+jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must);
+/* In a child of fork: all that is free in the chunks is spent. */
+void jm_space_inherit(jitmem_pool *pool);
 
 /* cache.c */
 
@@ -165,11 +176,13 @@ void jm_caches_empty(jitmem_pool *pool, bool frees);
 int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit);
 /* Fills free granules with traps. If that needs what cannot be had, the next purge tries again. */
 void jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
-/* Takes back the shards' slots and drops the empty chunks. */
-void jm_memory_reclaim(jitmem_pool *pool);
+/* Takes back the shards' slots, and with drops gives the empty chunks to the mapper. */
+void jm_memory_reclaim(jitmem_pool *pool, bool drops);
 /* Returns all idle memory to the system; jm_memory_tidy does so when it has become worth it. */
 void jm_memory_purge(jitmem_pool *pool);
 void jm_memory_tidy(jitmem_pool *pool);
+/* Returns the memory that mlockall has given to unused pages; without again, only to new ones. */
+void jm_memory_settle(jitmem_pool *pool, bool again);
 
 /* allocate.c: these take the locks that they need. */
 

@@ -4,8 +4,11 @@
 /* Pages are backed ahead of need, by a share of what the pool has, to spread the cost of a call. */
 enum { MOST_AHEAD = 256 * JM_KIB, AHEAD_SHARE = 4 };
 
+/* A pool this large loses little by taking a huge page's worth at a time, which is much faster. */
+enum { LARGE_POOL = 16 * JM_MIB };
+
 /* A purge looks at every page, so it waits until use has fallen by a share of its peak. */
-enum { LEAST_FALL = 64 * JM_KIB, FALL_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB };
+enum { LEAST_FALL = 64 * JM_KIB, FALL_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB, MOVE_SHARE = 8 };
 
 static void set_units(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
                       unsigned char state)
@@ -62,7 +65,11 @@ static int back(jitmem_pool *pool, jm_chunk *chunk, size_t offset, size_t size)
     size_t first = (offset - is_explicit) >> pool->unit_shift;
     size_t end = ((offset + size - 1) >> pool->unit_shift) + 1;
     size_t ahead = is_explicit ? jm_min(pool->backed_bytes / AHEAD_SHARE, MOST_AHEAD) : 0;
-    size_t most = jm_min(end + (ahead >> pool->unit_shift), chunk->size >> pool->unit_shift);
+    size_t most = end + (ahead >> pool->unit_shift),
+           per_huge_page = JM_HUGE_PAGE >> pool->unit_shift;
+    if (is_explicit && pool->backed_bytes >= LARGE_POOL)
+        most = jm_round_up(end, per_huge_page);
+    most = jm_min(most, chunk->size >> pool->unit_shift);
     int error = 0;
     for (size_t unit = first; unit < end && !error; unit++)
         if (chunk->units[unit] == JM_UNBACKED)
@@ -131,7 +138,13 @@ static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
         first = jm_round_up(first + length + 1, per_unit);
     }
     jm_region *region = chunk->region;
-    chunk->has_freed = idle && region->is_shared;
+    /* Pages that another process has can only be left behind, by copying the rest. */
+    if (region->is_shared) {
+        pool->storage->unshare(region,
+                               idle << pool->unit_shift >= chunk->taken_bytes / MOVE_SHARE && idle);
+        update_direct(pool, chunk);
+    }
+    chunk->has_freed = false;
     for (size_t unit = 0, count, end = chunk->size >> pool->unit_shift; idle && unit < end;
          unit += count) {
         count = jm_units_alike(region, unit, end);
@@ -145,12 +158,12 @@ static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
     }
 }
 
-void jm_memory_reclaim(jitmem_pool *pool)
+void jm_memory_reclaim(jitmem_pool *pool, bool drops)
 {
     jm_pool_stop(pool);
     jm_caches_empty(pool, false);
     jm_pool_resume(pool);
-    for (jm_chunk *chunk = pool->chunks, *next; chunk; chunk = next) {
+    for (jm_chunk *chunk = pool->chunks, *next; chunk && drops; chunk = next) {
         next = chunk->next;
         if (chunk->taken_bytes == 0)
             jm_chunk_drop(pool, chunk, false);
@@ -159,7 +172,7 @@ void jm_memory_reclaim(jitmem_pool *pool)
 
 void jm_memory_purge(jitmem_pool *pool)
 {
-    jm_memory_reclaim(pool);
+    jm_memory_reclaim(pool, true);
     for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
         if (chunk->has_freed && jm_runs_longest(&chunk->runs) >= jm_unit(pool) >> pool->shift)
             purge_chunk(pool, chunk);
@@ -167,6 +180,29 @@ void jm_memory_purge(jitmem_pool *pool)
             erase_stale_code(pool, chunk);
     }
     pool->peak_taken_bytes = pool->taken_bytes;
+}
+
+void jm_memory_settle(jitmem_pool *pool, bool again)
+{
+    const jm_chunk *newest = pool->chunks;
+    while (newest && newest->next)
+        newest = newest->next;
+    bool is_locked = newest && jm_is_locked(newest->base);
+    for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
+        jm_region *region = chunk->region;
+        bool is_due = is_locked && !region->is_shared && (again || !region->is_settled);
+        for (size_t unit = 0, count, end = chunk->size >> pool->unit_shift; is_due && unit < end;
+             unit += count) {
+            count = jm_units_alike(region, unit, end);
+            /* Where the system will not take it back, it is at least counted. */
+            if (chunk->units[unit] == JM_UNBACKED &&
+                !pool->storage->discard(region, unit << pool->unit_shift,
+                                        count << pool->unit_shift) &&
+                !pool->storage->back)
+                set_units(pool, chunk, unit, count, JM_BACKED);
+        }
+        region->is_settled = is_locked && (is_due || region->is_settled);
+    }
 }
 
 void jm_memory_tidy(jitmem_pool *pool)

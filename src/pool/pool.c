@@ -26,10 +26,16 @@ static void before_fork(void)
     }
 }
 
-static void after_fork(void)
+static void after_fork(bool is_child)
 {
-    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next)
-        jm_pool_resume(JM_OWNER(node, jitmem_pool, in_all));
+    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
+        jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
+        if (is_child && pool->spends) {
+            jm_caches_empty(pool, false);
+            jm_space_inherit(pool);
+        }
+        jm_pool_resume(pool);
+    }
 }
 
 static int strategy_from_environment(jitmem_strategy *strategy)
@@ -69,13 +75,14 @@ static int read_options(const jitmem_pool_options *given, jitmem_pool_options *o
     return own->strategy == JITMEM_STRATEGY_AUTO ? strategy_from_environment(&own->strategy) : 0;
 }
 
-static void set_sizes(jitmem_pool *pool, const jitmem_pool_options *options)
+static void configure(jitmem_pool *pool, const jitmem_pool_options *options)
 {
     const jm_storage *storage = pool->storage;
     pool->alignment = options->alignment ? options->alignment : DEFAULT_ALIGNMENT;
     size_t granule =
         storage->packs ? jm_max(pool->alignment, SMALLEST_GRANULE) : jitmem_page_size();
     bool is_huge = storage->back && (options->flags & JITMEM_POOL_HUGE_PAGES);
+    pool->spends = storage->renew && (jm_tools_needs(pool->tools) & JM_NEEDS_NEW_ADDRESSES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit_shift = (unsigned)__builtin_ctzll(is_huge ? JM_HUGE_PAGE : jitmem_page_size());
     pool->small_limit = jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION);
@@ -98,7 +105,7 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
     jm_lock(JM_LOCK_POOL);
     error = jm_storage_choose(mapper, purpose, pool->tools, own.strategy, &pool->storage);
     if (!error) {
-        set_sizes(pool, &own);
+        configure(pool, &own);
         jm_mapper_ref(mapper);
         jm_list_push(&all_pools, &pool->in_all);
         jm_on_fork(JM_LOCK_POOL, before_fork, after_fork);
@@ -159,6 +166,7 @@ jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool)
 static jitmem_pool_stats gather_stats(jitmem_pool *pool)
 {
     jm_lock(JM_LOCK_POOL);
+    jm_memory_settle(pool, false);
     jm_pool_stop(pool);
     jitmem_pool_stats stats = {.live_functions = pool->live.functions,
                                .live_bytes = pool->live.bytes,
@@ -193,6 +201,7 @@ int jitmem_pool_trim(jitmem_pool *pool)
     jm_caches_empty(pool, true);
     jm_pool_resume(pool);
     jm_memory_purge(pool);
+    jm_memory_settle(pool, true);
     jm_unlock(JM_LOCK_POOL);
     return 0;
 }

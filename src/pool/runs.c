@@ -90,6 +90,11 @@ void jm_runs_init(jm_runs *runs, size_t granules, void *storage)
         jm_runs_mark(runs, granules, runs->words * WORD_BITS - granules, true);
 }
 
+void jm_runs_copy(jm_runs *runs, const jm_runs *source)
+{
+    memcpy(runs->taken, source->taken, jm_runs_storage(runs->words * WORD_BITS));
+}
+
 size_t jm_runs_find(const jm_runs *runs, size_t count)
 {
     const jm_summary *tree = runs->summary;

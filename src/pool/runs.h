@@ -22,6 +22,9 @@ size_t jm_runs_storage(size_t granules);
 /* storage is zeros, aligned to 8. All granules start free. */
 void jm_runs_init(jm_runs *runs, size_t granules, void *storage);
 
+/* Both have the same number of granules. */
+void jm_runs_copy(jm_runs *runs, const jm_runs *source);
+
 void jm_runs_mark(jm_runs *runs, size_t first, size_t count, bool taken);
 
 static inline size_t jm_runs_longest(const jm_runs *runs)

@@ -1,19 +1,36 @@
-/* The pool's free space: taking it and giving it back. */
+/*
+ * The pool's free space: taking it and giving it back.
+ *
+ * perf cannot tell apart two functions that had the same place. So under its tools the granules of
+ * a released function are spent: they hold nothing and their memory can go, but they are not handed
+ * out until the storage has renewed them. That costs a copy of their neighbours, so it waits until
+ * half of a chunk is spent.
+ */
 #include "pool/internal.h"
+
+/* A smaller pool grows instead. A child takes in its parent's chunks only when it has very many. */
+enum { LEAST_RECYCLED_POOL = 16 * JM_MIB, MANY_CHUNKS = 256 };
+
+static bool has_run(const jitmem_pool *pool, const jm_runs *runs, size_t size)
+{
+    return jm_runs_longest(runs) >= size >> pool->shift;
+}
 
 jm_chunk *jm_space_find(const jitmem_pool *pool, size_t size)
 {
     jm_chunk *chunk = pool->chunks;
-    while (chunk && jm_runs_longest(&chunk->runs) < size >> pool->shift)
+    while (chunk && !has_run(pool, chunk->room, size))
         chunk = chunk->next;
     return chunk;
 }
 
 uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t *most)
 {
-    size_t first = jm_runs_find(&chunk->runs, size >> pool->shift);
-    size_t count = jm_runs_length(&chunk->runs, first, *most >> pool->shift);
-    jm_runs_mark(&chunk->runs, first, count, true);
+    size_t first = jm_runs_find(chunk->room, size >> pool->shift);
+    size_t count = jm_runs_length(chunk->room, first, *most >> pool->shift);
+    jm_runs_mark(chunk->room, first, count, true);
+    if (pool->spends)
+        jm_runs_mark(&chunk->runs, first, count, true);
     *most = count << pool->shift;
     chunk->taken_bytes += *most;
     pool->taken_bytes += *most;
@@ -21,13 +38,59 @@ uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t 
     return chunk->base + (first << pool->shift);
 }
 
-void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size)
+static void put(jitmem_pool *pool, uintptr_t address, size_t size, bool is_spent)
 {
-    if (size == 0)
-        return;
     jm_chunk *chunk = jm_chunk_find(pool, address);
-    jm_runs_mark(&chunk->runs, (address - chunk->base) >> pool->shift, size >> pool->shift, false);
+    size_t first = (address - chunk->base) >> pool->shift;
+    jm_runs_mark(&chunk->runs, first, size >> pool->shift, false);
+    if (pool->spends && !is_spent && !chunk->is_inherited)
+        jm_runs_mark(chunk->room, first, size >> pool->shift, false);
     chunk->has_freed = true;
     chunk->taken_bytes -= size;
     pool->taken_bytes -= size;
+}
+
+void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size)
+{
+    if (size > 0)
+        put(pool, address, size, false);
+}
+
+void jm_space_release(jitmem_pool *pool, uintptr_t address, size_t size)
+{
+    put(pool, address, size, true);
+}
+
+jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must)
+{
+    if (!pool->spends || (!must && pool->mapped_bytes < LEAST_RECYCLED_POOL))
+        return NULL;
+    jm_chunk *best = NULL;
+    for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
+        if (has_run(pool, &chunk->runs, size) &&
+            (must || (chunk->taken_bytes <= chunk->size / 2 &&
+                      (!chunk->is_inherited || pool->chunk_count > MANY_CHUNKS))) &&
+            (!best || chunk->size - chunk->taken_bytes > best->size - best->taken_bytes))
+            best = chunk;
+    if (!best)
+        return NULL;
+    best->is_inherited = false;
+    if (best->taken_bytes <= best->size / 2) {
+        pool->storage->renew(best->region, 0, best->size);
+        jm_runs_copy(best->room, &best->runs);
+    } else {
+        size_t first = jm_runs_find(&best->runs, size >> pool->shift);
+        pool->storage->renew(best->region, first << pool->shift, size);
+        jm_runs_mark(best->room, first, size >> pool->shift, false);
+    }
+    return best;
+}
+
+/* perf looks for what a child runs in its parent's files, unless the child has mapped the pages. */
+void jm_space_inherit(jitmem_pool *pool)
+{
+    for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
+        jm_runs_mark(chunk->room, 0, chunk->size >> pool->shift, true);
+        chunk->is_inherited = true;
+    }
 }

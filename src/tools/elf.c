@@ -3,9 +3,9 @@
 
 #include <stddef.h>
 
-#define NAMES "\0.text\0.symtab\0.strtab\0.shstrtab"
+#define NAMES "\0.text\0.symtab\0.strtab\0.shstrtab\0.text.kept"
 
-enum { TEXT_NAME = 1, SYMBOLS_NAME = 7, STRINGS_NAME = 15, NAMES_NAME = 23 };
+enum { TEXT_NAME = 1, SYMBOLS_NAME = 7, STRINGS_NAME = 15, NAMES_NAME = 23, KEPT_NAME = 33 };
 
 jm_elf_header jm_own_elf_header(void)
 {
@@ -48,7 +48,7 @@ jm_elf_headers jm_elf_headers_for(jm_span text, bool is_in_file, jm_span symbols
                                        .size = text.size,
                                        .alignment = 1};
     jm_elf_section *code = &headers.sections[JM_TEXT_SECTION];
-    *code = section(TEXT_NAME, is_in_file ? JM_SHT_PROGBITS : JM_SHT_NOBITS, stored);
+    *code = section(TEXT_NAME, JM_SHT_NOBITS, stored);
     code->flags = JM_SHF_ALLOC | JM_SHF_EXECINSTR;
     code->address = text.offset;
     code->size = text.size;
@@ -64,6 +64,14 @@ jm_elf_headers jm_elf_headers_for(jm_span text, bool is_in_file, jm_span symbols
     headers.sections[JM_NAMES_SECTION] = section(
         NAMES_NAME, JM_SHT_STRTAB, (jm_span){offsetof(jm_elf_headers, names), sizeof NAMES});
     return headers;
+}
+
+jm_elf_section jm_elf_kept_code(jm_span code, size_t offset)
+{
+    jm_elf_section kept = section(KEPT_NAME, JM_SHT_PROGBITS, (jm_span){offset, code.size});
+    kept.flags = JM_SHF_ALLOC | JM_SHF_EXECINSTR;
+    kept.address = code.offset;
+    return kept;
 }
 
 jm_elf_symbol jm_elf_function(size_t name, uintptr_t address, size_t size)

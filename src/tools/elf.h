@@ -15,15 +15,14 @@ typedef struct jm_elf_headers {
     jm_elf_section sections[JM_SECTIONS];
 } jm_elf_headers;
 
-typedef struct jm_span {
-    size_t offset, size;
-} jm_span;
-
 /* The header of the file that this library is in, for its processor; zeros if that is not ELF. */
 jm_elf_header jm_own_elf_header(void);
 
-/* The code has the address that text.offset gives, and is that part of the file if is_in_file. */
+/* The code has the address that text.offset gives, and is loaded from that part of the file if
+ * is_in_file. */
 jm_elf_headers jm_elf_headers_for(jm_span text, bool is_in_file, jm_span symbols, jm_span strings);
+/* A section for the code at that address, whose bytes are at offset. */
+jm_elf_section jm_elf_kept_code(jm_span code, size_t offset);
 jm_elf_symbol jm_elf_function(size_t name, uintptr_t address, size_t size);
 
 #endif

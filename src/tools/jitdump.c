@@ -33,7 +33,7 @@ static int start(const char *directory)
     static char path[JM_PATH_SIZE];
     process = jm_process_id();
     snprintf(path, sizeof path, "%s/jit-%u.dump", directory, process);
-    int error = jm_output_open(&dump, path, false);
+    int error = jm_output_open(&dump, path, JM_OUTPUT_OWN);
     if (error)
         return error;
     const file_header header = {.magic = MAGIC,

@@ -1,16 +1,32 @@
 /* Keeps the tools' files open, and finds out when the host has closed or reused a descriptor. */
 #include "tools/output.h"
 
+static jm_output *in_turn;
+
+static void suspend(jm_output *output)
+{
+    if (output->mark && jm_file_has_mark(output->file, output->mark))
+        jm_file_close(output->file);
+    output->mark = 0;
+    if (output == in_turn)
+        in_turn = NULL;
+}
+
 static int open_file(jm_output *output, jm_opening opening)
 {
+    if (output->kind == JM_OUTPUT_TAKES_TURNS) {
+        if (in_turn)
+            suspend(in_turn);
+        in_turn = output;
+    }
     jm_file_id id;
     off_t mark;
-    int error =
-        jm_file_open(output->path, output->is_shared ? JM_APPEND : opening, &output->file, &mark);
+    int error = jm_file_open(output->path, output->kind == JM_OUTPUT_SHARED ? JM_APPEND : opening,
+                             &output->file, &mark);
     if (error)
         return error;
     error = jm_file_identify(output->file, &id);
-    if (!error && opening == JM_REOPEN && !output->is_shared &&
+    if (!error && opening == JM_REOPEN && output->kind != JM_OUTPUT_SHARED &&
         (id.device != output->id.device || id.inode != output->id.inode))
         error = -ESTALE;
     if (error) {
@@ -22,14 +38,14 @@ static int open_file(jm_output *output, jm_opening opening)
     return 0;
 }
 
-int jm_output_open(jm_output *output, const char *path, bool is_shared)
+int jm_output_open(jm_output *output, const char *path, jm_output_kind kind)
 {
     jm_output_close(output, false);
     output->path = jm_heap_zeroed(strlen(path) + 1, 1);
     if (!output->path)
         return -ENOMEM;
     stpcpy(output->path, path);
-    output->is_shared = is_shared;
+    output->kind = kind;
     output->generation = jm_process_generation();
     int error = open_file(output, JM_CREATE);
     if (error)
@@ -50,16 +66,15 @@ int jm_output_prepare(jm_output *output)
     return open_file(output, JM_REOPEN);
 }
 
-void jm_output_suspend(jm_output *output)
+int jm_output_write(jm_output *output, const void *bytes, size_t size, size_t offset)
 {
-    if (output->mark && jm_file_has_mark(output->file, output->mark))
-        jm_file_close(output->file);
-    output->mark = 0;
+    int error = jm_output_prepare(output);
+    return error ? error : jm_file_write(output->file, bytes, size, offset);
 }
 
 void jm_output_close(jm_output *output, bool removes)
 {
-    jm_output_suspend(output);
+    suspend(output);
     if (removes && output->path)
         jm_file_remove(output->path);
     jm_heap_free(output->path);

@@ -4,28 +4,46 @@
 
 #include "os/os.h"
 
+typedef enum jm_output_kind {
+    JM_OUTPUT_OWN,
+    JM_OUTPUT_TAKES_TURNS, /* there may be many of these, and only one has a descriptor */
+    JM_OUTPUT_SHARED /* it may exist, other code of this user may write it too, and we append */
+} jm_output_kind;
+
 /* All zeros is a valid one that has no file. */
 typedef struct jm_output {
     char *path;
-    bool is_shared;
+    jm_output_kind kind;
     unsigned generation;
     jm_file_id id;
     int file;
     off_t mark; /* 0 while it has no descriptor */
 } jm_output;
 
-/* Makes a new file; with is_shared, appends to one that other code of this user may write too. */
-int jm_output_open(jm_output *output, const char *path, bool is_shared);
+int jm_output_open(jm_output *output, const char *path, jm_output_kind kind);
 
 /* Whether it has a file that this process opened, and not an ancestor. */
 bool jm_output_is_ours(const jm_output *output);
 
-/* Makes output->file valid, and gives up the descriptor until the next time. */
+/* Makes output->file valid. */
 int jm_output_prepare(jm_output *output);
-void jm_output_suspend(jm_output *output);
+int jm_output_write(jm_output *output, const void *bytes, size_t size, size_t offset);
 
 /* With removes, the file goes too. */
 void jm_output_close(jm_output *output, bool removes);
+
+/* A mapping of the part of a file in which many small writes fall. All zeros is a closed one. */
+typedef struct jm_window {
+    uintptr_t address;
+    jm_span span;
+    size_t missed_offset; /* of the part that the latest writes wanted */
+    unsigned misses;
+} jm_window;
+
+/* Writes bytes to a range, which lies within a part of the file that the window stays in. */
+int jm_window_write(jm_window *window, jm_output *output, jm_span within, jm_span range,
+                    const void *bytes);
+void jm_window_close(jm_window *window);
 
 /* The directory that the user chose, or NULL. */
 const char *jm_chosen_directory(void);

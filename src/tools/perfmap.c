@@ -17,7 +17,7 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     if (!jm_output_is_ours(&map)) {
         snprintf(line, sizeof line, "/tmp/perf-%u.map", jm_process_id());
         room = 0;
-        int error = jm_output_open(&map, line, true);
+        int error = jm_output_open(&map, line, JM_OUTPUT_SHARED);
         if (error)
             return error;
     }
@@ -35,6 +35,6 @@ static void end(void)
 
 const jm_tool jm_tool_perfmap = {.word = "perfmap",
                                  .flag = JITMEM_TOOL_PERFMAP,
-                                 .needs = JM_NEEDS_ANONYMOUS,
+                                 .needs = JM_NEEDS_ANONYMOUS | JM_NEEDS_NEW_ADDRESSES,
                                  .hear = hear,
                                  .end = end};

@@ -52,10 +52,11 @@ typedef struct jm_code_event {
 
 /* What a tool needs of memory. */
 enum {
-    JM_NEEDS_IMAGE = 1,      /* it is mapped from perf's image */
-    JM_NEEDS_ANONYMOUS = 2,  /* perf takes it for anonymous */
-    JM_NEEDS_JIT_MEMORY = 4, /* perf inject takes it for a JIT's: anonymous, or a memfd */
-    JM_NEEDS_PRIVATE = 8     /* a debugger can write breakpoints to it */
+    JM_NEEDS_IMAGE = 1,         /* it is mapped from perf's image */
+    JM_NEEDS_ANONYMOUS = 2,     /* perf takes it for anonymous */
+    JM_NEEDS_JIT_MEMORY = 4,    /* perf inject takes it for a JIT's: anonymous, or a memfd */
+    JM_NEEDS_NEW_ADDRESSES = 8, /* it cannot tell apart two functions that had one address */
+    JM_NEEDS_PRIVATE = 16       /* a debugger can write breakpoints to it */
 };
 
 typedef struct jm_tool {

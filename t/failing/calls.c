@@ -133,6 +133,25 @@ int failing_munmap(void *address, size_t size)
     return result;
 }
 
+void *failing_shmat(int id, const void *address, int flags)
+{
+    void *got = strikes("shmat", ENOMEM, 0) ? MAP_FAILED : shmat(id, address, flags);
+    held.mapped_bytes += got != MAP_FAILED;
+    return got;
+}
+
+/* Nothing keeps a segment's maker from removing or detaching it. */
+int failing_shmctl(int id, int command, struct shmid_ds *status)
+{
+    return command != IPC_RMID && strikes("shmctl", EINVAL, 0) ? -1 : shmctl(id, command, status);
+}
+
+int failing_shmdt(const void *address)
+{
+    held.mapped_bytes--;
+    return shmdt(address);
+}
+
 /* As on Linux, the descriptor is gone whatever the result. */
 int failing_close(int file)
 {

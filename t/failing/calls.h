@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -50,6 +51,8 @@ holdings holdings_now(void);
     X(int, mkdir, -1, ENOSPC, 0, (const char *a, mode_t b), (a, b)) \
     X(char *, mkdtemp, NULL, ENOSPC, 0, (char *a), (a)) \
     X(int, msync, -1, EIO, 0, (void *a, size_t b, int c), (a, b, c)) \
+    X(int, munlock, -1, ENOMEM, 0, (const void *a, size_t b), (a, b)) \
+    X(int, shmget, -1, ENOSPC, 0, (key_t a, size_t b, int c), (a, b, c)) \
     X(int, open, -1, EMFILE, SLOW, (const char *a, int b, mode_t c), (a, b, c)) \
     X(int, pthread_key_create, EAGAIN, EAGAIN, 0, (pthread_key_t *a, void (*b)(void *)), (a, b)) \
     X(int, pthread_setspecific, ENOMEM, ENOMEM, 0, (pthread_key_t a, const void *b), (a, b)) \
@@ -83,6 +86,9 @@ void *failing_mmap(void *address, size_t size, int prot, int flags, int file, of
 void *failing_mremap(void *address, size_t old_size, size_t size, int flags, ...);
 int failing_mprotect(void *address, size_t size, int prot);
 int failing_munmap(void *address, size_t size);
+void *failing_shmat(int id, const void *address, int flags);
+int failing_shmctl(int id, int command, struct shmid_ds *status);
+int failing_shmdt(const void *address);
 int failing_close(int file);
 off_t failing_lseek(int file, off_t offset, int from);
 ssize_t failing_pread(int file, void *bytes, size_t size, off_t offset);

@@ -24,6 +24,7 @@
 #define mprotect(...) failing_mprotect(__VA_ARGS__)
 #define mremap(...) failing_mremap(__VA_ARGS__)
 #define msync(...) failing_msync(__VA_ARGS__)
+#define munlock(...) failing_munlock(__VA_ARGS__)
 #define munmap(...) failing_munmap(__VA_ARGS__)
 #define open(...) failing_open(__VA_ARGS__)
 #define posix_fallocate(...) failing_posix_fallocate(__VA_ARGS__)
@@ -36,6 +37,10 @@
 #define rmdir(...) failing_rmdir(__VA_ARGS__)
 #define shm_open(...) failing_shm_open(__VA_ARGS__)
 #define shm_unlink(...) failing_shm_unlink(__VA_ARGS__)
+#define shmat(...) failing_shmat(__VA_ARGS__)
+#define shmctl(...) failing_shmctl(__VA_ARGS__)
+#define shmdt(...) failing_shmdt(__VA_ARGS__)
+#define shmget(...) failing_shmget(__VA_ARGS__)
 #define statvfs(...) failing_statvfs(__VA_ARGS__)
 #define unlink(...) failing_unlink(__VA_ARGS__)
 

@@ -8,14 +8,16 @@ int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned to
     *storage = purpose == JITMEM_RWDATA ? &jm_storage_plain : &jm_storage_flip;
     if (purpose == JITMEM_RWDATA || strategy == JITMEM_STRATEGY_FLIP)
         return 0;
-    int error = jm_dual_check(mapper, 0);
-    if (!error)
-        *storage = (jm_tools_needs(tools) & (JM_NEEDS_IMAGE | JM_NEEDS_PRIVATE)) ||
-                           jm_tools_need_anonymous(mapper, tools)
-                       ? &jm_storage_replace
-                       : &jm_storage_dual;
-    else if (strategy == JITMEM_STRATEGY_DUAL)
+    int error = jm_dual_check(mapper, tools);
+    if (!error) {
+        *storage = &jm_storage_dual;
+        return 0;
+    }
+    /* A tool may change the pages, but not whether the program's call succeeds. */
+    if (strategy == JITMEM_STRATEGY_DUAL && (!tools || (error = jm_dual_check(mapper, 0))))
         return jm_fail(error == -ESTALE ? -ENOTSUP : error, "the dual strategy cannot be used: %s",
                        jm_why_no_dual(mapper, error));
+    if (jm_block_can_replace(mapper))
+        *storage = &jm_storage_replace;
     return 0;
 }

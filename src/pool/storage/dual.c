@@ -1,13 +1,27 @@
 /*
- * A dual mapping: a write is a store through a second view, with no system call. The price is that
- * fork leaves the pages shared, so each side moves to pages of its own before its first change.
+ * A dual mapping: a write is a store through a second view, with no system call.
+ *
+ * The price is that some pages cannot be written that way: all of them while fork has left them
+ * shared with another process, and those in which a debugger has set a breakpoint. A write then
+ * replaces just its pages with a copy. The copies go when the other process has gone, or else once
+ * they have cost as much as moving the whole region to new pages.
  */
 #include "mapper/dual.h"
+#include "pool/storage/sharing.h"
 #include "pool/storage/storage.h"
+
+/* Replacing one page takes about as long as moving this many. */
+enum { PAGES_PER_COPY = 4 };
 
 typedef struct dual_region {
     jm_region region;
     jm_dual dual;
+    jm_sharing *group;
+    unsigned generation; /* of the process that made the mapping */
+    bool is_retired;     /* the second view is of no more use, whoever else has it */
+    bool has_copies;
+    size_t debt;  /* what the copies have cost since a move was last tried, in pages moved */
+    size_t delay; /* writes until the next try at perf's image */
     bool has_no_huge_pages;
 } dual_region;
 
@@ -32,6 +46,14 @@ static int back(dual_region *self, const jm_dual *dual, size_t offset, size_t si
     return jm_dual_back(dual, offset, size);
 }
 
+static void close_dual(jm_region *region)
+{
+    dual_region *self = (dual_region *)region;
+    if (self->dual.alias)
+        jm_dual_close(region->mapper, &self->dual);
+    jm_sharing_leave(self->group);
+}
+
 static int move_to(dual_region *self, jm_source source)
 {
     jm_region *region = &self->region;
@@ -46,18 +68,22 @@ static int move_to(dual_region *self, jm_source source)
     for (size_t unit = 0, count; unit < end && !error; unit += count) {
         count = jm_units_alike(region, unit, end);
         size_t offset = unit * region->unit, size = count * region->unit;
-        if (region->units[unit] == JM_BACKED && !(error = back(self, &dual, offset, size)))
+        if (region->units[unit] == JM_BACKED && !(error = back(self, &dual, offset, size))) {
             memcpy(jm_pointer(dual.alias + offset), jm_pointer(region->base + offset), size);
+            jm_flush_code(dual.alias + offset, size);
+        }
     }
     if (!error)
         error = jm_dual_show(region->mapper, &dual);
-    if (error || self->dual.alias)
-        jm_dual_close(error ? &dual : &self->dual);
-    if (!error) {
-        self->dual = dual;
-        set_shared(self, false);
+    if (error) {
+        jm_dual_close(region->mapper, &dual);
+        return error;
     }
-    return error;
+    close_dual(region);
+    *self = (dual_region){.region = *region, .dual = dual, .generation = jm_process_generation()};
+    region->is_settled = false;
+    set_shared(self, false);
+    return 0;
 }
 
 /* Losing the name is better than losing what dual promises to running code. */
@@ -81,9 +107,13 @@ static int open_dual(jm_region *region)
     return move((dual_region *)region, JM_FROM_IMAGE, 0);
 }
 
-static void close_dual(jm_region *region)
+static bool try_move(dual_region *self)
 {
-    jm_dual_close(&((dual_region *)region)->dual);
+    bool was_muted = jm_mute_errors(true);
+    self->debt = 0;
+    int error = open_dual(&self->region);
+    jm_mute_errors(was_muted);
+    return !error;
 }
 
 static int back_dual(jm_region *region, size_t offset, size_t size)
@@ -98,30 +128,113 @@ static int relocate(jm_region *region, int cause)
     return move(self, self->dual.source + 1, cause);
 }
 
-static int write_dual(jm_region *region, const jm_edit *edit)
+static bool unshare(jm_region *region, bool may_move)
 {
     dual_region *self = (dual_region *)region;
-    int error = region->is_shared ? open_dual(region) : 0;
-    if (error)
-        return error;
+    if (region->is_shared && !self->is_retired && jm_sharing_is_over(self->group)) {
+        /* Only the process that made an image can put names in it. */
+        self->is_retired = (self->dual.offset && self->generation != jm_process_generation()) ||
+                           (self->has_copies && jm_dual_restore(region->mapper, &self->dual) != 0);
+        self->has_copies &= self->is_retired;
+        self->debt = self->is_retired ? self->debt : 0;
+        set_shared(self, self->is_retired);
+    }
+    return !region->is_shared || (may_move && try_move(self));
+}
+
+/* False if the view that runs does not show the edit. */
+static bool store(dual_region *self, const jm_edit *edit)
+{
+    jm_region *region = &self->region;
     size_t offset = edit->address - region->base;
     jm_edit_store(edit, self->dual.alias + offset);
+    if (jm_dual_is_private(&self->dual) &&
+        memcmp(jm_pointer(edit->address), jm_pointer(self->dual.alias + offset), edit->end) != 0)
+        return false;
+    /* No other core may be in code that is released, so none has to be interrupted. */
     (edit->size ? jm_sync_code : jm_flush_code)(edit->address, edit->end);
     if (region->tools && edit->size)
         jm_code_announce(jm_mapper_code(region->mapper),
                          (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size,
                                          self->dual.offset ? self->dual.offset + offset : 0});
-    return 0;
+    return true;
+}
+
+static int copy(dual_region *self, const jm_edit *edit)
+{
+    jm_dual_prepare_restore(&self->dual);
+    self->debt += PAGES_PER_COPY + edit->end / jitmem_page_size();
+    int error = jm_block_replace(self->region.mapper, edit, self->region.prot);
+    self->has_copies |= !error;
+    return error;
+}
+
+static size_t backed_pages(const jm_region *region)
+{
+    size_t units = 0;
+    for (size_t unit = 0; unit < region->size / region->unit; unit++)
+        units += region->units[unit] == JM_BACKED;
+    return units * (region->unit / jitmem_page_size());
+}
+
+/* After a full disk or a limit on files. It waits for as many writes as a try may copy pages. */
+static void return_to_image(dual_region *self)
+{
+    jm_region *region = &self->region;
+    int error = self->delay ? -ENOSPC : move_to(self, JM_FROM_IMAGE);
+    if (error)
+        self->delay = self->delay ? self->delay - 1 : backed_pages(region) / PAGES_PER_COPY;
+    jm_code_count(jm_mapper_code(region->mapper), error);
+}
+
+static int write_dual(jm_region *region, const jm_edit *edit)
+{
+    dual_region *self = (dual_region *)region;
+    if (edit->size && region->tools && !self->dual.offset &&
+        jm_dual_may_use(region->mapper, region->tools, JM_FROM_IMAGE))
+        return_to_image(self);
+    if (unshare(region, false) && store(self, edit))
+        return 0;
+    bool is_due =
+        self->debt && (self->debt >= region->size / jitmem_page_size() || jm_copies_are_many());
+    if (is_due && try_move(self) && store(self, edit))
+        return 0;
+    bool was_muted = jm_mute_errors(true);
+    int error = copy(self, edit);
+    jm_mute_errors(was_muted);
+    /* A copy needs a file, or pages that may become executable, and a move can do without both. */
+    if (error && !(error = open_dual(region)))
+        store(self, edit);
+    return error;
 }
 
 static bool discard(jm_region *region, size_t offset, size_t size)
 {
-    return jm_shared_discard(((dual_region *)region)->dual.alias + offset, size);
+    const jm_dual *dual = &((dual_region *)region)->dual;
+    /* Under mlockall, the view that runs is enough to keep the pages in memory. */
+    return jm_shared_discard(dual->alias + offset, size) ||
+           (jm_unlock_pages(dual->alias, dual->size) &&
+            jm_shared_discard(dual->alias + offset, size));
+}
+
+/* Short of a move, pages get new places in the image by being copied there. */
+static void renew(jm_region *region, size_t offset, size_t size)
+{
+    dual_region *self = (dual_region *)region;
+    if (!self->dual.offset || (size == region->size && try_move(self)))
+        return;
+    jm_block_leave_image(region->mapper,
+                         (jm_bounds){region->base + offset, region->base + offset + size});
+    self->is_retired = true;
+    set_shared(self, true);
 }
 
 static void before_fork(jm_region *region)
 {
-    set_shared((dual_region *)region, true);
+    dual_region *self = (dual_region *)region;
+    if (!region->is_shared && !self->group)
+        self->group = jm_sharing_join();
+    set_shared(self, true);
 }
 
 const jm_storage jm_storage_dual = {.strategy = JITMEM_STRATEGY_DUAL,
@@ -134,4 +247,6 @@ const jm_storage jm_storage_dual = {.strategy = JITMEM_STRATEGY_DUAL,
                                     .relocate = relocate,
                                     .write = write_dual,
                                     .discard = discard,
-                                    .before_fork = before_fork};
+                                    .renew = renew,
+                                    .before_fork = before_fork,
+                                    .unshare = unshare};

@@ -6,15 +6,20 @@
 
 static int write_replacing(jm_region *region, const jm_edit *edit)
 {
-    if (region->tools && !edit->is_patch) /* the pages get a new function, or lose theirs */
-        jm_block_leave_image(region->mapper, (jm_bounds){edit->address, edit->address + edit->end});
     /* Constants can be read all through a flip, which is cheaper. */
-    return (region->prot & JITMEM_EXEC && edit->is_patch ? jm_block_replace : jm_block_flip)(
-        region->mapper, edit, region->prot);
+    bool is_code = region->prot & JITMEM_EXEC;
+    return (is_code ? jm_block_replace : jm_block_flip)(region->mapper, edit, region->prot);
+}
+
+static void renew(jm_region *region, size_t offset, size_t size)
+{
+    jm_block_leave_image(region->mapper,
+                         (jm_bounds){region->base + offset, region->base + offset + size});
 }
 
 const jm_storage jm_storage_replace = {.strategy = JITMEM_STRATEGY_FLIP,
-                                       .first_prot = JM_READ_WRITE,
+                                       .packs = true,
                                        .region_size = sizeof(jm_region),
                                        .write = write_replacing,
-                                       .discard = jm_region_discard};
+                                       .discard = jm_region_discard,
+                                       .renew = renew};

@@ -28,6 +28,7 @@ typedef struct jm_region {
     /* The storage sets these. */
     uintptr_t direct; /* where a plain store is all that a write takes, or 0 */
     bool is_shared;   /* another process may have the same pages */
+    bool is_settled;  /* cleared for new pages, which mlockall may have filled */
 } jm_region;
 
 /* Each function but write and discard may be NULL. */
@@ -50,7 +51,12 @@ typedef struct jm_storage {
     /* Frees the memory of pages that are not shared, if it can. */
     bool (*discard)(jm_region *region, size_t offset, size_t size);
 
+    /* Lets a range that has had names get new ones, without perf mixing the two up. */
+    void (*renew)(jm_region *region, size_t offset, size_t size);
+
     void (*before_fork)(jm_region *region);
+    /* Whether the pages are this process's alone now. With may_move it copies those in use. */
+    bool (*unshare)(jm_region *region, bool may_move);
 } jm_storage;
 
 extern const jm_storage jm_storage_dual, jm_storage_replace, jm_storage_flip, jm_storage_plain;

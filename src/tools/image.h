@@ -1,0 +1,46 @@
+/* perf's ELF image, for those who map code from it. Every call needs JM_LOCK_CODE. */
+#ifndef JM_IMAGE_H
+#define JM_IMAGE_H
+
+#include "tools/elf.h"
+#include "tools/output.h"
+#include "tools/tool.h"
+
+/* Each is a quarter of all before it, so they last for terabytes. */
+enum { JM_IMAGE_EXTENTS = 100 };
+
+typedef struct jm_perf_table {
+    jm_span span;
+    size_t used;
+    jm_window window;
+} jm_perf_table;
+
+/* All zeros is one that is not yet made. */
+struct jm_perf_image {
+    jm_output output;
+    size_t size;
+    jm_span *extents; /* of code; each is followed by as much room for its kept copy */
+    size_t extent_count;
+    size_t used;  /* of the last extent */
+    size_t total; /* of all extents */
+    jm_window kept;
+    jm_perf_table symbols, strings;
+};
+
+/* Call it before any fork whose children will make images. */
+void jm_perf_share_offsets(void);
+void jm_perf_unshare_offsets(void);
+
+/* Makes image->output.file valid, in a new file if this process has none. */
+int jm_perf_prepare(jm_perf_image *image, const char *name);
+void jm_perf_close(jm_perf_image *image);
+
+/* Room for whole pages of code. It is given out again only if it was the last and went unused. */
+int jm_perf_reserve(jm_perf_image *image, size_t size, size_t *offset);
+void jm_perf_unreserve(jm_perf_image *image, size_t offset, size_t size);
+
+/* Each is about the code at offset: one names it, and one keeps its bytes for perf annotate. */
+int jm_perf_name(jm_perf_image *image, jm_span code, const char *name);
+int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes);
+
+#endif

@@ -1,0 +1,46 @@
+/* Small writes to a file as stores, which take a tenth of the time of a system call. */
+#include "tools/output.h"
+
+/* Mapping costs about as much as this many writes, so scattered ones go without. */
+enum { WINDOW_SIZE = 256 * JM_KIB, MISSES_BEFORE_MAPPING = 16 };
+
+void jm_window_close(jm_window *window)
+{
+    jm_drop(window->address, window->span.size);
+    *window = (jm_window){0};
+}
+
+static bool holds(const jm_window *window, jm_span range)
+{
+    return jm_bounds_hold((jm_bounds){window->span.offset, window->span.offset + window->span.size},
+                          range.offset, range.size);
+}
+
+/* Its room is reserved first, or a full disk would raise SIGBUS. */
+static void move(jm_window *window, jm_output *output, jm_span within)
+{
+    size_t start = jm_max(window->missed_offset, within.offset);
+    size_t end = jm_min(window->missed_offset + WINDOW_SIZE, within.offset + within.size);
+    jm_window_close(window);
+    if (jm_output_prepare(output) == 0 && jm_file_grow(output->file, start, end, true) == 0 &&
+        jm_map_shared(&window->address, end - start, JM_READ_WRITE, JM_ANYWHERE, output->file,
+                      start) == 0)
+        window->span = (jm_span){start, end - start};
+}
+
+int jm_window_write(jm_window *window, jm_output *output, jm_span within, jm_span range,
+                    const void *bytes)
+{
+    if (!holds(window, range)) {
+        size_t wanted = jm_round_down(range.offset, WINDOW_SIZE);
+        window->misses = wanted == window->missed_offset ? window->misses + 1 : 0;
+        window->missed_offset = wanted;
+        if (window->misses >= MISSES_BEFORE_MAPPING)
+            move(window, output, within);
+        if (!holds(window, range))
+            return jm_output_write(output, bytes, range.size, range.offset);
+    }
+    window->misses = 0;
+    memcpy(jm_pointer(window->address + (range.offset - window->span.offset)), bytes, range.size);
+    return 0;
+}
