@@ -218,4 +218,5 @@ include t/fuzz.mk
 include t/llvm.mk
 include t/packaging.mk
 include t/soak.mk
+include t/storage.mk
 include t/tools.mk

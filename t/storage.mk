@@ -1,0 +1,33 @@
+# The tests of how code is stored: packing, spans, fork, and hosts that are short of something.
+
+program_tests += \
+	t/0311-refused-exec.t \
+	t/0531-pool-packing.t \
+	t/0532-pool-mappings.t \
+	t/0533-remapped-pages.t \
+	t/0551-pool-fork-isolation.t \
+	t/0552-pool-fork-costs.t \
+	t/0553-pool-fork-release.t \
+	t/0561-pool-spans.t \
+	t/0562-pool-span-locks.t \
+	t/0571-pool-no-populate.t \
+	t/0572-pool-locked.t \
+	t/0730-tool-pages.t
+
+storage_helpers = \
+	t/fixtures/storage/filters.c t/fixtures/storage/filters.h \
+	t/fixtures/storage/kinds.c t/fixtures/storage/kinds.h \
+	t/fixtures/storage/peers.c t/fixtures/storage/peers.h \
+	$(tool_helpers)
+t_0311_refused_exec_t_SOURCES = t/0311-refused-exec.c $(storage_helpers)
+t_0531_pool_packing_t_SOURCES = t/0531-pool-packing.c $(storage_helpers)
+t_0532_pool_mappings_t_SOURCES = t/0532-pool-mappings.c $(storage_helpers)
+t_0533_remapped_pages_t_SOURCES = t/0533-remapped-pages.c $(storage_helpers)
+t_0551_pool_fork_isolation_t_SOURCES = t/0551-pool-fork-isolation.c $(storage_helpers)
+t_0552_pool_fork_costs_t_SOURCES = t/0552-pool-fork-costs.c $(storage_helpers)
+t_0553_pool_fork_release_t_SOURCES = t/0553-pool-fork-release.c $(storage_helpers)
+t_0561_pool_spans_t_SOURCES = t/0561-pool-spans.c $(storage_helpers)
+t_0562_pool_span_locks_t_SOURCES = t/0562-pool-span-locks.c $(storage_helpers)
+t_0571_pool_no_populate_t_SOURCES = t/0571-pool-no-populate.c $(storage_helpers)
+t_0572_pool_locked_t_SOURCES = t/0572-pool-locked.c $(storage_helpers)
+t_0730_tool_pages_t_SOURCES = t/0730-tool-pages.c $(storage_helpers)
