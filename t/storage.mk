@@ -31,3 +31,15 @@ t_0562_pool_span_locks_t_SOURCES = t/0562-pool-span-locks.c $(storage_helpers)
 t_0571_pool_no_populate_t_SOURCES = t/0571-pool-no-populate.c $(storage_helpers)
 t_0572_pool_locked_t_SOURCES = t/0572-pool-locked.c $(storage_helpers)
 t_0730_tool_pages_t_SOURCES = t/0730-tool-pages.c $(storage_helpers)
+
+script_tests += t/0933-jemalloc.t t/0934-thread-sanitizer.t t/0935-barriers.t t/0943-full-pool.t
+
+# What those scripts compile themselves.
+EXTRA_DIST += \
+	t/fixtures/storage/barriers.c \
+	t/fixtures/storage/forker.c \
+	t/fixtures/storage/host.h \
+	t/fixtures/storage/sharers.c
+
+check_PROGRAMS += t/fixtures/storage/full-pool
+t_fixtures_storage_full_pool_SOURCES = t/fixtures/storage/full-pool.c
