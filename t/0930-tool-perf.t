@@ -56,11 +56,25 @@ check_annotation() {
     fi
 }
 
+# check_packed TOOL BACKEND
+check_packed() {
+    asked "$1, $2" 2 || return 0
+    profile "$1" env JITMEM_TOOLS="$1" "$packed" profile
+    sides=';(child|late|parent)_'
+    is "$status $(grep -Ev "$sides" samples | sed 's/.*;//' | words)" \
+        '0 first fourth second_patched third_released third_successor ' \
+        "$1, $2: neighbours in a page"
+    is "$(grep -E "$sides" samples | sed 's/.*;//' | words)" "$(for side in child late parent; do
+        printf '%s_%s\n' $side added $side kept $side patched $side spared
+    done | words)" "$1, $2: changes on both sides of a fork, and after it"
+}
+
+packed=$built/t/fixtures/tools/packed
 steps='pool blocks engine=0 growth neighbours threads fork'
-reused='pool_old pool_new block_old block_new'
+reused='pool_old pool_new pool_survivor block_old block_new'
 # shellcheck disable=SC2086 # lists of words
 set -- $BACKENDS
-plan $((6 * $# + 5))
+plan $((12 * $# + 5))
 # shellcheck disable=SC2086
 for backend in $BACKENDS; do
     export JITMEM_TEST_BACKEND="$backend"
@@ -81,6 +95,10 @@ for backend in $BACKENDS; do
         is "$(busy_functions)" "$(expected $reused)" "jitdump, $backend: functions after SIGKILL"
         check_annotation "jitdump, $backend"
     fi
+
+    for mode in perf perfmap jitdump; do
+        check_packed $mode $backend
+    done
 done
 unset JITMEM_TEST_BACKEND
 

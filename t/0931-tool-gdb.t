@@ -86,19 +86,41 @@ check_session() {
         "$1: released code is not"
 }
 
+# The program calls the function after each of five changes, and checks its neighbours itself.
+cat >beside <<END
+break watched
+run
+$(printf 'continue\n%.0s' 1 2 3 4)
+delete
+continue
+END
+
+# check_breakpoint TOOLS BACKEND
+check_breakpoint() {
+    JITMEM_TOOLS=$1
+    debug "$built/t/fixtures/tools/packed" breakpoint <beside
+    JITMEM_TOOLS=gdb
+    rm -f "/tmp/perf-$(echo "$out" | sed -n 's/^process //p').map"
+    hits=$(echo "$out" | grep -c '^Breakpoint 1[.0-9]*, .* watched ')
+    is "$hits stops, $(echo "$out" | sed -n 's/^\[Inferior 1 .*) \(.*\)\]$/\1/p')" \
+        '5 stops, exited normally' "$2, $1: a breakpoint survives changes to its page"
+}
+
 # shellcheck disable=SC2086 # lists of words
 set -- $BACKENDS
-plan $((6 * $# + 11))
+plan $((8 * $# + 11))
 export JITMEM_TOOLS=gdb
 { echo 'set follow-fork-mode child' && stops_at child_function inherited; } >forking
 for backend in $BACKENDS; do
-    asked "$backend" 6 || continue
+    asked "$backend" 8 || continue
     export JITMEM_TEST_BACKEND="$backend"
     # shellcheck disable=SC2086
     debug "$subject" mapper=0 $steps <session
     check_session "$backend"
     debug "$subject" mapper=0 fork <forking
     is "$(stops)" 'child_function inherited ' "$backend: a forked child"
+    check_breakpoint gdb "$backend"
+    check_breakpoint gdb,perfmap "$backend"
 done
 unset JITMEM_TEST_BACKEND
 

@@ -41,5 +41,6 @@ EXTRA_DIST += \
 	t/fixtures/storage/host.h \
 	t/fixtures/storage/sharers.c
 
-check_PROGRAMS += t/fixtures/storage/full-pool
+check_PROGRAMS += t/fixtures/storage/full-pool t/fixtures/tools/packed
 t_fixtures_storage_full_pool_SOURCES = t/fixtures/storage/full-pool.c
+t_fixtures_tools_packed_SOURCES = t/fixtures/tools/packed.c t/fixtures/tools/subject.h
