@@ -44,3 +44,7 @@ EXTRA_DIST += \
 check_PROGRAMS += t/fixtures/storage/full-pool t/fixtures/tools/packed
 t_fixtures_storage_full_pool_SOURCES = t/fixtures/storage/full-pool.c
 t_fixtures_tools_packed_SOURCES = t/fixtures/tools/packed.c t/fixtures/tools/subject.h
+
+# Built with the rest, but run only in a guest, by ".ci/matrix overcommit".
+check_PROGRAMS += t/fixtures/limits/overcommit
+t_fixtures_limits_overcommit_SOURCES = t/fixtures/limits/overcommit.c
