@@ -1,6 +1,8 @@
 # The benchmarks, built only by "make bench". Each prints rows of one table; see bench/table.h.
 
-benchmarks = bench/blocks bench/pool bench/engines bench/libraries bench/tools
+benchmarks = \
+	bench/blocks bench/pool bench/spans bench/limit bench/fork \
+	bench/engines bench/libraries bench/tools bench/footprint
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
@@ -17,8 +19,17 @@ bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
 endif
 
-bench_tools_SOURCES = bench/tools.c $(tool_helpers)
+bench_spans_LDADD = bench/libtable.la
+bench_limit_LDADD = bench/libtable.la
+
+bench_fork_SOURCES = bench/fork.c $(storage_helpers)
+bench_fork_LDADD = bench/libtable.la
+
+named_sources = bench/named.c bench/named.h $(storage_helpers)
+bench_tools_SOURCES = bench/tools.c $(named_sources)
 bench_tools_LDADD = bench/libtable.la
+bench_footprint_SOURCES = bench/footprint.c $(named_sources)
+bench_footprint_LDADD = bench/libtable.la
 
 loader_sources = bench/loader.c bench/loader.h
 

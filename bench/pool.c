@@ -267,7 +267,7 @@ static const row rows[] = {
     {"Two threads releasing each other's, 1,000 live", "", churn, 1000, TWO_THREADS | CROSSED},
     {"Two threads releasing each other's, 100,000 live", ">= 10", churn, 100000,
      TWO_THREADS | CROSSED},
-    {"Add and call 100,000: times faster than RWX asmjit", "", add, 100000, RWX},
+    {"Add and call 100,000: times faster than RWX asmjit", ">= 1.2", add, 100000, RWX},
     {"Release, add and call against RWX, 1,000 live", "", churn, 1000, RWX},
     {"Release, add and call against RWX, 100,000 live", "", churn, 100000, RWX},
     {"100,000 functions: memory over payload", "<= 1.15", memory, 100000, COST},

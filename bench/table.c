@@ -25,6 +25,12 @@ static int by_value(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+double median_of(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, by_value);
+    return values[count / 2];
+}
+
 double times_faster(side ours, side peer)
 {
     double ratios[ROUNDS];
@@ -37,8 +43,7 @@ double times_faster(side ours, side peer)
         if (getenv("BENCH_VERBOSE"))
             fprintf(stderr, "\n%.6f s against %.6f s", our_seconds, peer_seconds);
     }
-    qsort(ratios, ROUNDS, sizeof *ratios, by_value);
-    return ratios[ROUNDS / 2];
+    return median_of(ratios, ROUNDS);
 }
 
 static bool print_cell(const row *self, size_t backend, double *figure)

@@ -26,6 +26,9 @@ int print_rows(int argc, char **argv, const row *rows, size_t count);
 
 double seconds_now(void);
 
+/* Sorts the values. */
+double median_of(double *values, size_t count);
+
 /* One side of a pair: round does a fixed amount of work, and returns the seconds that count. */
 typedef struct side {
     double (*round)(void *state);

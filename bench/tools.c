@@ -1,80 +1,107 @@
-/* What each tool adds to the cost of a pool's function, and how that grows with their number. */
-#include "../t/fixtures/tools/files.h"
+/* The time that each tool adds to making a pool's functions, and to calling them. */
+#include "named.h"
 #include "table.h"
 
-#include <stdio.h>
-#include <sys/mman.h>
+#include <stdlib.h>
 
-enum { FEW = 10000, MANY = 100000 };
+enum { FEW = 10000, CALLED = 20000, MANY = 100000, PASSES = 50 };
 
-/* Between the process that measures and the one that removes its files. */
-static struct {
-    size_t count;
-    unsigned tool;
-    double seconds;
-} * job;
-
-static void add_functions(void)
+/* It includes formatting each name, and making the tool's files, which the first add does. */
+static double time_adds(size_t count, unsigned tools)
 {
-    jitmem_mapper *mapper = NEW_MAPPER(.flags = job->tool);
-    jitmem_pool *pool = new_default_pool(mapper);
-    unsigned char code[64] = {0};
-    code_write(code, 1);
+    jitmem_pool *pool = new_tool_pool(tools);
     const double start = seconds_now();
-    for (size_t index = 0; index < job->count; index++) {
-        char name[32];
-        void *added = NULL;
-        (void)snprintf(name, sizeof name, "function_%zu", index);
-        CHECK_OK(jitmem_pool_add(pool, code, sizeof code, name, &added));
+    for (size_t index = 0; index < count; index++)
+        add_numbered(pool, index);
+    const double seconds = seconds_now() - start;
+    check_tools_kept_up();
+    return seconds;
+}
+
+typedef struct fill {
+    size_t count;
+    unsigned tools;
+} fill;
+
+static double fill_round(void *state)
+{
+    const fill *self = state;
+    return with_files(time_adds, self->count, self->tools);
+}
+
+static double microseconds(size_t count, unsigned tools)
+{
+    double seconds[3];
+    for (size_t round = 0; round < COUNT(seconds); round++)
+        seconds[round] = with_files(time_adds, count, tools);
+    return median_of(seconds, COUNT(seconds)) / (double)count * 1e6;
+}
+
+static double over_off(size_t count, unsigned tools)
+{
+    return times_faster((side){fill_round, &(fill){count, 0}},
+                        (side){fill_round, &(fill){count, tools}});
+}
+
+static double over_few(size_t count, unsigned tools)
+{
+    return times_faster((side){fill_round, &(fill){FEW, tools}},
+                        (side){fill_round, &(fill){count, tools}});
+}
+
+/* In an order that no prefetcher can follow, and that is the same for every pool. */
+static void **shuffled_functions(size_t count, unsigned tools)
+{
+    jitmem_pool *pool = new_tool_pool(tools);
+    void **functions = calloc(count + 1, sizeof *functions);
+    CHECK(functions);
+    uint64_t seed = 1;
+    for (size_t index = 0; index < count; index++) {
+        const size_t place = random_below(&seed, index + 1);
+        functions[index] = functions[place];
+        functions[place] = add_numbered(pool, index).code;
     }
-    job->seconds = seconds_now() - start;
-    CHECK_SIZE(stats_of(mapper).tool_failures, 0);
+    check_tools_kept_up();
+    return functions;
 }
 
-/* The best of a few runs, each with files of its own. */
-static double seconds_for(size_t count, unsigned tool)
+static double call_round(void *state)
 {
-    if (!job)
-        job = mmap(NULL, sizeof *job, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-    CHECK(job != MAP_FAILED);
-    job->count = count;
-    job->tool = tool;
-    double best = 0;
-    for (int run = 0; run < 2; run++) {
-        in_scratch(add_functions);
-        best = run == 0 || job->seconds < best ? job->seconds : best;
-    }
-    return best;
+    const double start = seconds_now();
+    for (size_t pass = 0; pass < PASSES; pass++)
+        for (void **next = state; *next; next++)
+            CHECK(code_run(*next) == 1);
+    return seconds_now() - start;
 }
 
-static double microseconds(size_t count, unsigned tool)
+static double compare_calls(size_t count, unsigned tools)
 {
-    return seconds_for(count, tool) / (double)count * 1e6;
+    void **plain = shuffled_functions(count, 0), **watched = shuffled_functions(count, tools);
+    const double ratio = times_faster((side){call_round, plain}, (side){call_round, watched});
+    free(plain);
+    free(watched);
+    return ratio;
 }
 
-static double over_off(size_t count, unsigned tool)
+static double calls(size_t count, unsigned tools)
 {
-    return seconds_for(count, tool) / seconds_for(count, 0);
-}
-
-static double over_few(size_t count, unsigned tool)
-{
-    return seconds_for(count, tool) / seconds_for(FEW, tool);
+    return with_files(compare_calls, count, tools);
 }
 
 // clang-format off
-#define TOOL_ROWS(word, tool) \
+#define TOOL_ROWS(word, tool, most) \
+    {"Tool " word ": calls across 20,000, over those with none", "<= 1.10", calls, CALLED, tool}, \
     {"Tool " word ": microseconds to add a function", "", microseconds, FEW, tool}, \
-    {"Tool " word ": times the cost with none", "", over_off, FEW, tool}, \
+    {"Tool " word ": times the cost with none", most, over_off, FEW, tool}, \
     {"Tool " word ": 100,000 functions over 10,000", "about 10", over_few, MANY, tool}
 // clang-format on
 
 static const row rows[] = {
     {"Tools off: microseconds to add a function", "", microseconds, FEW, 0},
-    TOOL_ROWS("perf", JITMEM_TOOL_PERF),
-    TOOL_ROWS("perfmap", JITMEM_TOOL_PERFMAP),
-    TOOL_ROWS("jitdump", JITMEM_TOOL_JITDUMP),
-    TOOL_ROWS("gdb", JITMEM_TOOL_GDB),
+    TOOL_ROWS("perf", JITMEM_TOOL_PERF, "<= 8"),
+    TOOL_ROWS("perfmap", JITMEM_TOOL_PERFMAP, "<= 20"),
+    TOOL_ROWS("jitdump", JITMEM_TOOL_JITDUMP, "<= 20"),
+    TOOL_ROWS("gdb", JITMEM_TOOL_GDB, ""),
 };
 
 BENCH_MAIN(rows)
