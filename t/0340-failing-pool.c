@@ -166,7 +166,7 @@ static void scenario(void)
 static void choose(jitmem_strategy strategy, void (*use)(void))
 {
     if (strategy == JITMEM_STRATEGY_DUAL && !dual_can_work())
-        test_skip("dual is refused %s", backend_has_names() ? "under an emulator" : "on anon");
+        test_skip("dual is refused under an emulator");
     options.strategy = strategy;
     current_use = use;
 }

@@ -141,7 +141,7 @@ static size_t count_moved(const function *functions, const mapping *before, size
 }
 
 /* A copy of shared pages is another file. Private pages are the kernel's to copy. */
-static void fork_copies_nothing_and_a_change_one_chunk(void)
+static void fork_copies_nothing_and_a_change_keeps_the_name(void)
 {
     function large[20];
     mapping before[COUNT(large)];
@@ -153,10 +153,8 @@ static void fork_copies_nothing_and_a_change_one_chunk(void)
     const pid_t child = test_fork();
     CHECK_SIZE(count_moved(large, before, COUNT(large)), 0);
     patch_function(pool, &large[10], child ? 100 : 200);
-    const size_t moved = count_moved(large, before, COUNT(large));
-    CHECK_AT_LEAST(moved, 1);
-    CHECK_AT_MOST(moved, 8);
-    CHECK(shows_name(large[10].code, MIB, TEST_NAME));
+    CHECK_AT_MOST(count_moved(large, before, COUNT(large)), 1);
+    CHECK_INT(shows_name(large[10].code, MIB, TEST_NAME), backend_has_names());
     if (child == 0)
         _exit(0);
     test_wait(child);
@@ -167,7 +165,7 @@ static const test_case cases[] = {
     CASE(parents_do_not_see_their_childrens_changes),
     CASE(children_do_not_see_their_parents_changes),
     CASE(a_child_may_empty_and_free_the_pool),
-    CASE_IF(fork_copies_nothing_and_a_change_one_chunk, on_dual),
+    CASE_IF(fork_copies_nothing_and_a_change_keeps_the_name, on_dual),
 };
 
 TEST_MAIN(cases, VARIANTS(strategies))

@@ -50,15 +50,16 @@ static bool takes_files_away(void)
            ((is(FULL_SHM) || is(NOEXEC_SHM)) && backend_is("shm"));
 }
 
-static bool forbids_all_code(void)
+static bool forbids_all_code(const jitmem_pool *pool)
 {
-    return (is(MDWE) || is(SECCOMP)) && !backend_has_names();
+    return (is(MDWE) || is(SECCOMP)) && !backend_has_names() &&
+           jitmem_pool_strategy(pool) == JITMEM_STRATEGY_FLIP;
 }
 
 static void check_works_or_names_the_policy(jitmem_pool *pool)
 {
     function refused;
-    if (!forbids_all_code()) {
+    if (!forbids_all_code(pool)) {
         exercise_pool(pool);
         return;
     }
@@ -77,9 +78,9 @@ static int try_pool(jitmem_strategy strategy, jitmem_pool **pool)
     return result;
 }
 
-static void before_the_pool_the_choice_adapts(void)
+static void before_the_pool_dual_works(void)
 {
-    const bool is_dual = dual_can_work() && !takes_files_away();
+    const bool is_dual = dual_can_work();
     prepare();
     impose();
     jitmem_pool *pool = NULL;
@@ -110,7 +111,7 @@ static void carry_on(jitmem_pool *pool, function early)
     check_works_or_names_the_policy(pool);
     check_function(early);
     function late = early;
-    if (!forbids_all_code()) {
+    if (!forbids_all_code(pool)) {
         patch_function(pool, &early, 2);
         late = add_function(pool, 2 * MIB, 3);
         check_function(late);
@@ -118,13 +119,14 @@ static void carry_on(jitmem_pool *pool, function early)
     lift();
     CHECK_INT(jitmem_pool_strategy(pool), strategy);
     if (strategy == JITMEM_STRATEGY_DUAL)
-        CHECK_INT(shows_name(late.code, late.size, TEST_NAME), !takes_files_away());
+        CHECK_INT(shows_name(late.code, late.size, TEST_NAME),
+                  backend_has_names() && !takes_files_away());
 }
 
 static void check_late_arrival(jitmem_strategy strategy, bool in_child)
 {
     if (strategy == JITMEM_STRATEGY_DUAL && !dual_can_work())
-        test_skip("dual is refused on anon and under emulators");
+        test_skip("dual is refused under an emulator");
     prepare();
     jitmem_pool *pool = NULL;
     CHECK_OK(try_pool(strategy, &pool));
@@ -168,7 +170,7 @@ static void a_patch_works_or_leaves_the_old_code_running(void)
     jitmem_pool *pool = new_automatic_pool();
     function early = add_function(pool, 64, 1);
     impose();
-    CHECK_INT(try_patch(pool, &early, 2) != 0, forbids_all_code());
+    CHECK_INT(try_patch(pool, &early, 2) != 0, forbids_all_code(pool));
     lift();
     CHECK(can_run(early.code));
     release_function(pool, &early);
@@ -182,7 +184,7 @@ static const test_variant settings[] = {
 };
 
 static const test_case cases[] = {
-    CASE(before_the_pool_the_choice_adapts),
+    CASE(before_the_pool_dual_works),
     CASE(before_the_pool_flip_works),
     CASE(after_a_dual_pool),
     CASE(after_a_flip_pool),

@@ -220,7 +220,7 @@ static void it_works_under_mdwe_or_names_the_policy(void)
     case_mapper();
     capture_notes();
     deny_exec_by_mdwe();
-    if (backend_has_names()) {
+    if (backend_has_names() || (in_shared_pages() && dual_can_work())) {
         jitmem_engine *engine = load("parts.o ifunc.o");
         check_parts(engine);
         CHECK_INT(call(engine, "chosen"), 9);

@@ -71,8 +71,10 @@ is "$(works pool) $(strategy)" '1 flip' 'JITMEM_STRATEGY changes it'
 run env JITMEM_STRATEGY=tape ./jitmem probe --json
 like "$(works pool) $(json "\$checks{pool}{cause}")" '0 *JITMEM_STRATEGY*' 'a bad value is named'
 
+run ./jitmem probe --json
+unlimited_strategy=$(strategy)
 run limited -f 0 ./jitmem probe --json
-is "$(works pool) $(strategy)" '1 flip' 'under ulimit -f 0 the pool uses flip'
+is "$(works pool) $(strategy)" "1 $unlimited_strategy" 'under ulimit -f 0 the pool keeps its strategy'
 is "$status $(works code) $(works names)" '0 1 0' 'under ulimit -f 0 code runs, without a name'
 if [ "$BACKEND" != anon ]; then
     like "$(json "@{\$checks{names}}{qw(cause remedy)}")" '*ulimit -f*' 'and the limit is named'

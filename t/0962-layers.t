@@ -90,8 +90,9 @@ sed -n 's/^#define \([a-z_]*\)(.*/\1/p' "$srcdir/t/failing/redirect.h" | sort >"
 # These cannot fail as they are used, or their failure is an answer: a symbol or a policy is absent.
 others='clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
 others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
-others="$others|__(environ|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
+others="$others|__(environ|libc_single_threaded|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
 others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them
+others="$others|malloc" # only to wake the allocator
 others="$others|secure_getenv|sig.*|sys(call|conf)"
 others="$others|pthread_(atfork|key_delete|mutex_.*|once|setcancelstate|sigmask)"
 is "$(echo "$lowest" | comm -23 - "$scratch/failed" | grep -Evx "$others")" '' \

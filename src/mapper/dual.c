@@ -198,7 +198,7 @@ int jm_dual_restore(jitmem_mapper *mapper, jm_dual *dual)
         jm_flush_code(dual->alias + offset, size);
         error = show_again(mapper, dual, offset, size);
         if (!error) {
-            jm_sync_code(dual->base + offset, size);
+            jm_flush_code(dual->base + offset, size);
             note_shown(mapper, dual, offset, size);
         }
     }

@@ -81,6 +81,8 @@ static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot,
     if (!error && prot == JM_READ_EXEC && (edit->size || change == replace))
         jm_record_announce(mapper, record, edit->address, edit->end, true);
     jm_unlock(JM_LOCK_MAPPER);
+    if (!error && edit->size && prot == JM_READ_EXEC) /* no core may be in what is released */
+        jm_sync_cores();
     return error;
 }
 

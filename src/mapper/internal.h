@@ -34,6 +34,7 @@ typedef enum jm_backing { JM_FRESH, JM_ANONYMOUS_COPY, JM_FILE_COPY, JM_IMAGE_CO
 typedef struct jm_origin {
     uint32_t image_page; /* its place in perf's image, which it keeps while its names last; or 0 */
     uint32_t forks;      /* jm_fork_count() when it got that place */
+    uint16_t opening; /* of the image, when it was mapped: views merge only if that is the same */
     unsigned char backing;
     bool starts_mapping; /* it is a copy that does not continue the one before it */
 } jm_origin;
@@ -181,7 +182,7 @@ typedef struct jm_replacement {
     unsigned prot;
     const jm_edit *edit; /* to be made in the copy, or NULL */
     bool is_blank;       /* the pages are new, so there is nothing to copy */
-    bool into_image;     /* the pages must then all have consecutive places there, or none */
+    bool into_image;     /* and else into the kind of memory that the block has */
 } jm_replacement;
 
 int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job);
@@ -205,7 +206,7 @@ void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record);
 
 /* protect.c */
 
-/* All or nothing. *copy_error is for jm_fail_mapping. */
+/* All or nothing. Other cores have yet to be synchronised. *copy_error is for jm_fail_mapping. */
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                       unsigned prot, int *copy_error);
 /* Checks a protection that the user gave, and completes it. Sets the text. */

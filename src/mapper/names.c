@@ -11,8 +11,8 @@ typedef struct page_state {
     size_t offset; /* its place in the image, or 0 */
     unsigned prot;
     bool is_there; /* it is mapped from that place */
-    bool is_own;   /* no other process is */
-    bool is_code;  /* pages of zeros are not, and there may be gigabytes of them */
+
+    bool is_code; /* pages of zeros are not, and there may be gigabytes of them */
 } page_state;
 
 static page_state state_of(const jitmem_mapper *mapper, const jm_record *record, uintptr_t address)
@@ -21,7 +21,7 @@ static page_state state_of(const jitmem_mapper *mapper, const jm_record *record,
     page_state state = {.offset = jm_origin_offset(origin),
                         .prot = jm_record_prot(record, address)};
     state.is_there = state.offset && origin->backing == JM_IMAGE_COPY;
-    state.is_own = state.offset && origin->forks == jm_fork_count();
+
     state.is_code = state.offset || !jm_page_is_zero(address);
     return state;
 }
@@ -35,8 +35,7 @@ static size_t run_at(const jitmem_mapper *mapper, const jm_record *record, uintp
     for (; address + run < end; run += jitmem_page_size()) {
         page_state next = state_of(mapper, record, address + run);
         if (next.offset != (first->offset ? first->offset + run : 0) || next.prot != first->prot ||
-            next.is_there != first->is_there || next.is_own != first->is_own ||
-            next.is_code != first->is_code)
+            next.is_there != first->is_there || next.is_code != first->is_code)
             break;
     }
     return run;

@@ -88,7 +88,7 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
     }
     jm_record_note_prot(record, address, size, prot);
     if (prot & JITMEM_EXEC)
-        jm_sync_code(address, size);
+        jm_flush_code(address, size);
     return 0;
 }
 
@@ -102,8 +102,10 @@ static int protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t add
     const char *verb = prot & JITMEM_EXEC ? "make executable" : "protect";
     if (error)
         return jm_fail_mapping(mapper, error, verb, size, copy_error);
-    if (prot & JITMEM_EXEC)
+    if (prot & JITMEM_EXEC) {
         jm_record_announce(mapper, record, start, size, true);
+        jm_sync_cores();
+    }
     return 0;
 }
 

@@ -121,7 +121,8 @@ void jm_origins_note(const jitmem_mapper *mapper, jm_bounds range, jm_backing ba
             origin->backing = (unsigned char)backing;
         if (origin && before && origin->backing == JM_IMAGE_COPY &&
             before->backing == JM_IMAGE_COPY)
-            continues = origin->image_page == before->image_page + 1;
+            continues =
+                origin->image_page == before->image_page + 1 && origin->opening == before->opening;
         if (origin)
             set_start(origin, origin->backing != JM_FRESH && !continues);
         continues = at + page < range.high;

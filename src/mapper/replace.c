@@ -94,30 +94,48 @@ static int into_anonymous(const jm_replacement *job)
 }
 
 /* Pages keep their place until the process forks: after that, others may be running them. */
-static size_t own_place(const jitmem_mapper *mapper, const jm_replacement *job)
+static size_t own_place(const jitmem_mapper *mapper, uintptr_t address)
 {
-    const jm_origin *origin = jm_origin_find(mapper, job->address);
+    const jm_origin *origin = jm_origin_find(mapper, address);
     return origin->forks == jm_fork_count() ? jm_origin_offset(origin) : 0;
 }
 
-static int into_image(jitmem_mapper *mapper, const jm_replacement *job, size_t *offset)
+/* Gives the job's pages one place. The first *kept bytes of them stay where they are. */
+static int find_place(jitmem_mapper *mapper, const jm_replacement *job, size_t *offset,
+                      size_t *kept)
 {
     jm_perf_image *image = &mapper->code.image;
+    *offset = own_place(mapper, job->address);
+    for (*kept = 0; *offset && *kept < job->size &&
+                    own_place(mapper, job->address + *kept) == *offset + *kept;)
+        *kept += jitmem_page_size();
+    if (*kept == job->size || (*kept && jm_perf_extend(image, *offset + *kept, job->size - *kept)))
+        return 0;
+    *kept = 0;
+    return jm_perf_reserve(image, job->size, offset);
+}
+
+static int into_image(jitmem_mapper *mapper, const jm_replacement *job, jm_code_event *moved)
+{
+    jm_perf_image *image = &mapper->code.image;
+    size_t offset = 0, kept = 0, page = jitmem_page_size();
     jm_lock(JM_LOCK_CODE);
     int error = jm_perf_prepare(image, mapper->name);
-    if (!error && !*offset)
-        error = jm_perf_reserve(image, job->size, offset);
-    if (!error && job->is_blank) /* on tmpfs, even a private view of a hole takes room */
-        error = jm_file_grow(image->output.file, *offset, *offset + job->size, true);
     if (!error)
-        error = copy_to_file(job, image->output.file, *offset);
+        error = find_place(mapper, job, &offset, &kept);
+    if (!error && job->is_blank) /* on tmpfs, even a private view of a hole takes room */
+        error = jm_file_grow(image->output.file, offset, offset + job->size, true);
+    if (!error)
+        error = copy_to_file(job, image->output.file, offset);
+    uint16_t opening = (uint16_t)image->output.mark;
     jm_unlock(JM_LOCK_CODE);
-    size_t page = jitmem_page_size();
     for (size_t done = 0; done < job->size && !error; done += page) {
         jm_origin *origin = jm_origin_find(mapper, job->address + done);
-        origin->image_page = (uint32_t)((*offset + done) / page);
+        origin->image_page = (uint32_t)((offset + done) / page);
         origin->forks = jm_fork_count();
+        origin->opening = opening;
     }
+    *moved = (jm_code_event){JM_CODE_MOVED, job->address + kept, job->size - kept, offset + kept};
     return error;
 }
 
@@ -176,27 +194,25 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
     int error = jm_record_prepare(record, job.size);
     if (error || (error = jm_record_track(record)))
         return error;
-    size_t offset = job.into_image ? own_place(mapper, &job) : 0;
-    unsigned what = job.into_image && !offset ? JM_CODE_MOVED : 0;
     /* That costs a pool time at each write, and perf's image room, so those wait until they must.
      */
     bool may_wait = job.into_image || !record->is_carved;
-    if (!offset && !job.is_blank && !(job.prot & JITMEM_WRITE) &&
-        (!may_wait || jm_copies_are_many()))
+    if (!job.is_blank && !(job.prot & JITMEM_WRITE) && (!may_wait || jm_copies_are_many()))
         widen(mapper, &job);
     jm_backing backing = JM_IMAGE_COPY;
     bool continues = false;
-    error = job.into_image ? into_image(mapper, &job, &offset)
+    jm_code_event event = {.address = job.address, .size = job.size};
+    error = job.into_image ? into_image(mapper, &job, &event)
                            : into_memory(mapper, record, &job, &backing, &continues);
     if (error)
         return error;
     jm_record_note_prot(record, asked.address, asked.size, job.prot);
     jm_origins_note(mapper, (jm_bounds){job.address, job.address + job.size}, backing, continues);
     if (!job.is_blank)
-        jm_sync_code(job.address, job.size);
+        jm_flush_code(job.address, job.size);
     if (backing == JM_FILE_COPY && !mapper->backend->suits_jitdump)
-        what = JM_CODE_COVERED;
-    if (what && record->tools)
-        jm_code_announce(&mapper->code, (jm_code_event){what, job.address, job.size, offset});
+        event.what = JM_CODE_COVERED;
+    if (event.what && record->tools)
+        jm_code_announce(&mapper->code, event);
     return 0;
 }

@@ -163,7 +163,7 @@ bool jm_unlock_pages(uintptr_t address, size_t size)
     return jm_is_locked(address) && munlock(jm_pointer(address), size) == 0;
 }
 
-void jm_sync_cores(void)
+void jm_interrupt_cores(void)
 {
 #ifdef SYS_membarrier
     enum { SYNC_CORE = 1 << 5, REGISTER_SYNC_CORE = 1 << 6 }; /* MEMBARRIER_CMD_*, Linux 4.16 */

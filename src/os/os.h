@@ -69,15 +69,20 @@ void jm_keep_apart(uintptr_t address, size_t size);
 bool jm_is_locked(uintptr_t address);
 bool jm_unlock_pages(uintptr_t address, size_t size);
 
-/* Interrupts the other cores, so that they fetch their instructions again. */
-void jm_sync_cores(void);
+void jm_interrupt_cores(void);
+
+/* Makes the other cores fetch their instructions again, after jm_flush_code. */
+static inline void jm_sync_cores(void)
+{
+    if (!JM_FETCH_IS_COHERENT)
+        jm_interrupt_cores();
+}
 
 /* Makes every thread see the instructions that are now in a readable range. */
 static inline void jm_sync_code(uintptr_t address, size_t size)
 {
     jm_flush_code(address, size);
-    if (!JM_FETCH_IS_COHERENT)
-        jm_sync_cores();
+    jm_sync_cores();
 }
 
 /* layout.c */

@@ -1,6 +1,7 @@
 /* Storage and further views for shared pages. Only Linux has calls for these. */
 #include "os/os.h"
 
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -32,12 +33,16 @@ int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintpt
 #ifdef __linux__
     int flags = MREMAP_MAYMOVE | (placement == JM_REPLACE ? MREMAP_FIXED : 0);
     void *got = mremap(jm_pointer(view), 0, size, flags, jm_pointer(*address));
+    static atomic_uint has_worked;
+    if (got == MAP_FAILED && has_worked)
+        return -errno;
     if (got == MAP_FAILED) {
-        /* Emulators refuse the old size of 0 before they look at the address, each in its way. */
+        /* Emulators refuse the old size of 0 even for an address at which nothing can be. */
         int error = errno;
-        syscall(SYS_mremap, NULL, (size_t)0, size, MREMAP_MAYMOVE);
+        syscall(SYS_mremap, jitmem_page_size(), (size_t)0, size, 0);
         return errno == EFAULT ? -error : -ENOTSUP;
     }
+    has_worked = true;
     *address = (uintptr_t)got;
     return 0;
 #else

@@ -60,17 +60,20 @@ static int find_room(jitmem_pool *pool, size_t size, jm_chunk **chunk)
 }
 
 /* Takes more than it needs, and leaves the rest to the shard. */
-static int take_slowly(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_t *address)
+static int take_slowly(jitmem_pool *pool, jm_shard *shard, size_t size, bool overbooks,
+                       uintptr_t *address)
 {
     bool refills = size <= JM_LARGEST_CACHED;
-    size_t most = size + (refills ? jm_min(pool->taken_bytes / REFILL_SHARE, MOST_REFILL) : 0);
     if (refills)
         jm_cache_refill(pool, shard, 0, 0); /* its old run may join the new one */
-    jm_chunk *chunk;
-    int error = find_room(pool, size, &chunk);
+    /* Where spans keep little of their room, a run that just holds one would serve only once. */
+    jm_chunk *chunk = refills && overbooks ? jm_space_find(pool, 2 * size) : NULL;
+    size_t least = chunk ? 2 * size : size;
+    int error = chunk ? 0 : find_room(pool, size, &chunk);
     if (error)
         return error;
-    *address = jm_space_take(pool, chunk, size, &most);
+    size_t most = least + (refills ? jm_min(pool->taken_bytes / REFILL_SHARE, MOST_REFILL) : 0);
+    *address = jm_space_take(pool, chunk, least, &most);
     if (refills)
         jm_cache_refill(pool, shard, *address + size, most - size);
     return 0;
@@ -82,8 +85,10 @@ static inline int take(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_
     *address = jm_slot_take(pool, shard, size);
     if (*address)
         return 0;
+    bool overbooks = shard->overbooks;
+    shard->overbooks = false;
     go_slow(shard);
-    int error = take_slowly(pool, shard, size, address);
+    int error = take_slowly(pool, shard, size, overbooks, address);
     go_fast(shard);
     return error;
 }
@@ -292,6 +297,7 @@ static void close_span(jitmem_pool *pool, jm_shard *shard, jm_draft *draft, size
         jm_code_forget(NULL, (jm_bounds){rest, end});
         shard = jm_shard_enter(pool);
     }
+    shard->overbooks = used < draft->size / 2;
     give_back(pool, shard, rest, end - rest);
     shard->live.spans--;
     leave(shard, retire(shard, draft));

@@ -37,10 +37,11 @@ void jm_cache_flush(jitmem_pool *pool, jm_shard *shard, size_t size)
     jm_shard_lock(shard);
     if (!shard->bins)
         shard->bins = made;
-    else if (jm_cache_is_full(shard))
+    else if (jm_cache_is_full(shard) || !shard->reuses)
         empty_bins(pool, shard);
     else
         shrink_bin(pool, shard, jm_cache_bin(pool, shard, size), JM_BIN_SLOTS * 3 / 4);
+    shard->reuses = false;
     jm_shard_unlock(shard);
 }
 

@@ -6,7 +6,8 @@ enum { SMALLEST_CHUNK = 256 * JM_KIB, GROWTH = 8, LEAST_CHUNKS_IN_LIMIT = 4 };
 
 static size_t preferred_size(const jitmem_pool *pool)
 {
-    size_t size = GROWTH * jm_min(pool->mapped_bytes, JM_LARGEST_CHUNK / GROWTH);
+    size_t growth = pool->spends ? 1 : GROWTH; /* in perf's image all of a chunk takes room */
+    size_t size = growth * jm_min(pool->mapped_bytes, JM_LARGEST_CHUNK / growth);
     size = jm_max(size, SMALLEST_CHUNK);
     /* Smaller ones can keep the name, unless no file is to be had anyway. */
     size_t file_limit = pool->storage->maps_itself ? jm_file_size_limit() : 0;

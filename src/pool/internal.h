@@ -70,6 +70,8 @@ typedef struct jm_shard {
     jm_bin *bins;                                      /* by granules - 1; NULL until needed */
     size_t binned_bytes;
     uintptr_t fresh, fresh_end; /* a run that is handed out in order */
+    bool reuses;                /* it has handed out a binned slot since its last flush */
+    bool overbooks;             /* its last span used less than half of its room */
     size_t streak;              /* releases since it last handed out a slot */
     jm_tally live;
     jm_node *drafts;

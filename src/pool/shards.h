@@ -63,6 +63,7 @@ static inline uintptr_t jm_slot_take(const jitmem_pool *pool, jm_shard *shard, s
     jm_bin *bin = jm_cache_bin(pool, shard, size);
     shard->streak = 0;
     if (bin && bin->count > 0) {
+        shard->reuses = true;
         shard->binned_bytes -= size;
         return bin->slots[--bin->count];
     }

@@ -109,6 +109,14 @@ int jm_perf_reserve(jm_perf_image *image, size_t size, size_t *offset)
     return 0;
 }
 
+bool jm_perf_extend(jm_perf_image *image, size_t offset, size_t size)
+{
+    jm_span last = image->extents[image->extent_count - 1];
+    bool is_next = offset == last.offset + image->used && size <= last.size - image->used;
+    image->used += is_next ? size : 0;
+    return is_next;
+}
+
 void jm_perf_unreserve(jm_perf_image *image, size_t offset, size_t size)
 {
     if (offset + size == image->extents[image->extent_count - 1].offset + image->used &&
@@ -220,14 +228,21 @@ static size_t extent_of(const jm_perf_image *image, jm_span code)
     return index;
 }
 
-int jm_perf_name(jm_perf_image *image, jm_span code, const char *name)
+int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol)
 {
+    if (!symbol->image_name || symbol->image_generation != jm_process_generation()) {
+        size_t name = image->strings.used;
+        int error = append(image, &image->strings, symbol->name, strlen(symbol->name) + 1);
+        if (error)
+            return error;
+        symbol->image_name = (uint32_t)name;
+        symbol->image_generation = jm_process_generation();
+    }
     /* objdump wants it in the copy, and a perf from before 2022 finds it by its section. */
-    jm_elf_symbol symbols[2] = {jm_elf_function(image->strings.used, code.offset, code.size)};
+    jm_elf_symbol symbols[2] = {jm_elf_function(symbol->image_name, code.offset, code.size)};
     symbols[1] = symbols[0];
     symbols[1].section = (uint16_t)(JM_SECTIONS + extent_of(image, code));
-    int error = append(image, &image->strings, name, strlen(name) + 1);
-    return error ? error : append(image, &image->symbols, symbols, sizeof symbols);
+    return append(image, &image->symbols, symbols, sizeof symbols);
 }
 
 int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes)

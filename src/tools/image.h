@@ -37,10 +37,12 @@ void jm_perf_close(jm_perf_image *image);
 
 /* Room for whole pages of code. It is given out again only if it was the last and went unused. */
 int jm_perf_reserve(jm_perf_image *image, size_t size, size_t *offset);
+/* The same at exactly this offset, if that is what comes next. */
+bool jm_perf_extend(jm_perf_image *image, size_t offset, size_t size);
 void jm_perf_unreserve(jm_perf_image *image, size_t offset, size_t size);
 
-/* Each is about the code at offset: one names it, and one keeps its bytes for perf annotate. */
-int jm_perf_name(jm_perf_image *image, jm_span code, const char *name);
+/* One gives a part of the image a function's name, and one keeps its bytes for perf annotate. */
+int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol);
 int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes);
 
 #endif

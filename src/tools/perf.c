@@ -11,7 +11,7 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
         return 0;
     symbol->is_in_image |= part.high == whole.high;
     jm_span code = {event->offset + (part.low - event->address), part.high - part.low};
-    int error = is_new_here ? jm_perf_name(image, code, symbol->name) : 0;
+    int error = is_new_here ? jm_perf_name(image, code, symbol) : 0;
     return error ? error : jm_perf_keep(image, code, jm_pointer(part.low));
 }
 

@@ -28,6 +28,8 @@ typedef struct jm_code_symbol {
     size_t size;
     jm_gdb_entry *gdb;
     unsigned tools;
+    uint32_t image_name;       /* where perf's image has the name, or 0 */
+    unsigned image_generation; /* of the process whose image that is */
     bool is_announced;
     bool is_in_image;
     char name[];

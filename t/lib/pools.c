@@ -37,7 +37,11 @@ static bool second_view_goes_stale(void)
 
 bool dual_can_work(void)
 {
-    return backend_has_names() && !second_view_goes_stale();
+#ifndef __linux__
+    if (!backend_has_names())
+        return false;
+#endif
+    return !second_view_goes_stale();
 }
 
 jitmem_pool *new_pool_with(jitmem_mapper *mapper, jitmem_pool_options options)
@@ -47,7 +51,7 @@ jitmem_pool *new_pool_with(jitmem_mapper *mapper, jitmem_pool_options options)
     jitmem_pool *pool = NULL;
     const int result = jitmem_pool_new(mapper, &options, &pool);
     if (result == -ENOTSUP && on_dual() && !dual_can_work())
-        test_skip("dual is refused %s", backend_has_names() ? "under an emulator" : "on anon");
+        test_skip("dual is refused under an emulator, and on anon outside Linux");
     CHECK_OK(result);
     CHECK_INT(jitmem_pool_strategy(pool), options.strategy);
     return pool;

@@ -9,7 +9,7 @@ extern const test_variant strategies[2];
 
 bool on_dual(void);
 
-/* Whether the backend has shared pages, and code written through a second view takes effect. */
+/* Whether there are shared pages, and code written through a second view takes effect. */
 bool dual_can_work(void);
 
 /* The strategy of the running variant; skips if that cannot work. Takes fields of the options. */

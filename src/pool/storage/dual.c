@@ -20,8 +20,8 @@ typedef struct dual_region {
     unsigned generation; /* of the process that made the mapping */
     bool is_retired;     /* the second view is of no more use, whoever else has it */
     bool has_copies;
-    size_t debt;  /* what the copies have cost since a move was last tried, in pages moved */
-    size_t delay; /* writes until the next try at perf's image */
+    size_t debt;   /* what the copies have cost since a move was last tried, in pages moved */
+    size_t wasted; /* pages copied by moves that failed, less what has been waited for */
     bool has_no_huge_pages;
 } dual_region;
 
@@ -71,6 +71,7 @@ static int move_to(dual_region *self, jm_source source)
         if (region->units[unit] == JM_BACKED && !(error = back(self, &dual, offset, size))) {
             memcpy(jm_pointer(dual.alias + offset), jm_pointer(region->base + offset), size);
             jm_flush_code(dual.alias + offset, size);
+            self->wasted += size / jitmem_page_size();
         }
     }
     if (!error)
@@ -169,21 +170,12 @@ static int copy(dual_region *self, const jm_edit *edit)
     return error;
 }
 
-static size_t backed_pages(const jm_region *region)
-{
-    size_t units = 0;
-    for (size_t unit = 0; unit < region->size / region->unit; unit++)
-        units += region->units[unit] == JM_BACKED;
-    return units * (region->unit / jitmem_page_size());
-}
-
-/* After a full disk or a limit on files. It waits for as many writes as a try may copy pages. */
+/* After a full disk or a limit on files. A try that fails late is followed by a pause. */
 static void return_to_image(dual_region *self)
 {
     jm_region *region = &self->region;
-    int error = self->delay ? -ENOSPC : move_to(self, JM_FROM_IMAGE);
-    if (error)
-        self->delay = self->delay ? self->delay - 1 : backed_pages(region) / PAGES_PER_COPY;
+    int error = self->wasted >= PAGES_PER_COPY ? -ENOSPC : move_to(self, JM_FROM_IMAGE);
+    self->wasted -= jm_min(self->wasted, PAGES_PER_COPY);
     jm_code_count(jm_mapper_code(region->mapper), error);
 }
 
