@@ -98,6 +98,7 @@ static double calls(size_t count, unsigned tools)
 
 static const row rows[] = {
     {"Tools off: microseconds to add a function", "", microseconds, FEW, 0},
+    {"Tools off: calls across 20,000, over those in a second pool", "about 1", calls, CALLED, 0},
     TOOL_ROWS("perf", JITMEM_TOOL_PERF, "<= 8"),
     TOOL_ROWS("perfmap", JITMEM_TOOL_PERFMAP, "<= 20"),
     TOOL_ROWS("jitdump", JITMEM_TOOL_JITDUMP, "<= 20"),

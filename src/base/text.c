@@ -34,6 +34,11 @@ size_t jm_text_clean(char *clean, size_t capacity, const char *text, const char 
 {
     size_t used = 0;
     while (*text) {
+        if (*text >= ' ' && *text <= '~' && !*forbidden &&
+            used + 1 < capacity) { /* the usual case */
+            clean[used++] = *text++;
+            continue;
+        }
         uint32_t character;
         size_t length = decode((const unsigned char *)text, &character);
         bool keep = length != 0 && !is_control(character) && !strchr(forbidden, *text);

@@ -8,6 +8,7 @@ static const jm_tool *const all_tools[] = {&jm_tool_perf, &jm_tool_perfmap, &jm_
 enum { TOOL_COUNT = sizeof all_tools / sizeof(const jm_tool *) };
 
 static jm_node *symbols;
+static jm_code_symbol *latest; /* named last, and so most likely to be announced next */
 static unsigned caught_up_generation;
 
 int jm_tools_from_environment(unsigned *tools)
@@ -72,6 +73,8 @@ size_t jm_code_failures(const jm_code_owner *owner)
 /* The highest symbol that overlaps the addresses from low up to high, or NULL. */
 static jm_code_symbol *last_in(uintptr_t low, uintptr_t high)
 {
+    if (latest && low < high && high - 1 - latest->node.key < latest->size)
+        return latest;
     jm_code_symbol *symbol = low < high ? (jm_code_symbol *)jm_tree_floor(symbols, high - 1) : NULL;
     return symbol && symbol->node.key + symbol->size > low ? symbol : NULL;
 }
@@ -104,11 +107,13 @@ static jm_bounds remove_all(jm_bounds range)
 {
     jm_bounds stale = {0, 0};
     for (jm_code_symbol *symbol; (symbol = last_in(range.low, range.high));) {
+        range.high = symbol->node.key;
         stale = (jm_bounds){symbol->node.key, jm_max(stale.high, symbol->node.key + symbol->size)};
         for (size_t index = 0; index < TOOL_COUNT; index++)
             if (all_tools[index]->forget)
                 all_tools[index]->forget(symbol);
         jm_tree_remove(&symbols, &symbol->node);
+        latest = NULL;
         jm_heap_free(symbol);
     }
     return stale;
@@ -127,11 +132,11 @@ int jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsign
     symbol->tools = tools;
     jm_text_clean(symbol->name, capacity, name, "");
     jm_lock(JM_LOCK_CODE);
-    jm_bounds removed = remove_all(range);
-    jm_tree_insert(&symbols, &symbol->node);
-    jm_unlock(JM_LOCK_CODE);
     if (stale)
-        *stale = removed;
+        *stale = remove_all(range);
+    jm_tree_insert(&symbols, &symbol->node);
+    latest = symbol;
+    jm_unlock(JM_LOCK_CODE);
     return 0;
 }
 

@@ -31,8 +31,9 @@ void jm_code_count(jm_code_owner *owner, int error);
 size_t jm_code_failures(const jm_code_owner *owner);
 
 /*
- * Names code, in the place of the names that it overlaps; NULL stands for the owner's name. The
- * tools hear of it at the next jm_code_announce. *stale, if given, gets the range of those names.
+ * Names code; NULL stands for the owner's name. The tools hear of it at the next jm_code_announce.
+ * With stale it replaces the names that it overlaps, and gives their range. Without, there are
+ * none.
  */
 int jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsigned tools,
                  jm_bounds *stale);

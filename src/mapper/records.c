@@ -8,7 +8,7 @@
 enum { OWN_PROT = 0x80 };
 
 /* A copy amid other pages costs the process two mappings. */
-enum { MANY_COPIES = 1024 };
+enum { MANY_COPIES = 1900 };
 
 static atomic_size_t copies; /* the origins that start a mapping, in all mappers */
 

@@ -90,7 +90,7 @@ static int make_room(int file, off_t end, size_t size, size_t *room)
 {
 #ifdef FALLOC_FL_KEEP_SIZE
     /* We count on half of it, and leave the rest to the file's other writers. */
-    size = jm_max(size, (size_t)8 * JM_KIB);
+    size = jm_max(size, jm_min(jm_max((size_t)end, (size_t)4 * JM_KIB), (size_t)128 * JM_KIB));
     if (fallocate(file, FALLOC_FL_KEEP_SIZE, end, 2 * (off_t)size) != 0 &&
         (errno == ENOSPC || errno == EDQUOT))
         return -ENOSPC;

@@ -66,12 +66,21 @@ static int take_slowly(jitmem_pool *pool, jm_shard *shard, size_t size, bool ove
     bool refills = size <= JM_LARGEST_CACHED;
     if (refills)
         jm_cache_refill(pool, shard, 0, 0); /* its old run may join the new one */
-    /* Where spans keep little of their room, a run that just holds one would serve only once. */
-    jm_chunk *chunk = refills && overbooks ? jm_space_find(pool, 2 * size) : NULL;
-    size_t least = chunk ? 2 * size : size;
-    int error = chunk ? 0 : find_room(pool, size, &chunk);
+    jm_chunk *chunk;
+    int error = find_room(pool, size, &chunk);
     if (error)
         return error;
+    /*
+     * Holes are best filled first. But in shared pages each would cost a copy, and where spans keep
+     * little of their room, one that just holds a span would serve only once.
+     */
+    size_t least = size + (!refills                   ? 0
+                           : chunk->region->is_shared ? MOST_REFILL
+                           : overbooks                ? size
+                                                      : 0);
+    jm_chunk *roomier = least > size ? jm_space_find(pool, least) : NULL;
+    least = roomier ? least : size;
+    chunk = roomier ? roomier : chunk;
     size_t most = least + (refills ? jm_min(pool->taken_bytes / REFILL_SHARE, MOST_REFILL) : 0);
     *address = jm_space_take(pool, chunk, least, &most);
     if (refills)

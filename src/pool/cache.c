@@ -30,19 +30,27 @@ static void empty_bins(jitmem_pool *pool, jm_shard *shard)
         shrink_bin(pool, shard, bin, 0);
 }
 
-void jm_cache_flush(jitmem_pool *pool, jm_shard *shard, size_t size)
+static void flush(jitmem_pool *pool, jm_shard *shard, size_t size)
 {
-    /* Without bins, releases only take longer. */
-    jm_bin *made = shard->bins ? NULL : jm_heap_zeroed(JM_CLASSES, sizeof *made);
-    jm_shard_lock(shard);
-    if (!shard->bins)
-        shard->bins = made;
-    else if (jm_cache_is_full(shard) || !shard->reuses)
+    if (jm_cache_is_full(shard) || !shard->reuses)
         empty_bins(pool, shard);
     else
         shrink_bin(pool, shard, jm_cache_bin(pool, shard, size), JM_BIN_SLOTS * 3 / 4);
     shard->reuses = false;
+}
+
+bool jm_cache_keep(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size)
+{
+    jm_bin *bins = shard->bins ? shard->bins : jm_heap_zeroed(JM_CLASSES, sizeof *bins);
+    if (!bins)
+        return false;
+    jm_shard_lock(shard);
+    shard->bins = bins;
+    if (!jm_cache_room(pool, shard, size))
+        flush(pool, shard, size);
+    jm_slot_put(shard, jm_cache_bin(pool, shard, size), address, size);
     jm_shard_unlock(shard);
+    return true;
 }
 
 void jm_caches_empty(jitmem_pool *pool, bool frees)

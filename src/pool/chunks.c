@@ -155,6 +155,7 @@ bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final)
         link = &(*link)->next;
     *link = chunk->next;
     pool->mapped_bytes -= chunk->block.size;
+    pool->taken_bytes -= chunk->taken_bytes;
     for (size_t unit = 0; unit < chunk->size >> pool->unit_shift; unit++)
         pool->backed_bytes -= chunk->units[unit] != JM_UNBACKED ? jm_unit(pool) : 0;
     free_metadata(pool, chunk, true);

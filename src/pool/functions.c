@@ -114,14 +114,19 @@ static bool release(jitmem_pool *pool, jm_shard *shard, uintptr_t address)
     /* First, since GDB takes its breakpoints out when it hears of this. */
     if (pool->tools)
         jm_code_forget(jm_mapper_code(pool->mapper), (jm_bounds){address, address + size});
-    jm_space_release(pool, address, jm_padded(pool, size));
+    size_t padded = jm_padded(pool, size);
     /* Shared pages are not worth copying just to fill their last function with traps. */
-    if (chunk->taken_bytes == 0 && chunk->region->is_shared &&
-        !pool->storage->unshare(chunk->region, false) && jm_chunk_drop(pool, chunk, false))
+    bool is_last = chunk->taken_bytes == padded && chunk->region->is_shared &&
+                   !pool->storage->unshare(chunk->region, false);
+    if (is_last && jm_chunk_drop(pool, chunk, false))
         return true;
-    jm_memory_erase(pool, chunk, address, jm_padded(pool, size));
-    if (chunk->direct && size <= pool->small_limit)
-        jm_cache_flush(pool, shard, size);
+    jm_memory_erase(pool, chunk, address, padded);
+    /* Where slots come back through the fast path; a shared page has just been copied for this one.
+     */
+    bool caches =
+        !pool->tools && (chunk->direct || chunk->region->is_shared) && size <= pool->small_limit;
+    if (!caches || !jm_cache_keep(pool, shard, address, padded))
+        jm_space_release(pool, address, padded);
     jm_memory_tidy(pool);
     return true;
 }

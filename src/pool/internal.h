@@ -167,8 +167,9 @@ void jm_space_inherit(jitmem_pool *pool);
 
 /* Makes a taken run the one that the shard hands out, and gives back the rest of the last. */
 void jm_cache_refill(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
-/* Makes room in the shard for a slot of size bytes. */
-void jm_cache_flush(jitmem_pool *pool, jm_shard *shard, size_t size);
+/* Gives the shard a small slot, and flushes others to make room. False if it has no heap for that.
+ */
+bool jm_cache_keep(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
 /* Takes back the slots of every shard; with frees, their heap memory too. The pool is stopped. */
 void jm_caches_empty(jitmem_pool *pool, bool frees);
 

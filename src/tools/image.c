@@ -16,6 +16,7 @@
 
 enum {
     GROWTH_SHARE = 4,
+    SMALL_TABLE = 128 * JM_KIB, /* below this, moving it costs more than its room does */
     HEADERS_SIZE = sizeof(jm_elf_headers) + JM_IMAGE_EXTENTS * sizeof(jm_elf_section)
 };
 
@@ -190,7 +191,8 @@ int jm_perf_prepare(jm_perf_image *image, const char *name)
 static int move_table(jm_perf_image *image, jm_perf_table *table, size_t least)
 {
     static unsigned char bytes[16 * JM_KIB];
-    jm_span old = table->span, larger = {0, jm_round_up(2 * least, jitmem_page_size())};
+    jm_span old = table->span,
+            larger = {0, jm_round_up((least < SMALL_TABLE ? 8 : 2) * least, jitmem_page_size())};
     int error = least < INT32_MAX ? grow(image, 1, larger.size, &larger) : -EFBIG;
     for (size_t done = 0, size; done < table->used && !error; done += size) {
         size = jm_min(sizeof bytes, table->used - done);
@@ -203,7 +205,8 @@ static int move_table(jm_perf_image *image, jm_perf_table *table, size_t least)
         table->span = old;
         return error;
     }
-    jm_file_discard(image->output.file, old.offset, old.size);
+    if (old.size >= SMALL_TABLE)
+        jm_file_discard(image->output.file, old.offset, old.size);
     return 0;
 }
 

@@ -2,11 +2,19 @@
 #include "tools/output.h"
 #include "tools/tool.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 static jm_output map;
 static size_t room;
+
+/* In hexadecimal, and then a space. printf would take a twentieth of a line's time. */
+static char *put_number(char *text, uint64_t number)
+{
+    for (int shift = (63 - __builtin_clzll(number | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *text++ = "0123456789abcdef"[number >> shift & 15];
+    *text = ' ';
+    return text + 1;
+}
 
 static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image)
 {
@@ -21,14 +29,16 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
         if (error)
             return error;
     }
-    /* perf skips a line whose name has fewer than three bytes. */
-    int length = snprintf(line, sizeof line, "%" PRIxPTR " %zx %-3s\n", symbol->node.key,
-                          symbol->size, symbol->name);
+    char *name = put_number(put_number(line, symbol->node.key), symbol->size);
+    char *end = stpcpy(name, symbol->name);
+    while (end < name + 3) /* perf skips a line whose name is shorter */
+        *end++ = ' ';
+    *end++ = '\n';
     int error = jm_output_prepare(&map);
-    return error ? error : jm_file_append(map.file, line, (size_t)length, &room);
+    return error ? error : jm_file_append(map.file, line, (size_t)(end - line), &room);
 }
 
-static void end(void)
+static void close_map(void)
 {
     jm_output_close(&map, false);
 }
@@ -37,4 +47,4 @@ const jm_tool jm_tool_perfmap = {.word = "perfmap",
                                  .flag = JITMEM_TOOL_PERFMAP,
                                  .needs = JM_NEEDS_ANONYMOUS | JM_NEEDS_NEW_ADDRESSES,
                                  .hear = hear,
-                                 .end = end};
+                                 .end = close_map};
