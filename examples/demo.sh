@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the expression JIT, then runs it again under perf to show each region and function.
-# Given no expression, it also loads two objects with the engine.
+# Then it does the same for the Brainfuck JIT and its pool. Given no expression, it also loads two objects with the engine.
 set -eu
 
 if [ $# -eq 0 ]; then
@@ -67,16 +67,28 @@ command -v perf >/dev/null 2>&1 ||
 
 make_scratch
 
-# cpu-clock needs no hardware counters, which virtual machines often lack.
-JITMEM_TOOLS=perf JITDUMPDIR=$scratch \
-    perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" -- \
-    "$program" --busy "$@" >/dev/null 2>"$scratch/log" ||
-    perf_failed 'perf cannot record here. It needs kernel.perf_event_paranoid at 2 or less and,
+# report TITLE COMMAND...: cpu-clock needs no hardware counters, which virtual machines often lack.
+report() {
+    title=$1
+    shift
+    JITMEM_TOOLS=perf JITDUMPDIR=$scratch \
+        perf record -q --no-buildid-cache -e cpu-clock:u -o "$scratch/data" -- \
+        "$@" >/dev/null 2>"$scratch/log" ||
+        perf_failed 'perf cannot record here. It needs kernel.perf_event_paranoid at 2 or less and,
 in a container, permission to call perf_event_open.'
-perf report --stdio --sort dso,sym -i "$scratch/data" >"$scratch/report" 2>"$scratch/log" ||
-    perf_failed 'perf cannot read what it recorded.'
+    echo "$title"
+    grep 'bytes of pages' "$scratch/log" || :
+    perf report --stdio --sort dso,sym -i "$scratch/data" >"$scratch/report" 2>"$scratch/log" ||
+        perf_failed 'perf cannot read what it recorded.'
+    sed -e '/^#/d' -e 's/ *$//' -e '/^$/d' "$scratch/report" | head -n 12
+}
 
-echo 'Share of the time, from JITMEM_TOOLS=perf and perf report --sort dso,sym:'
-sed -e '/^#/d' -e 's/ *$//' -e '/^$/d' "$scratch/report" | head -n 12
+report 'Share of the time, from JITMEM_TOOLS=perf and perf report --sort dso,sym:' "$program" --busy "$@"
 grep -q 'f[0-9][0-9]* = ' "$scratch/report" ||
     echo 'The code has no name here, because its file could not be written; try another TMPDIR.'
+
+# Three small loops, each run 260,100 times.
+echo
+report 'The same for a Brainfuck JIT, whose loops are functions packed in a pool:' \
+    "$built/brainfuck/brainfuck" --stats \
+    '++++[>-[>-[>-[-]>+[+++]>--[--]<<<-]<-]<-]'

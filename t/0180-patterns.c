@@ -63,7 +63,7 @@ static void with_more_mappers_than_descriptors(void)
     fill_and_replace(2 * (size_t)FEW_MAPPINGS);
 }
 
-static void where_code_has_to_be_sealed(void)
+static void where_code_has_to_be_remapped(void)
 {
     deny_exec_by_mdwe();
     fill_and_replace(FEW_MAPPINGS);
@@ -73,7 +73,7 @@ static const test_case cases[] = {
     CASE(with_one_hint),
     CASE(with_two_hints_in_turn),
     CASE(with_more_mappers_than_descriptors),
-    CASE_IF(where_code_has_to_be_sealed, backend_survives_hardening),
+    CASE_IF(where_code_has_to_be_remapped, backend_survives_hardening),
 };
 
 TEST_MAIN(cases)

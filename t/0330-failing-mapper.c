@@ -56,7 +56,7 @@ static void use_few_blocks(unsigned flags)
     if (!(mapper = STEP_MAPPER(.flags = flags)))
         return;
     add(0, PAGE, NULL);
-    add(1, 3 * PAGE + 128 * KIB, NULL); /* several tiles */
+    add(1, 3 * PAGE + 128 * KIB, NULL); /* several views of the zero file */
     add(2, 2 * PAGE, NULL);
     release(2);
     add(2, 2 * PAGE, NULL); /* from the cache */

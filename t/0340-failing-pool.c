@@ -2,8 +2,10 @@
 #include "failing/sweep.h"
 #include "fixtures/tools/files.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 
 static jitmem_pool_options options = {.struct_size = sizeof options};
 static unsigned tools;
@@ -73,8 +75,8 @@ static void release(size_t i)
         live[i].code = NULL;
 }
 
-/* Afterwards a chunk has to move before it can change. */
-static void freeze(void)
+/* Afterwards the pool has to find out whether its pages are shared. */
+static void fork_once(void)
 {
     const pid_t child = test_fork();
     if (child == 0)
@@ -113,10 +115,30 @@ static void use_across_fork(void)
 {
     add(0, 100);
     add(1, 100);
-    freeze();
+    fork_once();
     patch(0);
-    freeze();
+    fork_once();
     release(1);
+}
+
+/* Pages are copied while the child lives, and put back when it has gone. */
+static void use_beside_a_child(void)
+{
+    add(0, 100);
+    add(1, 100);
+    add(2, 3 * PAGE);
+    const pid_t child = test_fork();
+    if (child == 0)
+        for (;;)
+            pause();
+    patch(0);
+    release(2);
+    add(3, 64);
+    (void)STEP(jitmem_pool_trim(pool));
+    CHECK_SYSTEM(kill(child, SIGKILL));
+    CHECK_INT(waitpid(child, NULL, 0), child);
+    patch(1);
+    release(0);
 }
 
 static void use_briefly(void)
@@ -183,6 +205,27 @@ static void dual_after_fork(void)
     sweep(scenario, survivors);
 }
 
+static void dual_beside_a_child(void)
+{
+    choose(JITMEM_STRATEGY_DUAL, use_beside_a_child);
+    sweep(scenario, survivors);
+}
+
+static void perf_beside_a_child(void)
+{
+    choose(JITMEM_STRATEGY_AUTO, use_beside_a_child);
+    tools = JITMEM_TOOL_PERF;
+    sweep_first_use(scenario, survivors, 0);
+}
+
+/* These two tools leave no memory that can have a second view. */
+static void replacing_pages(void)
+{
+    choose(JITMEM_STRATEGY_AUTO, use_briefly);
+    tools = JITMEM_TOOL_PERFMAP | JITMEM_TOOL_GDB;
+    sweep_first_use(scenario, survivors, 0);
+}
+
 static void dual_with_huge_pages(void)
 {
     choose(JITMEM_STRATEGY_DUAL, use_briefly);
@@ -225,6 +268,9 @@ static const test_case cases[] = {
     CASE_IF(flip_under_mdwe, backend_survives_hardening),
     CASE(with_perf_map_and_jitdump),
     CASE(with_perf_and_gdb),
+    CASE_IF(dual_beside_a_child, can_be_struck),
+    CASE(perf_beside_a_child),
+    CASE(replacing_pages),
 };
 
 TEST_MAIN(cases, VARIANTS(fault_modes))

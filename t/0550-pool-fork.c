@@ -93,7 +93,7 @@ static void check_generations(bool child_leads)
         pool = new_pool();
         for (size_t i = 0; i < COUNT(held); i++)
             held[i] = add_function(pool, i == 1 ? 100 * KIB : 64, (int)i);
-        replace(&held[2], 9); /* leaves free slots in stock */
+        replace(&held[2], 9); /* leaves free slots in the thread cache */
         span = open_span(pool, 200, span_value);
         descend(first, child_leads);
         jitmem_pool_free(pool);

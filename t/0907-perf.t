@@ -12,7 +12,7 @@ run perf record --no-buildid-cache -e cpu-clock:u -o "$scratch/data" true
 # Long enough that its code, and not the loop that calls it, takes the time.
 work='1-(x+1)*(x+2)*(x+3)*(x+4)'
 
-plan 6
+plan 7
 for backend in memfd shm anon; do
     case " $BACKENDS " in
     *" $backend "*) ;;
@@ -24,3 +24,7 @@ for backend in memfd shm anon; do
         "f1 = $work in f1
 f2 = -$work in f2" "$backend: each region and function has a share"
 done
+
+run "$srcdir/examples/demo.sh" examples/expr x
+like "$(printf '%s\n' "$out" | sed -n '/Brainfuck/,$p')" \
+    '*7 functions*brainfuck *loop_at_*brainfuck *loop_at_*brainfuck *loop_at_*' "a pool's functions have their names"

@@ -25,7 +25,8 @@ trace() {
     [ $status -eq 0 ] || echo "the_tour_failed: $err" >>"$scratch/seen"
     rm -f "/tmp/perf-$(sed 's/ .*//; q' "$scratch/trace").map"
     sed -n 's/^[0-9]* *\([a-z_0-9]*\)(.*/\1/p' "$scratch/trace" |
-        awk '$0 == "getppid" { inside = !inside; next } inside' >>"$scratch/seen"
+        awk '$0 == "getppid" { inside = !inside; next } inside' |
+        grep -Evx 'clone|wait4|set_robust_list|exit_group' >>"$scratch/seen" # the tour's own fork
 }
 
 # unlisted PATTERN: what was seen and is not in those rows.
@@ -39,7 +40,7 @@ unlisted() {
 set -- ${BACKENDS:?}
 plan $((2 * $#))
 for backend; do
-    rows="Always|The C library|The engine"
+    rows="Always|At .fork|The C library|The engine"
     : >"$scratch/seen"
     trace "$backend" auto ''
     trace "$backend" flip ''

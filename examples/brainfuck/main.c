@@ -16,9 +16,9 @@ enum { EXIT_USAGE = 2, EXIT_NO_MACHINE = 3, TAPE_SIZE = 1 << 16, MAX_DEPTH = 100
 enum { REACH = 60 << 20 };
 
 static const char usage[] =
-    "Usage: brainfuck [--trace] PROGRAM-TEXT\n"
+    "Usage: brainfuck [--trace | --stats] PROGRAM-TEXT\n"
     "The tape is a ring of 65536 bytes, and the end of the input reads as 0.\n"
-    "--trace names each function as it is compiled.\n";
+    "--trace names each function as it is compiled, and --stats says at the end what they took.\n";
 
 #if defined(__x86_64__)
 static const struct machine *const machine = &x86_64_machine;
@@ -39,7 +39,7 @@ struct loop {
 static const char *text;
 static struct loop *loops; /* by the offset of their '[' */
 static jitmem_pool *pool;
-static bool tracing;
+static bool tracing, counting;
 
 /* Generated code has no way to return an error, so one ends the program. */
 static void check(int status)
@@ -166,6 +166,11 @@ static void run(void)
     /* The tape is aligned to its size, so that the low 16 bits of an address go round it. */
     static unsigned char room[2 * TAPE_SIZE];
     compile(0, strlen(text), "program")(room + -(uintptr_t)room % TAPE_SIZE);
+    jitmem_pool_stats stats = {.struct_size = sizeof stats};
+    check(jitmem_pool_get_stats(pool, &stats));
+    if (counting)
+        fprintf(stderr, "%zu functions, %zu bytes of code in %zu bytes of pages\n",
+                stats.live_functions, stats.live_bytes, stats.resident_bytes);
     jitmem_pool_free(pool);
 }
 
@@ -178,7 +183,8 @@ static int fail(int status, const char *cause)
 int main(int argc, char **argv)
 {
     tracing = argc > 1 && strcmp(argv[1], "--trace") == 0;
-    if (argc != (tracing ? 3 : 2)) {
+    counting = argc > 1 && strcmp(argv[1], "--stats") == 0;
+    if (argc != (tracing || counting ? 3 : 2)) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }

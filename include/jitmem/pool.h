@@ -10,7 +10,10 @@ extern "C" {
 
 typedef struct jitmem_pool jitmem_pool;
 
-/* Room for one function: it is written at write, and will run at exec. */
+/*
+ * Room for one function: it is written at write, and will run at exec. The two agree modulo the
+ * pool's alignment, and at least modulo 64.
+ */
 typedef struct jitmem_span {
     void *exec;
     void *write;
@@ -50,8 +53,9 @@ JITMEM_API int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options 
 JITMEM_API void jitmem_pool_free(jitmem_pool *pool);
 
 /*
- * Dual or flip, for the pool's whole life; JITMEM_STRATEGY_AUTO for a NULL pool. A tool that needs
- * private pages turns dual into flip, but running functions can then still be patched.
+ * Dual or flip, for the pool's whole life; JITMEM_STRATEGY_AUTO for a NULL pool. Where an emulator
+ * or the tools allow no second view, a pool that did not ask for flip reports it, but replaces
+ * whole pages: its functions share them, and can be patched while they run.
  */
 JITMEM_API jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool);
 
@@ -86,7 +90,7 @@ JITMEM_API int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes,
 
 /*
  * Releases the function, or gives up the open span, that starts at exec. No thread may be in it, or
- * return to it. NULL succeeds.
+ * return to it. It fails only for an address that is neither, and NULL succeeds.
  */
 JITMEM_API int jitmem_pool_release(jitmem_pool *pool, void *exec);
 
