@@ -153,6 +153,24 @@ static void check_release(void (*release)(void))
     }
 }
 
+static void traps_that_had_to_wait_come_with_the_next_change(void)
+{
+    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    pool = new_kind_pool();
+    count = MOST / 2;
+    add_functions(pool, held, count, 64);
+    const peer other = fork_if_asked(ALIVE);
+    release_without_mappings();
+    for (size_t i = 0; i < count; i += EVERY)
+        patch_function(pool, &held[i], 1);
+    for (size_t i = 1; i < count; i += EVERY) {
+        CHECK(is_gone(held[i]));
+        held[i].code = NULL;
+    }
+    end_peer(other);
+    jitmem_pool_free(pool);
+}
+
 static void release_needs_no_address_space_or_heap(void)
 {
     check_release(release_without_address_space);
@@ -168,6 +186,7 @@ static const test_case cases[] = {
     CASE(trim_returns_as_much_after_the_child_has_gone),
     CASE_IF(release_needs_no_address_space_or_heap, runs_natively_on_linux),
     CASE_IF(release_needs_no_mapping, runs_natively_on_linux),
+    CASE_IF(traps_that_had_to_wait_come_with_the_next_change, runs_natively_on_linux),
 };
 
 TEST_MAIN(cases, VARIANTS(plain_kinds))

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 static void check_named(function target)
 {
@@ -84,7 +85,28 @@ static bool has_a_tool(void)
     return kind_tools() != 0;
 }
 
+SCRATCH_CASE(a_released_block_of_writable_code_leaves_the_disk)
+{
+    jitmem_mapper *mapper = new_kind_mapper(JITMEM_ALLOW_WX);
+    for (int value = 0; value < 20; value++) {
+        jitmem_block block;
+        CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, MIB, NULL, READ_WRITE | JITMEM_EXEC, &block));
+        CHECK_OK(jitmem_name_code(mapper, part_of(block, 0, code_write(block.base, value)), "f"));
+        CHECK_OK(jitmem_release(mapper, &block));
+    }
+    struct stat status;
+    CHECK_SYSTEM(stat(tool_file(JITMEM_TOOL_PERF, "."), &status));
+    CHECK_AT_MOST((size_t)status.st_blocks * 512, 4 * MIB);
+    jitmem_mapper_free(mapper);
+}
+
+static bool is_under_perf(void)
+{
+    return kind_tools() == JITMEM_TOOL_PERF;
+}
+
 static const test_case cases[] = {
+    CASE_IF(a_released_block_of_writable_code_leaves_the_disk, is_under_perf),
     CASE_IF(a_required_name_survives_patch_release_and_trim, shows_the_backends_name),
     CASE_IF(naming_writable_code_loses_no_store, has_a_tool),
 };

@@ -12,7 +12,8 @@ program_tests += \
 	t/0562-pool-span-locks.t \
 	t/0571-pool-no-populate.t \
 	t/0572-pool-locked.t \
-	t/0730-tool-pages.t
+	t/0730-tool-pages.t \
+	t/0731-tool-churn.t
 
 storage_helpers = \
 	t/fixtures/storage/filters.c t/fixtures/storage/filters.h \
@@ -31,6 +32,7 @@ t_0562_pool_span_locks_t_SOURCES = t/0562-pool-span-locks.c $(storage_helpers)
 t_0571_pool_no_populate_t_SOURCES = t/0571-pool-no-populate.c $(storage_helpers)
 t_0572_pool_locked_t_SOURCES = t/0572-pool-locked.c $(storage_helpers)
 t_0730_tool_pages_t_SOURCES = t/0730-tool-pages.c $(storage_helpers)
+t_0731_tool_churn_t_SOURCES = t/0731-tool-churn.c $(storage_helpers)
 
 script_tests += t/0933-jemalloc.t t/0934-thread-sanitizer.t t/0935-barriers.t t/0943-full-pool.t
 

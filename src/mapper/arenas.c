@@ -44,6 +44,7 @@ int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
     if (error)
         return error;
     jm_tree_remove(&mapper->records, &record->node);
+    jm_record_end_in_image(mapper, record);
     jm_record_clear(record);
     if (record->pages.base == mapper->last_placed)
         mapper->last_placed = 0;

@@ -141,19 +141,20 @@ static void note_shown(jitmem_mapper *mapper, const jm_dual *dual, size_t offset
 
 int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual)
 {
+    /* Under the lock, so that no neighbour joins with copies that this has just replaced. */
+    jm_lock(JM_LOCK_MAPPER);
     int error = show(mapper, dual);
-    if (error)
-        return error;
+    if (!error) {
+        mapper->stats.unnamed_blocks += dual->source == JM_FROM_ANONYMOUS ||
+                                        (dual->source == JM_FROM_FILE && !mapper->backend->open);
+        note_shown(mapper, dual, 0, dual->size);
+    }
+    jm_unlock(JM_LOCK_MAPPER);
     if (dual->file != JM_NO_FILE)
         jm_file_close(dual->file);
     dual->file = JM_NO_FILE;
-    jm_lock(JM_LOCK_MAPPER);
-    mapper->stats.unnamed_blocks += dual->source == JM_FROM_ANONYMOUS ||
-                                    (dual->source == JM_FROM_FILE && !mapper->backend->open);
-    note_shown(mapper, dual, 0, dual->size);
-    jm_unlock(JM_LOCK_MAPPER);
-    dual->is_shown = true;
-    return 0;
+    dual->is_shown = !error;
+    return error;
 }
 
 bool jm_dual_is_private(const jm_dual *dual)

@@ -41,9 +41,7 @@ static int flip_in_place(jitmem_mapper *mapper, jm_record *record, const jm_repl
     int error = jm_record_protect(mapper, record, job->address, job->size, meanwhile, &copy_error);
     if (error)
         return jm_fail_mapping(mapper, error, "make writable", job->size, 0);
-    if (edit->size)
-        memmove(jm_pointer(edit->address), edit->bytes, edit->size);
-    jm_fill_traps(jm_pointer(edit->address + edit->size), edit->end - edit->size);
+    jm_edit_store(edit, edit->address);
     error = jm_record_protect(mapper, record, job->address, job->size, job->prot, &copy_error);
     if (error && edit->is_patch)
         error = jm_record_protect(mapper, record, job->address, job->size, job->prot, &copy_error);

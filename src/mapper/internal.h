@@ -46,6 +46,7 @@ typedef struct jm_record {
     size_t size;
     unsigned char *page_prots; /* NULL while all pages have prot */
     jm_origin *origins;        /* by page; NULL while all are fresh */
+    jm_origin first_place;     /* of a block that started in the image */
     struct jm_record *next_hole;
     unsigned tools;
     jitmem_purpose purpose;
@@ -203,6 +204,8 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
 /* Maps a new block that may become writable code from perf's image, while nobody can be using it.
  */
 void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record);
+/* Gives back the room on the disk that such a block took, as it goes. */
+void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record);
 
 /* protect.c */
 

@@ -80,14 +80,29 @@ void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record)
     enum { LARGEST = 256 * JM_MIB }; /* all of it takes room on the disk */
     bool may_be_wx = (mapper->flags & JITMEM_ALLOW_WX) &&
                      (record->purpose == JITMEM_CODE || (record->prot & JITMEM_EXEC));
-    if (may_be_wx && !record->is_owned && record->size <= LARGEST &&
-        (jm_tools_needs(record->tools) & JM_NEEDS_IMAGE))
-        jm_code_count(&mapper->code, jm_replace(mapper, record,
-                                                (jm_replacement){.address = record->pages.base,
-                                                                 .size = record->size,
-                                                                 .prot = record->prot,
-                                                                 .is_blank = true,
-                                                                 .into_image = true}));
+    if (!may_be_wx || record->is_owned || record->size > LARGEST ||
+        !(jm_tools_needs(record->tools) & JM_NEEDS_IMAGE))
+        return;
+    const jm_replacement job = {.address = record->pages.base,
+                                .size = record->size,
+                                .prot = record->prot,
+                                .is_blank = true,
+                                .into_image = true};
+    int error = jm_replace(mapper, record, job);
+    jm_code_count(&mapper->code, error);
+    record->first_place = error ? (jm_origin){0} : record->origins[0];
+}
+
+void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
+{
+    size_t offset =
+        record->first_place.forks == jm_fork_count() ? jm_origin_offset(&record->first_place) : 0;
+    if (!offset)
+        return;
+    jm_lock(JM_LOCK_CODE);
+    if (jm_output_prepare(&mapper->code.image.output) == 0)
+        jm_file_discard(mapper->code.image.output.file, offset, record->size);
+    jm_unlock(JM_LOCK_CODE);
 }
 
 static bool is_executable(const jm_record *record, jm_bounds range)

@@ -69,6 +69,14 @@ typedef struct jm_edit {
     bool is_patch; /* the pages hold code that must outlive a failure */
 } jm_edit;
 
+/* Makes an edit through a writable address of its own. */
+static inline void jm_edit_store(const jm_edit *edit, uintptr_t at)
+{
+    if (edit->size)
+        jm_store_code(jm_pointer(at), edit->bytes, edit->size);
+    jm_fill_traps(jm_pointer(at + edit->size), edit->end - edit->size);
+}
+
 /*
  * Each makes the edit, leaves the pages that it touches with prot, tells the tools, and sets the
  * text on failure. The first makes the pages writable meanwhile, where a policy lets it. The second

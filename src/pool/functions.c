@@ -124,7 +124,7 @@ static bool release(jitmem_pool *pool, jm_shard *shard, uintptr_t address)
     /* Where slots come back through the fast path; a shared page has just been copied for this one.
      */
     bool caches =
-        !pool->tools && (chunk->direct || chunk->region->is_shared) && size <= pool->small_limit;
+        !pool->tools && (chunk->direct || chunk->region->is_shared) && padded <= pool->small_limit;
     if (!caches || !jm_cache_keep(pool, shard, address, padded))
         jm_space_release(pool, address, padded);
     jm_memory_tidy(pool);

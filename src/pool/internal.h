@@ -36,6 +36,7 @@ typedef struct jm_chunk {
     size_t taken_bytes;
     bool is_inherited;   /* and so all spent */
     bool has_freed;      /* since its last purge */
+    bool has_idle;       /* pages that its last purge had to leave */
     bool has_stale_code; /* in its free granules, which could not be erased */
     struct jm_chunk *next;
     jitmem_block block;
@@ -157,6 +158,8 @@ uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t 
 /* For granules that have had no function; jm_space_release is for those that have. */
 void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size);
 void jm_space_release(jitmem_pool *pool, uintptr_t address, size_t size);
+/* Whether the pool would rather grow than use a released address again. */
+bool jm_space_avoids_reuse(const jitmem_pool *pool);
 /* Makes spent granules free again, to get room for size bytes. Without must, only if that is cheap.
  */
 jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must);
@@ -177,12 +180,13 @@ void jm_caches_empty(jitmem_pool *pool, bool frees);
 
 /* Gives memory to taken granules, and makes the edit. Sets the text on failure. */
 int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit);
-/* Fills free granules with traps. If that needs what cannot be had, the next purge tries again. */
+/* Fills free granules with traps. If that needs what cannot be had, the next write or purge tries
+ * again. */
 void jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
 /* Takes back the shards' slots, and with drops gives the empty chunks to the mapper. */
 void jm_memory_reclaim(jitmem_pool *pool, bool drops);
 /* Returns all idle memory to the system; jm_memory_tidy does so when it has become worth it. */
-void jm_memory_purge(jitmem_pool *pool);
+void jm_memory_purge(jitmem_pool *pool, bool drops);
 void jm_memory_tidy(jitmem_pool *pool);
 /* Returns the memory that mlockall has given to unused pages; without again, only to new ones. */
 void jm_memory_settle(jitmem_pool *pool, bool again);

@@ -65,24 +65,14 @@ static int back(jitmem_pool *pool, jm_chunk *chunk, size_t offset, size_t size)
     size_t first = (offset - is_explicit) >> pool->unit_shift;
     size_t end = ((offset + size - 1) >> pool->unit_shift) + 1;
     size_t ahead = is_explicit ? jm_min(pool->backed_bytes / AHEAD_SHARE, MOST_AHEAD) : 0;
-    size_t most = end + (ahead >> pool->unit_shift),
-           per_huge_page = JM_HUGE_PAGE >> pool->unit_shift;
+    size_t most = end + (ahead >> pool->unit_shift);
     if (is_explicit && pool->backed_bytes >= LARGE_POOL)
-        most = jm_round_up(end, per_huge_page);
+        most = jm_round_up(end, (size_t)JM_HUGE_PAGE >> pool->unit_shift);
     most = jm_min(most, chunk->size >> pool->unit_shift);
     int error = 0;
     for (size_t unit = first; unit < end && !error; unit++)
         if (chunk->units[unit] == JM_UNBACKED)
             error = back_run(pool, chunk, unit, end, most);
-    return error;
-}
-
-int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
-{
-    int error = back(pool, chunk, edit->address - chunk->base, edit->end);
-    if (!error)
-        error = pool->storage->write(chunk->region, edit);
-    update_direct(pool, chunk);
     return error;
 }
 
@@ -111,6 +101,31 @@ static void erase_stale_code(jitmem_pool *pool, jm_chunk *chunk)
     }
 }
 
+void jm_memory_reclaim(jitmem_pool *pool, bool drops)
+{
+    jm_pool_stop(pool);
+    jm_caches_empty(pool, false);
+    jm_pool_resume(pool);
+    for (jm_chunk *chunk = pool->chunks, *next; chunk && drops; chunk = next) {
+        next = chunk->next;
+        if (chunk->taken_bytes == 0)
+            jm_chunk_drop(pool, chunk, false);
+    }
+}
+
+int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
+{
+    int error = back(pool, chunk, edit->address - chunk->base, edit->end);
+    if (!error)
+        error = pool->storage->write(chunk->region, edit);
+    update_direct(pool, chunk);
+    if (!error && chunk->has_stale_code) {
+        jm_memory_reclaim(pool, false);
+        erase_stale_code(pool, chunk);
+    }
+    return error;
+}
+
 /* Marks the units that lie in the free granules from first up to end, and returns their number. */
 static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end)
 {
@@ -128,6 +143,13 @@ static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
     return idle;
 }
 
+static void unshare(jitmem_pool *pool, jm_chunk *chunk, bool may_move)
+{
+    if (chunk->region->is_shared)
+        pool->storage->unshare(chunk->region, may_move);
+    update_direct(pool, chunk);
+}
+
 static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
 {
     size_t per_unit = jm_unit(pool) >> pool->shift, idle = 0;
@@ -139,12 +161,9 @@ static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
     }
     jm_region *region = chunk->region;
     /* Pages that another process has can only be left behind, by copying the rest. */
-    if (region->is_shared) {
-        pool->storage->unshare(region,
-                               idle << pool->unit_shift >= chunk->taken_bytes / MOVE_SHARE && idle);
-        update_direct(pool, chunk);
-    }
-    chunk->has_freed = false;
+    if (idle && idle << pool->unit_shift >= chunk->taken_bytes / MOVE_SHARE)
+        unshare(pool, chunk, true);
+    chunk->has_freed = chunk->has_idle = false;
     for (size_t unit = 0, count, end = chunk->size >> pool->unit_shift; idle && unit < end;
          unit += count) {
         count = jm_units_alike(region, unit, end);
@@ -154,27 +173,17 @@ static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
             !region->is_shared &&
             pool->storage->discard(region, unit << pool->unit_shift, count << pool->unit_shift);
         set_units(pool, chunk, unit, count, is_freed ? JM_UNBACKED : JM_BACKED);
-        chunk->has_freed |= !is_freed;
+        chunk->has_idle |= !is_freed;
     }
 }
 
-void jm_memory_reclaim(jitmem_pool *pool, bool drops)
+void jm_memory_purge(jitmem_pool *pool, bool drops)
 {
-    jm_pool_stop(pool);
-    jm_caches_empty(pool, false);
-    jm_pool_resume(pool);
-    for (jm_chunk *chunk = pool->chunks, *next; chunk && drops; chunk = next) {
-        next = chunk->next;
-        if (chunk->taken_bytes == 0)
-            jm_chunk_drop(pool, chunk, false);
-    }
-}
-
-void jm_memory_purge(jitmem_pool *pool)
-{
-    jm_memory_reclaim(pool, true);
+    jm_memory_reclaim(pool, drops);
     for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
-        if (chunk->has_freed && jm_runs_longest(&chunk->runs) >= jm_unit(pool) >> pool->shift)
+        unshare(pool, chunk, false);
+        bool may_gain = chunk->has_freed || (chunk->has_idle && !chunk->region->is_shared);
+        if (may_gain && jm_runs_longest(&chunk->runs) >= jm_unit(pool) >> pool->shift)
             purge_chunk(pool, chunk);
         if (chunk->has_stale_code)
             erase_stale_code(pool, chunk);
@@ -212,5 +221,5 @@ void jm_memory_tidy(jitmem_pool *pool)
         pool->backed_bytes > pool->taken_bytes + jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
     if (fall >= jm_max(LEAST_FALL, pool->peak_taken_bytes / FALL_SHARE) &&
         (holds_much || fall > JM_LARGEST_CHUNK))
-        jm_memory_purge(pool);
+        jm_memory_purge(pool, !jm_space_avoids_reuse(pool));
 }

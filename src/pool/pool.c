@@ -200,7 +200,7 @@ int jitmem_pool_trim(jitmem_pool *pool)
     jm_pool_stop(pool);
     jm_caches_empty(pool, true);
     jm_pool_resume(pool);
-    jm_memory_purge(pool);
+    jm_memory_purge(pool, true);
     jm_memory_settle(pool, true);
     jm_unlock(JM_LOCK_POOL);
     return 0;

@@ -2,8 +2,9 @@
  * A thread's shard, and its cache of free slots. These need no lock but the shard's own.
  *
  * The shards belong to the pool and not to the threads. So nothing has to happen when a thread
- * ends, and trim and fork can reach every cache. A shard's lock is a spin lock, and is held for no
- * more than one copy and never across a system call.
+ * ends, and trim and fork can reach every cache. A shard's lock is a spin lock, and its thread
+ * holds it for one copy and no system call. Whoever finds it held by a stop of the pool sleeps on
+ * the pool's lock.
  */
 #ifndef JM_SHARDS_H
 #define JM_SHARDS_H

@@ -4,12 +4,15 @@
  * perf cannot tell apart two functions that had the same place. So under its tools the granules of
  * a released function are spent: they hold nothing and their memory can go, but they are not handed
  * out until the storage has renewed them. That costs a copy of their neighbours, so it waits until
- * half of a chunk is spent.
+ * half of a chunk is spent, or less where the mapper is running out of room.
  */
 #include "pool/internal.h"
 
 /* A smaller pool grows instead. A child takes in its parent's chunks only when it has very many. */
 enum { LEAST_RECYCLED_POOL = 16 * JM_MIB, MANY_CHUNKS = 256 };
+
+/* With less than this share unused, renewing a page for each function is the cheaper way. */
+enum { LEAST_RECYCLED_SHARE = 64 };
 
 static bool has_run(const jitmem_pool *pool, const jm_runs *runs, size_t size)
 {
@@ -59,23 +62,47 @@ void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size)
 void jm_space_release(jitmem_pool *pool, uintptr_t address, size_t size)
 {
     put(pool, address, size, true);
+    if (pool->spends) /* under churn too, its pages fall idle */
+        pool->peak_taken_bytes += size;
+}
+
+/* What the mapper can give at most, to this pool and to all else. */
+static size_t mappers_room(const jitmem_pool *pool)
+{
+    jm_bounds bounds = jm_mapper_bounds(pool->mapper);
+    return jm_min(jm_mapper_limit(pool->mapper), bounds.high - bounds.low);
+}
+
+bool jm_space_avoids_reuse(const jitmem_pool *pool)
+{
+    return pool->spends && pool->mapped_bytes < jm_min(LEAST_RECYCLED_POOL, mappers_room(pool) / 4);
+}
+
+static size_t unused_bytes(const jm_chunk *chunk)
+{
+    return chunk->size - chunk->taken_bytes;
+}
+
+static bool is_worth_recycling(const jitmem_pool *pool, const jm_chunk *chunk)
+{
+    size_t share = pool->mapped_bytes < mappers_room(pool) / 2 ? 2 : 8;
+    return unused_bytes(chunk) >= chunk->size / share &&
+           (!chunk->is_inherited || pool->chunk_count > MANY_CHUNKS);
 }
 
 jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must)
 {
-    if (!pool->spends || (!must && pool->mapped_bytes < LEAST_RECYCLED_POOL))
+    if (!pool->spends || (!must && jm_space_avoids_reuse(pool)))
         return NULL;
     jm_chunk *best = NULL;
     for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
-        if (has_run(pool, &chunk->runs, size) &&
-            (must || (chunk->taken_bytes <= chunk->size / 2 &&
-                      (!chunk->is_inherited || pool->chunk_count > MANY_CHUNKS))) &&
-            (!best || chunk->size - chunk->taken_bytes > best->size - best->taken_bytes))
+        if (has_run(pool, &chunk->runs, size) && (must || is_worth_recycling(pool, chunk)) &&
+            (!best || unused_bytes(chunk) > unused_bytes(best)))
             best = chunk;
     if (!best)
         return NULL;
     best->is_inherited = false;
-    if (best->taken_bytes <= best->size / 2) {
+    if (unused_bytes(best) >= best->size / LEAST_RECYCLED_SHARE) {
         pool->storage->renew(best->region, 0, best->size);
         jm_runs_copy(best->room, &best->runs);
     } else {

@@ -205,8 +205,7 @@ static int move_table(jm_perf_image *image, jm_perf_table *table, size_t least)
         table->span = old;
         return error;
     }
-    if (old.size >= SMALL_TABLE)
-        jm_file_discard(image->output.file, old.offset, old.size);
+    jm_file_discard(image->output.file, old.offset, old.size);
     return 0;
 }
 

@@ -80,6 +80,8 @@ static int move_to(dual_region *self, jm_source source)
         jm_dual_close(region->mapper, &dual);
         return error;
     }
+    if (self->dual.offset && !region->is_shared) /* the image would keep its old place */
+        jm_shared_discard(self->dual.alias, self->dual.size);
     close_dual(region);
     *self = (dual_region){.region = *region, .dual = dual, .generation = jm_process_generation()};
     region->is_settled = false;

@@ -74,14 +74,6 @@ static inline size_t jm_units_alike(const jm_region *region, size_t first, size_
     return count;
 }
 
-/* Makes an edit through a writable address of its own. */
-static inline void jm_edit_store(const jm_edit *edit, uintptr_t at)
-{
-    if (edit->size)
-        jm_store_code(jm_pointer(at), edit->bytes, edit->size);
-    jm_fill_traps(jm_pointer(at + edit->size), edit->end - edit->size);
-}
-
 /* For storages whose pages are the mapper's own. */
 static inline bool jm_region_discard(jm_region *region, size_t offset, size_t size)
 {
