@@ -84,10 +84,12 @@ libcore_la_SOURCES = \
 	src/mapper/cache.c \
 	src/mapper/descriptors.c \
 	src/mapper/descriptors.h \
+	src/mapper/discard.c \
 	src/mapper/dual.c \
 	src/mapper/dual.h \
 	src/mapper/edit.c \
 	src/mapper/errors.c \
+	src/mapper/gaps.c \
 	src/mapper/internal.h \
 	src/mapper/mapper.c \
 	src/mapper/names.c \
@@ -97,6 +99,7 @@ libcore_la_SOURCES = \
 	src/mapper/protect.c \
 	src/mapper/records.c \
 	src/mapper/replace.c \
+	src/mapper/views.c \
 	src/os/diagnose.c \
 	src/os/file.c \
 	src/os/heap.c \
@@ -130,6 +133,7 @@ libcore_la_SOURCES = \
 	src/pool/storage/sharing.c \
 	src/pool/storage/sharing.h \
 	src/pool/storage/storage.h \
+	src/pool/storage/view.c \
 	src/tools/directory.c \
 	src/tools/elf.c \
 	src/tools/elf.h \
@@ -159,7 +163,7 @@ libbackend_la_SOURCES = $(backend_source)
 lib_LTLIBRARIES = libjitmem.la
 libjitmem_la_SOURCES =
 libjitmem_la_LIBADD = libcore.la libbackend.la
-libjitmem_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+libjitmem_la_LDFLAGS = -version-info 1:0:1 -no-undefined
 EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
 if HAVE_VERSION_SCRIPT
 libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map

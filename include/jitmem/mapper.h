@@ -15,6 +15,13 @@ typedef struct jitmem_block {
     size_t size;
 } jitmem_block;
 
+/* Memory that is written at write, and runs at exec. */
+typedef struct jitmem_span {
+    void *exec;
+    void *write;
+    size_t size;
+} jitmem_span;
+
 /* Groups blocks and their statistics. It does not limit the protection that a block may get. */
 typedef enum jitmem_purpose { JITMEM_CODE, JITMEM_RODATA, JITMEM_RWDATA } jitmem_purpose;
 
@@ -35,6 +42,20 @@ typedef struct jitmem_mapper_options {
     size_t reach;       /* 0 is anywhere; two blocks may be twice this far apart */
     size_t limit;       /* most bytes live at once, counted in whole pages; 0 is no limit */
 } jitmem_mapper_options;
+
+/* Flags of a block, and of a pool. */
+enum {
+    JITMEM_HUGE_PAGES =
+        1,               /* pages of 2 MiB, to which a block's size and alignment are rounded up */
+    JITMEM_FORK_OMIT = 4 /* a child of fork does not get this code, and fork copies none of it */
+};
+
+typedef struct jitmem_block_options {
+    size_t struct_size;
+    unsigned flags;
+    size_t alignment; /* a power of two; 0 is the page size */
+    const void *hint;
+} jitmem_block_options;
 
 typedef struct jitmem_mapper_stats {
     size_t struct_size;
@@ -71,6 +92,28 @@ JITMEM_API int jitmem_mapper_trim(jitmem_mapper *mapper);
  */
 JITMEM_API int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size,
                                const void *hint, unsigned prot, jitmem_block *block);
+
+/* The same with options, which may be NULL. */
+JITMEM_API int jitmem_allocate_with(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size,
+                                    unsigned prot, const jitmem_block_options *options,
+                                    jitmem_block *block);
+
+/*
+ * Gets zeroed whole pages that are executable at span->exec and writable at span->write for their
+ * whole life. Only those that are touched take memory. The other calls know them as the block
+ * {exec, size}, whose protection cannot change.
+ */
+JITMEM_API int jitmem_allocate_dual(jitmem_mapper *mapper, size_t size,
+                                    const jitmem_block_options *options, jitmem_span *span);
+
+/* After stores through a write view, lets any thread run them. range is where they run. */
+JITMEM_API int jitmem_sync(jitmem_block range);
+
+/*
+ * Gives back the memory of the pages that lie wholly in range, which is inside one live block. They
+ * then read as zeros and keep their protection. The names in them end.
+ */
+JITMEM_API int jitmem_discard(jitmem_mapper *mapper, jitmem_block range);
 
 /*
  * Sets the protection of every page that range touches; range must lie inside one live block.

@@ -1,4 +1,10 @@
 /* aarch64. The trap is udf #0, and the sample is mov w0, #value; ret. */
 enum { JM_TRAP = 0, JM_FETCH_IS_COHERENT = false };
 typedef uint32_t jm_instruction;
+#define JM_VALGRIND_REQUEST(words)                                                                 \
+    __asm__ volatile("mov x4, %0; ror x12, x12, #3; ror x12, x12, #13; ror x12, x12, #51; ror "    \
+                     "x12, x12, #61; orr x10, x10, x10"                                            \
+                     :                                                                             \
+                     : "r"(words)                                                                  \
+                     : "x3", "x4", "memory")
 #define JM_SAMPLE(value) 0x52800000 | (value) << 5, 0xd65f03c0

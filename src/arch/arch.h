@@ -25,6 +25,21 @@ static inline void jm_flush_code(uintptr_t address, size_t size)
     __builtin___clear_cache((char *)jm_pointer(address), (char *)jm_pointer(address + size));
 }
 
+/*
+ * Keeps valgrind from reporting this thread's errors, or lets it again. A header may define the
+ * request as the instructions that valgrind watches for, which do nothing elsewhere.
+ */
+static inline void jm_quiet_valgrind(bool is_quiet)
+{
+    enum { CHANGE_ERROR_DISABLEMENT = 0x1801 };
+    const uintptr_t words[6] = {CHANGE_ERROR_DISABLEMENT, is_quiet ? 1 : UINTPTR_MAX};
+#ifdef JM_VALGRIND_REQUEST
+    JM_VALGRIND_REQUEST(words);
+#else
+    (void)words;
+#endif
+}
+
 static inline void jm_fill_traps(unsigned char *code, size_t size)
 {
     memset(code, JM_TRAP, size);

@@ -155,13 +155,14 @@ void jm_code_announce(jm_code_owner *owner, jm_code_event event)
     jm_unlock(JM_LOCK_CODE);
 }
 
-void jm_code_forget(jm_code_owner *owner, jm_bounds range)
+jm_bounds jm_code_forget(jm_code_owner *owner, jm_bounds range)
 {
     jm_lock(JM_LOCK_CODE);
-    remove_all(range);
+    jm_bounds stale = remove_all(range);
     if (owner)
         catch_up(owner);
     jm_unlock(JM_LOCK_CODE);
+    return stale;
 }
 
 /* At exit another thread may be in the library, or this one under a signal: so it does not wait. */

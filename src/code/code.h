@@ -44,7 +44,8 @@ int jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsign
  */
 void jm_code_announce(jm_code_owner *owner, jm_code_event event);
 
-/* With an owner this counts as a change to code, at which a child of fork makes its files. */
-void jm_code_forget(jm_code_owner *owner, jm_bounds range);
+/* Returns the range that the names had. With an owner this counts as a change to code, at which a
+ * child of fork makes its files. */
+jm_bounds jm_code_forget(jm_code_owner *owner, jm_bounds range);
 
 #endif

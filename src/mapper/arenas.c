@@ -43,7 +43,8 @@ int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
     int error = jm_unmap(record->pages.base, record->size);
     if (error)
         return error;
-    jm_tree_remove(&mapper->records, &record->node);
+    jm_records_remove(mapper, record);
+    jm_view_close(mapper, record);
     jm_record_end_in_image(mapper, record);
     jm_record_clear(record);
     if (record->pages.base == mapper->last_placed)

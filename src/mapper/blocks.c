@@ -1,4 +1,5 @@
 /* Allocate and release: the checks and the bookkeeping. */
+#include "base/options.h"
 #include "mapper/internal.h"
 
 static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **made)
@@ -17,12 +18,23 @@ static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **ma
         jm_heap_free(record);
         return error;
     }
-    record->node.key = record->pages.base;
     record->size = request->size;
     record->purpose = request->purpose;
     record->may_be_cached = !request->is_chunk;
     record->prot = (unsigned char)request->prot;
-    jm_tree_insert(&mapper->records, &record->node);
+    record->tools = mapper->tools | request->tools;
+    record->is_omitted = request->is_omitted;
+    if (record->tools)
+        jm_descriptor_leave(JM_TOOL_DESCRIPTORS);
+    if (request->has_view && (error = jm_view_open(mapper, record, !request->is_owned))) {
+        request->name_error = error;
+        jm_drop(record->pages.base, record->size);
+        jm_heap_free(record);
+        return error;
+    }
+    if (request->has_view || request->is_omitted)
+        jm_watch_fork(mapper, record);
+    jm_records_insert(mapper, record);
     *made = record;
     return 0;
 }
@@ -65,10 +77,8 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
     if (record) {
         record->is_owned = request->is_owned;
         record->tools = mapper->tools | request->tools;
-        if (record->tools) {
-            jm_descriptor_leave(JM_TOOL_DESCRIPTORS);
+        if (record->tools && !request->is_bare)
             jm_record_start_in_image(mapper, record);
-        }
         count_live(mapper, record);
         mapper->stats.unnamed_blocks += !record->pages.view_size && !request->is_bare;
         *block = (jitmem_block){jm_pointer(record->pages.base), record->size};
@@ -79,28 +89,118 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
     return error;
 }
 
-int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, const void *hint,
-                    unsigned prot, jitmem_block *block)
+/* Checks what the user asks for, and completes the request. */
+static int read_request(const jitmem_mapper *mapper, size_t size, const jitmem_block_options *given,
+                        jm_request *request, bool *is_huge)
+{
+    jitmem_block_options own;
+    int error =
+        jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_block_options, hint), given);
+    if (error ||
+        (error = jm_check_flags(own.flags, JITMEM_HUGE_PAGES | JITMEM_FORK_OMIT, "block flags")))
+        return error;
+    if ((unsigned)request->purpose >= JM_PURPOSES)
+        return jm_fail(-EINVAL, "unknown purpose %d", (int)request->purpose);
+    if (own.alignment & (own.alignment - 1))
+        return jm_fail(-EINVAL, "alignment %zu is not a power of two", own.alignment);
+    *is_huge = own.flags & JITMEM_HUGE_PAGES;
+    size_t unit = *is_huge ? JM_HUGE_PAGE : jitmem_page_size();
+    size_t alignment = jm_max(own.alignment, unit);
+    if (size > 0 && (alignment > PTRDIFF_MAX / 2 || size > PTRDIFF_MAX - unit - alignment))
+        return jm_fail(-ENOMEM, "cannot allocate %zu bytes: no address space is that large",
+                       jm_max(size, alignment));
+    request->size = jm_round_up(size, unit);
+    request->alignment = alignment > jitmem_page_size() ? alignment : 0;
+    request->hint = (uintptr_t)own.hint;
+    request->bounds = JM_EVERYWHERE;
+    request->is_omitted = own.flags & JITMEM_FORK_OMIT;
+    request->is_bare = request->has_view || *is_huge;
+    request->is_chunk = request->is_bare || request->is_omitted || request->alignment;
+    if (!*is_huge || size == 0)
+        return 0;
+    const char *why =
+        !request->has_view && (mapper->flags & JITMEM_REQUIRE_NAME)
+            ? "private ones can have no name; do without JITMEM_REQUIRE_NAME, or take a dual block"
+        : request->has_view && JM_CAN_MOVE ? NULL
+                                           : jm_why_no_huge_pages();
+    return why ? jm_fail(-ENOTSUP, "cannot get huge pages: %s", why) : 0;
+}
+
+/* Shared pages become huge only once they are there. */
+static bool make_huge(jitmem_mapper *mapper, const jm_record *record)
+{
+    if (!record->view) {
+        mapper->stats.unnamed_blocks++;
+        return jm_ask_for_huge_pages(record->pages.base, record->size);
+    }
+    size_t done = 0;
+    while (done < record->size && jm_dual_make_huge(&record->view->dual, done))
+        done += JM_HUGE_PAGE;
+    return done == record->size;
+}
+
+static int allocate(jitmem_mapper *mapper, size_t size, const jitmem_block_options *options,
+                    jm_request *request, jitmem_span *span)
+{
+    bool is_huge = false;
+    jitmem_block block;
+    int error = read_request(mapper, size, options, request, &is_huge);
+    if (error || size == 0 || (request->has_view && (error = jm_dual_check_view(mapper))))
+        return error;
+    if ((error = jm_block_allocate(mapper, request, &block)))
+        return jm_fail_allocation(mapper, request, error);
+    void *write = NULL;
+    if (is_huge || request->has_view) {
+        jm_lock(JM_LOCK_MAPPER);
+        jm_record *record = jm_record_find(mapper, (uintptr_t)block.base, 1);
+        write = record->view ? jm_pointer(record->view->dual.alias) : NULL;
+        if (is_huge && !make_huge(mapper, record)) {
+            jm_record_release(mapper, record);
+            error = jm_fail(-ENOTSUP,
+                            "cannot get huge pages: the kernel has none to give here; a dual block "
+                            "needs Linux 6.1, no perf tool, and memory that is not too fragmented");
+        }
+        jm_unlock(JM_LOCK_MAPPER);
+    }
+    if (!error)
+        *span = (jitmem_span){block.base, write, block.size};
+    return error;
+}
+
+int jitmem_allocate_with(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, unsigned prot,
+                         const jitmem_block_options *options, jitmem_block *block)
 {
     if (!block)
         return jm_fail_null("block");
-    *block = (jitmem_block){NULL, 0};
-    if (!mapper)
-        return jm_fail_null("mapper");
-    if ((unsigned)purpose >= JM_PURPOSES)
-        return jm_fail(-EINVAL, "unknown purpose %d", (int)purpose);
-    int error = jm_check_prot(mapper, &prot);
-    if (error || size == 0)
-        return error;
-    if (size > PTRDIFF_MAX - jitmem_page_size())
-        return jm_fail(-ENOMEM, "cannot allocate %zu bytes: no address space is that large", size);
-    jm_request request = {.purpose = purpose,
-                          .size = jm_round_up(size, jitmem_page_size()),
-                          .prot = prot,
-                          .hint = (uintptr_t)hint,
-                          .bounds = JM_EVERYWHERE};
-    error = jm_block_allocate(mapper, &request, block);
-    return error ? jm_fail_allocation(mapper, &request, error) : 0;
+    jitmem_span span = {NULL, NULL, 0};
+    int error = mapper ? jm_check_prot(mapper, &prot) : jm_fail_null("mapper");
+    if (!error)
+        error =
+            allocate(mapper, size, options, &(jm_request){.purpose = purpose, .prot = prot}, &span);
+    *block = (jitmem_block){span.exec, span.size};
+    return error;
+}
+
+int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, const void *hint,
+                    unsigned prot, jitmem_block *block)
+{
+    if (block)
+        *block = (jitmem_block){NULL, 0};
+    if (!mapper || !block)
+        return jm_fail_null(block ? "mapper" : "block");
+    const jitmem_block_options options = {.struct_size = sizeof options, .hint = hint};
+    return jitmem_allocate_with(mapper, purpose, size, prot, hint ? &options : NULL, block);
+}
+
+int jitmem_allocate_dual(jitmem_mapper *mapper, size_t size, const jitmem_block_options *options,
+                         jitmem_span *span)
+{
+    if (!span)
+        return jm_fail_null("span");
+    *span = (jitmem_span){NULL, NULL, 0};
+    return mapper ? allocate(mapper, size, options,
+                             &(jm_request){.purpose = JITMEM_CODE, .has_view = true}, span)
+                  : jm_fail_null("mapper");
 }
 
 int jm_record_release(jitmem_mapper *mapper, jm_record *record)

@@ -1,8 +1,8 @@
 /* The process-wide table of cached descriptors. */
 #include "mapper/descriptors.h"
 
-/* One short of the 8 that we promise: a pool may be making a dual mapping. */
-enum { MOST_CACHED = 7 };
+/* Two short of the 8 that we promise: a pool and a block may each be getting a dual mapping. */
+enum { MOST_CACHED = 6 };
 
 static jm_descriptor *table[MOST_CACHED];
 static size_t cached_count, capacity = MOST_CACHED;

@@ -13,15 +13,24 @@ static bool is_private(unsigned tools)
     return jm_tools_needs(tools) & JM_NEEDS_PRIVATE;
 }
 
-bool jm_dual_may_use(const jitmem_mapper *mapper, unsigned tools, jm_source source)
+bool jm_dual_may_use(const jitmem_mapper *mapper, const jm_dual *dual)
 {
-    if (source == JM_FROM_IMAGE)
-        return jm_tools_needs(tools) & JM_NEEDS_IMAGE;
-    if (source == JM_FROM_ANONYMOUS)
-        return !(mapper->flags & JITMEM_REQUIRE_NAME);
-    /* Only a file can be viewed privately, so for a debugger we do what the backend cannot. */
-    return !jm_tools_need_anonymous(mapper, tools ? tools : mapper->tools) &&
-           (mapper->backend->open || (is_private(tools) && !(mapper->flags & JITMEM_REQUIRE_NAME)));
+    enum { LARGEST_LAZY_IMAGE = 256 * JM_MIB }; /* all of it takes room on the disk */
+    bool needs_name = mapper->flags & JITMEM_REQUIRE_NAME;
+    if (dual->source == JM_FROM_IMAGE)
+        return (jm_tools_needs(dual->tools) & JM_NEEDS_IMAGE) &&
+               (!dual->is_lazy || dual->size <= LARGEST_LAZY_IMAGE);
+    if (dual->source == JM_FROM_ANONYMOUS)
+        return !needs_name;
+    /* Only a file can be viewed privately or asked for its holes, so we do what anon cannot. */
+    return (dual->needs_holes ||
+            !jm_tools_need_anonymous(mapper, dual->tools ? dual->tools : mapper->tools)) &&
+           (mapper->backend->open || ((is_private(dual->tools) || dual->is_lazy) && !needs_name));
+}
+
+bool jm_dual_is_named(const jitmem_mapper *mapper, const jm_dual *dual)
+{
+    return dual->source == JM_FROM_IMAGE || (dual->source == JM_FROM_FILE && mapper->backend->open);
 }
 
 /* Finds addresses for the writable view. A huge page needs them aligned. */
@@ -54,25 +63,31 @@ static int map_from_image(jitmem_mapper *mapper, jm_dual *dual, uintptr_t addres
     jm_perf_image *image = &mapper->code.image;
     jm_lock(JM_LOCK_CODE);
     int error = jm_perf_prepare(image, mapper->name);
-    if (!error && !dual->offset)
+    if (!error && !dual->offset) {
         error = jm_perf_reserve(image, dual->size, &dual->offset);
+        dual->is_reserved = dual->is_lazy;
+        if (!error && dual->is_reserved)
+            error = jm_file_grow(image->output.file, dual->offset, dual->offset + dual->size, true);
+    }
     if (!error)
         error = map_view(dual, image->output.file, address, offset, size);
     jm_unlock(JM_LOCK_CODE);
     return error;
 }
 
+/* A file system that can fill up would have to give a lazy mapping all its pages at once. */
 static int open_file(jitmem_mapper *mapper, jm_dual *dual)
 {
+    const jm_backend *backend = mapper->backend;
     int file;
-    jm_lock(JM_LOCK_MAPPER);
-    int error =
-        mapper->backend->open ? jm_named_file_open(mapper, &file) : jm_file_open_memory(&file);
-    jm_unlock(JM_LOCK_MAPPER);
+    int error = backend->open && !(dual->is_lazy && backend->must_reserve)
+                    ? jm_named_file_open(mapper, &file)
+                    : jm_file_open_memory(backend->open ? mapper->name : "jitmem", &file);
     if (error)
         return error;
     dual->file = file;
-    error = jm_file_grow(file, 0, dual->size, false);
+    dual->is_reserved = dual->is_lazy && jm_commit_is_strict();
+    error = jm_storage_error(jm_file_grow(file, 0, dual->size, dual->is_reserved), dual->size);
     return error ? error : map_view(dual, file, dual->alias, 0, dual->size);
 }
 
@@ -110,6 +125,24 @@ int jm_dual_back(const jm_dual *dual, size_t offset, size_t size)
     return dual->source == JM_FROM_ANONYMOUS ? 0 : jm_storage_error(error, size);
 }
 
+bool jm_dual_make_huge(const jm_dual *dual, size_t offset)
+{
+    /* One small page is enough to ask. */
+    bool is_huge = jm_dual_back(dual, offset, jitmem_page_size()) == 0 &&
+                   jm_shared_make_huge(dual->alias + offset, JM_HUGE_PAGE);
+    if (is_huge && dual->is_shown)
+        jm_shared_make_huge(dual->base + offset, JM_HUGE_PAGE);
+    return is_huge;
+}
+
+bool jm_dual_discard(const jm_dual *dual, size_t offset, size_t size)
+{
+    /* Under mlockall, the view that runs is enough to keep the pages in memory. */
+    return jm_shared_discard(dual->alias + offset, size) ||
+           (jm_unlock_pages(dual->alias, dual->size) &&
+            jm_shared_discard(dual->alias + offset, size));
+}
+
 static int show(jitmem_mapper *mapper, jm_dual *dual)
 {
     if (dual->source == JM_FROM_IMAGE)
@@ -139,21 +172,24 @@ static void note_shown(jitmem_mapper *mapper, const jm_dual *dual, size_t offset
                                                         dual->offset ? dual->offset + offset : 0});
 }
 
+int jm_dual_map(jitmem_mapper *mapper, jm_dual *dual)
+{
+    int error = show(mapper, dual);
+    if (dual->file != JM_NO_FILE && !dual->keeps_file) {
+        jm_file_close(dual->file);
+        dual->file = JM_NO_FILE;
+    }
+    dual->is_shown = !error;
+    return error;
+}
+
 int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual)
 {
-    /* Under the lock, so that no neighbour joins with copies that this has just replaced. */
-    jm_lock(JM_LOCK_MAPPER);
-    int error = show(mapper, dual);
+    int error = jm_dual_map(mapper, dual);
     if (!error) {
-        mapper->stats.unnamed_blocks += dual->source == JM_FROM_ANONYMOUS ||
-                                        (dual->source == JM_FROM_FILE && !mapper->backend->open);
+        mapper->stats.unnamed_blocks += !jm_dual_is_named(mapper, dual);
         note_shown(mapper, dual, 0, dual->size);
     }
-    jm_unlock(JM_LOCK_MAPPER);
-    if (dual->file != JM_NO_FILE)
-        jm_file_close(dual->file);
-    dual->file = JM_NO_FILE;
-    dual->is_shown = !error;
     return error;
 }
 
@@ -240,7 +276,7 @@ static bool goes_stale(const jm_dual *dual)
 
 static int try_source(jitmem_mapper *mapper, unsigned tools, jm_source source)
 {
-    if (!jm_dual_may_use(mapper, tools, source))
+    if (!jm_dual_may_use(mapper, &(jm_dual){.tools = tools, .source = source}))
         return -ENOTSUP;
     if (source == JM_FROM_FILE && jm_file_size_limit() < JM_SMALLEST_FILE)
         return -EFBIG;
@@ -252,9 +288,11 @@ static int try_source(jitmem_mapper *mapper, unsigned tools, jm_source source)
     int error = jm_map(&dual.base, dual.size, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0);
     if (error)
         return error;
+    jm_lock(JM_LOCK_MAPPER);
     error = jm_dual_open(mapper, &dual);
     error = error ? error : jm_dual_back(&dual, 0, dual.size);
-    error = error ? error : show(mapper, &dual);
+    error = error ? error : jm_dual_map(mapper, &dual);
+    jm_unlock(JM_LOCK_MAPPER);
     if ((!error && goes_stale(&dual)) || (error == -ENOTSUP && source == JM_FROM_ANONYMOUS))
         error = -ESTALE;
     jm_drop(dual.base, dual.size);
@@ -271,11 +309,25 @@ int jm_dual_check(jitmem_mapper *mapper, unsigned tools)
     return !second_error || error == -ENOTSUP ? second_error : error;
 }
 
+int jm_dual_check_view(jitmem_mapper *mapper)
+{
+    static atomic_uint has_worked;
+    if (!JM_CAN_MOVE)
+        return jm_fail(-ENOTSUP,
+                       "a write view needs Linux, where a child of fork can be given its own");
+    int error = has_worked ? 0 : jm_dual_check(mapper, 0);
+    if (error)
+        return jm_fail(error == -ESTALE ? -ENOTSUP : error, "there can be no write view: %s",
+                       jm_why_no_dual(mapper, error));
+    has_worked = true;
+    return 0;
+}
+
 const char *jm_why_no_dual(const jitmem_mapper *mapper, int error)
 {
     if (error == -ESTALE)
         return "there is no second view, or old code goes on running after a write through it, as "
-               "in valgrind and "
-               "qemu-user; leave the strategy open, or use flip";
+               "in valgrind and qemu-user; change code through a pool's own calls, or "
+               "jitmem_protect";
     return jm_why_no_name(mapper, error);
 }

@@ -1,4 +1,4 @@
-/* Changes and discards bytes in pages that are not writable, for pools. */
+/* Changes bytes in pages that are not writable, for pools. */
 #include "mapper/internal.h"
 
 /* Finds out whether a policy would keep pages from becoming executable again. */
@@ -17,9 +17,17 @@ static int known_refusal(void)
     return jm_exec_refusals.anonymous ? jm_exec_refusals.anonymous : jm_exec_refusals.from_file;
 }
 
+static int replace_quietly(jitmem_mapper *mapper, jm_record *record, const jm_replacement *job)
+{
+    int error = jm_record_prepare(record, job->size);
+    if (!error && !(error = jm_replace(mapper, record, *job)))
+        jm_record_note_prot(record, job->address, job->size, job->prot);
+    return error;
+}
+
 static int replace(jitmem_mapper *mapper, jm_record *record, const jm_replacement *job)
 {
-    int error = jm_replace(mapper, record, *job);
+    int error = replace_quietly(mapper, record, job);
     int cause = known_refusal() && (job->prot & JITMEM_EXEC) ? known_refusal() : error;
     if (error && cause == error && error != -ENOMEM)
         return jm_fail(error, "cannot replace %zu bytes of \"%s\": %s", job->size, mapper->name,
@@ -62,7 +70,7 @@ static int flip(jitmem_mapper *mapper, jm_record *record, const jm_replacement *
         return flip_in_place(mapper, record, job);
     if (job->edit->size)
         return replace(mapper, record, job);
-    return jm_replace(mapper, record, *job) == 0 ? 0 : flip_in_place(mapper, record, job);
+    return replace_quietly(mapper, record, job) == 0 ? 0 : flip_in_place(mapper, record, job);
 }
 
 static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot,
@@ -79,8 +87,6 @@ static int edit_block(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot,
     if (!error && prot == JM_READ_EXEC && (edit->size || change == replace))
         jm_record_announce(mapper, record, edit->address, edit->end, true);
     jm_unlock(JM_LOCK_MAPPER);
-    if (!error && edit->size && prot == JM_READ_EXEC) /* no core may be in what is released */
-        jm_sync_cores();
     return error;
 }
 
@@ -92,29 +98,6 @@ int jm_block_flip(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
 int jm_block_replace(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot)
 {
     return edit_block(mapper, edit, prot, replace);
-}
-
-static bool is_copy(const jitmem_mapper *mapper, uintptr_t address)
-{
-    const jm_origin *origin = jm_origin_find(mapper, address);
-    return origin && origin->backing != JM_FRESH && origin->backing != JM_ANONYMOUS_COPY;
-}
-
-bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot)
-{
-    size_t page = jitmem_page_size();
-    jm_lock(JM_LOCK_MAPPER);
-    bool is_in_file = false;
-    for (size_t done = 0; done < size && !is_in_file; done += page)
-        is_in_file = is_copy(mapper, address + done);
-    /* Fresh pages let go of the file and its code, but amid copies they cost two more mappings. */
-    bool splits = is_copy(mapper, address - page) && is_copy(mapper, address + size);
-    bool is_freed = !is_in_file ? jm_discard(address, size, prot)
-                                : !(splits && size < JM_COPY_GROUP && jm_copies_are_many()) &&
-                                      jm_pages_renew(mapper, jm_record_find(mapper, address, size),
-                                                     address, size) == 0;
-    jm_unlock(JM_LOCK_MAPPER);
-    return is_freed;
 }
 
 bool jm_block_can_replace(const jitmem_mapper *mapper)

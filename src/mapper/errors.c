@@ -36,6 +36,9 @@ int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, i
                        "%zu more bytes would pass the limit of %zu bytes of mapper \"%s\"; release "
                        "some or raise the limit",
                        request->size, mapper->limit, mapper->name);
+    if (error == request->name_error && request->has_view)
+        return jm_fail(error, "cannot give %zu bytes of \"%s\" a write view: %s", request->size,
+                       mapper->name, jm_why_no_name(mapper, error));
     if (error == request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
         return jm_fail(error, "cannot give memory the name \"%s\": %s", mapper->name,
                        jm_why_no_name(mapper, error));

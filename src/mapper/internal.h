@@ -6,9 +6,10 @@
 #define JM_MAPPER_INTERNAL_H
 
 #include "backend.h"
+#include "base/list.h"
 #include "base/tree.h"
 #include "mapper/descriptors.h"
-#include "mapper/private.h"
+#include "mapper/dual.h"
 
 enum {
     JM_PURPOSES = 3,
@@ -39,6 +40,15 @@ typedef struct jm_origin {
     bool starts_mapping; /* it is a copy that does not continue the one before it */
 } jm_origin;
 
+/* The write view of a block. */
+typedef struct jm_view {
+    jm_dual dual;
+    jm_dual copy; /* for the child, during a fork */
+    jm_descriptor file;
+    const atomic_uchar *units; /* which hold something, if its owner knows that; or NULL */
+    size_t unit;
+} jm_view;
+
 /* The record of a block. */
 typedef struct jm_record {
     jm_node node; /* first; its key is pages.base */
@@ -47,14 +57,22 @@ typedef struct jm_record {
     unsigned char *page_prots; /* NULL while all pages have prot */
     jm_origin *origins;        /* by page; NULL while all are fresh */
     jm_origin first_place;     /* of a block that started in the image */
+    jm_view *view;
+    jm_bounds hull;        /* of the blocks in its subtree */
+    size_t widest_gap;     /* between those */
+    jm_list in_watched;    /* zeros unless fork has to deal with it */
+    jitmem_mapper *mapper; /* only then */
     struct jm_record *next_hole;
     unsigned tools;
     jitmem_purpose purpose;
     unsigned char prot;
     bool may_be_cached;
     bool is_cached;
-    bool is_owned;  /* by a pool or an engine, and so closed to the public calls */
-    bool is_carved; /* from a reservation */
+    bool is_owned;          /* by a pool or an engine, and so closed to the public calls */
+    bool is_omitted;        /* a child of fork does not get it */
+    bool is_lost;           /* this process did not */
+    bool has_waiting_names; /* that were given while only a part of their code could run */
+    bool is_carved;         /* from a reservation */
 } jm_record;
 
 /* Inaccessible pages that are still to be carved. */
@@ -126,6 +144,13 @@ const char *jm_why_no_name(const jitmem_mapper *mapper, int error);
 int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
                     int copy_error);
 
+/* gaps.c */
+
+void jm_records_insert(jitmem_mapper *mapper, jm_record *record);
+void jm_records_remove(jitmem_mapper *mapper, const jm_record *record);
+/* How far from an address the next size bytes begin that none of the mapper's blocks has. */
+size_t jm_records_in_the_way(const jitmem_mapper *mapper, uintptr_t from, size_t size, bool upward);
+
 /* records.c */
 
 /* The live block that holds the whole range, or NULL. */
@@ -169,8 +194,9 @@ int jm_named_file_grow(const jitmem_mapper *mapper, int file, size_t old_size, s
 /* Makes sure that mapper->zero_file is open and has at least size bytes. */
 int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
 int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
-/* Puts readable fresh pages in the place of some of a block's. */
-int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size);
+/* Puts fresh pages in the place of some of a block's. */
+int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                   unsigned prot);
 /* Needs no lock. */
 bool jm_page_is_zero(uintptr_t address);
 
@@ -186,6 +212,7 @@ typedef struct jm_replacement {
     bool into_image;     /* and else into the kind of memory that the block has */
 } jm_replacement;
 
+/* The caller records the protection, if that has changed. */
 int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job);
 
 /* The error with which a policy has kept written pages from becoming executable, or 0. */
@@ -214,6 +241,16 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
                       unsigned prot, int *copy_error);
 /* Checks a protection that the user gave, and completes it. Sets the text. */
 int jm_check_prot(const jitmem_mapper *mapper, unsigned *prot);
+
+/* views.c */
+
+/* Makes a new block a dual mapping. Without is_lazy, its owner backs each page before it is used.
+ */
+int jm_view_open(jitmem_mapper *mapper, jm_record *record, bool is_lazy);
+/* For a block that has a view or is omitted. */
+void jm_watch_fork(jitmem_mapper *mapper, jm_record *record);
+/* Undoes both, for any block. */
+void jm_view_close(jitmem_mapper *mapper, jm_record *record);
 
 /* arenas.c */
 

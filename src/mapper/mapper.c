@@ -58,6 +58,7 @@ static void unmap_all(jitmem_mapper *mapper)
         }
         run.low = record->pages.base;
         jm_tree_remove(&mapper->records, node);
+        jm_view_close(mapper, record);
         jm_record_end_in_image(mapper, record);
         jm_record_clear(record);
         jm_heap_free(record);

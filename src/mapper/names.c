@@ -47,8 +47,11 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
     if (!record->tools)
         return;
     unsigned what = JM_CODE_NEW | (is_changed ? JM_CODE_CHANGED : 0);
-    if (!(jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) {
-        jm_code_announce(&mapper->code, (jm_code_event){what, address, size, 0});
+    if (record->view || !(jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) {
+        size_t place = record->view ? record->view->dual.offset : 0;
+        jm_code_announce(&mapper->code,
+                         (jm_code_event){what, address, size,
+                                         place ? place + (address - record->pages.base) : 0});
         return;
     }
     size_t page = jitmem_page_size();
@@ -105,13 +108,15 @@ void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
     jm_unlock(JM_LOCK_CODE);
 }
 
-static bool is_executable(const jm_record *record, jm_bounds range)
+/* How many bytes of the pages that the range touches can run, and how many cannot. */
+static void count_executable(const jm_record *record, jm_bounds range, size_t counts[2])
 {
     size_t page = jitmem_page_size();
-    uintptr_t at = jm_round_down(range.low, page);
-    while (at < range.high && (jm_record_prot(record, at) & JITMEM_EXEC))
-        at += jm_record_run(record, at, jm_round_up(range.high, page) - at);
-    return at >= range.high;
+    uintptr_t end = jm_round_up(range.high, page);
+    for (uintptr_t at = jm_round_down(range.low, page), run; at < end; at += run) {
+        run = jm_record_run(record, at, end - at);
+        counts[(jm_record_prot(record, at) & JITMEM_EXEC) != 0] += run;
+    }
 }
 
 static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symbol)
@@ -124,8 +129,14 @@ static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symb
     if (jm_code_name(&mapper->code, range, symbol, record->tools, &stale) != 0)
         return jm_fail_heap("the name of a function");
     jm_origins_leave_image(mapper, stale);
+    if (record->view &&
+        (jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) /* its pages cannot move */
+        jm_code_count(&mapper->code, stale.high || !record->view->dual.offset ? -EBUSY : 0);
     /* Otherwise that is left to the call that makes it executable. */
-    if (is_executable(record, range))
+    size_t counts[2] = {0, 0};
+    count_executable(record, range, counts);
+    record->has_waiting_names |= counts[false] && counts[true];
+    if (!counts[false])
         jm_record_announce(mapper, record, range.low, block.size, false);
     return 0;
 }

@@ -156,7 +156,7 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
                         .file = mapper->zero_files_opened};
     if (!pages->view_size)
         return map_anonymous(mapper, request, &pages->base);
-    if (view_size == request->size && !request->hint && !mapper->reach &&
+    if (view_size == request->size && !request->hint && !request->alignment && !mapper->reach &&
         !jm_is_bounded(request->bounds))
         return jm_map(&pages->base, view_size, request->prot, JM_ANYWHERE, mapper->zero_file.file,
                       0);
@@ -171,21 +171,25 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages)
     return error;
 }
 
-int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size)
+int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                   unsigned prot)
 {
     jm_pages pages = record->pages;
     int error = jm_record_prepare(record, size);
-    if (!error && pages.view_size) {
+    if (error)
+        return error;
+    if (pages.view_size && (error = jm_zero_file_prepare(mapper, pages.view_size)) == 0) {
         pages.offset = (pages.offset + (address - pages.base)) % pages.view_size;
         pages.base = address;
-        error = jm_zero_file_prepare(mapper, pages.view_size);
-        error = error ? error : lay_views(mapper, pages, size, JITMEM_READ);
-    } else if (!error) {
-        error = jm_map(&address, size, JITMEM_READ, JM_REPLACE, JM_NO_FILE, 0);
+        error = lay_views(mapper, pages, size, prot);
+    } else if (!error || !(mapper->flags & JITMEM_REQUIRE_NAME)) {
+        mapper->stats.unnamed_blocks += error != 0;
+        error = jm_map(&address, size, prot, JM_REPLACE, JM_NO_FILE, 0);
     }
     if (!error) {
-        jm_record_note_prot(record, address, size, JITMEM_READ);
-        jm_origins_note(mapper, (jm_bounds){address, address + size}, JM_FRESH, false);
+        jm_record_note_prot(record, address, size, prot);
+        if (record->origins)
+            jm_origins_note(mapper, (jm_bounds){address, address + size}, JM_FRESH, false);
     }
     return error;
 }

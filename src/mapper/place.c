@@ -3,7 +3,8 @@
  *
  * It asks the kernel by mapping, and does not read /proc/self/maps, so it needs no descriptor and
  * no /proc, and cannot race with other threads. Two scans move away from the origin, one up and one
- * down. Each step tries one place and, if that fails, moves past the mapping that is in the way.
+ * down. Each step passes the mapper's own blocks, tries one place and, if that fails, moves past
+ * the mapping that is in the way.
  */
 #include "mapper/internal.h"
 
@@ -76,7 +77,7 @@ static void advance(scan *self, size_t size)
     for (size_t stride = page; stride >= page;) {
         if (is_taken(self, self->distance, stride)) {
             self->distance += stride;
-            stride = jm_min(2 * stride, JM_MAPPED_MOST);
+            stride = 2 * jm_min(stride, SIZE_MAX / 4 + 1);
         } else {
             stride /= 2;
         }
@@ -94,8 +95,15 @@ static bool has_room(const scan *self, size_t size)
     return self->length - self->distance >= size;
 }
 
-static bool search(jm_bounds bounds, uintptr_t origin, size_t size, unsigned prot,
-                   uintptr_t *address)
+static void pass_own_blocks(scan *self, const jitmem_mapper *mapper, size_t size)
+{
+    size_t more =
+        jm_records_in_the_way(mapper, address_at(self, self->distance, 0), size, self->upward);
+    self->distance += jm_min(more, self->length - self->distance);
+}
+
+static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t origin, size_t size,
+                   unsigned prot, uintptr_t *address)
 {
     size_t page = jitmem_page_size();
     bounds.low = jm_max(bounds.low, jm_round_up(LOWEST_ADDRESS, page));
@@ -108,6 +116,8 @@ static bool search(jm_bounds bounds, uintptr_t origin, size_t size, unsigned pro
     scan down = {.start = origin + size - page, .stack = up.stack};
     down.length = down.start - bounds.low;
 
+    pass_own_blocks(&up, mapper, size);
+    pass_own_blocks(&down, mapper, size);
     while (has_room(&up, size) || has_room(&down, size)) {
         bool upward =
             !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
@@ -117,6 +127,7 @@ static bool search(jm_bounds bounds, uintptr_t origin, size_t size, unsigned pro
             return true;
         }
         advance(nearer, size);
+        pass_own_blocks(nearer, mapper, size);
     }
     return false;
 }
@@ -135,7 +146,8 @@ static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bou
     size_t page = jitmem_page_size();
     bool goes_on = mapper->last_placed && origin == mapper->last_origin &&
                    (!hint || jm_is_mapped(jm_round_down(hint, page), page));
-    if (!search(bounds, goes_on ? mapper->last_placed : origin, request->size, prot, address))
+    if (!search(mapper, bounds, goes_on ? mapper->last_placed : origin, request->size, prot,
+                address))
         return false;
     mapper->last_origin = origin;
     mapper->last_placed = *address;
@@ -150,7 +162,8 @@ jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach)
     return (jm_bounds){jm_round_up(low, page), jm_round_down(high, page)};
 }
 
-int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address)
+static int place(jitmem_mapper *mapper, const jm_request *request, unsigned prot,
+                 uintptr_t *address)
 {
     jm_bounds bounds = jm_bounds_common(mapper->bounds, request->bounds);
     /* If the kernel has no place at all, there is no point in searching. */
@@ -163,6 +176,26 @@ int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, ui
     if (jm_is_bounded(bounds))
         return JM_OUT_OF_REACH;
     return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+}
+
+int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address)
+{
+    if (!request->alignment)
+        return place(mapper, request, prot, address);
+    /* Room that is sure to hold an aligned block. Only that part may be charged as memory. */
+    jm_request larger = *request;
+    larger.size += request->alignment - jitmem_page_size();
+    uintptr_t start;
+    int error = place(mapper, &larger, JITMEM_NONE, &start);
+    if (error)
+        return error;
+    *address = jm_round_up(start, request->alignment);
+    jm_drop(start, *address - start);
+    jm_drop(*address + request->size, start + larger.size - (*address + request->size));
+    error = prot ? jm_map(address, request->size, prot, JM_REPLACE, JM_NO_FILE, 0) : 0;
+    if (error)
+        jm_drop(*address, request->size);
+    return error;
 }
 
 int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address)

@@ -22,11 +22,14 @@ typedef struct jm_request {
     size_t size;
     unsigned prot;
     uintptr_t hint;   /* 0 for none */
+    size_t alignment; /* 0 for a page */
     jm_bounds bounds; /* besides the mapper's own */
     bool is_owned;    /* for a layer above: the public calls will not touch the block */
     bool has_parts;   /* its pages will get different protections */
     bool is_chunk;    /* a mapping of its own, which is never cached */
     bool is_bare;     /* anonymous on purpose, to be replaced with a dual mapping or for a tool */
+    bool has_view;    /* executable, with a write view; it is bare */
+    bool is_omitted;  /* from a child of fork */
     unsigned tools;   /* besides the mapper's own */
     bool is_reused;   /* set on return: the pages have memory already */
     int name_error;   /* set on return: why named memory could not be had, or 0 */
@@ -66,21 +69,22 @@ typedef struct jm_edit {
     const void *bytes;
     size_t size;
     size_t end;
+    bool is_zeros; /* in the place of traps; only for a replacement */
     bool is_patch; /* the pages hold code that must outlive a failure */
 } jm_edit;
 
 /* Makes an edit through a writable address of its own. */
 static inline void jm_edit_store(const jm_edit *edit, uintptr_t at)
 {
-    if (edit->size)
+    if (edit->size && edit->bytes != jm_pointer(at))
         jm_store_code(jm_pointer(at), edit->bytes, edit->size);
     jm_fill_traps(jm_pointer(at + edit->size), edit->end - edit->size);
 }
 
 /*
- * Each makes the edit, leaves the pages that it touches with prot, tells the tools, and sets the
- * text on failure. The first makes the pages writable meanwhile, where a policy lets it. The second
- * replaces them with an edited copy, so that they keep running.
+ * Each makes the edit, leaves the pages that it touches with prot, flushes them, tells the tools,
+ * and sets the text on failure. The first makes the pages writable meanwhile, where a policy lets
+ * it. The second replaces them with an edited copy, so that they keep running.
  */
 int jm_block_flip(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);
 int jm_block_replace(jitmem_mapper *mapper, const jm_edit *edit, unsigned prot);

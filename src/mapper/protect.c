@@ -52,6 +52,36 @@ static int make_readable(const jm_record *record, uintptr_t address, size_t size
     return error;
 }
 
+/* How many bytes from address on are code already, or else how many are not. */
+static size_t run_of_code(const jm_record *record, uintptr_t address, size_t size, bool *is_code)
+{
+    *is_code = jm_record_prot(record, address) == JM_READ_EXEC;
+    size_t run = jm_record_run(record, address, size);
+    while (!*is_code && run < size && jm_record_prot(record, address + run) != JM_READ_EXEC)
+        run += jm_record_run(record, address + run, size - run);
+    return run;
+}
+
+/*
+ * Copies only the pages that are not code already. The user may have changed that with mprotect, so
+ * the kernel is asked, unless it is a seccomp filter that refuses whatever the pages have.
+ */
+static int copy_to_run(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                       int refusal)
+{
+    int error = 0;
+    for (size_t run; size > 0 && !error; address += run, size -= run) {
+        bool is_code;
+        run = run_of_code(record, address, size, &is_code);
+        if (is_code && (refusal == -EPERM || jm_set_protection(address, run, JM_READ_EXEC) == 0))
+            continue;
+        error = make_readable(record, address, run);
+        if (!error)
+            error = replace_with_code(mapper, record, address, run);
+    }
+    return error;
+}
+
 /* A refusal is remembered, because a security module logs each. */
 static int make_executable(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                            int *copy_error)
@@ -63,12 +93,7 @@ static int make_executable(jitmem_mapper *mapper, jm_record *record, uintptr_t a
     if (!jm_is_refusal(error))
         return error;
     *refusal = error;
-    if (jm_record_prot(record, address) == JM_READ_EXEC &&
-        jm_record_run(record, address, size) == size)
-        return 0;
-    *copy_error = make_readable(record, address, size);
-    if (!*copy_error)
-        *copy_error = replace_with_code(mapper, record, address, size);
+    *copy_error = copy_to_run(mapper, record, address, size, error);
     /* The policy may have been another thread's, or another file system's. */
     return !*copy_error ? 0 : was_refused ? jm_set_protection(address, size, JM_READ_EXEC) : error;
 }
@@ -92,20 +117,47 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
     return 0;
 }
 
+enum { MOST_CHANGES = 16 };
+
+/* The parts of a range that the tools have to look at again. The last takes in any more. */
+static size_t list_changes(const jm_record *record, uintptr_t address, size_t size,
+                           jm_bounds *changes)
+{
+    size_t count = 0;
+    for (size_t run; size > 0; address += run, size -= run) {
+        bool is_code = false;
+        run = record->has_waiting_names ? size : run_of_code(record, address, size, &is_code);
+        if (!is_code && count < MOST_CHANGES)
+            changes[count++].low = address;
+        if (!is_code)
+            changes[count - 1].high = address + run;
+    }
+    return count;
+}
+
 static int protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                          unsigned prot)
 {
+    if (record->view)
+        return jm_fail(
+            -EINVAL,
+            "the protection of the dual block at %p cannot change; store through its write view",
+            jm_pointer(record->pages.base));
     uintptr_t start = jm_round_down(address, jitmem_page_size());
     size = jm_round_up(address + size, jitmem_page_size()) - start;
+    jm_bounds changes[MOST_CHANGES];
+    size_t count =
+        record->tools && (prot & JITMEM_EXEC) ? list_changes(record, start, size, changes) : 0;
     int copy_error;
     int error = jm_record_protect(mapper, record, start, size, prot, &copy_error);
     const char *verb = prot & JITMEM_EXEC ? "make executable" : "protect";
     if (error)
         return jm_fail_mapping(mapper, error, verb, size, copy_error);
-    if (prot & JITMEM_EXEC) {
-        jm_record_announce(mapper, record, start, size, true);
+    for (const jm_bounds *change = changes; change < changes + count; change++)
+        jm_record_announce(mapper, record, change->low, change->high - change->low, true);
+    record->has_waiting_names &= count == 0 || size < record->size;
+    if (prot & JITMEM_EXEC)
         jm_sync_cores();
-    }
     return 0;
 }
 

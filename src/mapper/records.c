@@ -77,10 +77,15 @@ unsigned jm_record_prot(const jm_record *record, uintptr_t address)
 
 size_t jm_record_run(const jm_record *record, uintptr_t address, size_t size)
 {
-    size_t run = record->page_prots ? jitmem_page_size() : size;
-    while (run < size && jm_record_prot(record, address + run) == jm_record_prot(record, address))
-        run += jitmem_page_size();
-    return run;
+    if (!record->page_prots)
+        return size;
+    const unsigned char *entries = record->page_prots + index_of(record, address);
+    unsigned own = OWN_PROT | jm_record_prot(record, address);
+    unsigned other = own == (OWN_PROT | record->prot) ? 0 : own;
+    size_t count = 1, most = size / jitmem_page_size();
+    while (count < most && (entries[count] == own || entries[count] == other))
+        count++;
+    return count * jitmem_page_size();
 }
 
 int jm_record_track(jm_record *record)

@@ -27,7 +27,7 @@ static void compose(unsigned char *copy, uintptr_t address, size_t size, const j
     if (traps > edited.low)
         memcpy(copy + (edited.low - address),
                (const char *)edit->bytes + (edited.low - edit->address), traps - edited.low);
-    jm_fill_traps(copy + (traps - address), edited.high - traps);
+    memset(copy + (traps - address), edit->is_zeros ? 0 : JM_TRAP, edited.high - traps);
 }
 
 /* Outside the image the file is new, so pages of zeros can stay holes. */
@@ -190,9 +190,8 @@ static int into_memory(jitmem_mapper *mapper, const jm_record *record, const jm_
 
 int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
 {
-    const jm_replacement asked = job;
-    int error = jm_record_prepare(record, job.size);
-    if (error || (error = jm_record_track(record)))
+    int error = jm_record_track(record);
+    if (error)
         return error;
     /* That costs a pool time at each write, and perf's image room, so those wait until they must.
      */
@@ -206,7 +205,6 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
                            : into_memory(mapper, record, &job, &backing, &continues);
     if (error)
         return error;
-    jm_record_note_prot(record, asked.address, asked.size, job.prot);
     jm_origins_note(mapper, (jm_bounds){job.address, job.address + job.size}, backing, continues);
     if (!job.is_blank)
         jm_flush_code(job.address, job.size);

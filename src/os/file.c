@@ -40,12 +40,13 @@ int jm_file_identify(int file, jm_file_id *id)
     return 0;
 }
 
-int jm_file_open_memory(int *file)
+int jm_file_open_memory(const char *name, int *file)
 {
 #ifdef SYS_memfd_create
     enum { CLOSE_ON_EXEC = 1 };
-    return jm_file_adopt((int)syscall(SYS_memfd_create, "jitmem", CLOSE_ON_EXEC), file);
+    return jm_file_adopt((int)syscall(SYS_memfd_create, name, CLOSE_ON_EXEC), file);
 #else
+    (void)name;
     *file = JM_NO_FILE;
     return -ENOTSUP;
 #endif
@@ -127,6 +128,24 @@ void jm_file_cut(int file, size_t size)
 {
     while (ftruncate(file, (off_t)size) != 0 && errno == EINTR)
         continue;
+}
+
+int jm_file_find_data(int file, size_t size, jm_span *part)
+{
+#ifdef SEEK_DATA
+    off_t start = lseek(file, (off_t)part->offset, SEEK_DATA);
+    off_t end = start < 0 ? start : lseek(file, start, SEEK_HOLE);
+    if (end < 0 && (start >= 0 || errno != ENXIO))
+        return -errno;
+    *part = start < 0 ? (jm_span){size, 0}
+                      : (jm_span){(size_t)start, jm_min((size_t)end, size) - (size_t)start};
+    return 0;
+#else
+    (void)file;
+    (void)size;
+    (void)part;
+    return -ENOTSUP;
+#endif
 }
 
 void jm_file_discard(int file, size_t offset, size_t size)

@@ -141,6 +141,28 @@ bool jm_discard(uintptr_t address, size_t size, unsigned prot)
 #endif
 }
 
+bool jm_ask_for_huge_pages(uintptr_t address, size_t size)
+{
+#ifdef MADV_HUGEPAGE
+    int result;
+    do
+        result = madvise(jm_pointer(address), size, MADV_HUGEPAGE);
+    while (result != 0 && errno == EINTR);
+    return result == 0;
+#else
+    (void)address;
+    (void)size;
+    return false;
+#endif
+}
+
+void jm_copy_unseen(uintptr_t to, uintptr_t from, size_t size)
+{
+    hide_writes(true);
+    memcpy(jm_pointer(to), jm_pointer(from), size);
+    hide_writes(false);
+}
+
 void jm_keep_apart(uintptr_t address, size_t size)
 {
     /* The advice is about reading ahead, and serves only to make neighbours differ. */

@@ -62,6 +62,12 @@ enum { JM_CAN_MOVE = false };
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
 bool jm_discard(uintptr_t address, size_t size, unsigned prot);
 
+/* Asks for huge pages in private anonymous memory, as it is touched. */
+bool jm_ask_for_huge_pages(uintptr_t address, size_t size);
+
+/* Copies pages that other threads may be writing to, unseen by ThreadSanitizer. */
+void jm_copy_unseen(uintptr_t to, uintptr_t from, size_t size);
+
 /* Keeps anonymous pages from merging into one mapping, where the system would do that. */
 void jm_keep_apart(uintptr_t address, size_t size);
 
@@ -86,8 +92,6 @@ static inline void jm_sync_code(uintptr_t address, size_t size)
 }
 
 /* layout.c */
-
-enum { JM_MAPPED_MOST = 16 * JM_MIB };
 
 /* Whether every page of the range is known to be mapped, by anyone. */
 bool jm_is_mapped(uintptr_t address, size_t size);
@@ -148,8 +152,8 @@ typedef struct jm_file_id {
 
 int jm_file_identify(int file, jm_file_id *id);
 
-/* A file in memory for a backend that has none. -ENOTSUP but on Linux. */
-int jm_file_open_memory(int *file);
+/* A file in memory, for what the backend cannot do. -ENOTSUP but on Linux. */
+int jm_file_open_memory(const char *name, int *file);
 
 /* The size that RLIMIT_FSIZE allows. Passing it raises SIGXFSZ, so these calls check it first. */
 size_t jm_file_size_limit(void);
@@ -159,6 +163,10 @@ int jm_file_grow(int file, size_t old_size, size_t size, bool reserve);
 int jm_file_write(int file, const void *bytes, size_t size, size_t offset);
 int jm_file_read(int file, void *bytes, size_t size, size_t offset);
 void jm_file_cut(int file, size_t size);
+
+/* The first part from part->offset on, up to size, that is no hole. It is empty if there is none.
+ */
+int jm_file_find_data(int file, size_t size, jm_span *part);
 
 /* Frees storage whose contents are zeros or no longer matter, where the system can. */
 void jm_file_discard(int file, size_t offset, size_t size);
@@ -197,6 +205,8 @@ int jm_storage_error(int error, size_t size);
 
 const char *jm_why_no_memory(void);
 const char *jm_why_no_exec(void);
+/* NULL if nothing is known to stand in their way. */
+const char *jm_why_no_huge_pages(void);
 const char *jm_why_no_file(int error);
 
 /* lock.c */

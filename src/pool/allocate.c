@@ -4,6 +4,7 @@
  *
  * An open span is written on the heap and copied at commit. That costs one more copy, and in return
  * fork gives each side its own open spans, and no address that can change live code is handed out.
+ * With a write view it is written in place.
  *
  * The steps here are entered and left with a shard locked, and unlock it for their slow paths.
  */
@@ -131,9 +132,11 @@ static int publish_slowly(jitmem_pool *pool, const function *added)
     if (pool->names_functions)
         jm_code_count(owner, jm_code_name(owner, range, added->symbol, pool->tools, NULL));
     jm_chunk *chunk = jm_chunk_find(pool, added->address);
-    int error = jm_memory_write(
-        pool, chunk,
-        &(jm_edit){added->address, added->code, added->size, jm_padded(pool, added->size), false});
+    int error = jm_memory_write(pool, chunk,
+                                &(jm_edit){.address = added->address,
+                                           .bytes = added->code,
+                                           .size = added->size,
+                                           .end = jm_padded(pool, added->size)});
     if (error) {
         if (pool->names_functions)
             jm_code_forget(owner, range);
@@ -149,30 +152,28 @@ static int publish_slowly(jitmem_pool *pool, const function *added)
     return 0;
 }
 
-/* Whether a store is all that it takes. */
-static inline bool is_ready(const jitmem_pool *pool, const jm_chunk *chunk, const function *added)
+/* The byte before the range counts too. */
+static inline bool is_backed(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address,
+                             size_t size)
 {
-    size_t offset = added->address - chunk->base;
-    if (!chunk->direct || added->size > pool->small_limit)
-        return false;
-    size_t last = (offset + added->size - 1) >> pool->unit_shift;
+    size_t offset = address - chunk->base, last = (offset + size - 1) >> pool->unit_shift;
     for (size_t unit = (offset - 1) >> pool->unit_shift; unit <= last; unit++)
         if (atomic_load_explicit(&chunk->units[unit], memory_order_relaxed) != JM_BACKED)
             return false;
     return true;
 }
 
-/* *unsynced is set to the bytes that the caller must synchronise, once the shard is unlocked. */
-static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added,
-                          size_t *unsynced)
+/* The caller synchronises the code, once the shard is unlocked. */
+static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added)
 {
     const jm_chunk *chunk = jm_chunk_find(pool, added->address);
-    if (is_ready(pool, chunk, added)) {
-        memcpy(jm_pointer(chunk->direct + (added->address - chunk->base)), added->code,
-               added->size);
+    if (chunk->direct && added->size <= pool->small_limit &&
+        is_backed(pool, chunk, added->address, added->size)) {
+        void *place = jm_pointer(chunk->direct + (added->address - chunk->base));
+        if (place != added->code)
+            memcpy(place, added->code, added->size);
         atomic_store_explicit(jm_tag(pool, chunk, added->address), (uint16_t)added->size,
                               memory_order_release);
-        *unsynced = added->size;
     } else {
         go_slow(shard);
         int error = publish_slowly(pool, added);
@@ -195,17 +196,16 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
     if (error)
         return error;
     function added = {0, code, size, symbol};
-    size_t unsynced = 0;
     jm_shard *shard = jm_shard_enter(pool);
     error = take(pool, shard, size, &added.address);
-    if (!error && (error = publish(pool, shard, &added, &unsynced)))
+    if (!error && (error = publish(pool, shard, &added)))
         give_back(pool, shard, added.address, jm_padded(pool, size));
     jm_shard_unlock(shard);
-    if (unsynced)
-        jm_sync_code(added.address, unsynced);
-    if (!error)
-        *exec = jm_pointer(added.address);
-    return error;
+    if (error)
+        return error;
+    jm_sync_code(added.address, size);
+    *exec = jm_pointer(added.address);
+    return 0;
 }
 
 /* span.write and span.exec agree modulo this. */
@@ -241,6 +241,27 @@ static void leave(jm_shard *shard, jm_draft *unwanted)
         jm_heap_free(unwanted);
 }
 
+/* Finds where the user writes a span that has been taken, which is given back if that fails. */
+static int find_place_to_write(jitmem_pool *pool, jm_shard *shard, jm_draft *draft)
+{
+    uintptr_t address = draft->node.key;
+    if (!pool->storage->has_view) {
+        unsigned char *buffer = (unsigned char *)(draft + 1);
+        draft->write = buffer + ((address - (uintptr_t)buffer) & (modulus(pool) - 1));
+        return 0;
+    }
+    jm_chunk *chunk = jm_chunk_find(pool, address);
+    draft->write = jm_pointer(chunk->region->view + (address - chunk->base));
+    if (is_backed(pool, chunk, address, draft->size))
+        return 0;
+    go_slow(shard);
+    int error = jm_memory_back(pool, chunk, address, draft->size);
+    go_fast(shard);
+    if (error)
+        give_back(pool, shard, address, jm_padded(pool, draft->size));
+    return error;
+}
+
 int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span)
 {
     if (!span)
@@ -251,19 +272,18 @@ int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span)
         return error;
     jm_shard *shard = jm_shard_enter(pool);
     jm_draft *draft = shard->spare;
-    if (draft && draft->capacity >= size) {
+    size_t buffered = pool->storage->has_view ? 0 : size;
+    if (draft && draft->capacity >= buffered) {
         shard->spare = NULL;
     } else {
         jm_shard_unlock(shard);
-        if (!(draft = new_draft(pool, size)))
+        if (!(draft = new_draft(pool, buffered)))
             return jm_fail_heap("an open span");
         shard = jm_shard_enter(pool);
     }
+    draft->size = size;
     error = take(pool, shard, size, &draft->node.key);
-    if (!error) {
-        unsigned char *buffer = (unsigned char *)(draft + 1);
-        draft->write = buffer + ((draft->node.key - (uintptr_t)buffer) & (modulus(pool) - 1));
-        draft->size = size;
+    if (!error && !(error = find_place_to_write(pool, shard, draft))) {
         jm_tree_insert(&shard->drafts, &draft->node);
         shard->live.spans++;
         *span = (jitmem_span){jm_pointer(draft->node.key), draft->write, size};
@@ -272,12 +292,27 @@ int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span)
     return error;
 }
 
-static jm_draft *remove_draft(jm_shard *shard, uintptr_t address)
+static jm_draft *find_draft(const jm_shard *shard, uintptr_t address)
 {
     jm_draft *draft = (jm_draft *)jm_tree_floor(shard->drafts, address);
-    if (!draft || address - draft->node.key >= draft->size)
-        return NULL;
-    jm_tree_remove(&shard->drafts, &draft->node);
+    return draft && address - draft->node.key < draft->size ? draft : NULL;
+}
+
+jitmem_span jm_span_find(const jitmem_pool *pool, uintptr_t address)
+{
+    for (size_t index = 0; index < JM_SHARDS; index++) {
+        const jm_draft *draft = find_draft(&pool->shards[index], address);
+        if (draft)
+            return (jitmem_span){jm_pointer(draft->node.key), draft->write, draft->size};
+    }
+    return (jitmem_span){NULL, NULL, 0};
+}
+
+static jm_draft *remove_draft(jm_shard *shard, uintptr_t address)
+{
+    jm_draft *draft = find_draft(shard, address);
+    if (draft)
+        jm_tree_remove(&shard->drafts, &draft->node);
     return draft;
 }
 
@@ -304,6 +339,12 @@ static void close_span(jitmem_pool *pool, jm_shard *shard, jm_draft *draft, size
     if (pool->tools && !pool->names_functions && used == 0) { /* an engine may have named it */
         jm_shard_unlock(shard);
         jm_code_forget(NULL, (jm_bounds){rest, end});
+        shard = jm_shard_enter(pool);
+    }
+    if (pool->storage->has_view && used == 0) { /* what was written there could run */
+        jm_shard_unlock(shard);
+        jm_fill_traps(draft->write, draft->size);
+        jm_flush_code(rest, draft->size);
         shard = jm_shard_enter(pool);
     }
     shard->overbooks = used < draft->size / 2;
@@ -340,18 +381,18 @@ int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const 
     if (!pool || !span)
         return jm_fail_null(pool ? "span" : "pool");
     const function added = {(uintptr_t)span->exec, span->write, used, symbol};
-    size_t unsynced = 0;
     jm_shard *shard = jm_shard_enter(pool);
     jm_draft *draft = claim(pool, shard, added.address);
     int error = check_commit(draft, span, used);
-    if (error || (used && (error = publish(pool, shard, &added, &unsynced)))) {
+    if (error || (used && (error = publish(pool, shard, &added)))) {
         keep_open(shard, draft);
         return error;
     }
     close_span(pool, shard, draft, used);
-    if (unsynced)
-        jm_sync_code(added.address, unsynced);
-    *span = (jitmem_span){used ? span->exec : NULL, NULL, used};
+    if (used)
+        jm_sync_code(added.address, used);
+    *span = (jitmem_span){used ? span->exec : NULL,
+                          used && pool->storage->has_view ? span->write : NULL, used};
     return 0;
 }
 

@@ -10,7 +10,7 @@ static size_t preferred_size(const jitmem_pool *pool)
     size_t size = growth * jm_min(pool->mapped_bytes, JM_LARGEST_CHUNK / growth);
     size = jm_max(size, SMALLEST_CHUNK);
     /* Smaller ones can keep the name, unless no file is to be had anyway. */
-    size_t file_limit = pool->storage->maps_itself ? jm_file_size_limit() : 0;
+    size_t file_limit = pool->storage->back ? jm_file_size_limit() : 0;
     if (file_limit >= JM_SMALLEST_FILE)
         size = jm_min(size, file_limit);
     return jm_min(size, jm_mapper_limit(pool->mapper) / LEAST_CHUNKS_IN_LIMIT);
@@ -21,15 +21,19 @@ static int get_block(jitmem_pool *pool, size_t least, size_t *size, jitmem_block
 {
     const jm_storage *storage = pool->storage;
     unsigned prot = storage->first_prot ? storage->first_prot : jm_usual_prot(pool->purpose);
+    bool is_bare = storage->maps_itself || storage->has_view;
     for (;; *size /= 2) {
         *size = jm_max(jm_round_down(*size, jm_unit(pool)), least);
         jm_request request = {.purpose = pool->purpose,
                               .bounds = pool->bounds,
-                              .size = *size + (jm_unit(pool) == JM_HUGE_PAGE ? JM_HUGE_PAGE : 0),
-                              .prot = storage->maps_itself ? JITMEM_NONE : prot,
+                              .size = *size,
+                              .alignment = jm_unit(pool) == JM_HUGE_PAGE ? JM_HUGE_PAGE : 0,
+                              .prot = is_bare ? JITMEM_NONE : prot,
                               .is_owned = true,
                               .is_chunk = true,
-                              .is_bare = storage->maps_itself};
+                              .is_bare = is_bare,
+                              .has_view = storage->has_view,
+                              .is_omitted = storage->has_view && pool->is_omitted};
         int error = jm_block_allocate(pool->mapper, &request, block);
         if (!error)
             return 0;
@@ -52,7 +56,7 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
     if (jm_map(&address, total, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
         return NULL;
     jm_chunk *chunk = jm_pointer(address + tags_size);
-    *chunk = (jm_chunk){.base = jm_round_up((uintptr_t)block.base, jm_unit(pool)),
+    *chunk = (jm_chunk){.base = (uintptr_t)block.base,
                         .size = size,
                         .tags = jm_pointer(address),
                         .units = jm_pointer(address + units_offset),

@@ -1,4 +1,4 @@
-/* What can happen to a live function: patch and release. */
+/* What can happen to a live function: find, patch and release. */
 #include "pool/shards.h"
 
 /* The extent that holds address, or NULL. */
@@ -8,44 +8,108 @@ static jm_extent *find_extent(const jitmem_pool *pool, uintptr_t address)
     return extent && address - extent->node.key < extent->size ? extent : NULL;
 }
 
-/* The end of the last live function that starts at or shortly before address, or 0. */
-static uintptr_t function_end(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address)
+/* The live function that holds address; empty if there is none. */
+static jm_bounds find_function(const jitmem_pool *pool, uintptr_t address)
 {
     const jm_extent *extent = find_extent(pool, address);
     if (extent)
-        return extent->node.key + extent->size;
+        return (jm_bounds){extent->node.key, extent->node.key + extent->size};
+    const jm_chunk *chunk = jm_chunk_find(pool, address);
     size_t granule = jm_padded(pool, 1);
     for (uintptr_t start = jm_round_down(address, granule);
-         start > chunk->base && address - start < pool->small_limit; start -= granule) {
+         chunk && start > chunk->base && address - start < pool->small_limit; start -= granule) {
         size_t size = atomic_load(jm_tag(pool, chunk, start));
         if (size)
-            return start + size;
+            return address - start < size ? (jm_bounds){start, start + size} : (jm_bounds){0, 0};
     }
-    return 0;
+    return (jm_bounds){0, 0};
 }
 
-static int patch(jitmem_pool *pool, const jm_edit *edit)
+static jitmem_span find(jitmem_pool *pool, uintptr_t address)
 {
-    jm_chunk *chunk = jm_chunk_find(pool, edit->address);
-    uintptr_t end = chunk ? function_end(pool, chunk, edit->address) : 0;
-    if (end <= edit->address || edit->size > end - edit->address)
+    for (const jm_chunk *chunk = pool->chunks; chunk && pool->storage->has_view;
+         chunk = chunk->next)
+        if (address - chunk->region->view < chunk->size) {
+            address = chunk->base + (address - chunk->region->view);
+            break;
+        }
+    jm_bounds found = find_function(pool, address);
+    if (!found.high) {
+        /* Its thread may commit it meanwhile, but not while the pool is stopped. */
+        jm_pool_stop(pool);
+        jitmem_span span = jm_span_find(pool, address);
+        found = find_function(pool, address);
+        jm_pool_resume(pool);
+        if (!found.high)
+            return span;
+    }
+    const jm_region *region = jm_chunk_find(pool, address)->region;
+    return (jitmem_span){jm_pointer(found.low),
+                         region->view ? jm_pointer(region->view + (found.low - region->base))
+                                      : NULL,
+                         found.high - found.low};
+}
+
+int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
+{
+    if (!span)
+        return jm_fail_null("span");
+    *span = (jitmem_span){NULL, NULL, 0};
+    if (!pool)
+        return jm_fail_null("pool");
+    jm_lock(JM_LOCK_POOL);
+    *span = find(pool, (uintptr_t)address);
+    jm_unlock(JM_LOCK_POOL);
+    return span->exec
+               ? 0
+               : jm_fail(-EINVAL, "%p is not inside a live function or an open span of this pool",
+                         address);
+}
+
+static int check_patch(const jitmem_pool *pool, const jitmem_patch *patch)
+{
+    uintptr_t at = (uintptr_t)patch->at, end = patch->size ? find_function(pool, at).high : 0;
+    if (patch->size && !patch->bytes)
+        return jm_fail(-EINVAL, "the patch of %zu bytes at %p has NULL for its bytes", patch->size,
+                       patch->at);
+    if (patch->size && (!end || patch->size > end - at))
         return jm_fail(-EINVAL,
                        "the %zu bytes at %p are not inside a live function of this pool; pass the "
                        "address at which a committed function runs",
-                       edit->size, jm_pointer(edit->address));
-    return jm_memory_write(pool, chunk, edit);
+                       patch->size, patch->at);
+    return 0;
+}
+
+int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_t count)
+{
+    if (!pool || (!patches && count > 0))
+        return jm_fail_null(pool ? "patches" : "pool");
+    int error = 0;
+    bool has_changed = false;
+    jm_lock(JM_LOCK_POOL);
+    for (size_t index = 0; index < count && !error; index++)
+        error = check_patch(pool, &patches[index]);
+    for (size_t index = 0; index < count && !error; index++) {
+        const jitmem_patch *patch = &patches[index];
+        const jm_edit edit = {.address = (uintptr_t)patch->at,
+                              .bytes = patch->bytes,
+                              .size = patch->size,
+                              .end = patch->size,
+                              .is_patch = true};
+        error = edit.size ? jm_memory_write(pool, jm_chunk_find(pool, edit.address), &edit) : 0;
+        has_changed |= edit.size > 0;
+    }
+    jm_unlock(JM_LOCK_POOL);
+    if (has_changed)
+        jm_sync_cores();
+    return error;
 }
 
 int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t size)
 {
     if (!pool || (!bytes && size > 0))
         return jm_fail_null(pool ? "bytes" : "pool");
-    if (size == 0)
-        return 0;
-    jm_lock(JM_LOCK_POOL);
-    int error = patch(pool, &(jm_edit){(uintptr_t)at, bytes, size, size, true});
-    jm_unlock(JM_LOCK_POOL);
-    return error;
+    return jitmem_pool_patch_many(pool, &(jitmem_patch){at, bytes, size}, 1);
 }
 
 /* Clears a tag if it still is size. Of two threads that release one function, only one does. */

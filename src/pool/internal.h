@@ -49,7 +49,7 @@ typedef struct jm_extent {
     size_t size;
 } jm_extent;
 
-/* An open span, followed by the buffer that the user writes to. */
+/* An open span, followed by the buffer that the user writes to unless there is a write view. */
 typedef struct jm_draft {
     jm_node node; /* first; its key is the address */
     size_t size, capacity;
@@ -92,6 +92,7 @@ struct jitmem_pool {
     unsigned tools;
     bool names_functions; /* an engine names its own */
     bool spends;          /* a released address is used again only when the pool must */
+    bool is_omitted;      /* from a child of fork */
     size_t alignment;
     unsigned shift;        /* of a granule's size */
     unsigned unit_shift;   /* of a region's unit */
@@ -178,7 +179,9 @@ void jm_caches_empty(jitmem_pool *pool, bool frees);
 
 /* memory.c */
 
-/* Gives memory to taken granules, and makes the edit. Sets the text on failure. */
+/* Gives memory to taken granules. Sets the text on failure. */
+int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
+/* Does that, and makes the edit. Sets the text on failure. */
 int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit);
 /* Fills free granules with traps. If that needs what cannot be had, the next write or purge tries
  * again. */
@@ -191,9 +194,11 @@ void jm_memory_tidy(jitmem_pool *pool);
 /* Returns the memory that mlockall has given to unused pages; without again, only to new ones. */
 void jm_memory_settle(jitmem_pool *pool, bool again);
 
-/* allocate.c: these take the locks that they need. */
+/* allocate.c */
 
-/* Gives up the open span that starts at address. False if there is none. */
+/* The open span that holds address, or zeros. The pool is stopped. */
+jitmem_span jm_span_find(const jitmem_pool *pool, uintptr_t address);
+/* Gives up the open span that starts at address. False if there is none. Needs no lock. */
 bool jm_span_give_up(jitmem_pool *pool, uintptr_t address);
 
 #endif

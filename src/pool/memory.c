@@ -58,8 +58,9 @@ static int back_run(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end
     }
 }
 
-static int back(jitmem_pool *pool, jm_chunk *chunk, size_t offset, size_t size)
+int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size)
 {
+    size_t offset = address - chunk->base;
     /* The bytes before a function can be read. */
     bool is_explicit = pool->storage->back != NULL;
     size_t first = (offset - is_explicit) >> pool->unit_shift;
@@ -115,7 +116,7 @@ void jm_memory_reclaim(jitmem_pool *pool, bool drops)
 
 int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
 {
-    int error = back(pool, chunk, edit->address - chunk->base, edit->end);
+    int error = jm_memory_back(pool, chunk, edit->address, edit->end);
     if (!error)
         error = pool->storage->write(chunk->region, edit);
     update_direct(pool, chunk);

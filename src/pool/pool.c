@@ -18,11 +18,47 @@ static void before_fork(void)
     for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
         jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
         jm_pool_stop(pool);
-        for (jm_chunk *chunk = pool->chunks; chunk && pool->storage->before_fork;
-             chunk = chunk->next) {
+        for (jm_chunk *chunk = pool->chunks;
+             chunk && pool->storage->before_fork && !pool->is_omitted; chunk = chunk->next) {
             pool->storage->before_fork(chunk->region);
             chunk->direct = chunk->region->direct;
         }
+    }
+}
+
+static void free_nodes(jm_node **root)
+{
+    for (jm_node *node; (node = *root); jm_heap_free(node))
+        jm_tree_remove(root, node);
+}
+
+/* Drops every function and span. No other thread is using the pool. */
+static void empty(jitmem_pool *pool)
+{
+    jm_caches_empty(pool, true);
+    while (pool->chunks)
+        jm_chunk_drop(pool, pool->chunks, true);
+    free_nodes(&pool->extents);
+    pool->live = (jm_tally){0};
+    pool->peak_taken_bytes = 0;
+    for (size_t index = 0; index < JM_SHARDS; index++) {
+        free_nodes(&pool->shards[index].drafts);
+        pool->shards[index].live = (jm_tally){0};
+    }
+}
+
+/* A child has all of a pool or nothing. */
+static void begin_in_child(jitmem_pool *pool)
+{
+    bool has_all = !pool->is_omitted;
+    for (jm_chunk *chunk = pool->chunks; chunk && has_all && pool->storage->in_child;
+         chunk = chunk->next)
+        has_all = pool->storage->in_child(chunk->region);
+    if (!has_all) {
+        empty(pool);
+    } else if (pool->spends) {
+        jm_caches_empty(pool, false);
+        jm_space_inherit(pool);
     }
 }
 
@@ -30,11 +66,9 @@ static void after_fork(bool is_child)
 {
     for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
         jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
-        if (is_child && pool->spends) {
-            jm_caches_empty(pool, false);
-            jm_space_inherit(pool);
-        }
         jm_pool_resume(pool);
+        if (is_child)
+            begin_in_child(pool);
     }
 }
 
@@ -64,11 +98,15 @@ static int read_options(const jitmem_pool_options *given, jitmem_pool_options *o
         return jm_fail(-EINVAL, "unknown pool flags 0x%x; give JITMEM_TOOL_* flags to the mapper",
                        own->flags & JM_ALL_TOOLS);
     if (!error)
-        error = jm_check_flags(own->flags, JITMEM_POOL_HUGE_PAGES, "pool flags");
+        error = jm_check_flags(own->flags,
+                               JITMEM_POOL_HUGE_PAGES | JITMEM_POOL_WRITE_VIEW | JITMEM_FORK_OMIT,
+                               "pool flags");
     if (error)
         return error;
     if ((unsigned)own->strategy > JITMEM_STRATEGY_FLIP)
         return jm_fail(-EINVAL, "unknown strategy %d", (int)own->strategy);
+    if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_WRITE_VIEW))
+        return jm_fail(-EINVAL, "the flip strategy has no write view; ask for only one of the two");
     if ((own->alignment & (own->alignment - 1)) != 0 || own->alignment > jitmem_page_size())
         return jm_fail(-EINVAL, "alignment %zu is not a power of two up to the page size, %zu",
                        own->alignment, jitmem_page_size());
@@ -82,7 +120,8 @@ static void configure(jitmem_pool *pool, const jitmem_pool_options *options)
     size_t granule =
         storage->packs ? jm_max(pool->alignment, SMALLEST_GRANULE) : jitmem_page_size();
     bool is_huge = storage->back && (options->flags & JITMEM_POOL_HUGE_PAGES);
-    pool->spends = storage->renew && (jm_tools_needs(pool->tools) & JM_NEEDS_NEW_ADDRESSES);
+    pool->is_omitted = options->flags & JITMEM_FORK_OMIT;
+    pool->spends = storage->packs && (jm_tools_needs(pool->tools) & JM_NEEDS_NEW_ADDRESSES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit_shift = (unsigned)__builtin_ctzll(is_huge ? JM_HUGE_PAGE : jitmem_page_size());
     pool->small_limit = jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION);
@@ -103,7 +142,7 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
                           .bounds = bounds,
                           .tools = purpose == JITMEM_CODE ? jm_mapper_tools(mapper) : 0};
     jm_lock(JM_LOCK_POOL);
-    error = jm_storage_choose(mapper, purpose, pool->tools, own.strategy, &pool->storage);
+    error = jm_storage_choose(mapper, purpose, pool->tools, &own, &pool->storage);
     if (!error) {
         configure(pool, &own);
         jm_mapper_ref(mapper);
@@ -134,25 +173,14 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
     return error;
 }
 
-static void free_nodes(jm_node **root)
-{
-    for (jm_node *node; (node = *root); jm_heap_free(node))
-        jm_tree_remove(root, node);
-}
-
 void jitmem_pool_free(jitmem_pool *pool)
 {
     if (!pool)
         return;
     jm_lock(JM_LOCK_POOL);
     jm_list_remove(&pool->in_all);
-    jm_caches_empty(pool, true);
-    while (pool->chunks)
-        jm_chunk_drop(pool, pool->chunks, true);
+    empty(pool);
     jm_unlock(JM_LOCK_POOL);
-    free_nodes(&pool->extents);
-    for (size_t index = 0; index < JM_SHARDS; index++)
-        free_nodes(&pool->shards[index].drafts);
     jm_mapper_unref(pool->mapper);
     jm_heap_free(pool->index);
     jm_heap_free(pool);

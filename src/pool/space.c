@@ -8,7 +8,8 @@
  */
 #include "pool/internal.h"
 
-/* A smaller pool grows instead. A child takes in its parent's chunks only when it has very many. */
+/* A smaller pool grows instead. Where perf would mix names up, only one with very many chunks does
+ * not. */
 enum { LEAST_RECYCLED_POOL = 16 * JM_MIB, MANY_CHUNKS = 256 };
 
 /* With less than this share unused, renewing a page for each function is the cheaper way. */
@@ -86,8 +87,9 @@ static size_t unused_bytes(const jm_chunk *chunk)
 static bool is_worth_recycling(const jitmem_pool *pool, const jm_chunk *chunk)
 {
     size_t share = pool->mapped_bytes < mappers_room(pool) / 2 ? 2 : 8;
+    bool would_mix_names = chunk->is_inherited || !pool->storage->renew;
     return unused_bytes(chunk) >= chunk->size / share &&
-           (!chunk->is_inherited || pool->chunk_count > MANY_CHUNKS);
+           (!would_mix_names || pool->chunk_count > MANY_CHUNKS);
 }
 
 jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must)
@@ -102,7 +104,10 @@ jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must)
     if (!best)
         return NULL;
     best->is_inherited = false;
-    if (unused_bytes(best) >= best->size / LEAST_RECYCLED_SHARE) {
+    if (!pool->storage->renew) {
+        jm_code_count(jm_mapper_code(pool->mapper), -EBUSY);
+        jm_runs_copy(best->room, &best->runs);
+    } else if (unused_bytes(best) >= best->size / LEAST_RECYCLED_SHARE) {
         pool->storage->renew(best->region, 0, best->size);
         jm_runs_copy(best->room, &best->runs);
     } else {

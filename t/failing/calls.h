@@ -63,7 +63,6 @@ holdings holdings_now(void);
     X(int, fallocate, -1, ENOSPC, SLOW, (int a, int b, off_t c, off_t d), (a, b, c, d)) \
     X(int, posix_fallocate, errno, ENOSPC, SLOW, (int a, off_t b, off_t c), (a, b, c)) \
     X(int, madvise, -1, ENOMEM, SLOW, (void *a, size_t b, int c), (a, b, c)) \
-    X(int, mincore, -1, EAGAIN, 0, (void *a, size_t b, unsigned char *c), (a, b, c)) \
     X(int, shm_open, -1, EMFILE, SLOW, (const char *a, int b, mode_t c), (a, b, c)) \
     X(int, shm_unlink, -1, ENOMEM, 0, (const char *a), (a)) \
     MEMFD_CALL(X)

@@ -17,7 +17,6 @@
 #define lseek(...) failing_lseek(__VA_ARGS__)
 #define madvise(...) failing_madvise(__VA_ARGS__)
 #define memfd_create(...) failing_memfd_create(__VA_ARGS__)
-#define mincore(...) failing_mincore(__VA_ARGS__)
 #define mkdir(...) failing_mkdir(__VA_ARGS__)
 #define mkdtemp(...) failing_mkdtemp(__VA_ARGS__)
 #define mmap(...) failing_mmap(__VA_ARGS__)

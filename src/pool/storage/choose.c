@@ -3,8 +3,16 @@
 #include "pool/storage/storage.h"
 
 int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned tools,
-                      jitmem_strategy strategy, const jm_storage **storage)
+                      const jitmem_pool_options *options, const jm_storage **storage)
 {
+    jitmem_strategy strategy = options->strategy;
+    if (options->flags & JITMEM_POOL_WRITE_VIEW) {
+        *storage = &jm_storage_view;
+        return strategy == JITMEM_STRATEGY_FLIP
+                   ? jm_fail(-ENOTSUP,
+                             "there can be no write view: JITMEM_STRATEGY asks for flip; unset it")
+                   : jm_dual_check_view(mapper);
+    }
     *storage = purpose == JITMEM_RWDATA ? &jm_storage_plain : &jm_storage_flip;
     if (purpose == JITMEM_RWDATA || strategy == JITMEM_STRATEGY_FLIP)
         return 0;

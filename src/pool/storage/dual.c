@@ -31,19 +31,27 @@ static void set_shared(dual_region *self, bool is_shared)
     self->region.direct = is_shared || self->region.tools ? 0 : self->dual.alias;
 }
 
-/* A huge page takes a sixth of the time of its small ones, and one of those is enough to ask. */
 static int back(dual_region *self, const jm_dual *dual, size_t offset, size_t size)
 {
+    /* The kernel may search long before it declines, so only a pool that asked keeps asking. */
     for (size_t at = jm_round_up(offset, JM_HUGE_PAGE);
-         at + JM_HUGE_PAGE <= offset + size && !self->has_no_huge_pages; at += JM_HUGE_PAGE) {
-        bool is_huge = jm_dual_back(dual, at, jitmem_page_size()) == 0 &&
-                       jm_shared_make_huge(dual->alias + at, JM_HUGE_PAGE);
-        if (is_huge && dual == &self->dual)
-            jm_shared_make_huge(dual->base + at, JM_HUGE_PAGE);
-        /* The kernel may search long before it declines, so only a pool that asked keeps asking. */
-        self->has_no_huge_pages = !is_huge && self->region.unit < JM_HUGE_PAGE;
-    }
+         at + JM_HUGE_PAGE <= offset + size && !self->has_no_huge_pages; at += JM_HUGE_PAGE)
+        self->has_no_huge_pages = !jm_dual_make_huge(dual, at) && self->region.unit < JM_HUGE_PAGE;
     return jm_dual_back(dual, offset, size);
+}
+
+static bool may_use(const jm_region *region, jm_source source)
+{
+    return jm_dual_may_use(region->mapper, &(jm_dual){.tools = region->tools, .source = source});
+}
+
+static int with_mapper(int (*step)(jitmem_mapper *, jm_dual *), const jm_region *region,
+                       jm_dual *dual)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    int error = step(region->mapper, dual);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
 }
 
 static void close_dual(jm_region *region)
@@ -63,7 +71,7 @@ static int move_to(dual_region *self, jm_source source)
                     .tools = region->tools,
                     .source = source,
                     .is_first = !self->dual.alias};
-    int error = jm_dual_open(region->mapper, &dual);
+    int error = with_mapper(jm_dual_open, region, &dual);
     size_t end = region->size / region->unit;
     for (size_t unit = 0, count; unit < end && !error; unit += count) {
         count = jm_units_alike(region, unit, end);
@@ -75,7 +83,7 @@ static int move_to(dual_region *self, jm_source source)
         }
     }
     if (!error)
-        error = jm_dual_show(region->mapper, &dual);
+        error = with_mapper(jm_dual_show, region, &dual);
     if (error) {
         jm_dual_close(region->mapper, &dual);
         return error;
@@ -94,7 +102,7 @@ static int move(dual_region *self, jm_source source, int cause)
 {
     jm_region *region = &self->region;
     for (; source < JM_SOURCES; source++) {
-        if (!jm_dual_may_use(region->mapper, region->tools, source))
+        if (!may_use(region, source))
             continue;
         int error = move_to(self, source);
         if (!error)
@@ -148,18 +156,13 @@ static bool unshare(jm_region *region, bool may_move)
 /* False if the view that runs does not show the edit. */
 static bool store(dual_region *self, const jm_edit *edit)
 {
-    jm_region *region = &self->region;
-    size_t offset = edit->address - region->base;
-    jm_edit_store(edit, self->dual.alias + offset);
+    const jm_region *region = &self->region;
+    jm_region_store(region, &self->dual, edit);
     if (jm_dual_is_private(&self->dual) &&
-        memcmp(jm_pointer(edit->address), jm_pointer(self->dual.alias + offset), edit->end) != 0)
+        memcmp(jm_pointer(edit->address),
+               jm_pointer(self->dual.alias + (edit->address - region->base)), edit->end) != 0)
         return false;
-    /* No other core may be in code that is released, so none has to be interrupted. */
-    (edit->size ? jm_sync_code : jm_flush_code)(edit->address, edit->end);
-    if (region->tools && edit->size)
-        jm_code_announce(jm_mapper_code(region->mapper),
-                         (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size,
-                                         self->dual.offset ? self->dual.offset + offset : 0});
+    jm_region_announce(region, &self->dual, edit);
     return true;
 }
 
@@ -184,8 +187,7 @@ static void return_to_image(dual_region *self)
 static int write_dual(jm_region *region, const jm_edit *edit)
 {
     dual_region *self = (dual_region *)region;
-    if (edit->size && region->tools && !self->dual.offset &&
-        jm_dual_may_use(region->mapper, region->tools, JM_FROM_IMAGE))
+    if (edit->size && region->tools && !self->dual.offset && may_use(region, JM_FROM_IMAGE))
         return_to_image(self);
     if (unshare(region, false) && store(self, edit))
         return 0;
@@ -204,11 +206,7 @@ static int write_dual(jm_region *region, const jm_edit *edit)
 
 static bool discard(jm_region *region, size_t offset, size_t size)
 {
-    const jm_dual *dual = &((dual_region *)region)->dual;
-    /* Under mlockall, the view that runs is enough to keep the pages in memory. */
-    return jm_shared_discard(dual->alias + offset, size) ||
-           (jm_unlock_pages(dual->alias, dual->size) &&
-            jm_shared_discard(dual->alias + offset, size));
+    return jm_dual_discard(&((dual_region *)region)->dual, offset, size);
 }
 
 /* Short of a move, pages get new places in the image by being copied there. */

@@ -7,7 +7,7 @@
 #ifndef JM_STORAGE_H
 #define JM_STORAGE_H
 
-#include "mapper/private.h"
+#include "mapper/dual.h"
 
 #include <jitmem/pool.h>
 #include <stdatomic.h>
@@ -27,6 +27,7 @@ typedef struct jm_region {
 
     /* The storage sets these. */
     uintptr_t direct; /* where a plain store is all that a write takes, or 0 */
+    uintptr_t view;   /* where the user may write, for as long as the region lasts, or 0 */
     bool is_shared;   /* another process may have the same pages */
     bool is_settled;  /* cleared for new pages, which mlockall may have filled */
 } jm_region;
@@ -35,8 +36,9 @@ typedef struct jm_region {
 typedef struct jm_storage {
     jitmem_strategy strategy; /* what the pool calls itself */
     bool packs;               /* a write disturbs no other function, so they may share pages */
-    bool maps_itself;         /* it needs only addresses from the mapper */
-    unsigned first_prot;      /* or else pages with this protection; 0 for the region's own */
+    bool has_view;       /* it has a dual block of the mapper, whose second view the user gets */
+    bool maps_itself;    /* it needs only addresses from the mapper */
+    unsigned first_prot; /* or else pages with this protection; 0 for the region's own */
     size_t region_size;
 
     int (*open)(jm_region *region);
@@ -46,7 +48,7 @@ typedef struct jm_storage {
     int (*back)(jm_region *region, size_t offset, size_t size);
     /* After back has failed with cause, finds other pages. Nothing may use direct meanwhile. */
     int (*relocate)(jm_region *region, int cause);
-    /* Also synchronises the caches, and tells the tools. */
+    /* Also flushes the caches and tells the tools, but leaves other cores to the caller. */
     int (*write)(jm_region *region, const jm_edit *edit);
     /* Frees the memory of pages that are not shared, if it can. */
     bool (*discard)(jm_region *region, size_t offset, size_t size);
@@ -57,13 +59,16 @@ typedef struct jm_storage {
     void (*before_fork)(jm_region *region);
     /* Whether the pages are this process's alone now. With may_move it copies those in use. */
     bool (*unshare)(jm_region *region, bool may_move);
+    /* In a child of fork: whether it has got the pages. */
+    bool (*in_child)(jm_region *region);
 } jm_storage;
 
-extern const jm_storage jm_storage_dual, jm_storage_replace, jm_storage_flip, jm_storage_plain;
+extern const jm_storage jm_storage_dual, jm_storage_view, jm_storage_replace, jm_storage_flip,
+    jm_storage_plain;
 
-/* The best storage for pages of this purpose that keeps what the strategy promises. */
+/* The best storage for pages of this purpose that keeps what the options promise. */
 int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned tools,
-                      jitmem_strategy strategy, const jm_storage **storage);
+                      const jitmem_pool_options *options, const jm_storage **storage);
 
 /* How many units from first on, up to end, are in the same state as the first. */
 static inline size_t jm_units_alike(const jm_region *region, size_t first, size_t end)
@@ -72,6 +77,24 @@ static inline size_t jm_units_alike(const jm_region *region, size_t first, size_
     while (first + count < end && region->units[first + count] == region->units[first])
         count++;
     return count;
+}
+
+/* For storages whose pages are a dual mapping. */
+static inline void jm_region_store(const jm_region *region, const jm_dual *dual,
+                                   const jm_edit *edit)
+{
+    jm_edit_store(edit, dual->alias + (edit->address - region->base));
+    jm_flush_code(edit->address, edit->end);
+}
+
+static inline void jm_region_announce(const jm_region *region, const jm_dual *dual,
+                                      const jm_edit *edit)
+{
+    size_t offset = dual->offset ? dual->offset + (edit->address - region->base) : 0;
+    if (region->tools && edit->size)
+        jm_code_announce(
+            jm_mapper_code(region->mapper),
+            (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size, offset});
 }
 
 /* For storages whose pages are the mapper's own. */
