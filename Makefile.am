@@ -163,7 +163,7 @@ libbackend_la_SOURCES = $(backend_source)
 lib_LTLIBRARIES = libjitmem.la
 libjitmem_la_SOURCES =
 libjitmem_la_LIBADD = libcore.la libbackend.la
-libjitmem_la_LDFLAGS = -version-info 1:0:1 -no-undefined
+libjitmem_la_LDFLAGS = -version-info 0:0:0 -no-undefined
 EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
 if HAVE_VERSION_SCRIPT
 libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map

@@ -1,7 +1,7 @@
 # The benchmarks, built only by "make bench". Each prints rows of one table; see bench/table.h.
 
 benchmarks = \
-	bench/blocks bench/pool bench/spans bench/limit bench/fork \
+	bench/blocks bench/ranges bench/pool bench/spans bench/limit bench/fork \
 	bench/engines bench/libraries bench/tools bench/footprint
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
@@ -19,6 +19,7 @@ bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
 endif
 
+bench_ranges_LDADD = bench/libtable.la
 bench_spans_LDADD = bench/libtable.la
 bench_limit_LDADD = bench/libtable.la
 

@@ -4,6 +4,7 @@ dist_man1_MANS = man/jitmem.1
 dist_man7_MANS = man/jitmem.7
 dist_man3_MANS = \
 	man/jitmem_allocate.3 \
+	man/jitmem_allocate_dual.3 \
 	man/jitmem_buffers_allocate.3 \
 	man/jitmem_engine_load.3 \
 	man/jitmem_last_error.3 \
