@@ -65,27 +65,31 @@ static void **shuffled_functions(size_t count, unsigned tools)
     return functions;
 }
 
-static double call_round(void *state)
+static double time_calls(size_t count, unsigned tools)
 {
-    const double start = seconds_now();
-    for (size_t pass = 0; pass < PASSES; pass++)
-        for (void **next = state; *next; next++)
+    void **functions = shuffled_functions(count, tools);
+    double start = 0;
+    for (size_t pass = 0; pass <= PASSES; pass++) {
+        for (void **next = functions; *next; next++)
             CHECK(code_run(*next) == 1);
-    return seconds_now() - start;
+        start = pass == 0 ? seconds_now() : start;
+    }
+    const double seconds = seconds_now() - start;
+    free(functions);
+    return seconds;
 }
 
-static double compare_calls(size_t count, unsigned tools)
+/* Each in a process of its own: of two equal pools in one, the second is often a tenth slower. */
+static double call_round(void *state)
 {
-    void **plain = shuffled_functions(count, 0), **watched = shuffled_functions(count, tools);
-    const double ratio = times_faster((side){call_round, plain}, (side){call_round, watched});
-    free(plain);
-    free(watched);
-    return ratio;
+    const fill *self = state;
+    return with_files(time_calls, self->count, self->tools);
 }
 
 static double calls(size_t count, unsigned tools)
 {
-    return with_files(compare_calls, count, tools);
+    return times_faster((side){call_round, &(fill){count, 0}},
+                        (side){call_round, &(fill){count, tools}});
 }
 
 // clang-format off
