@@ -223,4 +223,5 @@ include t/llvm.mk
 include t/packaging.mk
 include t/soak.mk
 include t/storage.mk
+include t/views.mk
 include t/tools.mk

@@ -105,7 +105,16 @@ static void step_allocate(model_block *slot)
     if (verdict == 0 && (live[0] + live[1] + live[2]) / PAGE + pages > LIMIT_PAGES)
         verdict = -ENOMEM;
     const jitmem_purpose purpose = (jitmem_purpose)below(3);
-    CHECK_RESULT(jitmem_allocate(mapper, purpose, size, hint, prot, &slot->block), verdict);
+    const jitmem_block_options options = {.struct_size = sizeof options,
+                                          .flags = below(2) ? JITMEM_FORK_OMIT : 0,
+                                          .alignment = PAGE << below(4),
+                                          .hint = hint};
+    const bool has_options = below(4) == 0;
+    CHECK_RESULT(has_options
+                     ? jitmem_allocate_with(mapper, purpose, size, prot, &options, &slot->block)
+                     : jitmem_allocate(mapper, purpose, size, hint, prot, &slot->block),
+                 verdict);
+    CHECK_SIZE((uintptr_t)slot->block.base % (has_options ? options.alignment : PAGE), 0);
     CHECK_SIZE(slot->block.size, verdict ? 0 : pages * PAGE);
     if (verdict)
         return;
@@ -132,6 +141,15 @@ static void step_protect(model_block *slot)
             slot->pages[page].prot = prot;
 }
 
+static void step_discard(model_block *slot)
+{
+    const size_t offset = below(2) * below(slot->block.size);
+    const size_t size = 1 + below(slot->block.size - offset);
+    CHECK_OK(jitmem_discard(mapper, part_of(slot->block, offset, size)));
+    for (size_t page = (offset + PAGE - 1) / PAGE; page < (offset + size) / PAGE; page++)
+        slot->pages[page].value = 0;
+}
+
 static void step_write(model_block *slot)
 {
     for (size_t page = 0; page < slot->block.size / PAGE; page++) {
@@ -151,6 +169,7 @@ static void step_misuse(const model_block *slot)
     const size_t offset = below(slot->block.size);
     const jitmem_block overrun = part_of(slot->block, offset, slot->block.size - offset + 1);
     CHECK_RESULT(jitmem_protect(mapper, overrun, JITMEM_NONE), -EINVAL);
+    CHECK_RESULT(jitmem_discard(mapper, overrun), -EINVAL);
     jitmem_block partial = part_of(slot->block, below(2) * offset, slot->block.size - offset - 1);
     if (partial.size)
         CHECK_RESULT(jitmem_release(mapper, &partial), -EINVAL);
@@ -174,8 +193,10 @@ static void step(model_block *slot)
     const size_t choice = below(100);
     if (!slot->block.size)
         step_allocate(slot);
-    else if (choice < 45)
+    else if (choice < 38)
         step_protect(slot);
+    else if (choice < 48)
+        step_discard(slot);
     else if (choice < 70)
         step_write(slot);
     else if (choice < 80)

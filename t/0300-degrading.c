@@ -133,7 +133,7 @@ static void dev_shm_is_noexec(void)
 
 static void placement_does_without_mincore(void)
 {
-    deny_mincore();
+    kill_at_mincore();
     const jitmem_block crowd = map_foreign(4 * MIB);
     const void *anchor = part_of(crowd, 2 * MIB, 0).base;
     CHECK_SYSTEM(munmap(crowd.base, PAGE));

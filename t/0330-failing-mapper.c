@@ -115,6 +115,65 @@ static void placed_blocks(void)
     end();
 }
 
+static void discarded_blocks(void)
+{
+    if (!(mapper = STEP_MAPPER(.flags = 0)))
+        return;
+    const jitmem_block_options options = {
+        .struct_size = sizeof options, .flags = JITMEM_FORK_OMIT, .alignment = 16 * PAGE};
+    if (STEP(jitmem_allocate_with(mapper, JITMEM_CODE, 1, READ_WRITE, &options, &blocks[0])))
+        CHECK_SIZE((uintptr_t)blocks[0].base % options.alignment, 0);
+    add(1, 2 * PAGE, NULL);
+    if (runs[1] && STEP(jitmem_protect(mapper, page_of(blocks[1], 1), READ_WRITE))) {
+        const jitmem_block page = page_of(blocks[1], 1);
+        code_write(page.base, 1);
+        if (STEP(jitmem_protect(mapper, page, READ_EXEC)) && STEP(jitmem_discard(mapper, page)))
+            CHECK_FILLED(page.base, page.size, 0);
+    }
+    release(0);
+    end();
+}
+
+/*
+ * Whatever fails during the fork, the child has its own copy or none. That takes one mprotect of
+ * whole mappings, which no real shortage makes fail.
+ */
+static void fork_and_store(jitmem_span span)
+{
+    const pid_t child = test_fork();
+    if (child == 0 && test_variant_value() == FROM_THEN_ON)
+        _exit(0);
+    if (child == 0) {
+        if (can_read(span.exec)) {
+            CHECK_INT(code_run(span.exec), 0);
+            code_write(span.write, 1);
+        } else {
+            CHECK(faults_struck() > 0 && !faults_are_harmless() && !can_read(span.write));
+        }
+        _exit(0);
+    }
+    test_wait(child);
+}
+
+static void dual_blocks(void)
+{
+    if (!(mapper = STEP_MAPPER(.flags = 0)))
+        return;
+    jitmem_span span;
+    if (STEP(jitmem_allocate_dual(mapper, MIB, NULL, &span))) {
+        blocks[0] = (jitmem_block){span.exec, span.size};
+        code_write(span.write, 0);
+        code_write((char *)span.write + PAGE, 1);
+        runs[0] = STEP(jitmem_sync(blocks[0]));
+        fork_and_store(span);
+        if (STEP(jitmem_discard(mapper, page_of(blocks[0], 1))))
+            CHECK_FILLED(page_of(blocks[0], 1).base, PAGE, 0);
+        survivors();
+        release(0);
+    }
+    end();
+}
+
 static void buffers(void)
 {
     const jitmem_buffer wanted[] = {{100, JITMEM_BUFFER_TEMP}, {1, JITMEM_BUFFER_RESULT}};
@@ -165,6 +224,24 @@ static void blocks_without_standard_input(void)
     sweep(few_blocks, survivors);
 }
 
+static void options_and_discard(void)
+{
+    sweep(discarded_blocks, survivors);
+}
+
+static void options_and_discard_under_mdwe(void)
+{
+    deny_exec_by_mdwe();
+    sweep(discarded_blocks, survivors);
+}
+
+static void a_dual_block(void)
+{
+    if (is_emulated())
+        test_skip("write views are refused under an emulator");
+    sweep(dual_blocks, survivors);
+}
+
 static void contiguous_buffers(void)
 {
     sweep(buffers, survivors);
@@ -177,6 +254,9 @@ static const test_case cases[] = {
     CASE_IF(blocks_within_reach, can_be_struck),
     CASE_IF(blocks_under_mdwe, backend_survives_hardening),
     CASE_IF(blocks_without_standard_input, can_be_struck),
+    CASE_IF(options_and_discard, can_be_struck),
+    CASE_IF(options_and_discard_under_mdwe, backend_survives_hardening),
+    CASE_IF(a_dual_block, can_be_struck),
     CASE_IF(contiguous_buffers, can_be_struck),
 };
 

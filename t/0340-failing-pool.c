@@ -149,6 +149,20 @@ static void use_briefly(void)
     release(0);
 }
 
+static void use_a_view(void)
+{
+    add(0, 100);
+    reserve_and_commit(1, 2 * PAGE);
+    fork_once();
+    jitmem_span span;
+    if (live[0].code && STEP(jitmem_pool_find(pool, live[0].code, &span))) {
+        const jitmem_patch patches[] = {{span.exec, span.write, 1}, {span.exec, span.write, 2}};
+        (void)STEP(jitmem_pool_patch_many(pool, patches, COUNT(patches)));
+    }
+    release(1);
+    (void)STEP(jitmem_pool_trim(pool));
+}
+
 /* Each function is in the files once and whole, or not at all. */
 static void use_and_read_files(void)
 {
@@ -233,6 +247,13 @@ static void dual_with_huge_pages(void)
     sweep(scenario, survivors);
 }
 
+static void with_a_write_view(void)
+{
+    choose(JITMEM_STRATEGY_DUAL, use_a_view);
+    options.flags = JITMEM_POOL_WRITE_VIEW;
+    sweep(scenario, survivors);
+}
+
 static void flip(void)
 {
     choose(JITMEM_STRATEGY_FLIP, use_every_call);
@@ -264,6 +285,7 @@ static const test_case cases[] = {
     CASE_IF(dual, can_be_struck),
     CASE_IF(dual_after_fork, can_be_struck),
     CASE_IF(dual_with_huge_pages, can_be_struck),
+    CASE_IF(with_a_write_view, can_be_struck),
     CASE_IF(flip, can_be_struck),
     CASE_IF(flip_under_mdwe, backend_survives_hardening),
     CASE(with_perf_map_and_jitdump),

@@ -12,6 +12,7 @@ static struct slot {
 } slots[SLOTS];
 
 static jitmem_pool *pool;
+static bool has_view;
 static uint64_t seed;
 
 static size_t random_size(void)
@@ -35,19 +36,57 @@ static void occupy(struct slot *slot, int value)
               (uintptr_t)other->made.code + other->made.size <= start);
 }
 
+static void commit(struct slot *slot, size_t used)
+{
+    const void *write = slot->span.write;
+    CHECK_OK(jitmem_pool_commit(pool, &slot->span, used, NULL));
+    CHECK_POINTER(slot->span.exec, slot->made.code);
+    CHECK_POINTER(slot->span.write, has_view ? write : NULL);
+    CHECK_SIZE(slot->span.size, used);
+    slot->span.write = NULL;
+    slot->made.size = used;
+    check_function(slot->made);
+}
+
+static jitmem_span find(const struct slot *slot)
+{
+    jitmem_span found;
+    CHECK_OK(
+        jitmem_pool_find(pool, slot->made.code + random_below(&seed, slot->made.size), &found));
+    CHECK_POINTER(found.exec, slot->made.code);
+    CHECK_SIZE(found.size, slot->made.size);
+    CHECK_INT(found.write != NULL, has_view || slot->span.write);
+    return found;
+}
+
+/* In one patch, in two, or through the view. */
+static void rewrite(struct slot *slot, int value)
+{
+    const jitmem_span found = find(slot);
+    unsigned char code[CODE_SIZE];
+    const size_t size = code_write(code, value), way = random_below(&seed, 2U + has_view);
+    const jitmem_patch halves[] = {{found.exec, code, 4},
+                                   {slot->made.code + 4, code + 4, size - 4}};
+    CHECK_OK(way == 0   ? try_patch(pool, &slot->made, value)
+             : way == 1 ? jitmem_pool_patch_many(pool, halves, COUNT(halves))
+                        : jitmem_sync((jitmem_block){found.exec, code_write(found.write, value)}));
+    slot->made.value = value;
+    check_function(slot->made);
+}
+
 static void change(struct slot *slot, int value)
 {
     const bool keeps = random_below(&seed, 3) == 0;
     if (!slot->made.code) {
         occupy(slot, value);
     } else if (slot->span.write && keeps) {
-        const size_t used = CODE_SIZE + random_below(&seed, slot->made.size - CODE_SIZE + 1);
-        slot->made = commit_span(pool, &slot->span, used, slot->made.value);
+        CHECK_POINTER(find(slot).write, slot->span.write);
+        commit(slot, CODE_SIZE + random_below(&seed, slot->made.size - CODE_SIZE + 1));
     } else if (slot->span.write) {
         CHECK_OK(jitmem_pool_commit(pool, &slot->span, 0, NULL));
         slot->made = (function){NULL, 0, 0};
     } else if (keeps) {
-        patch_function(pool, &slot->made, value);
+        rewrite(slot, value);
     } else {
         void *code = slot->made.code;
         release_function(pool, &slot->made);
@@ -91,6 +130,7 @@ static void run_model(jitmem_pool_options options)
     enum { ROUNDS = 5 };
     jitmem_mapper *mapper = new_mapper();
     pool = new_pool_with(mapper, options);
+    has_view = options.flags & JITMEM_POOL_WRITE_VIEW;
     seed = options.alignment + options.flags;
     for (int round = 0; round < ROUNDS; round++) {
         walk(affordable(STEPS) / ROUNDS);
@@ -119,6 +159,18 @@ static void with_other_options(void)
     run_model((jitmem_pool_options){.flags = JITMEM_POOL_HUGE_PAGES, .alignment = 16});
 }
 
-static const test_case cases[] = {CASE(with_the_defaults), CASE_IF(with_other_options, on_dual)};
+static void with_a_write_view(void)
+{
+#ifndef __linux__
+    test_skip("write views need Linux");
+#endif
+    run_model((jitmem_pool_options){.flags = JITMEM_POOL_WRITE_VIEW});
+}
+
+static const test_case cases[] = {
+    CASE(with_the_defaults),
+    CASE_IF(with_other_options, on_dual),
+    CASE_IF(with_a_write_view, on_dual),
+};
 
 TEST_MAIN(cases, VARIANTS(strategies))

@@ -39,7 +39,8 @@ functions() {
 expected() {
     printf '%s\n' "$@" pool_function named_before 'named after/with_odd bytes' engine_first \
         engine_local before_growth after_growth thread_1 thread_2 thread_3 thread_4 inherited \
-        parent_function child_function untouched f neighbour_early neighbour_late | words
+        parent_function child_function untouched f neighbour_early neighbour_late \
+        dual_first dual_second viewed | words
 }
 
 # The function that only calls another is sampled now and then.
@@ -70,7 +71,7 @@ check_packed() {
 }
 
 packed=$built/t/fixtures/tools/packed
-steps='pool blocks engine=0 growth neighbours threads fork'
+steps='pool blocks views engine=0 growth neighbours threads fork'
 reused='pool_old pool_new pool_survivor block_old block_new'
 # shellcheck disable=SC2086 # lists of words
 set -- $BACKENDS

@@ -30,12 +30,13 @@ barriers_after() {
         marks == mark && /membarrier/ { count++ } END { print count + 0 }'
 }
 
-plan 5
+plan 7
 is "$status" 0 'the program builds for aarch64'
 for strategy in auto flip; do
     run env JITMEM_STRATEGY=$strategy qemu-aarch64 -strace "$scratch/barriers"
-    adding=$(barriers_after 1) releasing=$(barriers_after 2)
+    adding=$(barriers_after 1) patching=$(barriers_after 2) releasing=$(barriers_after 3)
     err=$(echo "$err" | tail -n 3)
     like "$status $adding" '0 [1-9]*' "$strategy: adding calls membarrier"
+    is "$status $patching" '0 1' "$strategy: many patches call it once"
     is "$status $releasing" '0 0' "$strategy: releasing does not"
 done

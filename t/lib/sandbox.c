@@ -79,8 +79,8 @@ typedef struct instruction {
     uint32_t operand;
 } instruction;
 
-/* Fails a system call whenever its third argument has all of bits. */
-static void deny(uint32_t number, uint32_t bits, int error)
+/* Gives the verdict on a system call whenever its third argument has all of bits. */
+static void judge(uint32_t number, uint32_t bits, uint32_t verdict)
 {
     const instruction filter[] = {
         {LOAD, 0, 0, NUMBER_OFFSET},
@@ -88,7 +88,7 @@ static void deny(uint32_t number, uint32_t bits, int error)
         {LOAD, 0, 0, THIRD_ARGUMENT_OFFSET},
         {AND, 0, 0, bits},
         {JUMP_IF_EQUAL, 0, 1, bits},
-        {RETURN, 0, 0, ERRNO | (uint32_t)error},
+        {RETURN, 0, 0, verdict},
         {RETURN, 0, 0, ALLOW},
     };
     const struct {
@@ -98,6 +98,11 @@ static void deny(uint32_t number, uint32_t bits, int error)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) != 0 ||
         prctl(PR_SET_SECCOMP, (unsigned long)SECCOMP_FILTER, &program, 0UL, 0UL) != 0)
         test_skip("cannot install a seccomp filter: %s", strerror(errno));
+}
+
+static void deny(uint32_t number, uint32_t bits, int error)
+{
+    judge(number, bits, ERRNO | (uint32_t)error);
 }
 
 void deny_exec_by_mdwe(void)
@@ -138,9 +143,10 @@ void deny_memfd(int error)
 #endif
 }
 
-void deny_mincore(void)
+void kill_at_mincore(void)
 {
-    deny(SYS_mincore, 0, EPERM);
+    const uint32_t kill_process = 0x80000000;
+    judge(SYS_mincore, 0, kill_process);
 }
 
 static void write_setting(const char *path, const char *text)
@@ -186,7 +192,7 @@ void deny_writable_code(void)
     test_skip("seccomp needs Linux");
 }
 
-void deny_mincore(void)
+void kill_at_mincore(void)
 {
     test_skip("seccomp needs Linux");
 }

@@ -30,8 +30,8 @@ void deny_exec_by_seccomp(void);
 /* A seccomp filter under which memfd_create fails with error. */
 void deny_memfd(int error);
 
-/* A seccomp filter under which mincore fails. */
-void deny_mincore(void);
+/* A seccomp filter that kills the process at mincore, as systemd's @system-service does. */
+void kill_at_mincore(void);
 
 /* Each enters a user and mount namespace that has an empty /dev/shm of its own. */
 void private_shm(size_t size);
