@@ -125,6 +125,23 @@ SCRATCH_CASE(a_gibibyte_costs_little_also_across_fork)
     jitmem_mapper_free(mapper);
 }
 
+/* Between them they want more descriptors than the library may hold. */
+static void other_blocks_do_not_make_fork_dear(void)
+{
+    jitmem_mapper *mappers[10];
+    jitmem_mapper *mapper = new_setting_mapper(0);
+    const jitmem_span span = set_much_aside(mapper);
+    for (size_t i = 0; i < COUNT(mappers); i++) {
+        mappers[i] = new_mapper();
+        new_function(mappers[i], 1);
+        new_dual(mappers[i], MIB, 0);
+    }
+    check_cheap_fork(span, 2);
+    for (size_t i = 0; i < COUNT(mappers); i++)
+        jitmem_mapper_free(mappers[i]);
+    jitmem_mapper_free(mapper);
+}
+
 static const test_case cases[] = {
     CASE(both_views_last_until_release),
     CASE(the_view_that_runs_is_shared),
@@ -132,6 +149,7 @@ static const test_case cases[] = {
     CASE_IF(misuse_changes_nothing, is_plain),
     CASE_IF(without_memfd_it_works_or_says_why, is_plain),
     CASE(a_gibibyte_costs_little_also_across_fork),
+    CASE_IF(other_blocks_do_not_make_fork_dear, is_plain),
 };
 
 TEST_MAIN(cases, VARIANTS(settings))

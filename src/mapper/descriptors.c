@@ -63,16 +63,27 @@ void jm_descriptor_close_orphans(void)
             try_close(&orphans[index]);
 }
 
+static size_t worth(const jm_descriptor *cached)
+{
+    return cached->is_needed ? cached->size : 0;
+}
+
+static bool goes_before(const jm_descriptor *one, const jm_descriptor *other)
+{
+    return worth(one) != worth(other) ? worth(one) < worth(other) : one->last_use < other->last_use;
+}
+
 bool jm_descriptor_close_oldest(void)
 {
     jm_descriptor *oldest = NULL;
     for (size_t index = 0; index < cached_count; index++)
-        if (!oldest || table[index]->last_use < oldest->last_use)
+        if (!oldest || goes_before(table[index], oldest))
             oldest = table[index];
     if (!oldest)
         return false;
     /* One that cannot be identified must not stand in the way of the others for good. */
     oldest->last_use = ++uses;
+    oldest->is_needed = false;
     return try_close(oldest);
 }
 

@@ -11,7 +11,8 @@
 /* All zeros is a valid one that holds nothing. */
 typedef struct jm_descriptor {
     bool is_open;
-    bool discards; /* set by the owner: the file's storage is freed before it is closed */
+    bool discards;  /* set by the owner: the file's storage is freed before it is closed */
+    bool is_needed; /* set by the owner: it cannot be opened again, so the others go first */
     int file;
     size_t size; /* kept by the owner */
     jm_file_id id;
@@ -33,7 +34,7 @@ void jm_descriptor_close(jm_descriptor *cached);
 /* Tries again to close those that jm_descriptor_close had to leave open. */
 void jm_descriptor_close_orphans(void);
 
-/* Closes the descriptor that has been idle longest. False if there is none, or it cannot. */
+/* Closes the descriptor that will be missed least. False if there is none, or it cannot. */
 bool jm_descriptor_close_oldest(void);
 
 /* From now on the cache leaves count of the library's descriptors to others. */

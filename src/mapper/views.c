@@ -43,10 +43,12 @@ static void keep_file(jm_view *view)
     view->dual.file = JM_NO_FILE;
     if (file == JM_NO_FILE)
         return;
-    if (jm_descriptor_vacate(&view->file) == 0)
-        jm_descriptor_keep(&view->file, file);
-    else
+    if (jm_descriptor_vacate(&view->file) != 0) {
         jm_file_close(file);
+    } else if (jm_descriptor_keep(&view->file, file) == 0) {
+        view->file.is_needed = true;
+        view->file.size = view->dual.size;
+    }
 }
 
 int jm_view_open(jitmem_mapper *mapper, jm_record *record, bool is_lazy)
