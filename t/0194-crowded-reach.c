@@ -9,15 +9,15 @@ static jitmem_block blocks[PAGES];
 static size_t count;
 
 /* The walls keep the room from joining a larger hole. */
-static void fill_reach(size_t size)
+static void fill_reach(size_t size, const jitmem_block_options *options)
 {
     const jitmem_block walls = map_foreign((PAGES + 2) * PAGE);
     const jitmem_block room = part_of(walls, PAGE, PAGES * PAGE);
     mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE, .anchor = page_of(room, PAGES / 2).base,
                         .reach = room.size / 2);
     CHECK_SYSTEM(munmap(room.base, room.size));
-    while (count < PAGES &&
-           jitmem_allocate_with(mapper, JITMEM_CODE, size, READ_WRITE, NULL, &blocks[count]) == 0)
+    while (count < PAGES && jitmem_allocate_with(mapper, JITMEM_CODE, size, READ_WRITE, options,
+                                                 &blocks[count]) == 0)
         count++;
     CHECK_AT_LEAST(count, room.size / size * 3 / 4);
 }
@@ -25,7 +25,7 @@ static void fill_reach(size_t size)
 static void each_hole_is_found_quickly(void)
 {
     uint64_t seed = 1;
-    fill_reach(2 * PAGE);
+    fill_reach(2 * PAGE, NULL);
     for (size_t round = 0; round < 200; round++) {
         jitmem_block *block = &blocks[random_below(&seed, count)];
         CHECK_OK(jitmem_release(mapper, block));
@@ -39,8 +39,25 @@ static void each_hole_is_found_quickly(void)
     jitmem_mapper_free(mapper);
 }
 
+static void an_aligned_block_needs_no_more_room_than_its_size(void)
+{
+    const size_t size = 8 * PAGE;
+    const jitmem_block_options options = {.struct_size = sizeof options, .alignment = size};
+    fill_reach(size, &options);
+    CHECK_AT_LEAST(count, PAGES / 8 - 1);
+    for (size_t i = 0; i < count; i++) {
+        const void *hole = blocks[i].base;
+        CHECK_SIZE((uintptr_t)hole % size, 0);
+        CHECK_OK(jitmem_release(mapper, &blocks[i]));
+        CHECK_OK(jitmem_allocate_with(mapper, JITMEM_CODE, size, READ_WRITE, &options, &blocks[i]));
+        CHECK_POINTER(blocks[i].base, hole);
+    }
+    jitmem_mapper_free(mapper);
+}
+
 static const test_case cases[] = {
     CASE(each_hole_is_found_quickly),
+    CASE(an_aligned_block_needs_no_more_room_than_its_size),
 };
 
 TEST_MAIN(cases)

@@ -95,17 +95,23 @@ static bool has_room(const scan *self, size_t size)
     return self->length - self->distance >= size;
 }
 
-static void pass_own_blocks(scan *self, const jitmem_mapper *mapper, size_t size)
+/* Moves on to the next aligned place that none of the mapper's blocks has. */
+static void pass_own_blocks(scan *self, const jitmem_mapper *mapper, const jm_request *request)
 {
-    size_t more =
-        jm_records_in_the_way(mapper, address_at(self, self->distance, 0), size, self->upward);
-    self->distance += jm_min(more, self->length - self->distance);
+    for (size_t more = 1; more && has_room(self, request->size);) {
+        uintptr_t address = address_at(self, self->distance, request->size);
+        more = request->alignment ? (self->upward ? -address : address) % request->alignment : 0;
+        if (!more)
+            more = jm_records_in_the_way(mapper, address_at(self, self->distance, 0), request->size,
+                                         self->upward);
+        self->distance += jm_min(more, self->length - self->distance);
+    }
 }
 
-static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t origin, size_t size,
-                   unsigned prot, uintptr_t *address)
+static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t origin,
+                   const jm_request *request, unsigned prot, uintptr_t *address)
 {
-    size_t page = jitmem_page_size();
+    size_t page = jitmem_page_size(), size = request->size;
     bounds.low = jm_max(bounds.low, jm_round_up(LOWEST_ADDRESS, page));
     if (bounds.high < bounds.low || bounds.high - bounds.low < size)
         return false;
@@ -116,8 +122,8 @@ static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t orig
     scan down = {.start = origin + size - page, .stack = up.stack};
     down.length = down.start - bounds.low;
 
-    pass_own_blocks(&up, mapper, size);
-    pass_own_blocks(&down, mapper, size);
+    pass_own_blocks(&up, mapper, request);
+    pass_own_blocks(&down, mapper, request);
     while (has_room(&up, size) || has_room(&down, size)) {
         bool upward =
             !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
@@ -127,7 +133,7 @@ static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t orig
             return true;
         }
         advance(nearer, size);
-        pass_own_blocks(nearer, mapper, size);
+        pass_own_blocks(nearer, mapper, request);
     }
     return false;
 }
@@ -146,8 +152,7 @@ static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bou
     size_t page = jitmem_page_size();
     bool goes_on = mapper->last_placed && origin == mapper->last_origin &&
                    (!hint || jm_is_mapped(jm_round_down(hint, page), page));
-    if (!search(mapper, bounds, goes_on ? mapper->last_placed : origin, request->size, prot,
-                address))
+    if (!search(mapper, bounds, goes_on ? mapper->last_placed : origin, request, prot, address))
         return false;
     mapper->last_origin = origin;
     mapper->last_placed = *address;
@@ -162,40 +167,36 @@ jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach)
     return (jm_bounds){jm_round_up(low, page), jm_round_down(high, page)};
 }
 
-static int place(jitmem_mapper *mapper, const jm_request *request, unsigned prot,
-                 uintptr_t *address)
+static int map_anywhere(const jm_request *request, unsigned prot, uintptr_t *address)
+{
+    if (!request->alignment)
+        return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+    /* Room that is sure to hold an aligned block. Only that part may be charged as memory. */
+    size_t larger = request->size + request->alignment - jitmem_page_size();
+    uintptr_t start;
+    int error = jm_map(&start, larger, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (error)
+        return error;
+    *address = jm_round_up(start, request->alignment);
+    jm_drop(start, *address - start);
+    jm_drop(*address + request->size, start + larger - (*address + request->size));
+    error = prot ? jm_map(address, request->size, prot, JM_REPLACE, JM_NO_FILE, 0) : 0;
+    if (error)
+        jm_drop(*address, request->size);
+    return error;
+}
+
+int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address)
 {
     jm_bounds bounds = jm_bounds_common(mapper->bounds, request->bounds);
     /* If the kernel has no place at all, there is no point in searching. */
-    int error = jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+    int error = map_anywhere(request, prot, address);
     if (error || (!request->hint && jm_bounds_hold(bounds, *address, request->size)))
         return error;
     jm_drop(*address, request->size);
     if (search_near(mapper, request, bounds, prot, address))
         return 0;
-    if (jm_is_bounded(bounds))
-        return JM_OUT_OF_REACH;
-    return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
-}
-
-int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address)
-{
-    if (!request->alignment)
-        return place(mapper, request, prot, address);
-    /* Room that is sure to hold an aligned block. Only that part may be charged as memory. */
-    jm_request larger = *request;
-    larger.size += request->alignment - jitmem_page_size();
-    uintptr_t start;
-    int error = place(mapper, &larger, JITMEM_NONE, &start);
-    if (error)
-        return error;
-    *address = jm_round_up(start, request->alignment);
-    jm_drop(start, *address - start);
-    jm_drop(*address + request->size, start + larger.size - (*address + request->size));
-    error = prot ? jm_map(address, request->size, prot, JM_REPLACE, JM_NO_FILE, 0) : 0;
-    if (error)
-        jm_drop(*address, request->size);
-    return error;
+    return jm_is_bounded(bounds) ? JM_OUT_OF_REACH : map_anywhere(request, prot, address);
 }
 
 int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address)
