@@ -254,6 +254,26 @@ static void with_a_write_view(void)
     sweep(scenario, survivors);
 }
 
+/* A chunk that cannot be unmapped stays with the mapper, and fork must not look for its pool. */
+static void fork_after_the_pool(void)
+{
+    jitmem_mapper *mapper = STEP_MAPPER(.flags = 0);
+    jitmem_pool *brief = NULL;
+    function added;
+    if (mapper && STEP(jitmem_pool_new(mapper, &options, &brief)))
+        (void)STEP(try_add(brief, 64, 1, &added));
+    jitmem_pool_free(brief);
+    fork_once();
+    jitmem_mapper_free(mapper);
+}
+
+static void a_freed_write_view(void)
+{
+    choose(JITMEM_STRATEGY_DUAL, NULL);
+    options.flags = JITMEM_POOL_WRITE_VIEW;
+    sweep(fork_after_the_pool, survivors);
+}
+
 static void flip(void)
 {
     choose(JITMEM_STRATEGY_FLIP, use_every_call);
@@ -286,6 +306,7 @@ static const test_case cases[] = {
     CASE_IF(dual_after_fork, can_be_struck),
     CASE_IF(dual_with_huge_pages, can_be_struck),
     CASE_IF(with_a_write_view, can_be_struck),
+    CASE_IF(a_freed_write_view, can_be_struck),
     CASE_IF(flip, can_be_struck),
     CASE_IF(flip_under_mdwe, backend_survives_hardening),
     CASE(with_perf_map_and_jitdump),

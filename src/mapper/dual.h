@@ -74,6 +74,8 @@ int jm_dual_restore(jitmem_mapper *mapper, jm_dual *dual);
  */
 jm_dual jm_block_view(jitmem_mapper *mapper, uintptr_t address, const atomic_uchar *units,
                       size_t unit);
+/* Before those units go. The block may be gone, or stay because it could not be unmapped. */
+void jm_block_disown_view(jitmem_mapper *mapper, uintptr_t address, const atomic_uchar *units);
 
 /* Leaves the view that was shown to the owner of its addresses. */
 void jm_dual_close(jitmem_mapper *mapper, jm_dual *dual);

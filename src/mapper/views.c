@@ -224,6 +224,17 @@ jm_dual jm_block_view(jitmem_mapper *mapper, uintptr_t address, const atomic_uch
     return dual;
 }
 
+void jm_block_disown_view(jitmem_mapper *mapper, uintptr_t address, const atomic_uchar *units)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    jm_record *record = jm_record_find(mapper, address, 1);
+    if (record && record->view && record->view->units == units) {
+        record->view->units = NULL;
+        record->is_omitted = true;
+    }
+    jm_unlock(JM_LOCK_MAPPER);
+}
+
 int jitmem_sync(jitmem_block range)
 {
     if (range.size > 0 && (!range.base || range.size > UINTPTR_MAX - (uintptr_t)range.base))

@@ -26,6 +26,11 @@ static int open_view(jm_region *region)
     return 0;
 }
 
+static void close_view(jm_region *region)
+{
+    jm_block_disown_view(region->mapper, region->base, region->units);
+}
+
 static int back(jm_region *region, size_t offset, size_t size)
 {
     const jm_dual *dual = &((view_region *)region)->dual;
@@ -58,6 +63,7 @@ const jm_storage jm_storage_view = {.strategy = JITMEM_STRATEGY_DUAL,
                                     .has_view = true,
                                     .region_size = sizeof(view_region),
                                     .open = open_view,
+                                    .close = close_view,
                                     .back = back,
                                     .relocate = refuse,
                                     .write = write_view,
