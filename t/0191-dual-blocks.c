@@ -40,6 +40,25 @@ SCRATCH_CASE(the_view_that_runs_is_shared)
     jitmem_mapper_free(mapper);
 }
 
+SCRATCH_CASE(a_range_keeps_its_first_name)
+{
+    jitmem_mapper *mapper = new_setting_mapper(0);
+    const jitmem_block block = block_of(new_dual(mapper, PAGE, 0));
+    CHECK_OK(jitmem_name_code(mapper, part_of(block, 20, 20), "the_first"));
+    CHECK_OK(jitmem_name_code(mapper, part_of(block, 30, 20), "too_late"));
+    CHECK_SIZE(stats_of(mapper).tool_failures, 1);
+    CHECK_OK(jitmem_discard(mapper, block));
+    CHECK_OK(jitmem_name_code(mapper, part_of(block, 10, 11), "too_late"));
+    CHECK_OK(jitmem_name_code(mapper, part_of(block, 0, 20), "a_neighbour"));
+    CHECK_OK(jitmem_name_code(mapper, part_of(block, 40, 20), "a_neighbour"));
+    CHECK_SIZE(stats_of(mapper).tool_failures, 2);
+    const char *image = tool_file(JITMEM_TOOL_PERF, ".");
+    CHECK_SIZE(occurrences(image, "the_first"), 1);
+    CHECK_SIZE(occurrences(image, "a_neighbour"), 2);
+    CHECK_SIZE(occurrences(image, "too_late"), 0);
+    jitmem_mapper_free(mapper);
+}
+
 static void a_dual_block_is_a_memfd_within_reach(void)
 {
     need_views();
@@ -145,6 +164,7 @@ static void other_blocks_do_not_make_fork_dear(void)
 static const test_case cases[] = {
     CASE(both_views_last_until_release),
     CASE(the_view_that_runs_is_shared),
+    CASE_IF(a_range_keeps_its_first_name, is_under_perf),
     CASE_IF(a_dual_block_is_a_memfd_within_reach, is_plain),
     CASE_IF(misuse_changes_nothing, is_plain),
     CASE_IF(without_memfd_it_works_or_says_why, is_plain),

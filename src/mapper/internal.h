@@ -47,6 +47,7 @@ typedef struct jm_view {
     jm_descriptor file;
     const atomic_uchar *units; /* which hold something, if its owner knows that; or NULL */
     size_t unit;
+    jm_node *named; /* the ranges that have ever had a name in perf's image */
 } jm_view;
 
 /* The record of a block. */

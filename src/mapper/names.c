@@ -119,6 +119,24 @@ static void count_executable(const jm_record *record, jm_bounds range, size_t co
     }
 }
 
+typedef struct named_range {
+    jm_node node; /* first; its key is the start */
+    uintptr_t end;
+} named_range;
+
+/* A dual block cannot move in the image, so each of its bytes can have one name there, ever. */
+static int claim_name(jm_view *view, jm_bounds range)
+{
+    named_range *named = (named_range *)jm_tree_floor(view->named, range.high - 1);
+    if (!view->dual.offset || (named && named->end > range.low))
+        return -EBUSY;
+    if (!(named = jm_heap_zeroed(1, sizeof *named)))
+        return -ENOMEM;
+    *named = (named_range){{.key = range.low}, range.high};
+    jm_tree_insert(&view->named, &named->node);
+    return 0;
+}
+
 static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symbol)
 {
     jm_bounds range = {(uintptr_t)block.base, (uintptr_t)block.base + block.size}, stale;
@@ -126,12 +144,14 @@ static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symb
     int error = jm_record_find_users(mapper, block, &record);
     if (error || !record->tools)
         return error;
-    if (jm_code_name(&mapper->code, range, symbol, record->tools, &stale) != 0)
+    unsigned tools = record->tools;
+    if (record->view && (tools & JITMEM_TOOL_PERF) && (error = claim_name(record->view, range))) {
+        jm_code_count(&mapper->code, error);
+        tools &= ~(unsigned)JITMEM_TOOL_PERF;
+    }
+    if (jm_code_name(&mapper->code, range, symbol, tools, &stale) != 0)
         return jm_fail_heap("the name of a function");
     jm_origins_leave_image(mapper, stale);
-    if (record->view &&
-        (jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) /* its pages cannot move */
-        jm_code_count(&mapper->code, stale.high || !record->view->dual.offset ? -EBUSY : 0);
     /* Otherwise that is left to the call that makes it executable. */
     size_t counts[2] = {0, 0};
     count_executable(record, range, counts);

@@ -88,6 +88,8 @@ void jm_view_close(jitmem_mapper *mapper, jm_record *record)
             jm_shared_discard(record->view->dual.alias, record->size);
         jm_dual_close(mapper, &record->view->dual);
         jm_descriptor_close(&record->view->file);
+        for (jm_node *node; (node = record->view->named); jm_heap_free(node))
+            jm_tree_remove(&record->view->named, node);
         jm_heap_free(record->view);
     }
 }
