@@ -36,7 +36,8 @@ bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, uns
     return is_freed;
 }
 
-static int discard_view(const jm_record *record, uintptr_t address, size_t size)
+static int discard_view(jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
+                        size_t size)
 {
     const jm_dual *dual = &record->view->dual;
     size_t offset = address - dual->base;
@@ -48,8 +49,9 @@ static int discard_view(const jm_record *record, uintptr_t address, size_t size)
             if (!jm_page_is_zero(at))
                 memset(jm_pointer(at), 0, jitmem_page_size());
     }
+    int error = dual->is_reserved ? jm_dual_reserve(mapper, dual, offset, size) : 0;
     jm_flush_code(address, size);
-    return dual->is_reserved ? jm_dual_back(dual, offset, size) : 0;
+    return error;
 }
 
 /* The pages all have prot. */
@@ -84,7 +86,7 @@ static int discard(jitmem_mapper *mapper, jitmem_block block)
     }
     for (uintptr_t at = range.low, run; at < range.high && !error; at += run) {
         run = jm_record_run(record, at, range.high - at);
-        error = record->view ? discard_view(record, at, run)
+        error = record->view ? discard_view(mapper, record, at, run)
                              : discard_run(mapper, record, at, run, jm_record_prot(record, at));
     }
     if (error == -ENOMEM || jm_is_refusal(error))

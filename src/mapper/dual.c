@@ -125,6 +125,20 @@ int jm_dual_back(const jm_dual *dual, size_t offset, size_t size)
     return dual->source == JM_FROM_ANONYMOUS ? 0 : jm_storage_error(error, size);
 }
 
+int jm_dual_reserve(jitmem_mapper *mapper, const jm_dual *dual, size_t offset, size_t size)
+{
+    if (!dual->offset)
+        return jm_dual_back(dual, offset, size);
+    /* Room on a disk takes no memory. */
+    jm_output *image = &mapper->code.image.output;
+    size_t start = dual->offset + offset;
+    jm_lock(JM_LOCK_CODE);
+    bool has_room =
+        jm_output_prepare(image) == 0 && jm_file_grow(image->file, start, start + size, true) == 0;
+    jm_unlock(JM_LOCK_CODE);
+    return has_room ? 0 : jm_dual_back(dual, offset, size);
+}
+
 bool jm_dual_make_huge(const jm_dual *dual, size_t offset)
 {
     /* One small page is enough to ask. */

@@ -50,6 +50,8 @@ const char *jm_why_no_dual(const jitmem_mapper *mapper, int error);
 int jm_dual_open(jitmem_mapper *mapper, jm_dual *dual);
 /* Gives memory to pages that have none, so that writing to them cannot raise SIGBUS. */
 int jm_dual_back(const jm_dual *dual, size_t offset, size_t size);
+/* The same promise, without taking memory where that can be avoided. */
+int jm_dual_reserve(jitmem_mapper *mapper, const jm_dual *dual, size_t offset, size_t size);
 /* Maps the view that runs. The second also keeps the records, and tells the tools. */
 int jm_dual_map(jitmem_mapper *mapper, jm_dual *dual);
 int jm_dual_show(jitmem_mapper *mapper, jm_dual *dual);
