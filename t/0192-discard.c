@@ -2,6 +2,7 @@
 #include "fixtures/views/settings.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 enum { WX = READ_WRITE | JITMEM_EXEC };
 
@@ -85,6 +86,31 @@ SCRATCH_CASE(writable_code_never_comes_back)
     }
     CHECK_SIZE(stats_of(mapper).tool_failures, 0);
     jitmem_mapper_free(mapper);
+}
+
+static size_t room_of_image(void)
+{
+    struct stat status;
+    CHECK_SYSTEM(stat(tool_file(JITMEM_TOOL_PERF, "."), &status));
+    return (size_t)status.st_blocks * 512;
+}
+
+SCRATCH_CASE(discarded_writable_code_leaves_the_disk)
+{
+    jitmem_mapper *mapper = new_setting_mapper(JITMEM_ALLOW_WX);
+    jitmem_block block;
+    CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, 4 * MIB, NULL, WX, &block));
+    for (int round = 0; round < 5; round++)
+        CHECK_OK(jitmem_discard(mapper, block));
+    CHECK_AT_MOST(room_of_image(), 2 * block.size);
+    CHECK_OK(jitmem_release(mapper, &block));
+    CHECK_AT_MOST(room_of_image(), 2 * MIB);
+    jitmem_mapper_free(mapper);
+}
+
+static bool has_wx_under_perf(void)
+{
+    return has_no_policy() && is_under_perf();
 }
 
 static void check_dual_discard(jitmem_mapper *mapper)
@@ -194,6 +220,7 @@ static const test_case cases[] = {
     CASE_IF(whole_pages_become_zeros_and_keep_their_protection, can_protect),
     CASE_IF(code_gives_its_memory_back, can_protect),
     CASE_IF(writable_code_never_comes_back, has_no_policy),
+    CASE_IF(discarded_writable_code_leaves_the_disk, has_wx_under_perf),
     CASE(a_dual_block_gives_its_memory_back),
     CASE_IF(locked_code_never_comes_back, can_protect),
     CASE_IF(the_other_side_of_a_fork_keeps_its_code, can_protect),

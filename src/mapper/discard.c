@@ -81,6 +81,7 @@ static int discard(jitmem_mapper *mapper, jitmem_block block)
     if (error || range.low >= range.high)
         return error;
     if (record->tools) {
+        jm_record_free_room(mapper, record, range);
         jm_origins_leave_image(mapper, jm_code_forget(&mapper->code, range));
         jm_origins_leave_image(mapper, range);
     }

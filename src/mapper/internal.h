@@ -232,7 +232,8 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
 /* Maps a new block that may become writable code from perf's image, while nobody can be using it.
  */
 void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record);
-/* Gives back the room on the disk that such a block took, as it goes. */
+/* Give back the room on the disk that such a block took: for pages that end, and as it goes. */
+void jm_record_free_room(jitmem_mapper *mapper, const jm_record *record, jm_bounds range);
 void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record);
 
 /* protect.c */

@@ -96,16 +96,42 @@ void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record)
     record->first_place = error ? (jm_origin){0} : record->origins[0];
 }
 
-void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
+/* 0 if another process may be running what is there. */
+static size_t unshared_offset(const jm_origin *origin)
 {
-    size_t offset =
-        record->first_place.forks == jm_fork_count() ? jm_origin_offset(&record->first_place) : 0;
+    return origin && origin->forks == jm_fork_count() ? jm_origin_offset(origin) : 0;
+}
+
+static void free_room(jitmem_mapper *mapper, size_t offset, size_t size)
+{
     if (!offset)
         return;
     jm_lock(JM_LOCK_CODE);
     if (jm_output_prepare(&mapper->code.image.output) == 0)
-        jm_file_discard(mapper->code.image.output.file, offset, record->size);
+        jm_file_discard(mapper->code.image.output.file, offset, size);
     jm_unlock(JM_LOCK_CODE);
+}
+
+void jm_record_free_room(jitmem_mapper *mapper, const jm_record *record, jm_bounds range)
+{
+    if (!record->first_place.image_page || !record->origins)
+        return;
+    size_t page = jitmem_page_size(), end = (range.high - record->pages.base) / page;
+    for (size_t index = (range.low - record->pages.base) / page, count; index < end;
+         index += count) {
+        size_t offset = unshared_offset(&record->origins[index]);
+        for (count = 1; offset && index + count < end &&
+                        unshared_offset(&record->origins[index + count]) == offset + count * page;)
+            count++;
+        free_room(mapper, offset, count * page);
+    }
+}
+
+void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
+{
+    jm_record_free_room(mapper, record,
+                        (jm_bounds){record->pages.base, record->pages.base + record->size});
+    free_room(mapper, unshared_offset(&record->first_place), record->size);
 }
 
 /* How many bytes of the pages that the range touches can run, and how many cannot. */
