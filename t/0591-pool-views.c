@@ -1,6 +1,10 @@
 /* Pools with a write view, and the calls that find functions and patch many at once. */
 #include "fixtures/views/settings.h"
 
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
 static void check_found(jitmem_pool *pool, const void *address, jitmem_span expected)
 {
     jitmem_span span;
@@ -107,6 +111,39 @@ SCRATCH_CASE(spans_are_found_and_their_addresses_agree)
     on_every_pool(1024, check_finding);
 }
 
+static _Atomic(void *) sought;
+static atomic_bool has_begun, is_finished;
+
+static void *keep_finding(void *pool)
+{
+    for (jitmem_span span; !is_finished; has_begun = true)
+        CHECK_OK(jitmem_pool_find(pool, sought, &span));
+    return NULL;
+}
+
+static void check_finding_during_commits(jitmem_pool *pool, size_t alignment)
+{
+    (void)alignment;
+    sought = add_function(pool, 64, 1).code;
+    has_begun = is_finished = false;
+    pthread_t finder;
+    CHECK_INT(pthread_create(&finder, NULL, keep_finding, pool), 0);
+    while (!has_begun)
+        sched_yield();
+    for (size_t round = 0; round < affordable(300); round++) {
+        jitmem_span span = open_span(pool, 40 * KIB, 1);
+        sought = span.exec;
+        CHECK_OK(jitmem_pool_commit(pool, &span, span.size, NULL));
+    }
+    is_finished = true;
+    CHECK_INT(pthread_join(finder, NULL), 0);
+}
+
+static void a_span_is_found_while_it_is_committed(void)
+{
+    on_every_pool(0, check_finding_during_commits);
+}
+
 static void check_patching(jitmem_pool *pool, size_t alignment)
 {
     (void)alignment;
@@ -177,6 +214,7 @@ static const test_case cases[] = {
     CASE(the_view_lasts_until_release),
     CASE(a_span_that_is_given_up_leaves_no_code),
     CASE_IF(spans_are_found_and_their_addresses_agree, can_protect),
+    CASE_IF(a_span_is_found_while_it_is_committed, is_plain),
     CASE_IF(patches_are_made_in_order_or_not_at_all, can_protect),
     CASE_IF(flip_has_no_view, is_plain),
     CASE_IF(a_view_that_would_go_stale_is_refused, has_no_views),

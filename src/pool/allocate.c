@@ -163,8 +163,9 @@ static inline bool is_backed(const jitmem_pool *pool, const jm_chunk *chunk, uin
     return true;
 }
 
-/* The caller synchronises the code, once the shard is unlocked. */
-static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added)
+/* draft is its span, or NULL. The caller synchronises the code, once the shard is unlocked. */
+static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added,
+                          jm_draft *draft)
 {
     const jm_chunk *chunk = jm_chunk_find(pool, added->address);
     if (chunk->direct && added->size <= pool->small_limit &&
@@ -175,9 +176,13 @@ static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *ad
         atomic_store_explicit(jm_tag(pool, chunk, added->address), (uint16_t)added->size,
                               memory_order_release);
     } else {
+        if (draft)
+            jm_tree_insert(&shard->closing, &draft->node);
         go_slow(shard);
         int error = publish_slowly(pool, added);
         go_fast(shard);
+        if (draft)
+            jm_tree_remove(&shard->closing, &draft->node);
         if (error)
             return error;
     }
@@ -198,7 +203,7 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
     function added = {0, code, size, symbol};
     jm_shard *shard = jm_shard_enter(pool);
     error = take(pool, shard, size, &added.address);
-    if (!error && (error = publish(pool, shard, &added)))
+    if (!error && (error = publish(pool, shard, &added, NULL)))
         give_back(pool, shard, added.address, jm_padded(pool, size));
     jm_shard_unlock(shard);
     if (error)
@@ -292,16 +297,18 @@ int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span)
     return error;
 }
 
-static jm_draft *find_draft(const jm_shard *shard, uintptr_t address)
+static jm_draft *find_draft(jm_node *drafts, uintptr_t address)
 {
-    jm_draft *draft = (jm_draft *)jm_tree_floor(shard->drafts, address);
+    jm_draft *draft = (jm_draft *)jm_tree_floor(drafts, address);
     return draft && address - draft->node.key < draft->size ? draft : NULL;
 }
 
 jitmem_span jm_span_find(const jitmem_pool *pool, uintptr_t address)
 {
     for (size_t index = 0; index < JM_SHARDS; index++) {
-        const jm_draft *draft = find_draft(&pool->shards[index], address);
+        const jm_draft *draft = find_draft(pool->shards[index].drafts, address);
+        if (!draft)
+            draft = find_draft(pool->shards[index].closing, address);
         if (draft)
             return (jitmem_span){jm_pointer(draft->node.key), draft->write, draft->size};
     }
@@ -310,7 +317,7 @@ jitmem_span jm_span_find(const jitmem_pool *pool, uintptr_t address)
 
 static jm_draft *remove_draft(jm_shard *shard, uintptr_t address)
 {
-    jm_draft *draft = find_draft(shard, address);
+    jm_draft *draft = find_draft(shard->drafts, address);
     if (draft)
         jm_tree_remove(&shard->drafts, &draft->node);
     return draft;
@@ -384,7 +391,7 @@ int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const 
     jm_shard *shard = jm_shard_enter(pool);
     jm_draft *draft = claim(pool, shard, added.address);
     int error = check_commit(draft, span, used);
-    if (error || (used && (error = publish(pool, shard, &added)))) {
+    if (error || (used && (error = publish(pool, shard, &added, draft)))) {
         keep_open(shard, draft);
         return error;
     }

@@ -76,6 +76,7 @@ typedef struct jm_shard {
     size_t streak;              /* releases since it last handed out a slot */
     jm_tally live;
     jm_node *drafts;
+    jm_node *closing; /* spans whose commit waits for the pool, and that can still be found */
     jm_draft *spare;
 } jm_shard;
 

@@ -43,6 +43,7 @@ static void empty(jitmem_pool *pool)
     pool->peak_taken_bytes = 0;
     for (size_t index = 0; index < JM_SHARDS; index++) {
         free_nodes(&pool->shards[index].drafts);
+        free_nodes(&pool->shards[index].closing);
         pool->shards[index].live = (jm_tally){0};
     }
 }
