@@ -226,6 +226,22 @@ void step_protect(void)
     check_access(self);
 }
 
+void step_discard(void)
+{
+    const model_mapper *mapper;
+    const jitmem_block range = choose_range(&mapper);
+    model_block *self = find_holder(mapper, range);
+    const int expected = mapper->handle && (self || !range.size) ? 0 : -EINVAL;
+    if (!EXPECT(jitmem_discard(mapper->handle, range), expected) || !self)
+        return;
+    const size_t offset = (uintptr_t)range.base - (uintptr_t)self->block.base;
+    for (size_t page = (offset + PAGE - 1) / PAGE; page < (offset + range.size) / PAGE; page++) {
+        self->values[page] = 0;
+        check_page(self, page);
+    }
+    check_access(self);
+}
+
 void step_name(void)
 {
     static const char *const names[] = {"function", NULL, "", "\xc3\n"};

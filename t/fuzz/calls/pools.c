@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_ALIGNMENT = 64, UNKNOWN_FLAG = 2 };
+enum { DEFAULT_ALIGNMENT = 64, UNKNOWN_FLAG = 8 };
 
 typedef struct model_pool {
     jitmem_pool *handle;
@@ -51,15 +51,11 @@ void step_new_pool(void)
     jitmem_pool_options options = {.struct_size = sizeof options};
     options.strategy = (jitmem_strategy)choose(4);
     options.alignment = *PICK(alignments);
-    options.flags = rarely() ? (unsigned)choose(4) : 0;
+    options.flags = rarely() ? (unsigned)choose(16) & (JITMEM_POOL_HUGE_PAGES | UNKNOWN_FLAG) : 0;
     const bool is_valid = mapper->handle && options.strategy <= JITMEM_STRATEGY_FLIP &&
                           options.alignment <= PAGE && options.alignment != 24 &&
                           !(options.flags & UNKNOWN_FLAG);
-    const bool is_possible = options.strategy != JITMEM_STRATEGY_DUAL || backend_has_names();
-    if (!EXPECT(jitmem_pool_new(mapper->handle, &options, &pool->handle), !is_valid ? -EINVAL
-                                                                          : is_possible
-                                                                              ? 0
-                                                                              : -ENOTSUP)) {
+    if (!EXPECT(jitmem_pool_new(mapper->handle, &options, &pool->handle), is_valid ? 0 : -EINVAL)) {
         CHECK_POINTER(pool->handle, NULL);
         return;
     }
@@ -183,6 +179,21 @@ static void *choose_address(void)
 {
     const uintptr_t start = (uintptr_t)PICK_USED(functions)->span.exec;
     return rarely() ? (void *)pools : (void *)(start + (choose(4) == 3 ? choose_size() : 0));
+}
+
+void step_find(void)
+{
+    const model_pool *pool = PICK_USED(pools);
+    void *at = choose_address();
+    const model_function *self = find_holder(at);
+    jitmem_span span;
+    if (!EXPECT(jitmem_pool_find(pool->handle, at, &span),
+                self && self->pool == pool ? 0 : -EINVAL) ||
+        !self)
+        return;
+    CHECK_POINTER(span.exec, self->span.exec);
+    CHECK_POINTER(span.write, self->span.write);
+    CHECK_SIZE(span.size, self->span.size);
 }
 
 void step_patch(void)
