@@ -59,7 +59,7 @@ symbols() {
 upward=$(for layer in $layers; do
     # shellcheck disable=SC2046 # a list of words
     symbols --defined-only $(may_use "$layer" | tr '|' ' ') >"$scratch/below"
-    symbols -u "$layer" | grep -E '^(jm|jitmem)_' | comm -23 - "$scratch/below" | sed "s/^/$layer:/"
+    symbols -u "$layer" | grep -E '^(jm|jitmem)_' | comm -23 - "$scratch/below" | sed "s|^|$layer:|"
 done)
 is "$upward" '' 'no call goes up'
 
