@@ -143,7 +143,7 @@ static int allocate(jitmem_mapper *mapper, size_t size, const jitmem_block_optio
                     jm_request *request, jitmem_span *span)
 {
     bool is_huge = false;
-    jitmem_block block;
+    jitmem_block block = {NULL, 0};
     int error = read_request(mapper, size, options, request, &is_huge);
     if (error || size == 0 || (request->has_view && (error = jm_dual_check_view(mapper))))
         return error;

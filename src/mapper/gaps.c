@@ -10,8 +10,8 @@ static jm_record *child_of(const jm_record *record, bool is_higher)
 }
 
 /* An insertion or a removal changes only the nodes on the ways to its key from either side. */
-static void refresh(jm_record *record,
-                    uintptr_t key) // NOLINT(misc-no-recursion): the depth is logarithmic
+// NOLINTNEXTLINE(misc-no-recursion): the depth is logarithmic
+static void refresh(jm_record *record, uintptr_t key)
 {
     if (!record)
         return;
