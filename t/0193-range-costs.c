@@ -1,14 +1,25 @@
 /* The work of protect and discard follows the range, and not the block. */
 #include "fixtures/views/settings.h"
 
-#define BLOCK_SIZE (4 * MIB)
+#include <stdio.h>
+
+static size_t bytes_written(void)
+{
+    FILE *file = fopen("/proc/self/io", "r");
+    if (!file)
+        test_skip("cannot open /proc/self/io: %s", strerror(errno));
+    char figure[32];
+    CHECK_INT(fscanf(file, "rchar: %*s wchar: %31s", figure), 1);
+    CHECK_SYSTEM(fclose(file));
+    return strtoul(figure, NULL, 10);
+}
 
 /* A copy is either written to a file or faulted in. */
 static size_t bytes_copied(void)
 {
     struct rusage usage;
     CHECK_SYSTEM(getrusage(RUSAGE_SELF, &usage));
-    return proc_bytes("/proc/self/io", "wchar:") / KIB + (size_t)usage.ru_minflt * PAGE;
+    return bytes_written() + (size_t)usage.ru_minflt * PAGE;
 }
 
 SCRATCH_CASE(a_page_costs_little_in_a_large_block)
@@ -16,8 +27,8 @@ SCRATCH_CASE(a_page_costs_little_in_a_large_block)
     if (is_emulated())
         test_skip("the emulator's own faults would be counted");
     jitmem_mapper *mapper = new_setting_mapper(0);
-    const jitmem_block block = new_block(mapper, BLOCK_SIZE / (4 * KIB) * PAGE);
-    const size_t pages = block.size / PAGE;
+    const size_t pages = 1024;
+    const jitmem_block block = new_block(mapper, pages * PAGE);
     memset(block.base, FILLER, block.size);
     for (size_t page = 0; page < pages; page += 64)
         CHECK_OK(jitmem_name_code(mapper, page_of(block, page), "function"));
