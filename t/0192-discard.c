@@ -146,7 +146,8 @@ SCRATCH_CASE(locked_code_never_comes_back)
     CHECK_OK(jitmem_protect(mapper, page_of(block, 0), READ_EXEC));
     CHECK_OK(jitmem_discard(mapper, block));
     CHECK_FILLED(block.base, block.size, 0);
-    check_dual_discard(mapper);
+    if (runs_natively_on_linux())
+        check_dual_discard(mapper);
     jitmem_mapper_free(mapper);
 }
 

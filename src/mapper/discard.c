@@ -60,7 +60,8 @@ static int discard_run(jitmem_mapper *mapper, jm_record *record, uintptr_t addre
 {
     const jm_edit zeros = {.address = address, .end = size, .is_zeros = true};
     jm_replacement job = {.address = address, .size = size, .prot = prot};
-    if (!has_file_pages(mapper, record, address, size) && jm_discard(address, size, prot))
+    if (jm_discard_is_sure() && !has_file_pages(mapper, record, address, size) &&
+        jm_discard(address, size, prot))
         return 0;
     /* Writable code cannot move into perf's image later, so it goes to a new place there now. */
     job.is_blank = job.into_image = record->first_place.image_page && (prot & JITMEM_WRITE);

@@ -141,6 +141,19 @@ bool jm_discard(uintptr_t address, size_t size, unsigned prot)
 #endif
 }
 
+bool jm_discard_is_sure(void)
+{
+#ifdef __linux__
+    enum { UNKNOWN, SURE, UNSURE, NO_SUCH_ADVICE = -1 };
+    static atomic_int known;
+    if (known == UNKNOWN)
+        known = madvise(jm_pointer(jitmem_page_size()), 0, NO_SUCH_ADVICE) == 0 ? UNSURE : SURE;
+    return known == SURE;
+#else
+    return false;
+#endif
+}
+
 bool jm_ask_for_huge_pages(uintptr_t address, size_t size)
 {
 #ifdef MADV_HUGEPAGE

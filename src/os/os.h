@@ -62,6 +62,9 @@ enum { JM_CAN_MOVE = false };
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
 bool jm_discard(uintptr_t address, size_t size, unsigned prot);
 
+/* Whether they then show their file, or zeros. qemu-user reports success for advice it ignores. */
+bool jm_discard_is_sure(void);
+
 /* Asks for huge pages in private anonymous memory, as it is touched. */
 bool jm_ask_for_huge_pages(uintptr_t address, size_t size);
 
