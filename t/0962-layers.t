@@ -73,7 +73,7 @@ is "$(grep -q '^pool/.* mapper/' "$scratch/calls" && tsort "$scratch/calls" 2>&1
     none 'no files call each other in a circle'
 
 # from_libc: what the files that it reads call, without what only computes, and what compilers and their checkers add.
-computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
+computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|str|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
 added='_GLOBAL_OFFSET_TABLE_|_?__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
 added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|Annotate.*|llvm_gc.*|_?mcount"
 from_libc() {
