@@ -36,7 +36,8 @@ bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, uns
     return is_freed;
 }
 
-static int discard_view(const jm_record *record, uintptr_t address, size_t size)
+static int discard_view(jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
+                        size_t size)
 {
     const jm_dual *dual = &record->view->dual;
     size_t offset = address - dual->base;
@@ -48,8 +49,9 @@ static int discard_view(const jm_record *record, uintptr_t address, size_t size)
             if (!jm_page_is_zero(at))
                 memset(jm_pointer(at), 0, jitmem_page_size());
     }
+    int error = dual->is_reserved ? jm_dual_reserve(mapper, dual, offset, size) : 0;
     jm_flush_code(address, size);
-    return dual->is_reserved ? jm_dual_back(dual, offset, size) : 0;
+    return error;
 }
 
 /* The pages all have prot. */
@@ -58,7 +60,8 @@ static int discard_run(jitmem_mapper *mapper, jm_record *record, uintptr_t addre
 {
     const jm_edit zeros = {.address = address, .end = size, .is_zeros = true};
     jm_replacement job = {.address = address, .size = size, .prot = prot};
-    if (!has_file_pages(mapper, record, address, size) && jm_discard(address, size, prot))
+    if (jm_discard_is_sure() && !has_file_pages(mapper, record, address, size) &&
+        jm_discard(address, size, prot))
         return 0;
     /* Writable code cannot move into perf's image later, so it goes to a new place there now. */
     job.is_blank = job.into_image = record->first_place.image_page && (prot & JITMEM_WRITE);
@@ -79,12 +82,13 @@ static int discard(jitmem_mapper *mapper, jitmem_block block)
     if (error || range.low >= range.high)
         return error;
     if (record->tools) {
+        jm_record_free_room(mapper, record, range);
         jm_origins_leave_image(mapper, jm_code_forget(&mapper->code, range));
         jm_origins_leave_image(mapper, range);
     }
     for (uintptr_t at = range.low, run; at < range.high && !error; at += run) {
         run = jm_record_run(record, at, range.high - at);
-        error = record->view ? discard_view(record, at, run)
+        error = record->view ? discard_view(mapper, record, at, run)
                              : discard_run(mapper, record, at, run, jm_record_prot(record, at));
     }
     if (error == -ENOMEM || jm_is_refusal(error))

@@ -96,16 +96,42 @@ void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record)
     record->first_place = error ? (jm_origin){0} : record->origins[0];
 }
 
-void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
+/* 0 if another process may be running what is there. */
+static size_t unshared_offset(const jm_origin *origin)
 {
-    size_t offset =
-        record->first_place.forks == jm_fork_count() ? jm_origin_offset(&record->first_place) : 0;
+    return origin && origin->forks == jm_fork_count() ? jm_origin_offset(origin) : 0;
+}
+
+static void free_room(jitmem_mapper *mapper, size_t offset, size_t size)
+{
     if (!offset)
         return;
     jm_lock(JM_LOCK_CODE);
     if (jm_output_prepare(&mapper->code.image.output) == 0)
-        jm_file_discard(mapper->code.image.output.file, offset, record->size);
+        jm_file_discard(mapper->code.image.output.file, offset, size);
     jm_unlock(JM_LOCK_CODE);
+}
+
+void jm_record_free_room(jitmem_mapper *mapper, const jm_record *record, jm_bounds range)
+{
+    if (!record->first_place.image_page || !record->origins)
+        return;
+    size_t page = jitmem_page_size(), end = (range.high - record->pages.base) / page;
+    for (size_t index = (range.low - record->pages.base) / page, count; index < end;
+         index += count) {
+        size_t offset = unshared_offset(&record->origins[index]);
+        for (count = 1; offset && index + count < end &&
+                        unshared_offset(&record->origins[index + count]) == offset + count * page;)
+            count++;
+        free_room(mapper, offset, count * page);
+    }
+}
+
+void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
+{
+    jm_record_free_room(mapper, record,
+                        (jm_bounds){record->pages.base, record->pages.base + record->size});
+    free_room(mapper, unshared_offset(&record->first_place), record->size);
 }
 
 /* How many bytes of the pages that the range touches can run, and how many cannot. */
@@ -119,6 +145,24 @@ static void count_executable(const jm_record *record, jm_bounds range, size_t co
     }
 }
 
+typedef struct named_range {
+    jm_node node; /* first; its key is the start */
+    uintptr_t end;
+} named_range;
+
+/* A dual block cannot move in the image, so each of its bytes can have one name there, ever. */
+static int claim_name(jm_view *view, jm_bounds range)
+{
+    named_range *named = (named_range *)jm_tree_floor(view->named, range.high - 1);
+    if (!view->dual.offset || (named && named->end > range.low))
+        return -EBUSY;
+    if (!(named = jm_heap_zeroed(1, sizeof *named)))
+        return -ENOMEM;
+    *named = (named_range){{.key = range.low}, range.high};
+    jm_tree_insert(&view->named, &named->node);
+    return 0;
+}
+
 static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symbol)
 {
     jm_bounds range = {(uintptr_t)block.base, (uintptr_t)block.base + block.size}, stale;
@@ -126,12 +170,14 @@ static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symb
     int error = jm_record_find_users(mapper, block, &record);
     if (error || !record->tools)
         return error;
-    if (jm_code_name(&mapper->code, range, symbol, record->tools, &stale) != 0)
+    unsigned tools = record->tools;
+    if (record->view && (tools & JITMEM_TOOL_PERF) && (error = claim_name(record->view, range))) {
+        jm_code_count(&mapper->code, error);
+        tools &= ~(unsigned)JITMEM_TOOL_PERF;
+    }
+    if (jm_code_name(&mapper->code, range, symbol, tools, &stale) != 0)
         return jm_fail_heap("the name of a function");
     jm_origins_leave_image(mapper, stale);
-    if (record->view &&
-        (jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) /* its pages cannot move */
-        jm_code_count(&mapper->code, stale.high || !record->view->dual.offset ? -EBUSY : 0);
     /* Otherwise that is left to the call that makes it executable. */
     size_t counts[2] = {0, 0};
     count_executable(record, range, counts);

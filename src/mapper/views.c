@@ -43,10 +43,12 @@ static void keep_file(jm_view *view)
     view->dual.file = JM_NO_FILE;
     if (file == JM_NO_FILE)
         return;
-    if (jm_descriptor_vacate(&view->file) == 0)
-        jm_descriptor_keep(&view->file, file);
-    else
+    if (jm_descriptor_vacate(&view->file) != 0) {
         jm_file_close(file);
+    } else if (jm_descriptor_keep(&view->file, file) == 0) {
+        view->file.is_needed = true;
+        view->file.size = view->dual.size;
+    }
 }
 
 int jm_view_open(jitmem_mapper *mapper, jm_record *record, bool is_lazy)
@@ -86,6 +88,8 @@ void jm_view_close(jitmem_mapper *mapper, jm_record *record)
             jm_shared_discard(record->view->dual.alias, record->size);
         jm_dual_close(mapper, &record->view->dual);
         jm_descriptor_close(&record->view->file);
+        for (jm_node *node; (node = record->view->named); jm_heap_free(node))
+            jm_tree_remove(&record->view->named, node);
         jm_heap_free(record->view);
     }
 }
@@ -220,6 +224,17 @@ jm_dual jm_block_view(jitmem_mapper *mapper, uintptr_t address, const atomic_uch
     jm_dual dual = record->is_lost ? (jm_dual){0} : record->view->dual;
     jm_unlock(JM_LOCK_MAPPER);
     return dual;
+}
+
+void jm_block_disown_view(jitmem_mapper *mapper, uintptr_t address, const atomic_uchar *units)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    jm_record *record = jm_record_find(mapper, address, 1);
+    if (record && record->view && record->view->units == units) {
+        record->view->units = NULL;
+        record->is_omitted = true;
+    }
+    jm_unlock(JM_LOCK_MAPPER);
 }
 
 int jitmem_sync(jitmem_block range)
