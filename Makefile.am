@@ -13,6 +13,7 @@ noinst_PROGRAMS =
 
 include_HEADERS = include/jitmem.h
 pkginclude_HEADERS = \
+	include/jitmem/asmjit.hpp \
 	include/jitmem/base.h \
 	include/jitmem/buffers.h \
 	include/jitmem/engine.h \

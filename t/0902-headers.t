@@ -19,7 +19,7 @@ check_header() {
 }
 
 headers=$(cd "$srcdir/include" && find . -name '*.h' | sed 's|^\./||' | sort)
-plan $((2 * $(echo "$headers" | wc -l)))
+plan $((2 * $(echo "$headers" | wc -l) + 1))
 
 echo 'int value;' >"$scratch/trial.cc"
 run compile_cxx -c -o "$scratch/trial.o" "$scratch/trial.cc"
@@ -37,3 +37,11 @@ for header in $headers; do
         skip 1 'there is no C++ compiler'
     fi
 done
+
+echo '#include <asmjit/core.h>' >"$scratch/trial.cc"
+run compile_cxx -c -o "$scratch/trial.o" "$scratch/trial.cc"
+if [ $status -eq 0 ]; then
+    check_header jitmem/asmjit.hpp compile_cxx c++11 cc
+else
+    skip 1 'there is no asmjit'
+fi
