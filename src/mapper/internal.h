@@ -112,7 +112,8 @@ struct jitmem_mapper {
     jm_descriptor zero_file;
     unsigned zero_files_opened;
     jm_descriptor copy_file;
-    uintptr_t copy_end; /* the address at which the end of copy_file is mapped */
+    uintptr_t copy_end;  /* the address at which the end of copy_file is mapped */
+    unsigned copy_forks; /* jm_fork_count() when copy_file was opened */
 
     jm_code_owner code;
 

@@ -30,8 +30,8 @@ static void compose(unsigned char *copy, uintptr_t address, size_t size, const j
     memset(copy + (traps - address), edit->is_zeros ? 0 : JM_TRAP, edited.high - traps);
 }
 
-/* Outside the image the file is new, so pages of zeros can stay holes. */
-static int copy_to_file(const jm_replacement *job, int file, size_t offset)
+/* In a new part of a file, pages of zeros can stay holes. */
+static int copy_to_file(const jm_replacement *job, int file, size_t offset, bool is_new)
 {
     static unsigned char copy[JM_LARGEST_PAGE];
     size_t page = jitmem_page_size();
@@ -39,7 +39,7 @@ static int copy_to_file(const jm_replacement *job, int file, size_t offset)
     for (size_t done = 0, run; done < job->size && !job->is_blank && !error; done += run) {
         for (run = 0; done + run < job->size && run < sizeof copy; run += page) {
             compose(copy + run, job->address + done + run, page, job->edit);
-            if (!job->into_image && jm_page_is_zero((uintptr_t)(copy + run)))
+            if (is_new && jm_page_is_zero((uintptr_t)(copy + run)))
                 break;
         }
         error = run ? jm_file_write(file, copy, run, offset + done) : 0;
@@ -52,6 +52,14 @@ static int copy_to_file(const jm_replacement *job, int file, size_t offset)
 static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, bool *continues)
 {
     jm_descriptor *file = &mapper->copy_file;
+    /* Until a fork only these pages map their place, and they show what is written there. */
+    uintptr_t start = mapper->copy_end - file->size;
+    if (!job->edit && !job->is_blank && mapper->copy_forks == jm_fork_count() &&
+        jm_bounds_hold((jm_bounds){start, mapper->copy_end}, job->address, job->size) &&
+        jm_descriptor_check(file)) {
+        *continues = false;
+        return copy_to_file(job, file->file, job->address - start, false);
+    }
     *continues = job->address == mapper->copy_end &&
                  file->size + job->size <= jm_min(JM_COPY_GROUP, jm_file_size_limit()) &&
                  jm_descriptor_check(file);
@@ -62,13 +70,14 @@ static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, boo
         error = error ? error : jm_descriptor_keep(file, opened);
         if (error)
             return error;
+        mapper->copy_forks = jm_fork_count();
     }
     size_t offset = file->size;
     file->size += job->size;
     mapper->copy_end = job->address + job->size;
     int error = jm_named_file_grow(mapper, file->file, offset, file->size);
     if (!error)
-        error = copy_to_file(job, file->file, offset);
+        error = copy_to_file(job, file->file, offset, true);
     if (error || file->size >= JM_COPY_GROUP)
         jm_descriptor_close(file);
     return error;
@@ -126,7 +135,7 @@ static int into_image(jitmem_mapper *mapper, const jm_replacement *job, jm_code_
     if (!error && job->is_blank) /* on tmpfs, even a private view of a hole takes room */
         error = jm_file_grow(image->output.file, offset, offset + job->size, true);
     if (!error)
-        error = copy_to_file(job, image->output.file, offset);
+        error = copy_to_file(job, image->output.file, offset, false);
     uint16_t opening = (uint16_t)image->output.mark;
     jm_unlock(JM_LOCK_CODE);
     for (size_t done = 0; done < job->size && !error; done += page) {
