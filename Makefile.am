@@ -211,6 +211,7 @@ endif
 
 include bench/local.mk
 include bench/ir.mk
+include contrib/local.mk
 include examples/local.mk
 include examples/llvm/local.mk
 include man/local.mk

@@ -1,0 +1,164 @@
+# shellcheck shell=bash
+# What the ports' checks share. They print TAP, and test the jitmem that pkg-config finds.
+#
+# JITMEM_CONTRIB_MIRROR  the Debian archive to get sources from, if not the one that apt uses
+# JITMEM_CONTRIB_ROUNDS  how often a benchmark runs each side
+set -uo pipefail
+export LC_ALL=C
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/jitmem-contrib
+checks=0 failures=0
+
+# bail REASON: on standard error, so that it is also seen from inside $(...).
+bail() {
+    echo "Bail out! $*" >&2
+    exit 2
+}
+
+pkg-config --exists jitmem || bail 'pkg-config finds no jitmem; install it or set PKG_CONFIG_PATH'
+# shellcheck disable=SC2034 # for the scripts that source this one
+jitmem_cflags=$(pkg-config --cflags jitmem) \
+    jitmem_libs="$(pkg-config --libs jitmem) -Wl,-rpath,$(pkg-config --variable=libdir jitmem)"
+
+work=$(mktemp -d) || bail 'cannot make a scratch directory'
+trap 'rm -rf "$work"' EXIT
+
+# system_archive FIELD: what apt knows of the Debian archive that it uses.
+system_archive() {
+    apt-get indextargets --format "\$($1)" 'Label: Debian' | sed -n 1p
+}
+
+# With lists of its own, so that the system's apt needs no deb-src line.
+download_source() (
+    local mirror=${JITMEM_CONTRIB_MIRROR:-$(system_archive REPO_URI)} apt=$work/apt options
+    # shellcheck source=/dev/null
+    . /etc/os-release
+    [[ $mirror ]] || bail 'apt knows no Debian archive; run apt-get update or set JITMEM_CONTRIB_MIRROR'
+    mkdir -p "$apt"/{lists/partial,archives/partial,none,"$1"} "$cache" && cd "$apt/$1" || exit
+    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "$mirror $VERSION_CODENAME main" >"$apt/sources.list"
+    options=(-qq -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
+        -o "Dir::State::Lists=$apt/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$apt"
+        -o "APT::Sandbox::User=$(id -un)")
+    apt-get "${options[@]}" update && apt-get "${options[@]}" source --download-only "$1" &&
+        dpkg-source --no-copy --extract ./*.dsc "$cache/$1.$$" && mv -T "$cache/$1.$$" "$cache/$1"
+)
+
+# fetch_source PACKAGE: prints where Debian's source is unpacked. It is kept: build somewhere else.
+fetch_source() {
+    [[ -d $cache/$1 ]] || download_source "$1" >"$work/download.log" 2>&1 || {
+        cat "$work/download.log" >&2
+        bail "cannot fetch the source of $1"
+    }
+    echo "$cache/$1"
+}
+
+# source_version DIRECTORY
+source_version() {
+    dpkg-parsechangelog -l "$1/debian/changelog" -S Version
+}
+
+# note TEXT...
+note() {
+    printf '%s\n' "$*" | sed 's/^/# /'
+}
+
+# prepare DESCRIPTION COMMAND...: a step without which nothing can be checked.
+prepare() {
+    "${@:2}" >"$work/prepare.log" 2>&1 && return
+    tail -n 40 "$work/prepare.log" >&2
+    bail "cannot $1"
+}
+
+# check DESCRIPTION COMMAND...: the command's output is shown only if it fails.
+check() {
+    checks=$((checks + 1))
+    if ("${@:2}") >"$work/check.log" 2>&1; then
+        echo "ok $checks - $1"
+    else
+        echo "not ok $checks - $1"
+        tail -n 40 "$work/check.log" | sed 's/^/# /'
+        failures=$((failures + 1))
+    fi
+}
+
+# skip DESCRIPTION REASON
+skip() {
+    checks=$((checks + 1))
+    echo "ok $checks - $1 # SKIP $2"
+}
+
+# fails COMMAND...
+fails() {
+    ! "$@"
+}
+
+# under_mdwe COMMAND...: no page of it, or of a program that it starts, may become executable.
+under_mdwe() {
+    "$work/mdwe" "$@"
+}
+
+# check_under_mdwe DESCRIPTION COMMAND...: check, skipped before Linux 6.3. COMMAND is as for check,
+# and calls under_mdwe itself.
+check_under_mdwe() {
+    if under_mdwe true 2>/dev/null; then
+        check "$@"
+    else
+        skip "$1" 'the kernel has no PR_SET_MDWE'
+    fi
+}
+
+# perf_rows COMMAND...: "percent;dso;symbol" for each row of a plain perf report, largest first.
+perf_rows() {
+    perf record -q --no-bpf-event --no-buildid-cache -e cpu-clock:u -o "$work/perf.data" -- "$@" \
+        >/dev/null || return
+    perf report -q --stdio -t ';' -F overhead,dso,sym -i "$work/perf.data" |
+        sed -E -e 's/^ +| +$//g' -e 's/%? *; */;/g' -e 's/;\[.\] /;/' -e '/^$/d'
+}
+
+# perf_shows PATTERN COMMAND...: whether a row of perf_rows matches the extended expression.
+perf_shows() {
+    perf_rows "${@:2}" >"$work/perf.rows" || return
+    head "$work/perf.rows"
+    grep -Eq -- "$1" "$work/perf.rows"
+}
+
+# cpu_seconds COMMAND...: user and system time together.
+cpu_seconds() {
+    local TIMEFORMAT='%3U %3S' spent
+    spent=$({ time "$@" >/dev/null 2>&3; } 3>&2 2>&1) || return
+    awk '{ print $1 + $2 }' <<<"$spent"
+}
+
+# cpu_ratio OURS... -- STOCK...: the first command's CPU time over the second's. The two take turns
+# and the median round counts, so that other load on the machine falls on both alike.
+cpu_ratio() {
+    local first=() round a b
+    while [[ $1 != -- ]]; do
+        first+=("$1")
+        shift
+    done
+    shift
+    for ((round = 0; round < ${JITMEM_CONTRIB_ROUNDS:-9}; round++)); do
+        if ((round % 2)); then
+            b=$(cpu_seconds "$@") && a=$(cpu_seconds "${first[@]}") || return
+        else
+            a=$(cpu_seconds "${first[@]}") && b=$(cpu_seconds "$@") || return
+        fi
+        echo "$a $b"
+    done >"$work/rounds"
+    awk '{ printf "%.3f\n", $1 / $2 }' "$work/rounds" | sort -g |
+        awk '{ ratio[NR] = $1 } END { print ratio[int((NR + 1) / 2)] }'
+}
+
+# at_most NUMBER LIMIT: false too if a measurement failed, and left no number.
+at_most() {
+    [[ $1 =~ ^[0-9.]+$ && $2 =~ ^[0-9.]+$ ]] && awk "BEGIN { exit !($1 <= $2) }"
+}
+
+finish() {
+    echo "1..$checks"
+    exit $((failures > 0))
+}
+
+prepare 'build the launcher' "${CC:-cc}" -O2 -o "$work/mdwe" "$(dirname "${BASH_SOURCE[0]}")/mdwe.c"
