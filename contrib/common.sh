@@ -123,6 +123,15 @@ perf_shows() {
     grep -Eq -- "$1" "$work/perf.rows"
 }
 
+# check_with_perf DESCRIPTION PATTERN COMMAND...: perf_shows, skipped where perf cannot record.
+check_with_perf() {
+    if perf_rows true &>/dev/null || [[ -s $work/perf.data ]]; then
+        check "$1" perf_shows "${@:2}"
+    else
+        skip "$1" 'perf is missing, or may not record'
+    fi
+}
+
 # cpu_seconds COMMAND...: user and system time together.
 cpu_seconds() {
     local TIMEFORMAT='%3U %3S' spent
@@ -154,6 +163,14 @@ cpu_ratio() {
 # at_most NUMBER LIMIT: false too if a measurement failed, and left no number.
 at_most() {
     [[ $1 =~ ^[0-9.]+$ && $2 =~ ^[0-9.]+$ ]] && awk "BEGIN { exit !($1 <= $2) }"
+}
+
+# compare_time DESCRIPTION OURS... -- STOCK...
+compare_time() {
+    local ratio
+    ratio=$(cpu_ratio "${@:2}")
+    note "$1: $ratio of stock's CPU time"
+    check "$1 is at most 5% slower than stock" at_most "$ratio" 1.05
 }
 
 finish() {
