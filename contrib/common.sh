@@ -173,9 +173,10 @@ compare_time() {
     check "$1 is at most 5% slower than stock" at_most "$ratio" 1.05
 }
 
+# The last command of a check, and so its status.
 finish() {
     echo "1..$checks"
-    exit $((failures > 0))
+    ((failures == 0))
 }
 
 prepare 'build the launcher' "${CC:-cc}" -O2 -o "$work/mdwe" "$(dirname "${BASH_SOURCE[0]}")/mdwe.c"
