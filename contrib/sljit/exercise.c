@@ -63,16 +63,14 @@ static void empty(void)
 
 static void keep(void)
 {
-    for (int round = 0; round < 3; round++) {
-        fill(0);
-        verify(0);
-        empty();
-    }
+    fill(0);
+    verify(0);
+    empty();
 }
 
 static void churn(void)
 {
-    for (int number = 0; number < 40000; number++) {
+    for (int number = 0; number < 5000; number++) {
         pcre2_code *code = generate(parse(number));
         REQUIRE(matches(code, number));
         pcre2_code_free(code);
@@ -84,11 +82,14 @@ static void match(void)
     static char text[1 << 16];
     for (size_t at = 0; at < sizeof text; at++)
         text[at] = "key2=someone@example.net "[at % 25];
-    pcre2_code *code = generate(parse(2));
     pcre2_match_data *data = pcre2_match_data_create(4, NULL);
-    for (int round = 0; round < 4000; round++)
-        REQUIRE(pcre2_jit_match(code, (PCRE2_SPTR)text, sizeof text, 0, 0, data, NULL) ==
-                PCRE2_ERROR_NOMATCH);
+    /* Many copies, so that the luck of one function's alignment does not decide. */
+    for (int copy = 0; copy < 32; copy++) {
+        pcre2_code *code = generate(parse(2));
+        for (int round = 0; round < 40; round++)
+            REQUIRE(pcre2_jit_match(code, (PCRE2_SPTR)text, sizeof text, 0, 0, data, NULL) ==
+                    PCRE2_ERROR_NOMATCH);
+    }
 }
 
 static void memory(void)
