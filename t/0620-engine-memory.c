@@ -52,7 +52,7 @@ static void engines_share_pages_only_after_the_first_few(void)
     jitmem_engine *first = load("parts.o"), *second = load("parts.o");
     const uintptr_t first_page = (uintptr_t)address_of(first, "advance") / PAGE;
     CHECK_INT(first_page == (uintptr_t)address_of(second, "advance") / PAGE,
-              in_shared_pages() && dual_can_work());
+              in_shared_pages() && pools_can_pack());
     check_parts(first);
     jitmem_engine_free(first);
     check_parts(second);
@@ -117,12 +117,12 @@ static void the_bytes_before_a_function_can_be_read(void)
 
 static void the_mappers_limit_holds(void)
 {
-    const size_t limit = (in_shared_pages() ? 256 : 8) * PAGE;
+    const size_t limit = in_shared_pages() ? MIB + 16 * PAGE : 8 * PAGE;
     const jitmem_input input = fixture("parts.o");
     use_mapper(NEW_MAPPER(.limit = limit));
     size_t count = 0;
     int result = 0;
-    while (count < MANY &&
+    while (count < MOST &&
            (result = try_inputs(&input, 1, OPTIONS(.flags = 0), &engines[count])) == 0)
         count++;
     CHECK_RESULT(result, -ENOMEM);

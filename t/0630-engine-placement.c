@@ -98,7 +98,9 @@ static void the_one_hole_that_fits_is_found(void)
     char *middle = middle_of_nowhere();
     int *data = put_data(middle);
     case_mapper();
-    for (size_t i = 1; i <= 200; i++) {
+    /* One page of 64 KiB is enough for a chunk of shared pages. */
+    const size_t holes = in_shared_pages() && PAGE >= 64 * KIB ? 0 : 200;
+    for (size_t i = 1; i <= holes; i++) {
         open_hole(middle - i * MIB, PAGE);
         open_hole(middle + i * MIB, PAGE);
     }

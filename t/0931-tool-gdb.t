@@ -88,7 +88,7 @@ check_session() {
 
 # The program calls the function after each of five changes, and checks its neighbours itself.
 cat >beside <<END
-break watched
+break watched_function
 run
 $(printf 'continue\n%.0s' 1 2 3 4)
 delete
@@ -101,7 +101,7 @@ check_breakpoint() {
     debug "$built/t/fixtures/tools/packed" breakpoint <beside
     JITMEM_TOOLS=gdb
     rm -f "/tmp/perf-$(echo "$out" | sed -n 's/^process //p').map"
-    hits=$(echo "$out" | grep -c '^Breakpoint 1[.0-9]*, .* watched ')
+    hits=$(echo "$out" | grep -c '^Breakpoint 1[.0-9]*, .* watched_function ')
     is "$hits stops, $(echo "$out" | sed -n 's/^\[Inferior 1 .*) \(.*\)\]$/\1/p')" \
         '5 stops, exited normally' "$2, $1: a breakpoint survives changes to its page"
 }

@@ -35,13 +35,18 @@ static bool second_view_goes_stale(void)
     return is_stale;
 }
 
+bool pools_can_pack(void)
+{
+#ifdef __linux__
+    return true;
+#else
+    return backend_has_names();
+#endif
+}
+
 bool dual_can_work(void)
 {
-#ifndef __linux__
-    if (!backend_has_names())
-        return false;
-#endif
-    return !second_view_goes_stale();
+    return pools_can_pack() && !second_view_goes_stale();
 }
 
 jitmem_pool *new_pool_with(jitmem_mapper *mapper, jitmem_pool_options options)

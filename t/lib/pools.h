@@ -9,6 +9,9 @@ extern const test_variant strategies[2];
 
 bool on_dual(void);
 
+/* Whether functions can share pages. */
+bool pools_can_pack(void);
+
 /* Whether there are shared pages, and code written through a second view takes effect. */
 bool dual_can_work(void);
 
