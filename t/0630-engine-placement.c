@@ -145,7 +145,7 @@ static void fill_and_empty(void)
     static jitmem_engine *engines[5000];
     const jitmem_input input = fixture("tiny.o");
     size_t count = 0;
-    while (count < COUNT(engines) &&
+    while (count < affordable(COUNT(engines)) &&
            try_inputs(&input, 1, OPTIONS(.flags = 0), &engines[count]) == 0)
         count++;
     CHECK_AT_LEAST(count, 1);
