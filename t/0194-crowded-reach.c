@@ -44,7 +44,8 @@ static void an_aligned_block_needs_no_more_room_than_its_size(void)
     const size_t size = 8 * PAGE;
     const jitmem_block_options options = {.struct_size = sizeof options, .alignment = size};
     fill_reach(size, &options);
-    CHECK_AT_LEAST(count, PAGES / 8 - 1);
+    /* One place may be lost to the alignment, and a few to what malloc maps in the room. */
+    CHECK_AT_LEAST(count, PAGES / 8 - 4);
     for (size_t i = 0; i < count; i++) {
         const void *hole = blocks[i].base;
         CHECK_SIZE((uintptr_t)hole % size, 0);

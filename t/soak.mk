@@ -23,5 +23,6 @@ soak: t/0750-soak.t t/objects/stamp
 
 # FAULT=12 tries only that one.
 .PHONY: check-faults
-check-faults: t/settings.sh t/objects/stamp jitmem$(EXEEXT)
+check-faults: t/settings.sh t/objects/stamp jitmem$(EXEEXT) t/fixtures/tools/packed$(EXEEXT) \
+		t/0531-pool-packing.t$(EXEEXT)
 	$(SHELL) $(srcdir)/t/faults/check.t $(FAULT)

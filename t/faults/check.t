@@ -72,7 +72,9 @@ plan $planned
 compile -include config.h -I"$srcdir/include" -c "$srcdir/t/faults/sabotage.c" \
     -o "$scratch/sabotage.o" || exit 1
 wraps=$(nm "$scratch/sabotage.o" | sed -n 's/.* T __wrap_/-Wl,--wrap=/p' | tr '\n' ' ')
-mkdir -p "$tree/t"
+mkdir -p "$tree/t/fixtures/tools"
+ln -s "$PWD/t/fixtures/tools/packed" "$tree/t/fixtures/tools"
+ln -s "$PWD/t/0531-pool-packing.t" "$tree/t"
 ln -s "$PWD/jitmem" "$tree"
 ln -s "$PWD/t/settings.sh" "$PWD/t/objects" "$tree/t"
 
