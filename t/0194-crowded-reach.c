@@ -8,13 +8,15 @@ static jitmem_mapper *mapper;
 static jitmem_block blocks[PAGES];
 static size_t count;
 
-/* The walls keep the room from joining a larger hole. */
+/* The walls keep the room from joining a larger hole. What malloc maps goes to the hole above. */
 static void fill_reach(size_t size, const jitmem_block_options *options)
 {
-    const jitmem_block walls = map_foreign((PAGES + 2) * PAGE);
+    const jitmem_block walls = map_foreign((2 * PAGES + 2) * PAGE);
+    const jitmem_block above = part_of(walls, (PAGES + 2) * PAGE, PAGES * PAGE);
     const jitmem_block room = part_of(walls, PAGE, PAGES * PAGE);
     mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE, .anchor = page_of(room, PAGES / 2).base,
                         .reach = room.size / 2);
+    CHECK_SYSTEM(munmap(above.base, above.size));
     CHECK_SYSTEM(munmap(room.base, room.size));
     while (count < PAGES && jitmem_allocate_with(mapper, JITMEM_CODE, size, READ_WRITE, options,
                                                  &blocks[count]) == 0)
@@ -44,8 +46,7 @@ static void an_aligned_block_needs_no_more_room_than_its_size(void)
     const size_t size = 8 * PAGE;
     const jitmem_block_options options = {.struct_size = sizeof options, .alignment = size};
     fill_reach(size, &options);
-    /* One place may be lost to the alignment, and a few to what malloc maps in the room. */
-    CHECK_AT_LEAST(count, PAGES / 8 - 4);
+    CHECK_AT_LEAST(count, PAGES / 8 - 1);
     for (size_t i = 0; i < count; i++) {
         const void *hole = blocks[i].base;
         CHECK_SIZE((uintptr_t)hole % size, 0);
