@@ -30,17 +30,10 @@ static void compose(unsigned char *copy, uintptr_t address, size_t size, const j
     memset(copy + (traps - address), edit->is_zeros ? 0 : JM_TRAP, edited.high - traps);
 }
 
-/* With 64 KiB pages, qemu-user loses the part of .bss that shares a page with .data. */
-#if defined __linux__ && defined __aarch64__
-enum { BUFFER_ALIGNMENT = 64 * JM_KIB };
-#else
-enum { BUFFER_ALIGNMENT = 64 };
-#endif
-
 /* In a new part of a file, pages of zeros can stay holes. */
 static int copy_to_file(const jm_replacement *job, int file, size_t offset, bool is_new)
 {
-    static _Alignas(BUFFER_ALIGNMENT) unsigned char copy[JM_LARGEST_PAGE];
+    static _Alignas(JM_BUFFER_ALIGNMENT) unsigned char copy[JM_LARGEST_PAGE];
     size_t page = jitmem_page_size();
     int error = 0;
     for (size_t done = 0, run; done < job->size && !job->is_blank && !error; done += run) {

@@ -59,6 +59,14 @@ enum { JM_CAN_MOVE = true };
 enum { JM_CAN_MOVE = false };
 #endif
 
+/* For a large static buffer: with 64 KiB pages, qemu-user loses the part of .bss that shares a page
+ * with .data. */
+#if defined __linux__ && defined __aarch64__
+enum { JM_BUFFER_ALIGNMENT = 64 * JM_KIB };
+#else
+enum { JM_BUFFER_ALIGNMENT = 64 };
+#endif
+
 /* Frees private pages whose contents no longer matter. They stay mapped, with prot. */
 bool jm_discard(uintptr_t address, size_t size, unsigned prot);
 
