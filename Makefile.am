@@ -39,12 +39,16 @@ libcore_la_SOURCES = \
 	src/arch/x86.h \
 	src/backend.h \
 	src/base/basics.h \
+	src/base/bytes.c \
+	src/base/bytes.h \
 	src/base/elf.h \
 	src/base/error.c \
 	src/base/error.h \
 	src/base/list.h \
 	src/base/options.c \
 	src/base/options.h \
+	src/base/sort.c \
+	src/base/sort.h \
 	src/base/text.c \
 	src/base/text.h \
 	src/base/tree.c \
@@ -52,6 +56,32 @@ libcore_la_SOURCES = \
 	src/buffers/buffers.c \
 	src/code/code.c \
 	src/code/code.h \
+	src/code/details.c \
+	src/code/details.h \
+	src/code/find.c \
+	src/code/find.h \
+	src/code/format.h \
+	src/code/groups.c \
+	src/code/groups.h \
+	src/code/index.c \
+	src/code/index.h \
+	src/code/libgcc.c \
+	src/code/libgcc.h \
+	src/code/readers.c \
+	src/code/readers.h \
+	src/code/slabs.c \
+	src/code/slabs.h \
+	src/code/tags.h \
+	src/code/tools.c \
+	src/code/tools.h \
+	src/code/unwind.c \
+	src/code/unwind.h \
+	src/code/unwinder.c \
+	src/dwarf/frames.c \
+	src/dwarf/frames.h \
+	src/dwarf/lines.c \
+	src/dwarf/lines.h \
+	src/dwarf/rules.c \
 	src/engine/aarch64.c \
 	src/engine/arch.c \
 	src/engine/arch.h \
@@ -78,11 +108,11 @@ libcore_la_SOURCES = \
 	src/engine/symbols.c \
 	src/engine/table.c \
 	src/engine/tls.c \
-	src/engine/unwind.c \
 	src/engine/x86_64.c \
 	src/mapper/arenas.c \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
+	src/mapper/describe.c \
 	src/mapper/descriptors.c \
 	src/mapper/descriptors.h \
 	src/mapper/discard.c \
@@ -102,6 +132,7 @@ libcore_la_SOURCES = \
 	src/mapper/replace.c \
 	src/mapper/views.c \
 	src/os/diagnose.c \
+	src/os/dynamic.c \
 	src/os/file.c \
 	src/os/heap.c \
 	src/os/layout.c \
@@ -116,6 +147,7 @@ libcore_la_SOURCES = \
 	src/pool/allocate.c \
 	src/pool/cache.c \
 	src/pool/chunks.c \
+	src/pool/describe.c \
 	src/pool/functions.c \
 	src/pool/internal.h \
 	src/pool/memory.c \

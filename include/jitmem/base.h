@@ -2,7 +2,7 @@
  * What every layer shares.
  *
  * A call returns 0 or a negative errno. Results go to out-parameters, which are zeroed on failure.
- * Every call is thread-safe unless it says otherwise, and none is async-signal-safe.
+ * Every call is thread-safe unless it says otherwise. Only jitmem_find_code is async-signal-safe.
  *
  * Options and statistics start with struct_size, so that they can grow: set it to the sizeof the
  * struct; 0 stands for its size in the first release. NULL options and zero fields mean the

@@ -2,7 +2,7 @@
 #ifndef JITMEM_POOL_H
 #define JITMEM_POOL_H
 
-#include <jitmem/mapper.h>
+#include <jitmem/symbols.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -70,6 +70,10 @@ JITMEM_API int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *
  */
 JITMEM_API int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used,
                                   const char *symbol);
+
+/* The same with more to say than a name. The details are checked first, and copied. */
+JITMEM_API int jitmem_pool_commit_with(jitmem_pool *pool, jitmem_span *span, size_t used,
+                                       const jitmem_code_details *details);
 
 /* Reserves, copies and commits, for code that does not depend on its own address. */
 JITMEM_API int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char *symbol,

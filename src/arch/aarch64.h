@@ -8,3 +8,9 @@ typedef uint32_t jm_instruction;
                      : "r"(words)                                                                  \
                      : "x3", "x4", "memory")
 #define JM_SAMPLE(value) 0x52800000 | (value) << 5, 0xd65f03c0
+#define JM_FRAME_ABI                                                                               \
+    {                                                                                              \
+        .registers = 96, .stack_pointer = 31, .frame_pointer = 29, .return_address = 30,           \
+        .push_size = 4, .prologue_size = 8, .signs_returns = true                                  \
+    }
+#define JM_ENTRY_RULES 0x0c, 31, 0

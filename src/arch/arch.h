@@ -1,13 +1,23 @@
 /*
  * What differs between processors. Each has a header beside this one that defines JM_TRAP, a byte
  * that repeats to instructions that raise a signal; JM_FETCH_IS_COHERENT, if every core's fetch of
- * instructions sees stores by itself; and JM_SAMPLE(value), a function that returns a value below
- * 128, as the elements of a jm_instruction array.
+ * instructions sees stores by itself; JM_SAMPLE(value), a function that returns a value below 128,
+ * as the elements of a jm_instruction array; JM_FRAME_ABI, which initialises a jm_frame_abi; and
+ * JM_ENTRY_RULES, the DWARF call frame instructions for the state at a function's entry.
  */
 #ifndef JM_ARCH_ARCH_H
 #define JM_ARCH_ARCH_H
 
 #include "base/basics.h"
+
+/* What unwinding needs to know. Registers have DWARF's numbers. */
+typedef struct jm_frame_abi {
+    uint8_t registers; /* 0 on a processor that we do not know */
+    uint8_t stack_pointer, frame_pointer, return_address;
+    uint8_t pushed_by_call;           /* bytes */
+    uint8_t push_size, prologue_size; /* of the usual prologue's first instruction, and of both */
+    bool signs_returns;
+} jm_frame_abi;
 
 #if defined __x86_64__ || defined __i386__
 #include "arch/x86.h"
@@ -17,6 +27,11 @@
 #include "arch/riscv.h"
 #else
 enum { JM_TRAP = 0, JM_FETCH_IS_COHERENT = false };
+#define JM_FRAME_ABI                                                                               \
+    {                                                                                              \
+        0                                                                                          \
+    }
+#define JM_ENTRY_RULES 0
 #endif
 
 /* Brings the instruction caches up to date. Other cores may still run what they have fetched. */

@@ -2,6 +2,12 @@
 enum { JM_TRAP = 0xcc, JM_FETCH_IS_COHERENT = true };
 typedef uint8_t jm_instruction;
 #ifdef __x86_64__
+#define JM_FRAME_ABI                                                                               \
+    {                                                                                              \
+        .registers = 126, .stack_pointer = 7, .frame_pointer = 6, .return_address = 16,            \
+        .pushed_by_call = 8, .push_size = 1, .prologue_size = 4                                    \
+    }
+#define JM_ENTRY_RULES 0x0c, 7, 8, 0x80 | 16, 1
 #define JM_VALGRIND_REQUEST(words)                                                                 \
     __asm__ volatile(                                                                              \
         "rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"    \
@@ -9,6 +15,12 @@ typedef uint8_t jm_instruction;
         : "a"(words)                                                                               \
         : "rdx", "cc", "memory")
 #else
+#define JM_FRAME_ABI                                                                               \
+    {                                                                                              \
+        .registers = 50, .stack_pointer = 4, .frame_pointer = 5, .return_address = 8,              \
+        .pushed_by_call = 4, .push_size = 1, .prologue_size = 3                                    \
+    }
+#define JM_ENTRY_RULES 0x0c, 4, 4, 0x80 | 8, 1
 #define JM_VALGRIND_REQUEST(words)                                                                 \
     __asm__ volatile(                                                                              \
         "roll $3, %%edi; roll $13, %%edi; roll $29, %%edi; roll $19, %%edi; xchgl %%ebx, %%ebx"    \

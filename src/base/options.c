@@ -3,16 +3,13 @@
 
 #include "base/error.h"
 
-/* No struct of ours will grow this far, so a larger struct_size was never initialised. */
-enum { LARGEST_STRUCT = 4096 };
-
 static int given_size(const void *given, size_t first_size, size_t *size)
 {
     memcpy(size, given, sizeof *size);
     if (*size == 0)
         *size = first_size;
     /* The size of a pointer is a slip, by which every field would be ignored. */
-    if (*size <= sizeof *size || *size > LARGEST_STRUCT || *size % sizeof(unsigned) != 0)
+    if (*size <= sizeof *size || *size > JM_LARGEST_STRUCT || *size % sizeof(unsigned) != 0)
         return jm_fail(-EINVAL, "struct_size is %zu; set it to the sizeof the struct", *size);
     return 0;
 }

@@ -4,6 +4,9 @@
 
 #include <stddef.h>
 
+/* No struct of ours will grow this far, so a larger struct_size was never initialised. */
+enum { JM_LARGEST_STRUCT = 4096 };
+
 /* The struct's size up to and including field: what struct_size 0 stands for. */
 #define JM_SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 

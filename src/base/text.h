@@ -13,6 +13,13 @@ enum { JM_LONGEST_CHARACTER = 4 };
  */
 size_t jm_text_clean(char *clean, size_t capacity, const char *text, const char *forbidden);
 
+/* strcpy, for a signal handler: the first call of that could enter the dynamic linker. */
+static inline void jm_text_copy(char *to, const volatile char *from)
+{
+    while ((*to++ = *from++)) {
+    }
+}
+
 typedef struct jm_word {
     const char *start;
     size_t length;

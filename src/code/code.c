@@ -1,177 +1,234 @@
-/* The tree of symbols, and the list of tools. */
+/* Keeps a function's record, its entry in the index, its frame and its symbol in step. */
 #include "code/code.h"
 
-#include "base/text.h"
+#include "code/details.h"
+#include "code/find.h"
+#include "code/groups.h"
+#include "code/tools.h"
 
-static const jm_tool *const all_tools[] = {&jm_tool_perf, &jm_tool_perfmap, &jm_tool_jitdump,
-                                           &jm_tool_gdb};
-enum { TOOL_COUNT = sizeof all_tools / sizeof(const jm_tool *) };
+static jm_details *dropped; /* the unwinder and the tools may still point at these */
 
-static jm_node *symbols;
-static jm_code_symbol *latest; /* named last, and so most likely to be announced next */
-static unsigned caught_up_generation;
-
-int jm_tools_from_environment(unsigned *tools)
+static void unlock(void)
 {
-    const char *rest = jm_environment("JITMEM_TOOLS");
-    for (jm_word word; rest && jm_text_next_word(&rest, &word);) {
-        size_t index = 0;
-        while (index < TOOL_COUNT && !jm_text_spells(word, all_tools[index]->word))
-            index++;
-        if (index == TOOL_COUNT)
-            return jm_fail(-EINVAL,
-                           "JITMEM_TOOLS has the unknown word \"%.*s\"; list any of perf, perfmap, "
-                           "jitdump and gdb, with commas between them",
-                           (int)jm_min(word.length, 100), word.start);
-        *tools |= all_tools[index]->flag;
-    }
-    return 0;
+    for (jm_details *details; (details = dropped); jm_heap_free(details))
+        dropped = details->next_dropped;
+    jm_retired_collect();
+    jm_unlock(JM_LOCK_CODE);
 }
 
-unsigned jm_tools_needs(unsigned tools)
+static void after_fork(bool is_child)
 {
-    unsigned needs = 0;
-    for (size_t index = 0; index < TOOL_COUNT; index++)
-        needs |= tools & all_tools[index]->flag ? all_tools[index]->needs : 0;
-    return needs;
+    if (is_child)
+        jm_readers_reset();
 }
 
 void jm_code_owner_open(jm_code_owner *owner, const char *name, unsigned tools)
 {
     owner->name = name;
-    if (jm_tools_needs(tools) & JM_NEEDS_IMAGE) {
-        jm_lock(JM_LOCK_CODE);
-        jm_perf_share_offsets();
-        jm_unlock(JM_LOCK_CODE);
-    }
+    jm_shelf_open(&owner->shelf, name);
+    jm_lock(JM_LOCK_CODE);
+    jm_on_fork(JM_LOCK_CODE, NULL, after_fork);
+    jm_tools_begin(owner, tools);
+    unlock();
 }
 
 void jm_code_owner_close(jm_code_owner *owner)
 {
     jm_lock(JM_LOCK_CODE);
+    jm_cursor_close(&owner->cursor);
+    jm_shelf_empty(&owner->shelf);
     jm_perf_close(&owner->image);
-    jm_unlock(JM_LOCK_CODE);
+    unlock();
 }
 
-void jm_code_count(jm_code_owner *owner, int error)
+static void remove_record(uintptr_t ref)
 {
-    if (!error)
-        return;
-    jm_lock(JM_LOCK_CODE);
-    owner->failures++;
-    jm_unlock(JM_LOCK_CODE);
+    if (jm_record_remove((jm_ref)ref))
+        jm_slab_tend((jm_ref)ref);
 }
 
-size_t jm_code_failures(const jm_code_owner *owner)
+/* A record has lines, if only none, exactly when it owns a copy of its details. */
+static void drop_record(uintptr_t ref)
 {
-    jm_lock(JM_LOCK_CODE);
-    size_t failures = owner->failures;
-    jm_unlock(JM_LOCK_CODE);
-    return failures;
-}
-
-/* The highest symbol that overlaps the addresses from low up to high, or NULL. */
-static jm_code_symbol *last_in(uintptr_t low, uintptr_t high)
-{
-    if (latest && low < high && high - 1 - latest->node.key < latest->size)
-        return latest;
-    jm_code_symbol *symbol = low < high ? (jm_code_symbol *)jm_tree_floor(symbols, high - 1) : NULL;
-    return symbol && symbol->node.key + symbol->size > low ? symbol : NULL;
-}
-
-static void tell(jm_code_owner *owner, jm_code_symbol *symbol, const jm_code_event *event)
-{
-    for (size_t index = 0; index < TOOL_COUNT; index++)
-        if (symbol->tools & all_tools[index]->flag)
-            owner->failures += all_tools[index]->hear(symbol, event, &owner->image) != 0;
-}
-
-/*
- * Puts what a child of fork inherited into files of its own. perf credits that code to the parent's
- * files until the child maps or protects something there. So this can wait for the child's first
- * change, and one that only runs exec leaves no files.
- */
-static void catch_up(jm_code_owner *owner)
-{
-    if (caught_up_generation == jm_process_generation())
-        return;
-    caught_up_generation = jm_process_generation();
-    for (jm_code_symbol *symbol = last_in(0, UINTPTR_MAX); symbol;
-         symbol = last_in(0, symbol->node.key))
-        if (symbol->is_announced)
-            tell(owner, symbol, &(jm_code_event){.what = JM_CODE_INHERITED});
-}
-
-/* Returns the range that the symbols had. */
-static jm_bounds remove_all(jm_bounds range)
-{
-    jm_bounds stale = {0, 0};
-    for (jm_code_symbol *symbol; (symbol = last_in(range.low, range.high));) {
-        range.high = symbol->node.key;
-        stale = (jm_bounds){symbol->node.key, jm_max(stale.high, symbol->node.key + symbol->size)};
-        for (size_t index = 0; index < TOOL_COUNT; index++)
-            if (all_tools[index]->forget)
-                all_tools[index]->forget(symbol);
-        jm_tree_remove(&symbols, &symbol->node);
-        latest = NULL;
-        jm_heap_free(symbol);
+    uintptr_t lines = (uintptr_t)jm_record_read((jm_ref)ref).lines;
+    if (lines) {
+        jm_details *details = JM_OWNER(jm_pointer(lines), jm_details, lines);
+        details->next_dropped = dropped;
+        dropped = details;
     }
-    return stale;
+    remove_record(ref);
 }
 
-int jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsigned tools,
-                 jm_bounds *stale)
+/* The range of the function in the index that holds address, or else of that one byte. */
+static jm_bounds range_at(uintptr_t address)
 {
-    name = name && *name ? name : owner->name;
-    size_t capacity = strnlen(name, JM_LONGEST_SYMBOL) + 1;
-    jm_code_symbol *symbol = jm_heap_zeroed(1, sizeof *symbol + capacity);
-    if (!symbol)
+    jm_ref ref = (jm_ref)jm_index_floor(&jm_function_index, address);
+    const jm_description found = ref ? jm_record_read(ref) : (jm_description){0};
+    return address - found.start < found.size ? (jm_bounds){found.start, found.start + found.size}
+                                              : (jm_bounds){address, address + 1};
+}
+
+static jm_bounds widen(jm_bounds range)
+{
+    return (jm_bounds){range_at(range.low).low, range_at(range.high - 1).high};
+}
+
+/* entries has room for count. */
+static int replace(jm_code_place *place, const jm_description *functions, jm_pair *entries,
+                   size_t count, jm_frames frames)
+{
+    jm_code_owner *owner = place->owner;
+    frames.range = widen(place->range);
+    frames.block = place->block;
+    if (jm_unwind_reserve(&frames) != 0)
         return -ENOMEM;
-    symbol->node.key = range.low;
-    symbol->size = range.high - range.low;
-    symbol->tools = tools;
-    jm_text_clean(symbol->name, capacity, name, "");
-    jm_lock(JM_LOCK_CODE);
-    if (stale)
-        *stale = remove_all(range);
-    jm_tree_insert(&symbols, &symbol->node);
-    latest = symbol;
-    jm_unlock(JM_LOCK_CODE);
+    size_t made = 0;
+    for (jm_ref ref;
+         made < count && (ref = jm_shelf_add(&owner->shelf, &owner->cursor, &functions[made]));
+         made++)
+        entries[made] = (jm_pair){functions[made].start, ref};
+    if (made < count || (count && !jm_index_replace(&jm_function_index, frames.range, entries,
+                                                    count, drop_record))) {
+        while (made > 0)
+            remove_record(entries[--made].value);
+        jm_unwind_cancel(&frames);
+        return -ENOMEM;
+    }
+    jm_unwind_set(&frames);
+    place->stale = jm_tools_remove(frames.range);
+    for (size_t index = 0; index < count && place->tools; index++)
+        jm_tools_add(owner, &functions[index], place->tools);
     return 0;
 }
 
-void jm_code_announce(jm_code_owner *owner, jm_code_event event)
+int jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
+                 const jm_frames *frames)
 {
-    unsigned what = event.what;
+    jm_pair few[16];
+    jm_pair *entries =
+        count <= sizeof few / sizeof *few ? few : jm_heap_zeroed(count, sizeof *entries);
+    if (!entries)
+        return -ENOMEM;
     jm_lock(JM_LOCK_CODE);
-    catch_up(owner);
-    for (jm_code_symbol *symbol = last_in(event.address, event.address + event.size); symbol;
-         symbol = last_in(event.address, symbol->node.key)) {
-        event.what = symbol->is_announced ? what & ~(unsigned)JM_CODE_NEW : what;
-        symbol->is_announced |= what & JM_CODE_NEW;
-        if (symbol->is_announced)
-            tell(owner, symbol, &event);
-    }
-    jm_unlock(JM_LOCK_CODE);
+    int error = replace(place, functions, entries, count, *frames);
+    unlock();
+    if (entries != few)
+        jm_heap_free(entries);
+    return error;
 }
 
-jm_bounds jm_code_forget(jm_code_owner *owner, jm_bounds range)
+int jm_code_describe(jm_code_place *place, const jitmem_code_details *details)
+{
+    jm_description function = {.start = place->range.low,
+                               .size = place->range.high - place->range.low,
+                               .name = details->symbol};
+    jm_frames frames = {.encoding = JM_PE_ABSOLUTE};
+    jm_details *copy = NULL;
+    if (jm_details_need_copy(details) &&
+        !(copy = jm_details_copy(details, &function, &frames.table)))
+        return -ENOMEM;
+    const jm_pair fde = {function.start, function.frame};
+    frames.fdes = &fde;
+    frames.count = function.frame != 0;
+    int error = jm_code_name(place, &function, 1, &frames);
+    if (error)
+        jm_heap_free(copy);
+    return error;
+}
+
+jm_bounds jm_code_forget(jm_bounds range)
 {
     jm_lock(JM_LOCK_CODE);
-    jm_bounds stale = remove_all(range);
-    if (owner)
-        catch_up(owner);
-    jm_unlock(JM_LOCK_CODE);
+    range = widen(range);
+    jm_bounds stale = jm_tools_remove(range);
+    jm_unwind_set(&(jm_frames){.range = range});
+    jm_index_remove(&jm_function_index, range, drop_record);
+    unlock();
     return stale;
 }
 
-/* At exit another thread may be in the library, or this one under a signal: so it does not wait. */
-__attribute__((destructor(101))) void jm_tools_end(void)
+int jm_code_unmap(jm_bounds range)
 {
-    if (!jm_try_lock(JM_LOCK_CODE))
+    jm_lock(JM_LOCK_CODE);
+    int error = jm_groups_unmap(range);
+    unlock();
+    return error;
+}
+
+bool jm_code_free_addresses(void)
+{
+    if (!jm_groups_have_gaps())
+        return false;
+    jm_lock(JM_LOCK_CODE);
+    bool is_freed = jm_groups_free_gap();
+    unlock();
+    return is_freed;
+}
+
+static jm_bounds bounds_of(const jm_tags *tags)
+{
+    return (jm_bounds){tags->base, tags->base + tags->size};
+}
+
+bool jm_code_add_chunk(jm_tags *tags)
+{
+    jm_lock(JM_LOCK_CODE);
+    bool is_added = jm_index_replace(&jm_chunk_index, bounds_of(tags),
+                                     &(jm_pair){tags->base, (uintptr_t)tags}, 1, NULL);
+    unlock();
+    return is_added;
+}
+
+void jm_code_remove_chunk(const jm_tags *tags)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_index_remove(&jm_chunk_index, bounds_of(tags), NULL);
+    unlock();
+}
+
+void jm_code_retire_chunk(jm_tags *tags, jitmem_block memory)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_retire_mapping(&tags->retired, memory);
+    unlock();
+}
+
+jm_ref jm_code_add_record(jm_code_owner *owner, jm_shelf *shelf, jm_cursor *cursor,
+                          const jm_description *function)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_ref ref = jm_shelf_add(shelf, cursor, function);
+    owner->failures += !ref;
+    unlock();
+    return ref;
+}
+
+void jm_code_add_symbol(jm_code_owner *owner, const jm_description *function, unsigned tools)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_tools_add(owner, function, tools);
+    unlock();
+}
+
+void jm_code_tend(jm_ref ref)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_slab_tend(ref);
+    unlock();
+}
+
+void jm_code_close_cursor(jm_cursor *cursor)
+{
+    if (!cursor->slab)
         return;
-    for (size_t index = 0; index < TOOL_COUNT && !symbols; index++)
-        if (all_tools[index]->end)
-            all_tools[index]->end();
-    jm_unlock(JM_LOCK_CODE);
+    jm_lock(JM_LOCK_CODE);
+    jm_cursor_close(cursor);
+    unlock();
+}
+
+void jm_code_empty_shelf(jm_shelf *shelf)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_shelf_empty(shelf);
+    unlock();
 }

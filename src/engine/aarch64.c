@@ -76,7 +76,7 @@ static bool put_field(unsigned char *at, uint64_t value, unsigned low, unsigned 
 {
     uint32_t instruction, mask = ((1U << width) - 1) << low;
     memcpy(&instruction, at, sizeof instruction);
-    return jm_put(at, (instruction & ~mask) | (value << low & mask), sizeof instruction);
+    return jm_store(at, (instruction & ~mask) | (value << low & mask), sizeof instruction);
 }
 
 /* A distance in instructions. */
@@ -106,7 +106,7 @@ static bool put_scaled(unsigned char *at, uint64_t offset, unsigned size)
 static bool put_branch(uint32_t type, unsigned char *at, uint64_t distance)
 {
     if (type == R_PLT32)
-        return jm_put_signed(at, distance, 4);
+        return jm_store_signed(at, distance, 4);
     return type == R_TSTBR14    ? put_words(at, distance, 5, 14)
            : type == R_CONDBR19 ? put_words(at, distance, 5, 19)
                                 : put_words(at, distance, 0, 26);
@@ -117,7 +117,7 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
 {
     const uint64_t G = operands->slot, A = operands->addend, P = operands->place;
     if (type == R_GOTPCREL32)
-        return jm_put_signed(at, G + A - P, 4);
+        return jm_store_signed(at, G + A - P, 4);
     if (A != 0)
         return false;
     switch (type) {
@@ -155,15 +155,15 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     }
     switch (type) {
     case R_ABS64:
-        return jm_put(at, X, 8);
+        return jm_store(at, X, 8);
     case R_ABS32:
     case R_ABS16:
-        return jm_put_either(at, X, types[type].size);
+        return jm_store_either(at, X, types[type].size);
     case R_PREL64:
-        return jm_put(at, X - P, 8);
+        return jm_store(at, X - P, 8);
     case R_PREL32:
     case R_PREL16:
-        return jm_put_signed(at, X - P, types[type].size);
+        return jm_store_signed(at, X - P, types[type].size);
     case R_LD_PREL_LO19:
         return put_words(at, X - P, 5, 19);
     case R_ADR_PREL_LO21:
@@ -204,8 +204,8 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
                                      0x58000091,  /* ldr x17, target */
                                      0xd61f0220}; /* br x17 */
     memcpy(at, thunk, sizeof thunk);
-    jm_put(at + 16, argument, 8);
-    jm_put(at + 24, target, 8);
+    jm_store(at + 16, argument, 8);
+    jm_store(at + 24, target, 8);
 }
 
 /*

@@ -83,26 +83,26 @@ static inline bool jm_fits_signed(uint64_t value, unsigned bits)
 }
 
 /* Stores the low size bytes of value. Every processor with an engine is little-endian. */
-static inline bool jm_put(unsigned char *at, uint64_t value, size_t size)
+static inline bool jm_store(unsigned char *at, uint64_t value, size_t size)
 {
     memcpy(at, &value, size);
     return true;
 }
 
 /* These store nothing, and give false, if the value does not fit size bytes, which is below 8. */
-static inline bool jm_put_signed(unsigned char *at, uint64_t value, unsigned size)
+static inline bool jm_store_signed(unsigned char *at, uint64_t value, unsigned size)
 {
-    return jm_fits_signed(value, 8 * size) && jm_put(at, value, size);
+    return jm_fits_signed(value, 8 * size) && jm_store(at, value, size);
 }
 
-static inline bool jm_put_unsigned(unsigned char *at, uint64_t value, unsigned size)
+static inline bool jm_store_unsigned(unsigned char *at, uint64_t value, unsigned size)
 {
-    return value >> 8 * size == 0 && jm_put(at, value, size);
+    return value >> 8 * size == 0 && jm_store(at, value, size);
 }
 
-static inline bool jm_put_either(unsigned char *at, uint64_t value, unsigned size)
+static inline bool jm_store_either(unsigned char *at, uint64_t value, unsigned size)
 {
-    return jm_put_signed(at, value, size) || jm_put_unsigned(at, value, size);
+    return jm_store_signed(at, value, size) || jm_store_unsigned(at, value, size);
 }
 
 #endif

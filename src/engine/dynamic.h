@@ -1,5 +1,5 @@
 /*
- * The rest of the process: its symbols, its thread-locals and its C runtime. These calls may take
+ * The rest of the process: its functions, its thread-locals and its C runtime. These calls may take
  * the dynamic linker's lock, under which a constructor may call us, so none of our locks may be
  * held.
  */
@@ -9,10 +9,6 @@
 #include "os/os.h"
 
 typedef void (*jm_function)(void);
-
-/* Each gives 0 if there is no such symbol. The second looks in libgcc_s, and loads it for that. */
-uintptr_t jm_process_symbol(const char *name);
-uintptr_t jm_runtime_symbol(const char *name);
 
 /* Whether address is certainly a function. is_dynamic says that jm_process_symbol gave it. */
 bool jm_is_function(uintptr_t address, bool is_dynamic);
@@ -30,11 +26,6 @@ void jm_forget_handlers(void *owner);
 uintptr_t jm_call_resolver(uintptr_t resolver);
 
 void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments);
-
-bool jm_in_same_library(uintptr_t a, uintptr_t b);
-
-/* Keeps dlclose from unmapping the file that holds this library. */
-void jm_stay_loaded(void);
 
 int jm_at_exit(jm_function function);
 /* Calls it among the destructors of this thread's C++ thread-locals, where libc has those. */

@@ -118,18 +118,20 @@ static int build(jm_link *link)
         error = jm_frames_check(link);
     if (!error)
         error = jm_exports_build(link);
+    /* The frames are among the constants, and the tools hear of names when their code can run. */
     if (!error)
-        jm_names_give(link);
-    return error ? error : jm_image_publish(image, link->parts);
+        error = jm_image_publish(image, link->parts, JM_DATA);
+    if (!error)
+        error = jm_image_publish(image, link->parts, JM_CONSTANTS);
+    if (!error && !(link->options->flags & JITMEM_ENGINE_LINK_ONLY))
+        error = jm_names_give(link);
+    return error ? error : jm_image_publish(image, link->parts, JM_CODE);
 }
 
 static int start(jm_link *link)
 {
     jitmem_engine *engine = link->engine;
     int error = engine->tls ? jm_tls_start(engine->tls) : 0;
-    if (!error && is_unwound(link))
-        error = jm_unwind_register(link->parts[JM_CONSTANTS].address + link->frames_offset,
-                                   jm_image_neighbourhood(&engine->image), &engine->unwind);
     if (!error)
         jm_names_tell_gdb(link);
     return error ? error : jm_startup_run(link);
@@ -214,7 +216,6 @@ void jitmem_engine_free(jitmem_engine *engine)
         return;
     if (jm_lifetime_end(engine->lifetime)) {
         jm_names_withdraw(engine);
-        jm_unwind_deregister(&engine->unwind);
         jm_tls_free(engine->tls);
         jm_image_close(&engine->image);
         if (engine->image.mapper)

@@ -50,12 +50,6 @@ typedef struct jm_export {
 typedef struct jm_tls_module jm_tls_module;
 typedef struct jm_lifetime jm_lifetime;
 
-/* What has been registered with the unwinder; zeros for nothing. */
-typedef struct jm_unwind {
-    uintptr_t frames;
-    struct jm_unwind_group *group;
-} jm_unwind;
-
 struct jitmem_engine {
     jm_image image;
     jm_export *exports; /* a hash table, followed by the packed functions and the names */
@@ -64,7 +58,7 @@ struct jitmem_engine {
     jitmem_input *inputs; /* the kept copies */
     size_t input_count;
     jm_tls_module *tls;
-    jm_unwind unwind;
+    jm_bounds named; /* its code, once that has names */
     jm_lifetime *lifetime;
     struct jm_gdb_entry **gdb; /* one an object, and then NULL */
 };
@@ -73,11 +67,9 @@ struct jitmem_engine {
 
 /* Finds room for the parts inside bounds; JM_OUT_OF_REACH, without text, if these have none. */
 int jm_image_open(jm_image *image, jm_part *parts, jm_bounds bounds);
-/* Gives each part its protection. */
-int jm_image_publish(jm_image *image, jm_part *parts);
+/* Gives one of the parts its place and its protection. */
+int jm_image_publish(jm_image *image, jm_part *parts, size_t index);
 void jm_image_close(jm_image *image);
-/* A key that only images with no foreign code between them share, or 0. */
-uintptr_t jm_image_neighbourhood(const jm_image *image);
 
 /* names.c */
 
@@ -107,12 +99,6 @@ int jm_tls_start(jm_tls_module *module);
 int jm_tls_get(jm_tls_module *module, unsigned char **bytes);
 /* For loaded code, which cannot be told of a failure: it then gets an address that faults. */
 void *jm_tls_address(const jm_tls_index *index);
-
-/* unwind.c */
-
-/* frames ends with a terminator. Does nothing in a process that can have no unwinder. */
-int jm_unwind_register(uintptr_t frames, uintptr_t neighbourhood, jm_unwind *unwind);
-void jm_unwind_deregister(const jm_unwind *unwind);
 
 /* lifetime.c */
 

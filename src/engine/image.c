@@ -203,26 +203,15 @@ int jm_image_open(jm_image *image, jm_part *parts, jm_bounds bounds)
     return error || image->set ? error : open_block(image, parts, bounds);
 }
 
-int jm_image_publish(jm_image *image, jm_part *parts)
+int jm_image_publish(jm_image *image, jm_part *parts, size_t index)
 {
-    int error = 0;
-    for (size_t index = 0; index < JM_IMAGE_PARTS && !error; index++) {
-        jm_part *part = &parts[index];
-        if (image->set && part->span.exec)
-            error =
-                jitmem_pool_commit(image->set->pools[index], &part->span, part->span.size, NULL);
-        else if (!image->set && part->size && index != JM_DATA)
-            error = jm_block_protect(image->mapper, part->address, part->size,
-                                     jm_usual_prot((jitmem_purpose)index));
-    }
-    return error;
-}
-
-uintptr_t jm_image_neighbourhood(const jm_image *image)
-{
-    return image->set ? jm_pool_neighbourhood(image->set->pools[JM_CODE],
-                                              (uintptr_t)image->pooled[JM_CODE])
-                      : 0;
+    jm_part *part = &parts[index];
+    if (image->set && part->span.exec)
+        return jitmem_pool_commit(image->set->pools[index], &part->span, part->span.size, NULL);
+    if (!image->set && part->size && index != JM_DATA)
+        return jm_block_protect(image->mapper, part->address, part->size,
+                                jm_usual_prot((jitmem_purpose)index));
+    return 0;
 }
 
 void jm_image_close(jm_image *image)

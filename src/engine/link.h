@@ -162,6 +162,7 @@ typedef struct jm_link {
     uint32_t module_slot;
     jm_section got;
     size_t stubs_offset, private_offset, frames_offset, tls_offset;
+    jm_frames frames;     /* once they are checked */
     jm_bounds bounds;     /* for the image */
     const char *confiner; /* the last symbol that narrowed them, and its user */
     const jm_object *confined;
@@ -309,13 +310,13 @@ int jm_fail_no_place(const jm_link *link);
 
 /* The size of an .eh_frame section without its terminator. */
 size_t jm_frames_size(const unsigned char *frames, size_t size);
-/* Once they are relocated, since a relocation can change any byte. */
-int jm_frames_check(const jm_link *link);
+/* Once they are relocated, since a relocation can change any byte. It sets link->frames. */
+int jm_frames_check(jm_link *link);
 
 /* names.c */
 
 /* Before the code is published, and afterwards. */
-void jm_names_give(jm_link *link);
+int jm_names_give(jm_link *link);
 void jm_names_tell_gdb(const jm_link *link);
 
 /* exports.c */

@@ -1,16 +1,8 @@
-/* Tells profilers and debuggers about an engine's code. A failure here never fails the load. */
+/* Records an engine's functions and their frames, and gives GDB its objects. */
 #include "engine/link.h"
-
-#include <stdlib.h>
 
 /* Local names may overlap in their table, and so be far longer in all than the file. */
 enum { COMPARED_BYTES = 256 };
-
-typedef struct function {
-    uintptr_t address, section_end;
-    const jm_symbol *symbol;
-    bool is_local;
-} function;
 
 /* Assembly often leaves out the type. */
 static bool is_function(const jm_object *object, size_t index)
@@ -22,64 +14,88 @@ static bool is_function(const jm_object *object, size_t index)
     return is_code && symbol->object == object && symbol->section && symbol->place == JM_CODE;
 }
 
-/* Of several names for one address, the one to show comes first: a global one if there is any. */
-static int by_address(const void *first, const void *second)
+static bool is_global(const jm_symbol *symbol)
 {
-    const function *a = first, *b = second;
-    if (a->address != b->address)
-        return a->address < b->address ? -1 : 1;
-    if (a->symbol->is_ifunc != b->symbol->is_ifunc)
-        return a->symbol->is_ifunc - b->symbol->is_ifunc;
-    return a->is_local != b->is_local ? a->is_local - b->is_local
-                                      : strncmp(a->symbol->name, b->symbol->name, COMPARED_BYTES);
+    const jm_object *object = symbol->object;
+    return (uintptr_t)symbol - (uintptr_t)object->symbols[0] >=
+           object->local_count * sizeof *symbol;
 }
 
-static function *list_functions(jm_link *link, size_t *count)
+/* Of two names for one address, the one to show: a global one if there is any. */
+static const jm_symbol *better(const jm_symbol *a, const jm_symbol *b)
 {
-    size_t most = 0;
+    if (a->is_ifunc != b->is_ifunc)
+        return a->is_ifunc ? b : a;
+    if (is_global(a) != is_global(b))
+        return is_global(a) ? a : b;
+    return strncmp(a->name, b->name, COMPARED_BYTES) <= 0 ? a : b;
+}
+
+/* Lists the address and the symbol of each function, unless pairs is NULL. Returns their number. */
+static size_t list_symbols(const jm_link *link, jm_pair *pairs)
+{
+    size_t count = 0;
     for (const jm_object *object = link->objects; object; object = object->next)
-        most += object->symbol_count;
-    jm_mute_errors(true);
-    function *functions = jm_scratch(link, most, sizeof *functions);
-    jm_mute_errors(false);
-    if (!functions)
-        jm_code_count(jm_mapper_code(link->engine->image.mapper), -ENOMEM);
-    *count = 0;
-    for (const jm_object *object = link->objects; object && functions; object = object->next)
         for (size_t index = 0; index < object->symbol_count; index++) {
             const jm_symbol *symbol = object->symbols[index];
             if (!is_function(object, index) || symbol->value >= symbol->section->size)
                 continue;
-            uintptr_t address = jm_symbol_address(link, symbol);
-            functions[(*count)++] =
-                (function){address, address + (symbol->section->size - (size_t)symbol->value),
-                           symbol, index < object->local_count};
+            if (pairs)
+                pairs[count] = (jm_pair){jm_symbol_address(link, symbol), (uintptr_t)symbol};
+            count++;
         }
-    if (*count > 1)
-        qsort(functions, *count, sizeof *functions, by_address);
-    return functions;
+    return count;
 }
 
-void jm_names_give(jm_link *link)
+/* Makes one function of the symbols at each address, and returns their number. */
+static size_t describe(const jm_pair *symbols, size_t count, const jm_frames *frames,
+                       jm_description *functions)
 {
-    const jm_image *image = &link->engine->image;
-    unsigned tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB; /* which gets whole objects */
-    size_t count = 0;
-    const function *functions = tools ? list_functions(link, &count) : NULL;
-    for (size_t index = 0, next; index < count; index = next) {
-        const function *self = &functions[index];
-        next = index + 1;
-        while (next < count && functions[next].address == self->address)
-            next++;
-        size_t room =
-            jm_min(self->section_end, next < count ? functions[next].address : UINTPTR_MAX) -
-            self->address;
-        size_t size =
-            self->symbol->size && self->symbol->size < room ? (size_t)self->symbol->size : room;
-        jm_code_owner *owner = jm_mapper_code(image->mapper);
-        jm_bounds range = {self->address, self->address + size};
-        jm_code_count(owner, jm_code_name(owner, range, self->symbol->name, tools, NULL));
+    size_t made = 0, fde = 0;
+    for (size_t next = 0; next < count;) {
+        uintptr_t start = symbols[next].key;
+        const jm_symbol *symbol = jm_pointer(symbols[next].value);
+        while (++next < count && symbols[next].key == start)
+            symbol = better(symbol, jm_pointer(symbols[next].value));
+        size_t room = jm_min(symbol->section->size - (size_t)symbol->value,
+                             next < count ? symbols[next].key - start : SIZE_MAX);
+        while (fde < frames->count && frames->fdes[fde].key < start)
+            fde++;
+        functions[made++] = (jm_description){
+            .start = start,
+            .size = symbol->size && symbol->size < room ? (size_t)symbol->size : room,
+            .name = symbol->name,
+            .frame = fde < frames->count && frames->fdes[fde].key == start ? frames->fdes[fde].value
+                                                                           : 0};
     }
+    return made;
+}
+
+int jm_names_give(jm_link *link)
+{
+    jitmem_engine *engine = link->engine;
+    const jm_image *image = &engine->image;
+    const jm_part *code = &link->parts[JM_CODE];
+    size_t count = list_symbols(link, NULL);
+    if (count == 0 && link->frames.count == 0)
+        return 0;
+    jm_pair *symbols = jm_scratch(link, 2 * count, sizeof *symbols);
+    jm_description *functions = symbols ? jm_scratch(link, count, sizeof *functions) : NULL;
+    if (!functions)
+        return -ENOMEM;
+    jm_sort(symbols, symbols + count, list_symbols(link, symbols));
+    if (link->frames.count)
+        jm_unwinder_find();
+    jm_code_place place = {.owner = jm_mapper_code(image->mapper),
+                           .range = {code->address, code->address + code->size},
+                           .block = jm_block_bounds(image->mapper, code->address),
+                           /* GDB gets whole objects. */
+                           .tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB};
+    if (jm_code_name(&place, functions, describe(symbols, count, &link->frames, functions),
+                     &link->frames) != 0)
+        return jm_fail_heap("the records of the functions");
+    engine->named = place.range;
+    return 0;
 }
 
 /* GDB relocates an object's debugging sections itself, given the address of each section. */
@@ -125,6 +141,8 @@ void jm_names_tell_gdb(const jm_link *link)
 
 void jm_names_withdraw(jitmem_engine *engine)
 {
+    if (engine->named.high)
+        jm_code_forget(engine->named);
     if (!engine->gdb)
         return;
     jm_lock(JM_LOCK_CODE);

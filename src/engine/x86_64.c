@@ -66,7 +66,7 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     switch (type) {
     case R_PC32:
     case R_PLT32:
-        return jm_put_signed(at, S + A - P, 4) || (L && jm_put_signed(at, L + A - P, 4));
+        return jm_store_signed(at, S + A - P, 4) || (L && jm_store_signed(at, L + A - P, 4));
     case R_GOTPCREL:
     case R_GOTPCRELX:
     case R_REX_GOTPCRELX:
@@ -74,37 +74,37 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     case R_TLSGD:
     case R_TLSLD:
     case R_GOTPC32_TLSDESC:
-        return jm_put_signed(at, GOT + G + A - P, 4);
+        return jm_store_signed(at, GOT + G + A - P, 4);
     case R_64:
     case R_DTPOFF64:
-        return jm_put(at, S + A, 8);
+        return jm_store(at, S + A, 8);
     case R_32:
-        return jm_put_unsigned(at, S + A, 4);
+        return jm_store_unsigned(at, S + A, 4);
     case R_32S:
     case R_DTPOFF32:
-        return jm_put_signed(at, S + A, 4);
+        return jm_store_signed(at, S + A, 4);
     case R_16:
     case R_8:
-        return jm_put_either(at, S + A, types[type].size);
+        return jm_store_either(at, S + A, types[type].size);
     case R_PC16:
     case R_PC8:
-        return jm_put_signed(at, S + A - P, types[type].size);
+        return jm_store_signed(at, S + A - P, types[type].size);
     case R_PC64:
-        return jm_put(at, S + A - P, 8);
+        return jm_store(at, S + A - P, 8);
     case R_GOT32:
-        return jm_put_signed(at, G + A, 4);
+        return jm_store_signed(at, G + A, 4);
     case R_GOT64:
     case R_GOTPLT64:
-        return jm_put(at, G + A, 8);
+        return jm_store(at, G + A, 8);
     case R_GOTPCREL64:
-        return jm_put(at, GOT + G + A - P, 8);
+        return jm_store(at, GOT + G + A - P, 8);
     case R_GOTPC32:
-        return jm_put_signed(at, GOT + A - P, 4);
+        return jm_store_signed(at, GOT + A - P, 4);
     case R_GOTPC64:
-        return jm_put(at, GOT + A - P, 8);
+        return jm_store(at, GOT + A - P, 8);
     case R_GOTOFF64:
     case R_PLTOFF64: /* 64 bits need no stub */
-        return jm_put(at, S + A - GOT, 8);
+        return jm_store(at, S + A - GOT, 8);
     default: /* only marks an instruction */
         return true;
     }
@@ -124,7 +124,7 @@ static void write_stub(unsigned char *at, uint64_t place, uint64_t slot)
                                          0xff, 0x25, 0,    0,    0, 0}; /* jmp *slot(%rip) */
     jm_fill_traps(at, JM_STUB_SIZE);
     memcpy(at, stub, sizeof stub);
-    jm_put(at + 6, slot - (place + sizeof stub), 4);
+    jm_store(at + 6, slot - (place + sizeof stub), 4);
 }
 
 static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
@@ -136,8 +136,8 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
         0x41, 0xff, 0xe3};                        /* jmp *%r11 */
     jm_fill_traps(at, JM_THUNK_SIZE);
     memcpy(at, thunk, sizeof thunk);
-    jm_put(at + 6, argument, 8);
-    jm_put(at + 16, target, 8);
+    jm_store(at + 6, argument, 8);
+    jm_store(at + 16, target, 8);
 }
 
 /*

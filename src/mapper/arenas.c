@@ -40,7 +40,7 @@ static void keep_hole(jitmem_mapper *mapper, jm_record *record)
 
 int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
 {
-    int error = jm_unmap(record->pages.base, record->size);
+    int error = jm_code_unmap((jm_bounds){record->pages.base, record->pages.base + record->size});
     if (error)
         return error;
     jm_records_remove(mapper, record);

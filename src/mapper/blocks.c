@@ -7,11 +7,12 @@ static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **ma
     jm_record *record = jm_heap_zeroed(1, sizeof *record);
     if (!record)
         return -ENOMEM;
+    jm_code_free_addresses(); /* one for each new block, so that they cannot pile up */
     record->is_carved = jm_arena_carve(mapper, request, &record->pages);
     int error = record->is_carved ? 0 : jm_pages_map(mapper, request, &record->pages);
     if (error == -ENOMEM || error == JM_OUT_OF_REACH) {
         /* What we keep for later may be what stands in the way. */
-        jm_mapper_trim(mapper);
+        jm_mapper_make_room(mapper);
         error = jm_pages_map(mapper, request, &record->pages);
     }
     if (error) {

@@ -76,3 +76,11 @@ int jm_mapper_trim(jitmem_mapper *mapper)
     mapper->last_placed = 0;
     return error;
 }
+
+int jm_mapper_make_room(jitmem_mapper *mapper)
+{
+    int error = jm_mapper_trim(mapper);
+    while (jm_code_free_addresses()) {
+    }
+    return error;
+}

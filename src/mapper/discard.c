@@ -81,9 +81,10 @@ static int discard(jitmem_mapper *mapper, jitmem_block block)
                        jm_round_down((uintptr_t)block.base + block.size, page)};
     if (error || range.low >= range.high)
         return error;
+    jm_bounds stale = record->has_names ? jm_code_forget(range) : (jm_bounds){0, 0};
     if (record->tools) {
         jm_record_free_room(mapper, record, range);
-        jm_origins_leave_image(mapper, jm_code_forget(&mapper->code, range));
+        jm_origins_leave_image(mapper, stale);
         jm_origins_leave_image(mapper, range);
     }
     for (uintptr_t at = range.low, run; at < range.high && !error; at += run) {

@@ -182,8 +182,8 @@ static void note_shown(jitmem_mapper *mapper, const jm_dual *dual, size_t offset
                         ? JM_CODE_COVERED
                         : 0;
     if (dual->tools && what)
-        jm_code_announce(&mapper->code, (jm_code_event){what, range.low, size,
-                                                        dual->offset ? dual->offset + offset : 0});
+        jm_code_announce(
+            (jm_code_event){what, range.low, size, dual->offset ? dual->offset + offset : 0});
 }
 
 int jm_dual_map(jitmem_mapper *mapper, jm_dual *dual)

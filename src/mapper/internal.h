@@ -72,6 +72,7 @@ typedef struct jm_record {
     bool is_owned;          /* by a pool or an engine, and so closed to the public calls */
     bool is_omitted;        /* a child of fork does not get it */
     bool is_lost;           /* this process did not */
+    bool has_names;         /* that the user gave */
     bool has_waiting_names; /* that were given while only a part of their code could run */
     bool is_carved;         /* from a reservation */
 } jm_record;
@@ -230,6 +231,10 @@ extern jm_refusals jm_exec_refusals;
 void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                         bool is_changed);
 
+/* Takes the lock itself, and sets the text. The details have been checked. */
+int jm_block_describe(jitmem_mapper *mapper, jitmem_block range,
+                      const jitmem_code_details *details);
+
 /* Maps a new block that may become writable code from perf's image, while nobody can be using it.
  */
 void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record);
@@ -270,6 +275,8 @@ bool jm_cache_put(jitmem_mapper *mapper, jm_record *record);
 jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request);
 /* Unmaps all that the mapper keeps for later. */
 int jm_mapper_trim(jitmem_mapper *mapper);
+/* And the addresses that are kept to make throws fast. */
+int jm_mapper_make_room(jitmem_mapper *mapper);
 
 /* blocks.c */
 

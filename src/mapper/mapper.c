@@ -46,6 +46,12 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     return 0;
 }
 
+static void drop(jm_bounds run)
+{
+    if (run.low < run.high && jm_code_unmap(run) != 0)
+        jm_drop(run.low, run.high - run.low);
+}
+
 /* Neighbours go in one call: that is faster, and it splits no mapping. */
 static void unmap_all(jitmem_mapper *mapper)
 {
@@ -53,7 +59,7 @@ static void unmap_all(jitmem_mapper *mapper)
     for (jm_node *node; (node = jm_tree_floor(mapper->records, UINTPTR_MAX));) {
         jm_record *record = (jm_record *)node;
         if (record->pages.base + record->size != run.low) {
-            jm_drop(run.low, run.high - run.low);
+            drop(run);
             run.high = record->pages.base + record->size;
         }
         run.low = record->pages.base;
@@ -63,7 +69,7 @@ static void unmap_all(jitmem_mapper *mapper)
         jm_record_clear(record);
         jm_heap_free(record);
     }
-    jm_drop(run.low, run.high - run.low);
+    drop(run);
 }
 
 void jm_mapper_ref(jitmem_mapper *mapper)
@@ -161,7 +167,8 @@ int jitmem_mapper_trim(jitmem_mapper *mapper)
     if (!mapper)
         return jm_fail_null("mapper");
     jm_lock(JM_LOCK_MAPPER);
-    int error = jm_mapper_trim(mapper);
+    int error = jm_mapper_make_room(mapper);
+    jm_code_close_cursor(&mapper->code.cursor);
     if (mapper->stats.live_blocks == 0)
         jm_descriptor_close(&mapper->zero_file);
     jm_unlock(JM_LOCK_MAPPER);

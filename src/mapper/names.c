@@ -49,8 +49,7 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
     unsigned what = JM_CODE_NEW | (is_changed ? JM_CODE_CHANGED : 0);
     if (record->view || !(jm_tools_needs(record->tools) & JM_NEEDS_IMAGE)) {
         size_t place = record->view ? record->view->dual.offset : 0;
-        jm_code_announce(&mapper->code,
-                         (jm_code_event){what, address, size,
+        jm_code_announce((jm_code_event){what, address, size,
                                          place ? place + (address - record->pages.base) : 0});
         return;
     }
@@ -73,8 +72,7 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
         jm_bounds told =
             jm_bounds_common((jm_bounds){at, at + run}, (jm_bounds){address, address + size});
         size_t offset = state.is_there ? state.offset + (told.low - at) : 0;
-        jm_code_announce(&mapper->code,
-                         (jm_code_event){what, told.low, told.high - told.low, offset});
+        jm_code_announce((jm_code_event){what, told.low, told.high - told.low, offset});
     }
 }
 
@@ -163,21 +161,28 @@ static int claim_name(jm_view *view, jm_bounds range)
     return 0;
 }
 
-static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symbol)
+static int describe(jitmem_mapper *mapper, jitmem_block block, const jitmem_code_details *details)
 {
-    jm_bounds range = {(uintptr_t)block.base, (uintptr_t)block.base + block.size}, stale;
+    jm_bounds range = {(uintptr_t)block.base, (uintptr_t)block.base + block.size};
     jm_record *record;
     int error = jm_record_find_users(mapper, block, &record);
-    if (error || !record->tools)
+    if (error)
         return error;
-    unsigned tools = record->tools;
-    if (record->view && (tools & JITMEM_TOOL_PERF) && (error = claim_name(record->view, range))) {
+    jm_code_place place = {.owner = &mapper->code,
+                           .range = range,
+                           .block = {record->pages.base, record->pages.base + record->size},
+                           .tools = record->tools};
+    if (record->view && (place.tools & JITMEM_TOOL_PERF) &&
+        (error = claim_name(record->view, range))) {
         jm_code_count(&mapper->code, error);
-        tools &= ~(unsigned)JITMEM_TOOL_PERF;
+        place.tools &= ~(unsigned)JITMEM_TOOL_PERF;
     }
-    if (jm_code_name(&mapper->code, range, symbol, tools, &stale) != 0)
-        return jm_fail_heap("the name of a function");
-    jm_origins_leave_image(mapper, stale);
+    if (jm_code_describe(&place, details) != 0)
+        return jm_fail_heap("the record of a function");
+    record->has_names = true;
+    if (!record->tools)
+        return 0;
+    jm_origins_leave_image(mapper, place.stale);
     /* Otherwise that is left to the call that makes it executable. */
     size_t counts[2] = {0, 0};
     count_executable(record, range, counts);
@@ -187,16 +192,20 @@ static int name_code(jitmem_mapper *mapper, jitmem_block block, const char *symb
     return 0;
 }
 
-int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol)
+int jm_block_describe(jitmem_mapper *mapper, jitmem_block range, const jitmem_code_details *details)
 {
-    if (!mapper)
-        return jm_fail_null("mapper");
     if (range.size == 0)
         return 0;
     jm_lock(JM_LOCK_MAPPER);
-    int error = name_code(mapper, range, symbol);
+    int error = describe(mapper, range, details);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
+}
+
+int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol)
+{
+    return mapper ? jm_block_describe(mapper, range, &(jitmem_code_details){.symbol = symbol})
+                  : jm_fail_null("mapper");
 }
 
 void jm_block_leave_image(jitmem_mapper *mapper, jm_bounds range)

@@ -63,6 +63,9 @@ int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsi
 
 int jm_block_release(jitmem_mapper *mapper, jitmem_block block);
 
+/* Of the live block that holds address. */
+jm_bounds jm_block_bounds(const jitmem_mapper *mapper, uintptr_t address);
+
 /* A change to readable pages: size bytes at address, and then traps up to address + end. */
 typedef struct jm_edit {
     uintptr_t address;

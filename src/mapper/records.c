@@ -30,6 +30,15 @@ int jm_record_find_users(const jitmem_mapper *mapper, jitmem_block range, jm_rec
     return 0;
 }
 
+jm_bounds jm_block_bounds(const jitmem_mapper *mapper, uintptr_t address)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    const jm_record *record = jm_record_find(mapper, address, 1);
+    jm_bounds bounds = {record->pages.base, record->pages.base + record->size};
+    jm_unlock(JM_LOCK_MAPPER);
+    return bounds;
+}
+
 static size_t index_of(const jm_record *record, uintptr_t address)
 {
     return (address - record->pages.base) / jitmem_page_size();
@@ -38,8 +47,9 @@ static size_t index_of(const jm_record *record, uintptr_t address)
 void jm_record_clear(jm_record *record)
 {
     uintptr_t end = record->pages.base + record->size;
-    if (record->tools)
-        jm_code_forget(NULL, (jm_bounds){record->pages.base, end});
+    if (record->has_names)
+        jm_code_forget((jm_bounds){record->pages.base, end});
+    record->has_names = false;
     for (size_t index = record->origins ? index_of(record, end) : 0; index-- > 0;)
         if (record->origins[index].starts_mapping)
             copies--;

@@ -220,6 +220,6 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
     if (backing == JM_FILE_COPY && !mapper->backend->suits_jitdump)
         event.what = JM_CODE_COVERED;
     if (event.what && record->tools)
-        jm_code_announce(&mapper->code, event);
+        jm_code_announce(event);
     return 0;
 }

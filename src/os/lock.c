@@ -15,6 +15,8 @@ static void (*after_hooks[JM_LOCK_COUNT])(bool);
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 static int install_error;
 static unsigned generation, forks;
+static void (*child_hook)(void);
+static bool is_starting_child;
 
 void jm_lock(jm_lock_id lock)
 {
@@ -62,6 +64,16 @@ void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(bool))
     after_hooks[lock] = after;
 }
 
+void jm_on_new_child(void (*start)(void))
+{
+    child_hook = start;
+}
+
+bool jm_is_starting_child(void)
+{
+    return is_starting_child;
+}
+
 static void before_fork(void)
 {
     for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++) {
@@ -89,7 +101,11 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     generation = forks;
+    is_starting_child = true;
     after_fork(true);
+    if (child_hook)
+        child_hook();
+    is_starting_child = false;
 }
 
 static void install(void)

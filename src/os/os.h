@@ -150,6 +150,17 @@ unsigned jm_thread_id(void);
 bool jm_is_only_thread(void);  /* false if that is not known */
 uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
 
+/* dynamic.c: no lock of ours may be held. */
+
+/* Each gives 0 if there is no such symbol. The second looks in libgcc_s, and loads it for that. */
+uintptr_t jm_process_symbol(const char *name);
+uintptr_t jm_runtime_symbol(const char *name);
+
+bool jm_in_same_library(uintptr_t a, uintptr_t b);
+
+/* Keeps dlclose from unmapping the file that holds this library. */
+void jm_stay_loaded(void);
+
 /* file.c */
 
 /* Takes over a descriptor that was just opened, or the errno of the failure if it is negative. */
@@ -243,6 +254,13 @@ void jm_unlock(jm_lock_id lock);
 
 /* Has fork call before once it holds lock, and after on both sides. The caller holds lock. */
 void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(bool is_child));
+
+/* Has a child call start after all of those, with no lock held. The caller holds JM_LOCK_CODE. */
+void jm_on_new_child(void (*start)(void));
+
+/* Whether fork has yet to return in this child, where another library's lock may be held for good.
+ */
+bool jm_is_starting_child(void);
 
 /* For calls that are cancellation points, since our callers hold locks. */
 int jm_hold_cancellation(void);

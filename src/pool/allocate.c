@@ -18,6 +18,8 @@ typedef struct function {
     const void *code;
     size_t size;
     const char *symbol;
+    const jitmem_code_details *details; /* NULL if the name is all */
+    jm_draft *draft;                    /* its span, or NULL */
 } function;
 
 static void go_slow(jm_shard *shard)
@@ -30,6 +32,21 @@ static void go_fast(jm_shard *shard)
 {
     jm_shard_lock(shard);
     jm_unlock(JM_LOCK_POOL);
+}
+
+/* The same for a function whose span must be found meanwhile. */
+static void pause_commit(jm_shard *shard, const function *added)
+{
+    if (added->draft)
+        jm_tree_insert(&shard->closing, &added->draft->node);
+    go_slow(shard);
+}
+
+static void resume_commit(jm_shard *shard, const function *added)
+{
+    go_fast(shard);
+    if (added->draft)
+        jm_tree_remove(&shard->closing, &added->draft->node);
 }
 
 static int check_size(size_t size)
@@ -121,17 +138,57 @@ static void give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, siz
     }
 }
 
-/* A tag or an extent makes a function live. */
-static int publish_slowly(jitmem_pool *pool, const function *added)
+static jm_description description_of(const function *added)
 {
-    jm_extent *extent = NULL;
-    if (added->size > pool->small_limit && !(extent = jm_heap_zeroed(1, sizeof *extent)))
-        return jm_fail_heap("the record of a function");
-    jm_code_owner *owner = jm_mapper_code(pool->mapper);
-    jm_bounds range = {added->address, added->address + added->size};
-    if (pool->names_functions)
-        jm_code_count(owner, jm_code_name(owner, range, added->symbol, pool->tools, NULL));
+    return (jm_description){.start = added->address, .size = added->size, .name = added->symbol};
+}
+
+static bool is_tagged(const jitmem_pool *pool, const function *added)
+{
+    return added->size <= pool->small_limit && !added->details;
+}
+
+/* The record of a function that gets a tag. Without heap for it, the function has no name. */
+static jm_ref add_record(jitmem_pool *pool, jm_shard *shard, const function *added)
+{
+    const jm_description description = description_of(added);
+    jm_ref ref = jm_record_add(&shard->cursor, &description);
+    if (ref)
+        return ref;
+    pause_commit(shard, added);
+    jm_shard_lock(shard);
+    ref = jm_code_add_record(jm_mapper_code(pool->mapper), &pool->shelf, &shard->cursor,
+                             &description);
+    jm_shard_unlock(shard);
+    resume_commit(shard, added);
+    return ref;
+}
+
+static int name_extent(jitmem_pool *pool, const jm_chunk *chunk, const function *added)
+{
+    const jitmem_code_details name = {.symbol = added->symbol};
+    jm_code_place place = {.owner = jm_mapper_code(pool->mapper),
+                           .range = {added->address, added->address + added->size},
+                           .block = {chunk->base, chunk->base + chunk->size},
+                           .tools = pool->tools};
+    return pool->names_functions ? jm_code_describe(&place, added->details ? added->details : &name)
+                                 : 0;
+}
+
+/* A tag or an extent makes a function live. */
+static int publish_slowly(jitmem_pool *pool, const function *added, jm_ref ref)
+{
     jm_chunk *chunk = jm_chunk_find(pool, added->address);
+    jm_extent *extent = NULL;
+    if (!is_tagged(pool, added)) {
+        if (!(extent = jm_heap_zeroed(1, sizeof *extent)) || name_extent(pool, chunk, added) != 0) {
+            jm_heap_free(extent);
+            return jm_fail_heap("the record of a function");
+        }
+    } else if (pool->names_functions && pool->tools) {
+        const jm_description description = description_of(added);
+        jm_code_add_symbol(jm_mapper_code(pool->mapper), &description, pool->tools);
+    }
     int error = jm_memory_write(pool, chunk,
                                 &(jm_edit){.address = added->address,
                                            .bytes = added->code,
@@ -139,17 +196,17 @@ static int publish_slowly(jitmem_pool *pool, const function *added)
                                            .end = jm_padded(pool, added->size)});
     if (error) {
         if (pool->names_functions)
-            jm_code_forget(owner, range);
+            jm_code_forget((jm_bounds){added->address, added->address + added->size});
+        if (ref && jm_record_remove(ref))
+            jm_code_tend(ref);
         jm_heap_free(extent);
-        return error;
-    }
-    if (extent) {
+    } else if (extent) {
         *extent = (jm_extent){.node.key = added->address, .size = added->size};
         jm_tree_insert(&pool->extents, &extent->node);
     } else {
-        atomic_store(jm_tag(pool, chunk, added->address), (uint16_t)added->size);
+        jm_tags_set(&chunk->tags, added->address, added->size, ref);
     }
-    return 0;
+    return error;
 }
 
 /* The byte before the range counts too. */
@@ -163,26 +220,21 @@ static inline bool is_backed(const jitmem_pool *pool, const jm_chunk *chunk, uin
     return true;
 }
 
-/* draft is its span, or NULL. The caller synchronises the code, once the shard is unlocked. */
-static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added,
-                          jm_draft *draft)
+/* The caller synchronises the code, once the shard is unlocked. */
+static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *added)
 {
+    bool has_tag = is_tagged(pool, added);
+    jm_ref ref = added->symbol && *added->symbol && has_tag ? add_record(pool, shard, added) : 0;
     const jm_chunk *chunk = jm_chunk_find(pool, added->address);
-    if (chunk->direct && added->size <= pool->small_limit &&
-        is_backed(pool, chunk, added->address, added->size)) {
+    if (chunk->direct && has_tag && is_backed(pool, chunk, added->address, added->size)) {
         void *place = jm_pointer(chunk->direct + (added->address - chunk->base));
         if (place != added->code)
             memcpy(place, added->code, added->size);
-        atomic_store_explicit(jm_tag(pool, chunk, added->address), (uint16_t)added->size,
-                              memory_order_release);
+        jm_tags_set(&chunk->tags, added->address, added->size, ref);
     } else {
-        if (draft)
-            jm_tree_insert(&shard->closing, &draft->node);
-        go_slow(shard);
-        int error = publish_slowly(pool, added);
-        go_fast(shard);
-        if (draft)
-            jm_tree_remove(&shard->closing, &draft->node);
+        pause_commit(shard, added);
+        int error = publish_slowly(pool, added, ref);
+        resume_commit(shard, added);
         if (error)
             return error;
     }
@@ -200,10 +252,10 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
     int error = pool && code ? check_size(size) : jm_fail_null(pool ? "code" : "pool");
     if (error)
         return error;
-    function added = {0, code, size, symbol};
+    function added = {.code = code, .size = size, .symbol = symbol};
     jm_shard *shard = jm_shard_enter(pool);
     error = take(pool, shard, size, &added.address);
-    if (!error && (error = publish(pool, shard, &added, NULL)))
+    if (!error && (error = publish(pool, shard, &added)))
         give_back(pool, shard, added.address, jm_padded(pool, size));
     jm_shard_unlock(shard);
     if (error)
@@ -343,11 +395,6 @@ static void close_span(jitmem_pool *pool, jm_shard *shard, jm_draft *draft, size
 {
     uintptr_t rest = draft->node.key + jm_padded(pool, used);
     uintptr_t end = draft->node.key + jm_padded(pool, draft->size);
-    if (pool->tools && !pool->names_functions && used == 0) { /* an engine may have named it */
-        jm_shard_unlock(shard);
-        jm_code_forget(NULL, (jm_bounds){rest, end});
-        shard = jm_shard_enter(pool);
-    }
     if (pool->storage->has_view && used == 0) { /* what was written there could run */
         jm_shard_unlock(shard);
         jm_fill_traps(draft->write, draft->size);
@@ -383,15 +430,14 @@ static int check_commit(const jm_draft *draft, const jitmem_span *span, size_t u
     return 0;
 }
 
-int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol)
+int jm_span_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol,
+                   const jitmem_code_details *details)
 {
-    if (!pool || !span)
-        return jm_fail_null(pool ? "span" : "pool");
-    const function added = {(uintptr_t)span->exec, span->write, used, symbol};
     jm_shard *shard = jm_shard_enter(pool);
-    jm_draft *draft = claim(pool, shard, added.address);
+    jm_draft *draft = claim(pool, shard, (uintptr_t)span->exec);
+    const function added = {(uintptr_t)span->exec, span->write, used, symbol, details, draft};
     int error = check_commit(draft, span, used);
-    if (error || (used && (error = publish(pool, shard, &added, draft)))) {
+    if (error || (used && (error = publish(pool, shard, &added)))) {
         keep_open(shard, draft);
         return error;
     }
@@ -401,6 +447,12 @@ int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const 
     *span = (jitmem_span){used ? span->exec : NULL,
                           used && pool->storage->has_view ? span->write : NULL, used};
     return 0;
+}
+
+int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol)
+{
+    return pool && span ? jm_span_commit(pool, span, used, symbol, NULL)
+                        : jm_fail_null(pool ? "span" : "pool");
 }
 
 bool jm_span_give_up(jitmem_pool *pool, uintptr_t address)

@@ -59,6 +59,7 @@ void jm_caches_empty(jitmem_pool *pool, bool frees)
         empty_bins(pool, shard);
         replace_fresh(pool, shard, 0, 0);
         if (frees) {
+            jm_code_close_cursor(&shard->cursor);
             jm_heap_free(shard->bins);
             jm_heap_free(shard->spare);
             shard->bins = NULL;

@@ -1,6 +1,8 @@
 /* Getting chunks from the mapper, and giving them back. */
 #include "pool/internal.h"
 
+#include "base/text.h"
+
 /* Chunks grow fast, because each takes three mappings and its unused part takes no memory. */
 enum { SMALLEST_CHUNK = 256 * JM_KIB, GROWTH = 8, LEAST_CHUNKS_IN_LIMIT = 4 };
 
@@ -51,18 +53,24 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
     size_t runs_offset = region_offset + jm_round_up(pool->storage->region_size, JM_CACHE_LINE);
     size_t room_offset = runs_offset + jm_runs_storage(granules);
     size_t units_offset = room_offset + (pool->spends ? jm_runs_storage(granules) : 0);
-    size_t total = jm_round_up(units_offset + (size >> pool->unit_shift), jitmem_page_size());
+    size_t refs_offset = jm_round_up(units_offset + (size >> pool->unit_shift), jitmem_page_size());
+    size_t total = jm_round_up(refs_offset + granules * sizeof(jm_ref), jitmem_page_size());
     uintptr_t address;
     if (jm_map(&address, total, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
         return NULL;
     jm_chunk *chunk = jm_pointer(address + tags_size);
     *chunk = (jm_chunk){.base = (uintptr_t)block.base,
                         .size = size,
-                        .tags = jm_pointer(address),
+                        .tags = {.base = (uintptr_t)block.base,
+                                 .size = size,
+                                 .shift = pool->shift,
+                                 .tags = jm_pointer(address),
+                                 .refs = jm_pointer(address + refs_offset)},
                         .units = jm_pointer(address + units_offset),
                         .region = jm_pointer(address + region_offset),
                         .block = block,
                         .metadata = {jm_pointer(address), total}};
+    jm_text_copy(chunk->tags.mapper, jitmem_mapper_name(pool->mapper));
     *chunk->region = (jm_region){.mapper = pool->mapper,
                                  .base = chunk->base,
                                  .size = size,
@@ -86,14 +94,16 @@ static void free_metadata(const jitmem_pool *pool, jm_chunk *chunk, bool is_open
 {
     if (is_open && pool->storage->close)
         pool->storage->close(chunk->region);
-    jm_drop((uintptr_t)chunk->metadata.base, chunk->metadata.size);
+    jm_code_retire_chunk(&chunk->tags, chunk->metadata);
 }
 
 static int enlist(jitmem_pool *pool, jm_chunk *chunk)
 {
     jm_index_entry *index = jm_heap_zeroed(pool->chunk_count + 1, sizeof *index);
-    if (!index)
+    if (!index || (pool->names_functions && !jm_code_add_chunk(&chunk->tags))) {
+        jm_heap_free(index);
         return jm_fail_heap("the pool's index");
+    }
     size_t place = 0;
     for (size_t old = 0; old < pool->chunk_count; old++) {
         bool is_below = pool->index[old].base < chunk->base;
@@ -143,9 +153,16 @@ int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk)
 
 bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final)
 {
+    /* Its functions end before anyone else can get their addresses. */
+    if (is_final) {
+        jm_code_forget((jm_bounds){chunk->base, chunk->base + chunk->size});
+        jm_code_remove_chunk(&chunk->tags);
+    }
     /* A block that cannot be unmapped now goes with its mapper. */
     if (jm_block_release(pool->mapper, chunk->block) != 0 && !is_final)
         return false;
+    if (!is_final)
+        jm_code_remove_chunk(&chunk->tags);
     jm_pool_stop(pool);
     size_t kept = 0;
     for (size_t old = 0; old < pool->chunk_count; old++)
@@ -164,13 +181,4 @@ bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final)
         pool->backed_bytes -= chunk->units[unit] != JM_UNBACKED ? jm_unit(pool) : 0;
     free_metadata(pool, chunk, true);
     return true;
-}
-
-uintptr_t jm_pool_neighbourhood(const jitmem_pool *pool, uintptr_t address)
-{
-    enum { GRANULES = 1024 };
-    jm_lock(JM_LOCK_POOL);
-    uintptr_t base = jm_chunk_find(pool, address)->base;
-    jm_unlock(JM_LOCK_POOL);
-    return base + jm_round_down(address - base, (size_t)GRANULES << pool->shift);
 }

@@ -15,14 +15,9 @@ static jm_bounds find_function(const jitmem_pool *pool, uintptr_t address)
     if (extent)
         return (jm_bounds){extent->node.key, extent->node.key + extent->size};
     const jm_chunk *chunk = jm_chunk_find(pool, address);
-    size_t granule = jm_padded(pool, 1);
-    for (uintptr_t start = jm_round_down(address, granule);
-         chunk && start > chunk->base && address - start < pool->small_limit; start -= granule) {
-        size_t size = atomic_load(jm_tag(pool, chunk, start));
-        if (size)
-            return address - start < size ? (jm_bounds){start, start + size} : (jm_bounds){0, 0};
-    }
-    return (jm_bounds){0, 0};
+    uintptr_t start = 0;
+    unsigned tag = chunk ? jm_tags_find(&chunk->tags, address, &start) : 0;
+    return tag ? (jm_bounds){start, start + jm_tag_size(tag)} : (jm_bounds){0, 0};
 }
 
 static jitmem_span find(jitmem_pool *pool, uintptr_t address)
@@ -112,8 +107,9 @@ int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t siz
     return jitmem_pool_patch_many(pool, &(jitmem_patch){at, bytes, size}, 1);
 }
 
-/* Clears a tag if it still is size. Of two threads that release one function, only one does. */
-static bool clear_tag(_Atomic uint16_t *tag, uint16_t size)
+/* Clears a tag if it still has that value. Of two threads that release one function, only one does.
+ */
+static bool clear_tag(_Atomic uint16_t *tag, uint16_t value)
 {
     /* Through the word that holds it, since some processors need libatomic for anything smaller. */
     size_t half = (uintptr_t)tag / sizeof *tag % 2;
@@ -125,23 +121,33 @@ static bool clear_tag(_Atomic uint16_t *tag, uint16_t size)
     do {
         cleared = old;
         cleared.tags[half] = 0;
-    } while (old.tags[half] == size &&
+    } while (old.tags[half] == value &&
              !atomic_compare_exchange_weak(word, &old.whole, cleared.whole));
-    return old.tags[half] == size;
+    return old.tags[half] == value;
+}
+
+/* Ends the record of a function whose tag was cleared. Returns a ref for jm_code_tend, or 0. */
+static jm_ref remove_record(const jm_chunk *chunk, uintptr_t address, unsigned tag)
+{
+    jm_ref ref = jm_tags_ref(&chunk->tags, address, tag);
+    return ref && jm_record_remove(ref) ? ref : 0;
 }
 
 /* The fast path, in a shard. It fails, having done nothing, for all that is not plain. */
-static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t address)
+static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t address,
+                         jm_ref *to_tend)
 {
     shard->streak++;
     const jm_chunk *chunk = jm_chunk_find(pool, address);
     if (!chunk || !chunk->direct || address != jm_padded(pool, address))
         return false;
-    _Atomic uint16_t *tag = jm_tag(pool, chunk, address);
-    uint16_t size = atomic_load_explicit(tag, memory_order_relaxed);
+    _Atomic uint16_t *place = jm_tag(&chunk->tags, address);
+    uint16_t tag = atomic_load_explicit(place, memory_order_relaxed);
+    size_t size = jm_tag_size(tag);
     jm_bin *bin = size ? jm_cache_room(pool, shard, size) : NULL;
-    if (!bin || !clear_tag(tag, size))
+    if (!bin || !clear_tag(place, tag))
         return false;
+    *to_tend = remove_record(chunk, address, tag);
     jm_fill_traps(jm_pointer(chunk->direct + (address - chunk->base)), size);
     jm_flush_code(address, size); /* no other core may be in it, so none has to be interrupted */
     jm_slot_put(shard, bin, address, jm_padded(pool, size));
@@ -154,15 +160,23 @@ static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t add
  */
 static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address)
 {
-    _Atomic uint16_t *tag = jm_tag(pool, chunk, address);
-    uint16_t small = atomic_load(tag);
-    if (small && address == jm_padded(pool, address) && clear_tag(tag, small))
-        return small;
-    jm_extent *extent = find_extent(pool, address);
-    if (!extent || extent->node.key != address)
+    _Atomic uint16_t *place = jm_tag(&chunk->tags, address);
+    uint16_t tag = atomic_load(place);
+    size_t size = jm_tag_size(tag);
+    jm_extent *extent = NULL;
+    if (size && address == jm_padded(pool, address) && clear_tag(place, tag)) {
+        jm_ref to_tend = remove_record(chunk, address, tag);
+        if (to_tend)
+            jm_code_tend(to_tend);
+    } else if ((extent = find_extent(pool, address)) && extent->node.key == address) {
+        size = extent->size;
+        jm_tree_remove(&pool->extents, &extent->node);
+    } else {
         return 0;
-    size_t size = extent->size;
-    jm_tree_remove(&pool->extents, &extent->node);
+    }
+    /* Before it is erased, since GDB takes its breakpoints out when it hears of this. */
+    if (pool->names_functions && (extent || pool->tools))
+        jm_code_forget((jm_bounds){address, address + size});
     jm_heap_free(extent);
     return size;
 }
@@ -175,9 +189,6 @@ static bool release(jitmem_pool *pool, jm_shard *shard, uintptr_t address)
         return false;
     pool->live.functions--;
     pool->live.bytes -= size;
-    /* First, since GDB takes its breakpoints out when it hears of this. */
-    if (pool->tools)
-        jm_code_forget(jm_mapper_code(pool->mapper), (jm_bounds){address, address + size});
     size_t padded = jm_padded(pool, size);
     /* Shared pages are not worth copying just to fill their last function with traps. */
     bool is_last = chunk->taken_bytes == padded && chunk->region->is_shared &&
@@ -202,8 +213,11 @@ int jitmem_pool_release(jitmem_pool *pool, void *exec)
     if (!exec)
         return 0;
     jm_shard *shard = jm_shard_enter(pool);
-    bool is_released = release_into(pool, shard, (uintptr_t)exec);
+    jm_ref to_tend = 0;
+    bool is_released = release_into(pool, shard, (uintptr_t)exec, &to_tend);
     jm_shard_unlock(shard);
+    if (to_tend)
+        jm_code_tend(to_tend);
     if (is_released)
         return 0;
     jm_lock(JM_LOCK_POOL);

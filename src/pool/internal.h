@@ -16,7 +16,7 @@
 
 enum {
     JM_SHARDS = 16,
-    JM_CLASSES = 64, /* a small function has at most this many granules */
+    JM_CLASSES = JM_MOST_TAGGED_GRANULES, /* a small function has at most this many granules */
     JM_BIN_SLOTS = 48,
     JM_LARGEST_CHUNK = 8 * JM_MIB,  /* but for one that a single function needs */
     JM_LARGEST_CACHED = 64 * JM_KIB /* the most that a shard serves from its cache */
@@ -25,9 +25,9 @@ enum {
 typedef struct jm_chunk {
     uintptr_t base;
     size_t size;
-    uintptr_t direct;       /* region->direct, as the shards see it */
-    _Atomic uint16_t *tags; /* by granule: the size of the small function that starts there, or 0 */
-    atomic_uchar *units;    /* region->units */
+    uintptr_t direct;    /* region->direct, as the shards see it */
+    atomic_uchar *units; /* region->units */
+    jm_tags tags;        /* of its small functions */
 
     jm_region *region;
     jm_runs runs;  /* the granules that are in use */
@@ -43,7 +43,7 @@ typedef struct jm_chunk {
     jitmem_block metadata; /* holds this struct, the region and their arrays */
 } jm_chunk;
 
-/* A function that is not small. */
+/* A function that is not small, or that has a frame or lines. */
 typedef struct jm_extent {
     jm_node node; /* first; its key is the address */
     size_t size;
@@ -78,6 +78,7 @@ typedef struct jm_shard {
     jm_node *drafts;
     jm_node *closing; /* spans whose commit waits for the pool, and that can still be found */
     jm_draft *spare;
+    jm_cursor cursor; /* for the records of small functions */
 } jm_shard;
 
 typedef struct jm_index_entry {
@@ -105,6 +106,7 @@ struct jitmem_pool {
 
     jm_chunk *chunks; /* oldest first */
     jm_node *extents;
+    jm_shelf shelf;
     jm_tally live;
     size_t mapped_bytes, backed_bytes;
     size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
@@ -119,12 +121,6 @@ static inline size_t jm_padded(const jitmem_pool *pool, size_t size)
 static inline size_t jm_unit(const jitmem_pool *pool)
 {
     return (size_t)1 << pool->unit_shift;
-}
-
-static inline _Atomic uint16_t *jm_tag(const jitmem_pool *pool, const jm_chunk *chunk,
-                                       uintptr_t address)
-{
-    return &chunk->tags[(address - chunk->base) >> pool->shift];
 }
 
 /* The chunk that holds address, or NULL. A shard's lock will do. */
@@ -199,6 +195,9 @@ void jm_memory_settle(jitmem_pool *pool, bool again);
 
 /* The open span that holds address, or zeros. The pool is stopped. */
 jitmem_span jm_span_find(const jitmem_pool *pool, uintptr_t address);
+/* Commits with details that have been checked, or with NULL and only a name. Needs no lock. */
+int jm_span_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol,
+                   const jitmem_code_details *details);
 /* Gives up the open span that starts at address. False if there is none. Needs no lock. */
 bool jm_span_give_up(jitmem_pool *pool, uintptr_t address);
 

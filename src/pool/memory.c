@@ -127,6 +127,14 @@ int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
     return error;
 }
 
+static void discard_within(uintptr_t low, uintptr_t high)
+{
+    low = jm_round_up(low, jitmem_page_size());
+    high = jm_round_down(high, jitmem_page_size());
+    if (low < high)
+        jm_discard(low, high - low, JM_READ_WRITE);
+}
+
 /* Marks the units that lie in the free granules from first up to end, and returns their number. */
 static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end)
 {
@@ -137,10 +145,10 @@ static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
             set_units(pool, chunk, unit, 1, JM_IDLE);
             idle++;
         }
-    uintptr_t tags = jm_round_up((uintptr_t)&chunk->tags[first], jitmem_page_size());
-    uintptr_t tags_end = jm_round_down((uintptr_t)&chunk->tags[end], jitmem_page_size());
-    if (idle && tags < tags_end)
-        jm_discard(tags, tags_end - tags, JM_READ_WRITE);
+    if (idle) {
+        discard_within((uintptr_t)&chunk->tags.tags[first], (uintptr_t)&chunk->tags.tags[end]);
+        discard_within((uintptr_t)&chunk->tags.refs[first], (uintptr_t)&chunk->tags.refs[end]);
+    }
     return idle;
 }
 

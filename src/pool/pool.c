@@ -7,8 +7,7 @@
 enum {
     /* A store into a cache line that is running stalls it, so functions do not share lines. */
     DEFAULT_ALIGNMENT = JM_CACHE_LINE,
-    SMALLEST_GRANULE = 16,
-    LARGEST_SMALL_FUNCTION = 32 * JM_KIB
+    SMALLEST_GRANULE = 16
 };
 
 static jm_list all_pools = JM_EMPTY_LIST(all_pools);
@@ -39,6 +38,7 @@ static void empty(jitmem_pool *pool)
     while (pool->chunks)
         jm_chunk_drop(pool, pool->chunks, true);
     free_nodes(&pool->extents);
+    jm_code_empty_shelf(&pool->shelf);
     pool->live = (jm_tally){0};
     pool->peak_taken_bytes = 0;
     for (size_t index = 0; index < JM_SHARDS; index++) {
@@ -125,7 +125,7 @@ static void configure(jitmem_pool *pool, const jitmem_pool_options *options)
     pool->spends = storage->packs && (jm_tools_needs(pool->tools) & JM_NEEDS_NEW_ADDRESSES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit_shift = (unsigned)__builtin_ctzll(is_huge ? JM_HUGE_PAGE : jitmem_page_size());
-    pool->small_limit = jm_min(JM_CLASSES * granule, LARGEST_SMALL_FUNCTION);
+    pool->small_limit = jm_min(JM_CLASSES * granule, jm_round_down(JM_LARGEST_TAGGED, granule));
 }
 
 static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
@@ -142,6 +142,7 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
                           .purpose = purpose,
                           .bounds = bounds,
                           .tools = purpose == JITMEM_CODE ? jm_mapper_tools(mapper) : 0};
+    jm_shelf_open(&pool->shelf, jitmem_mapper_name(mapper));
     jm_lock(JM_LOCK_POOL);
     error = jm_storage_choose(mapper, purpose, pool->tools, &own, &pool->storage);
     if (!error) {
@@ -170,7 +171,7 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
     int error = mapper ? new_pool(mapper, options, JITMEM_CODE, JM_EVERYWHERE, pool)
                        : jm_fail_null("mapper");
     if (!error)
-        (*pool)->names_functions = (*pool)->tools != 0;
+        (*pool)->names_functions = true;
     return error;
 }
 

@@ -10,7 +10,4 @@
 int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds,
                 jitmem_pool **pool);
 
-/* The start of the stretch of a chunk that holds a function; each has room for about 1,000. */
-uintptr_t jm_pool_neighbourhood(const jitmem_pool *pool, uintptr_t address);
-
 #endif

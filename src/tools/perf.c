@@ -15,8 +15,15 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     return error ? error : jm_perf_keep(image, code, jm_pointer(part.low));
 }
 
+static void begin(jm_perf_image *image, const char *name)
+{
+    (void)image, (void)name;
+    jm_perf_share_offsets();
+}
+
 const jm_tool jm_tool_perf = {.word = "perf",
                               .flag = JITMEM_TOOL_PERF,
                               .needs = JM_NEEDS_IMAGE | JM_NEEDS_NEW_ADDRESSES,
+                              .begin = begin,
                               .hear = hear,
                               .end = jm_perf_unshare_offsets};

@@ -9,6 +9,7 @@
 #define JM_TOOL_H
 
 #include "base/tree.h"
+#include "dwarf/lines.h"
 #include "os/os.h"
 
 #include <jitmem/symbols.h>
@@ -22,10 +23,22 @@ enum {
 typedef struct jm_gdb_entry jm_gdb_entry;
 typedef struct jm_perf_image jm_perf_image;
 
+/* All that is known of a function. */
+typedef struct jm_description {
+    uintptr_t start;
+    size_t size;
+    const char *name;      /* as the user gave it, or NULL */
+    uintptr_t frame;       /* the address of its FDE, or 0 */
+    const jm_lines *lines; /* or NULL */
+} jm_description;
+
 /* A named range of code. No two overlap. */
 typedef struct jm_code_symbol {
     jm_node node; /* first; its key is the address */
     size_t size;
+    uintptr_t frame;
+    const jm_lines *lines;
+    struct jm_code_owner *owner;
     jm_gdb_entry *gdb;
     unsigned tools;
     uint32_t image_name;       /* where perf's image has the name, or 0 */
@@ -64,6 +77,8 @@ enum {
 typedef struct jm_tool {
     const char *word; /* in JITMEM_TOOLS */
     unsigned flag, needs;
+    /* Opens its files for a new mapper, before any code needs them; may be NULL. */
+    void (*begin)(jm_perf_image *image, const char *name);
     /* The event's range is readable, and overlaps the symbol unless it is empty. */
     int (*hear)(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image);
     void (*forget)(jm_code_symbol *symbol); /* may be NULL */

@@ -93,7 +93,6 @@ static inline void jm_region_announce(const jm_region *region, const jm_dual *du
     size_t offset = dual->offset ? dual->offset + (edit->address - region->base) : 0;
     if (region->tools && edit->size)
         jm_code_announce(
-            jm_mapper_code(region->mapper),
             (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size, offset});
 }
 

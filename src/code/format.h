@@ -1,0 +1,74 @@
+/*
+ * The records of live code, as another process or a core file shows them. This is a stored format:
+ * docs/records.md describes it, and a change needs a new version beside the old.
+ */
+#ifndef JM_FORMAT_H
+#define JM_FORMAT_H
+
+#include "base/basics.h"
+
+#include <stdatomic.h>
+
+#define JM_RECORDS_MAGIC "jitmem records\n"
+
+enum {
+    JM_RECORDS_VERSION = 1,
+    JM_DIRECTORY_PAGES = 512,
+    JM_PAGE_SLOTS = 512,
+    JM_SLAB_MARK = 0x626c736a,
+    JM_MOST_SLAB_WORDS = 4096
+};
+
+/* Its words, counted from its start, are the name's and then a row of records. */
+typedef struct jm_slab_header {
+    uint32_t mark;
+    uint32_t birth; /* tells it from the slabs that had its address before */
+    uint16_t first_record, word_count;
+    _Atomic uint32_t additions; /* changes after a record is added */
+    _Atomic uint32_t live;      /* changes after one is removed */
+    char mapper[];
+} jm_slab_header;
+
+typedef struct jm_directory_page {
+    jm_slab_header *_Atomic slabs[JM_PAGE_SLOTS];
+} jm_directory_page;
+
+typedef struct jm_records_root {
+    char magic[sizeof JM_RECORDS_MAGIC];
+    uint32_t version, pointer_size;
+    const struct jm_records_root *self;
+    jm_directory_page *_Atomic *directory;
+} jm_records_root;
+
+/* The words of a record. Its name follows, with zeros up to a whole word. */
+enum {
+    JM_STATE_WORD = 0, /* a serial number, the kind, and the number of words */
+    JM_START_WORD = 1, /* this and the others are 64-bit numbers, with the low word first */
+    JM_SIZE_WORD = 3,
+    JM_PLAIN_WORDS = 5,
+    JM_FRAME_WORD = 5, /* the address of an FDE, or 0 */
+    JM_LINES_WORD = 7, /* the address of a jm_lines, or 0 */
+    JM_DESCRIBED_WORDS = 9
+};
+
+typedef enum jm_record_kind { JM_FREE_RECORD, JM_PLAIN_RECORD, JM_DESCRIBED_RECORD } jm_record_kind;
+
+enum { JM_KIND_SHIFT = 13, JM_SERIAL_SHIFT = 15 };
+
+static inline size_t jm_state_words(uint32_t state)
+{
+    return state % (1U << JM_KIND_SHIFT);
+}
+
+static inline unsigned jm_state_kind(uint32_t state)
+{
+    return state % (1U << JM_SERIAL_SHIFT) >> JM_KIND_SHIFT;
+}
+
+/* Where the name begins. */
+static inline size_t jm_kind_words(unsigned kind)
+{
+    return kind == JM_DESCRIBED_RECORD ? JM_DESCRIBED_WORDS : JM_PLAIN_WORDS;
+}
+
+#endif

@@ -1,0 +1,183 @@
+/*
+ * A sorted array of leaves, which are sorted arrays themselves. An addition copies a leaf, and the
+ * top only when leaves come or go. A removal stores a 0 in place, so it needs no memory.
+ *
+ * No live range reaches past the next key of either level. So one search of each finds it.
+ */
+#include "code/index.h"
+
+enum { LEAF_ENTRIES = 128 };
+
+typedef struct entry {
+    uintptr_t key;
+    atomic_uintptr_t value; /* in the top, a leaf */
+} entry;
+
+typedef struct jm_index_node {
+    jm_retired retired; /* first */
+    size_t count, live;
+    entry entries[];
+} node;
+
+/* The last entry whose key is not above key, or else the first. */
+static size_t place_of(const node *self, uintptr_t key)
+{
+    size_t place = 0;
+    for (size_t count = self->count; count > 1; count -= count / 2)
+        place += self->entries[place + count / 2].key <= key ? count / 2 : 0;
+    return place;
+}
+
+static node *leaf_at(const node *top, size_t place)
+{
+    return jm_pointer(top->entries[place].value);
+}
+
+uintptr_t jm_index_floor(const jm_index *index, uintptr_t address)
+{
+    const node *top = index->top;
+    const node *leaf = top ? leaf_at(top, place_of(top, address)) : NULL;
+    const entry *found = leaf ? &leaf->entries[place_of(leaf, address)] : NULL;
+    return found && found->key <= address ? found->value : 0;
+}
+
+static node *new_node(size_t capacity)
+{
+    node *self = jm_heap_aligned(_Alignof(max_align_t), sizeof *self + capacity * sizeof(entry));
+    if (self)
+        self->count = self->live = 0;
+    return self;
+}
+
+static uintptr_t value_at(const node *self, size_t place)
+{
+    return atomic_load_explicit(&self->entries[place].value, memory_order_relaxed);
+}
+
+/* For a node that no reader has yet. */
+static void append(node *self, uintptr_t key, uintptr_t value)
+{
+    self->entries[self->count].key = key;
+    atomic_store_explicit(&self->entries[self->count++].value, value, memory_order_relaxed);
+    self->live++;
+}
+
+/* Copies the live entries whose keys lie in span. */
+static void append_part(node *self, const node *source, jm_bounds span)
+{
+    for (size_t place = source ? place_of(source, span.low) : 0;
+         source && place < source->count && source->entries[place].key < span.high; place++)
+        if (source->entries[place].key >= span.low && value_at(source, place))
+            append(self, source->entries[place].key, value_at(source, place));
+}
+
+/* Appends the entries of all to a new top, as leaves of equal size. The first gets key. */
+static bool append_leaves(node *top, uintptr_t key, const node *all, size_t leaf_count)
+{
+    for (size_t made = 0, next = 0; made < leaf_count; made++) {
+        size_t count = (all->count - next) / (leaf_count - made);
+        node *leaf = new_node(count);
+        if (!leaf) {
+            while (made-- > 0)
+                jm_heap_free(leaf_at(top, --top->count));
+            return false;
+        }
+        for (; leaf->count < count; next++)
+            append(leaf, all->entries[next].key, value_at(all, next));
+        append(top, made ? leaf->entries[0].key : key, (uintptr_t)leaf);
+    }
+    return true;
+}
+
+/* A copy of top, in which all stands for the leaves from first to last. */
+static node *new_top(const node *top, size_t first, size_t last, const node *all)
+{
+    size_t leaf_count = (all->count + LEAF_ENTRIES - 1) / LEAF_ENTRIES;
+    uintptr_t key = first ? top->entries[first].key : 0;
+    node *made = new_node((top ? top->live : 0) + leaf_count);
+    if (!made)
+        return NULL;
+    append_part(made, first ? top : NULL, (jm_bounds){0, key});
+    if (!append_leaves(made, key, all, leaf_count)) {
+        jm_heap_free(made);
+        return NULL;
+    }
+    if (top && last + 1 < top->count)
+        append_part(made, top, (jm_bounds){top->entries[last + 1].key, UINTPTR_MAX});
+    return made;
+}
+
+static void drop_part(node *leaf, jm_bounds span, bool clears, void (*drop)(uintptr_t))
+{
+    for (size_t place = place_of(leaf, span.low);
+         place < leaf->count && leaf->entries[place].key < span.high; place++) {
+        uintptr_t value = leaf->entries[place].key >= span.low ? value_at(leaf, place) : 0;
+        if (value && clears) {
+            leaf->entries[place].value = 0;
+            leaf->live--;
+        }
+        if (value && drop)
+            drop(value);
+    }
+}
+
+bool jm_index_replace(jm_index *index, jm_bounds span, const jm_pair *ranges, size_t count,
+                      void (*drop)(uintptr_t value))
+{
+    node *top = index->top;
+    size_t first = top ? place_of(top, span.low) : 0, last = top ? place_of(top, span.high - 1) : 0;
+    node *lower = top ? leaf_at(top, first) : NULL, *upper = top ? leaf_at(top, last) : NULL;
+    node *all =
+        new_node((lower ? lower->live : 0) + count + (upper && upper != lower ? upper->live : 0));
+    if (!all)
+        return false;
+    append_part(all, lower, (jm_bounds){0, span.low});
+    for (size_t next = 0; next < count; next++)
+        append(all, ranges[next].key, ranges[next].value);
+    append_part(all, upper, (jm_bounds){span.high, UINTPTR_MAX});
+
+    if (top && first == last && all->count <= LEAF_ENTRIES) {
+        top->entries[first].value = (uintptr_t)all;
+        top->live += !lower;
+        if (lower) {
+            drop_part(lower, span, false, drop);
+            jm_retire(&lower->retired);
+        }
+        return true;
+    }
+    node *made = new_top(top, first, last, all);
+    jm_heap_free(all);
+    if (!made)
+        return false;
+    index->top = made;
+    for (size_t place = first; top && place <= last; place++)
+        if (leaf_at(top, place)) {
+            drop_part(leaf_at(top, place), span, false, drop);
+            jm_retire(&leaf_at(top, place)->retired);
+        }
+    if (top)
+        jm_retire(&top->retired);
+    return true;
+}
+
+void jm_index_remove(jm_index *index, jm_bounds span, void (*drop)(uintptr_t value))
+{
+    node *top = index->top;
+    if (!top)
+        return;
+    for (size_t place = place_of(top, span.low), last = place_of(top, span.high - 1); place <= last;
+         place++) {
+        node *leaf = leaf_at(top, place);
+        if (leaf)
+            drop_part(leaf, span, true, drop);
+        if (leaf && leaf->live == 0) {
+            top->entries[place].value = 0;
+            top->live--;
+            jm_retire(&leaf->retired);
+        }
+    }
+    if (top->live == 0) {
+        index->top = NULL;
+        jm_retire(&top->retired);
+    }
+}

@@ -1,0 +1,341 @@
+/* Slabs, their directory, and the records in them. */
+#include "code/slabs.h"
+
+#include "base/text.h"
+
+enum {
+    WORD = sizeof(uint32_t),
+    LEAST_SLAB_WORDS = 64,
+    SLOTS = JM_DIRECTORY_PAGES * JM_PAGE_SLOTS,
+    HELD = 1 << 30, /* is added to a slab's live words while a cursor has it */
+    /* Names are cleaned when they are read, which needs the whole of the last character. */
+    SPARE_BYTES = JM_LONGEST_CHARACTER - 1
+};
+
+/* It is followed by the header and the records. */
+typedef struct jm_slab {
+    jm_retired retired; /* first */
+    jm_shelf *shelf;
+    jm_list on_shelf;
+    uint32_t slot;
+    atomic_uint is_reusable;
+} slab;
+
+typedef struct page {
+    jm_directory_page stored; /* first */
+    jm_retired retired;
+    size_t count;
+} page;
+
+static jm_directory_page *_Atomic directory[JM_DIRECTORY_PAGES];
+static size_t lowest_free; /* no slot below it is */
+
+JITMEM_API jm_records_root jitmem_records = {.magic = JM_RECORDS_MAGIC,
+                                             .version = JM_RECORDS_VERSION,
+                                             .pointer_size = sizeof(uintptr_t),
+                                             .self = &jitmem_records,
+                                             .directory = directory};
+
+static jm_slab_header *header_of(slab *self)
+{
+    return (jm_slab_header *)(self + 1);
+}
+
+static _Atomic uint32_t *words_of(jm_slab_header *header)
+{
+    return (_Atomic uint32_t *)header;
+}
+
+static jm_slab_header *in_slot(size_t slot)
+{
+    jm_directory_page *stored = directory[slot / JM_PAGE_SLOTS];
+    return stored ? stored->slabs[slot % JM_PAGE_SLOTS] : NULL;
+}
+
+static uint32_t load(const _Atomic uint32_t *word)
+{
+    return atomic_load_explicit(word, memory_order_acquire);
+}
+
+static void store(_Atomic uint32_t *word, size_t value)
+{
+    atomic_store_explicit(word, (uint32_t)value, memory_order_release);
+}
+
+static uintptr_t load_wide(const _Atomic uint32_t *words)
+{
+    return (uintptr_t)(load(words) | (uint64_t)load(words + 1) << 32);
+}
+
+static void store_wide(_Atomic uint32_t *words, uint64_t value)
+{
+    store(words, (uint32_t)value);
+    store(words + 1, (uint32_t)(value >> 32));
+}
+
+/* Filling a slab that has less room would be mostly searching. */
+static bool is_roomy(const jm_slab_header *header, uint32_t live)
+{
+    return live <= (uint32_t)(header->word_count - header->first_record) / 4 * 3;
+}
+
+/* Moves on to the next run of free records that is large enough. */
+static bool find_run(jm_cursor *cursor, size_t size)
+{
+    jm_slab_header *header = header_of(cursor->slab);
+    _Atomic uint32_t *words = words_of(header);
+    size_t next = cursor->next, end = cursor->end;
+    while (end < header->word_count) {
+        uint32_t state = load(&words[end]);
+        bool is_live = jm_state_kind(state) != JM_FREE_RECORD;
+        if (is_live && end - next >= size)
+            break;
+        end += jm_state_words(state);
+        next = is_live ? end : next;
+    }
+    cursor->next = (uint16_t)next;
+    cursor->end = (uint16_t)end;
+    if (next < end)
+        store(&words[next], end - next);
+    return end - next >= size;
+}
+
+static bool find_room(jm_cursor *cursor, size_t size)
+{
+    if (!cursor->slab)
+        return false;
+    if (find_run(cursor, size))
+        return true;
+    jm_slab_header *header = header_of(cursor->slab);
+    uint32_t live = (header->live += cursor->added) - HELD;
+    *cursor = (jm_cursor){cursor->slab, header->first_record, header->first_record, 0};
+    return is_roomy(header, live) && find_run(cursor, size);
+}
+
+static unsigned kind_of(const jm_description *function)
+{
+    return function->frame || function->lines ? JM_DESCRIBED_RECORD : JM_PLAIN_RECORD;
+}
+
+static size_t length_of(const jm_description *function)
+{
+    return function->name ? strnlen(function->name, JM_LONGEST_SYMBOL + SPARE_BYTES) : 0;
+}
+
+static size_t words_for(unsigned kind, size_t length)
+{
+    return jm_kind_words(kind) + (length + WORD - 1) / WORD;
+}
+
+static void store_name(_Atomic uint32_t *words, const char *name, size_t length)
+{
+    for (uint32_t word; length >= WORD; name += WORD, length -= WORD) {
+        memcpy(&word, name, WORD);
+        store(words++, word);
+    }
+    uint32_t last = 0;
+    for (size_t index = 0; index < length; index++)
+        last |= (uint32_t)(unsigned char)name[index]
+                << 8 * (jm_low_bytes(1) ? WORD - 1 - index : index);
+    if (length)
+        store(words, last);
+}
+
+jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
+{
+    unsigned kind = kind_of(function);
+    size_t length = length_of(function), size = words_for(kind, length);
+    if ((size_t)(cursor->end - cursor->next) < size && !find_room(cursor, size))
+        return 0;
+    jm_slab_header *header = header_of(cursor->slab);
+    size_t place = cursor->next;
+    _Atomic uint32_t *record = words_of(header) + place;
+    cursor->next = (uint16_t)(place + size);
+    cursor->added += (uint32_t)size;
+    /* The row of records is whole at every moment, for whoever reads it from outside. */
+    if (cursor->next < cursor->end)
+        store(record + size, (size_t)(cursor->end - cursor->next));
+    store_wide(record + JM_START_WORD, function->start);
+    store_wide(record + JM_SIZE_WORD, function->size);
+    if (kind == JM_DESCRIBED_RECORD) {
+        store_wide(record + JM_FRAME_WORD, function->frame);
+        store_wide(record + JM_LINES_WORD, (uintptr_t)function->lines);
+    }
+    store_name(record + jm_kind_words(kind), function->name, length);
+    uint32_t serial = atomic_load_explicit(&header->additions, memory_order_relaxed) + 1;
+    store(record, serial << JM_SERIAL_SHIFT | kind << JM_KIND_SHIFT | size);
+    store(&header->additions, serial);
+    return cursor->slab->slot * JM_MOST_SLAB_WORDS + (jm_ref)place;
+}
+
+bool jm_record_remove(jm_ref ref)
+{
+    jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
+    _Atomic uint32_t *record = words_of(header) + ref % JM_MOST_SLAB_WORDS;
+    /* Once the words are subtracted, another thread may free the slab. */
+    const jm_slab_header sizes = {.first_record = header->first_record,
+                                  .word_count = header->word_count};
+    bool is_reusable =
+        atomic_load_explicit(&((slab *)header - 1)->is_reusable, memory_order_relaxed);
+    uint32_t size = (uint32_t)jm_state_words(load(record));
+    store(record, size);
+    uint32_t live = header->live -= size;
+    return live == 0 || (!is_reusable && is_roomy(&sizes, live));
+}
+
+jm_description jm_record_read(jm_ref ref)
+{
+    const _Atomic uint32_t *record =
+        words_of(in_slot(ref / JM_MOST_SLAB_WORDS)) + ref % JM_MOST_SLAB_WORDS;
+    bool is_described = jm_state_kind(load(record)) == JM_DESCRIBED_RECORD;
+    return (jm_description){.start = load_wide(record + JM_START_WORD),
+                            .size = load_wide(record + JM_SIZE_WORD),
+                            .frame = is_described ? load_wide(record + JM_FRAME_WORD) : 0,
+                            .lines =
+                                jm_pointer(is_described ? load_wide(record + JM_LINES_WORD) : 0)};
+}
+
+bool jm_record_copy(jm_ref ref, uintptr_t address, jitmem_code_info *info)
+{
+    jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
+    size_t place = ref % JM_MOST_SLAB_WORDS;
+    if (!header || place < header->first_record || place >= header->word_count)
+        return false;
+    const _Atomic uint32_t *record = words_of(header) + place;
+    uint32_t state = load(record);
+    size_t size = jm_state_words(state), first = jm_kind_words(jm_state_kind(state)), count = 0;
+    if (jm_state_kind(state) == JM_FREE_RECORD || size < first || size > header->word_count - place)
+        return false;
+    info->start = jm_pointer(load_wide(record + JM_START_WORD));
+    info->size = load_wide(record + JM_SIZE_WORD);
+    uint32_t name[(sizeof info->symbol + SPARE_BYTES) / WORD + 2];
+    for (; first + count < size && count + 1 < sizeof name / WORD; count++)
+        name[count] = load(record + first + count);
+    name[count] = 0;
+    if (load(record) != state || address - (uintptr_t)info->start >= info->size)
+        return false;
+    jm_text_clean(info->symbol, sizeof info->symbol, (const char *)name, "");
+    jm_text_copy(info->mapper, header->mapper);
+    return true;
+}
+
+void jm_shelf_open(jm_shelf *shelf, const char *mapper)
+{
+    *shelf = (jm_shelf){.mapper = mapper};
+    jm_list_init(&shelf->full);
+    jm_list_init(&shelf->reusable);
+}
+
+static bool take_slot(slab *self)
+{
+    while (lowest_free < SLOTS && in_slot(lowest_free))
+        lowest_free++;
+    if (lowest_free == SLOTS)
+        return false;
+    page *own = (page *)directory[lowest_free / JM_PAGE_SLOTS];
+    if (!own && !(own = jm_heap_zeroed(1, sizeof *own)))
+        return false;
+    self->slot = (uint32_t)lowest_free;
+    own->count++;
+    own->stored.slabs[lowest_free % JM_PAGE_SLOTS] = header_of(self);
+    directory[lowest_free / JM_PAGE_SLOTS] = &own->stored;
+    return true;
+}
+
+/* Each is as large as all before it, up to the limit. */
+static slab *new_slab(jm_shelf *shelf, size_t least)
+{
+    static uint32_t births;
+    size_t first = (sizeof(jm_slab_header) + strlen(shelf->mapper) + WORD) / WORD;
+    size_t size =
+        jm_min(jm_max(jm_max(shelf->words, LEAST_SLAB_WORDS), first + least), JM_MOST_SLAB_WORDS);
+    slab *self = jm_heap_zeroed(1, sizeof *self + size * WORD);
+    if (!self)
+        return NULL;
+    jm_slab_header *header = header_of(self);
+    header->mark = JM_SLAB_MARK;
+    header->birth = ++births;
+    header->first_record = (uint16_t)first;
+    header->word_count = (uint16_t)size;
+    jm_text_copy(header->mapper, shelf->mapper);
+    store(words_of(header) + first, size - first);
+    if (!take_slot(self)) {
+        jm_heap_free(self);
+        return NULL;
+    }
+    self->shelf = shelf;
+    jm_list_init(&self->on_shelf);
+    shelf->words += size;
+    return self;
+}
+
+static void free_slab(slab *self)
+{
+    page *own = (page *)directory[self->slot / JM_PAGE_SLOTS];
+    own->stored.slabs[self->slot % JM_PAGE_SLOTS] = NULL;
+    if (--own->count == 0) {
+        directory[self->slot / JM_PAGE_SLOTS] = NULL;
+        jm_retire_mapping(&own->retired, (jitmem_block){own, 0});
+    }
+    lowest_free = jm_min(lowest_free, self->slot);
+    header_of(self)->mark = 0;
+    self->shelf->words -= header_of(self)->word_count;
+    jm_list_remove(&self->on_shelf);
+    jm_retire(&self->retired);
+}
+
+void jm_cursor_close(jm_cursor *cursor)
+{
+    slab *self = cursor->slab;
+    if (!self)
+        return;
+    /* Whatever room it has did not fit, so it is offered again only after the next removal. */
+    jm_list_push(&self->shelf->full, &self->on_shelf);
+    if ((header_of(self)->live += cursor->added - HELD) == 0)
+        free_slab(self);
+    *cursor = (jm_cursor){0};
+}
+
+static jm_ref add_in(slab *self, jm_cursor *cursor, const jm_description *function)
+{
+    jm_slab_header *header = header_of(self);
+    jm_cursor_close(cursor);
+    jm_list_remove(&self->on_shelf);
+    header->live += HELD;
+    self->is_reusable = false;
+    *cursor = (jm_cursor){self, header->first_record, header->first_record, 0};
+    return jm_record_add(cursor, function);
+}
+
+jm_ref jm_shelf_add(jm_shelf *shelf, jm_cursor *cursor, const jm_description *function)
+{
+    jm_ref ref = jm_record_add(cursor, function);
+    if (!ref && !jm_list_is_empty(&shelf->reusable)) /* the one that has waited longest */
+        ref = add_in(JM_OWNER(shelf->reusable.previous, slab, on_shelf), cursor, function);
+    slab *fresh = ref ? NULL : new_slab(shelf, words_for(kind_of(function), length_of(function)));
+    return fresh ? add_in(fresh, cursor, function) : ref;
+}
+
+void jm_slab_tend(jm_ref ref)
+{
+    jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
+    if (!header)
+        return;
+    slab *self = (slab *)header - 1;
+    uint32_t live = header->live;
+    if (live == 0) {
+        free_slab(self);
+    } else if (!self->is_reusable && is_roomy(header, live)) {
+        jm_list_remove(&self->on_shelf);
+        jm_list_push(&self->shelf->reusable, &self->on_shelf);
+        self->is_reusable = true;
+    }
+}
+
+void jm_shelf_empty(jm_shelf *shelf)
+{
+    while (!jm_list_is_empty(&shelf->full))
+        free_slab(JM_OWNER(shelf->full.next, slab, on_shelf));
+    while (!jm_list_is_empty(&shelf->reusable))
+        free_slab(JM_OWNER(shelf->reusable.next, slab, on_shelf));
+}

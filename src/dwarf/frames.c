@@ -1,0 +1,133 @@
+/* Reads and writes the heads of CIEs and FDEs. Their rules are passed on as they are. */
+#include "dwarf/frames.h"
+
+#include "base/elf.h"
+
+enum { WORD = sizeof(uint32_t), SIZE_BITS = 7, SIGNED = 8, INDIRECT = 0x80 };
+
+size_t jm_encoded_size(unsigned encoding)
+{
+    static const uint8_t sizes[SIZE_BITS + 1] = {sizeof(uintptr_t), 0, 2, 4, 8};
+    bool is_known = !(encoding & ~(unsigned)(SIZE_BITS | SIGNED | JM_PE_RELATIVE)) &&
+                    (encoding & (SIZE_BITS | SIGNED)) != SIGNED;
+    return is_known ? sizes[encoding & SIZE_BITS] : 0;
+}
+
+static uintptr_t read_encoded(jm_reader *self, unsigned encoding)
+{
+    size_t size = jm_encoded_size(encoding);
+    if (!jm_require(self, size > 0))
+        return 0;
+    /* The usual size comes first, as a constant that needs no call of memcpy. */
+    uint64_t value = size == WORD ? jm_read_fixed(self, WORD) : jm_read_fixed(self, size);
+    uint64_t sign = encoding & SIGNED ? (uint64_t)1 << (8 * size - 1) : 0;
+    return (uintptr_t)((value ^ sign) - sign);
+}
+
+static bool skip(jm_reader *self, char letter)
+{
+    bool is_next = self->next < self->end && *self->next == (unsigned char)letter;
+    self->next += is_next;
+    return is_next;
+}
+
+bool jm_cie_read(jm_reader record, jm_cie *cie)
+{
+    jm_require(&record, jm_read_fixed(&record, WORD) == 0);
+    uint64_t version = jm_read_fixed(&record, 1);
+    /* In the assemblers' order. libgcc's search would miss an R that came after a later letter. */
+    cie->has_data = skip(&record, 'z');
+    bool has_personality = cie->has_data && skip(&record, 'P');
+    bool has_handlers = cie->has_data && skip(&record, 'L');
+    bool has_encoding = cie->has_data && skip(&record, 'R');
+    cie->marks = record;
+    for (const char *mark = "SBG"; cie->has_data && *mark; mark++)
+        skip(&record, *mark);
+    cie->marks.end = record.next;
+    jm_require(&record, skip(&record, '\0') && (version == 1 || version == 3 || version == 4));
+    if (version == 4) /* the sizes of an address and of a segment */
+        jm_require(&record, skip(&record, sizeof(uintptr_t)) && skip(&record, 0));
+    cie->units = record;
+    jm_read_number(&record);
+    jm_read_number(&record);
+    cie->units.end = record.next;
+    cie->return_register = version == 1 ? jm_read_fixed(&record, 1) : jm_read_number(&record);
+
+    jm_reader data = jm_take(&record, cie->has_data ? jm_read_number(&record) : 0);
+    if (has_personality)
+        read_encoded(&data, jm_read_fixed(&data, 1) & ~(unsigned)INDIRECT & 0xff);
+    unsigned handlers = has_handlers ? (unsigned)jm_read_fixed(&data, 1) : JM_PE_OMITTED;
+    cie->encoding = has_encoding ? (unsigned)jm_read_fixed(&data, 1) : JM_PE_ABSOLUTE;
+    cie->rules = record;
+    return !data.has_failed && jm_encoded_size(cie->encoding) &&
+           (handlers == JM_PE_OMITTED || jm_encoded_size(handlers & ~(unsigned)INDIRECT));
+}
+
+bool jm_fde_read(jm_reader record, uintptr_t address, jm_frame *frame)
+{
+    frame->start = read_encoded(&record, frame->cie.encoding);
+    frame->size = read_encoded(&record, frame->cie.encoding);
+    if (frame->start && (frame->cie.encoding & JM_PE_RELATIVE))
+        frame->start += address;
+    jm_take(&record, frame->cie.has_data ? jm_read_number(&record) : 0);
+    frame->rules = record;
+    return !record.has_failed;
+}
+
+static jm_reader record_at(uintptr_t address)
+{
+    return jm_reader_of(jm_pointer(address + WORD),
+                        ((const jm_elf_word *)jm_pointer(address))->value);
+}
+
+jm_frame jm_frame_at(uintptr_t fde)
+{
+    jm_frame frame;
+    jm_reader record = record_at(fde);
+    jm_cie_read(record_at(fde + WORD - (uintptr_t)jm_read_fixed(&record, WORD)), &frame.cie);
+    jm_fde_read(record, (uintptr_t)record.next, &frame);
+    return frame;
+}
+
+static void put_all(jm_writer *writer, jm_reader bytes)
+{
+    jm_put(writer, bytes.next, jm_bytes_left(&bytes));
+}
+
+void jm_frame_end(jm_writer *writer, size_t fde)
+{
+    jm_put_padding(writer, fde, sizeof(uintptr_t));
+    jm_end_length(writer, fde + WORD);
+}
+
+size_t jm_frame_begin(jm_writer *writer, const jm_frame *frame, bool is_relative)
+{
+    const unsigned encoding = is_relative ? JM_PE_RELATIVE | JM_PE_SIGNED_4 : JM_PE_ABSOLUTE;
+    size_t cie = jm_begin_length(writer);
+    jm_put_fixed(writer, 0, WORD);
+    jm_put(writer, "\1zR", 3);
+    put_all(writer, frame->cie.marks);
+    jm_put_fixed(writer, 0, 1);
+    put_all(writer, frame->cie.units);
+    jm_put_fixed(writer, frame->cie.return_register, 1);
+    jm_put_number(writer, 1);
+    jm_put_fixed(writer, encoding, 1);
+    put_all(writer, frame->cie.rules);
+    jm_frame_end(writer, cie - WORD);
+
+    size_t fde = jm_begin_length(writer);
+    jm_put_fixed(writer, fde - cie + WORD, WORD);
+    jm_put_fixed(writer, frame->start - (is_relative ? writer->size : 0),
+                 jm_encoded_size(encoding));
+    jm_put_fixed(writer, frame->size, jm_encoded_size(encoding));
+    jm_put_number(writer, 0);
+    return fde - WORD;
+}
+
+size_t jm_frame_write(jm_writer *writer, const jm_frame *frame, bool is_relative)
+{
+    size_t fde = jm_frame_begin(writer, frame, is_relative);
+    put_all(writer, frame->rules);
+    jm_frame_end(writer, fde);
+    return fde;
+}

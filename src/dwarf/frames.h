@@ -1,0 +1,75 @@
+/*
+ * Call frame information, as in .eh_frame. A table is a row of records. Each is a length and then a
+ * word: 0 in a CIE, which holds what functions have in common, and in an FDE, which describes one
+ * function, the distance back to its CIE. A length of 0 ends the table.
+ */
+#ifndef JM_FRAMES_H
+#define JM_FRAMES_H
+
+#include "base/bytes.h"
+
+#include <jitmem/symbols.h>
+
+/* The DW_EH_PE_ encodings of an address. */
+enum {
+    JM_PE_ABSOLUTE = 0,
+    JM_PE_UNSIGNED_4 = 3,
+    JM_PE_SIGNED_4 = 0xb,
+    JM_PE_RELATIVE = 0x10,
+    JM_PE_OMITTED = 0xff
+};
+
+typedef struct jm_cie {
+    unsigned encoding; /* of the addresses in its FDEs */
+    bool has_data;     /* they have augmentation data */
+    jm_reader marks;   /* the letters of its augmentation that have no data */
+    jm_reader units;   /* of code and of data, as LEB128 */
+    uint64_t return_register;
+    jm_reader rules;
+} jm_cie;
+
+typedef struct jm_frame {
+    jm_cie cie;
+    uintptr_t start; /* 0 for code that was discarded */
+    size_t size;
+    jm_reader rules;
+} jm_frame;
+
+/* frames.c */
+
+/* Splits off a record, without its length. */
+static inline jm_reader jm_take_record(jm_reader *table)
+{
+    return jm_take(table, jm_read_fixed(table, sizeof(uint32_t)));
+}
+
+/* 0 for all that no compiler uses on our processors. Unwinders abort at some of those. */
+size_t jm_encoded_size(unsigned encoding);
+
+/* Each says whether the record is whole and of a known form. */
+bool jm_cie_read(jm_reader record, jm_cie *cie);
+/* record is what follows the distance to the CIE, and belongs at address. frame->cie is set. */
+bool jm_fde_read(jm_reader record, uintptr_t address, jm_frame *frame);
+
+/* An FDE in this process that has been checked. */
+jm_frame jm_frame_at(uintptr_t fde);
+
+/*
+ * Writes a CIE and an FDE, without personality and handlers, and returns the FDE's offset. With
+ * is_relative, frame->start counts from the writer's first byte.
+ */
+size_t jm_frame_write(jm_writer *writer, const jm_frame *frame, bool is_relative);
+
+/* The same in two halves, between which the caller writes the FDE's rules. */
+size_t jm_frame_begin(jm_writer *writer, const jm_frame *frame, bool is_relative);
+void jm_frame_end(jm_writer *writer, size_t fde);
+
+/* rules.c */
+
+/* The state at a function's entry on this processor. False if that is not known. */
+bool jm_entry_cie(jm_cie *cie);
+
+/* Checks the user's cfi or steps, and writes them as an FDE's rules. Sets the text on failure. */
+int jm_rules_write(jm_writer *writer, const jitmem_code_details *details, size_t size);
+
+#endif
