@@ -174,10 +174,14 @@ libcore_la_SOURCES = \
 	src/tools/image.c \
 	src/tools/image.h \
 	src/tools/jitdump.c \
+	src/tools/object.c \
+	src/tools/object.h \
 	src/tools/output.c \
 	src/tools/output.h \
 	src/tools/perf.c \
 	src/tools/perfmap.c \
+	src/tools/search.c \
+	src/tools/search.h \
 	src/tools/tool.h \
 	src/tools/window.c
 

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { FUNCTIONS = 2000 }; /* so that their list needs a heap block of its own */
-
 /* Fails each call of a load in turn. Returns how many of the loads worked and counted a failure. */
 static size_t count_tool_failures(jitmem_input input, unsigned tool)
 {
@@ -32,14 +30,6 @@ static size_t count_tool_failures(jitmem_input input, unsigned tool)
 static void a_failure_to_tell_gdb_is_counted(void)
 {
     CHECK_SIZE(count_tool_failures(fixture("tiny.o"), JITMEM_TOOL_GDB), 2);
-}
-
-/* The symbols have no addresses in code, so there is only the list to make, and no file. */
-static void a_failure_to_list_the_functions_is_counted(void)
-{
-    for (size_t i = 0; i < FUNCTIONS; i++)
-        ADD_SYMBOL(.info = JM_STT_FUNC, .section = JM_SHN_ABS);
-    CHECK_SIZE(count_tool_failures(end_object(), JITMEM_TOOL_PERFMAP), 1);
 }
 
 static jitmem_engine *engine;
@@ -100,7 +90,6 @@ static void an_access_that_finds_no_heap_gets_an_address_that_faults(void)
 
 static const test_case cases[] = {
     CASE(a_failure_to_tell_gdb_is_counted),
-    CASE(a_failure_to_list_the_functions_is_counted),
     CASE(the_loading_thread_has_its_thread_locals_already),
     CASE(another_thread_can_get_its_own_in_advance),
     CASE(an_access_that_finds_no_heap_gets_an_address_that_faults),

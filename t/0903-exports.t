@@ -1,19 +1,20 @@
 #!/bin/sh
-# The shared library exports what the headers declare and GDB's two symbols, and needs only libc.
+# The shared library exports what the headers declare and three symbols for tools, and needs only libc.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
 library=.libs/libjitmem.so
 [ -f $library ] || skip_all 'this build has no ELF shared library'
 have readelf || skip_all 'readelf is not installed'
-plan 5
+plan 6
 
 # Leaves out the version nodes themselves, which are absolute symbols.
 exported=$(readelf -W --dyn-syms $library |
     awk '$1 ~ /^[0-9]+:/ && $5 != "LOCAL" && !/ (UND|ABS) / { print $NF }')
 for_gdb='^__jit_debug_(descriptor|register_code)@@JITMEM_GDB$'
 is "$(echo "$exported" | grep -Ec "$for_gdb")" 2 "GDB's two symbols have a version of their own"
-exported=$(echo "$exported" | grep -Ev "$for_gdb")
+like "$exported" '*jitmem_records@@JITMEM_RECORDS*' 'and so has the root of the records'
+exported=$(echo "$exported" | grep -Ev "$for_gdb|^jitmem_records@")
 declared=$(echo '#include <jitmem.h>' | compile -E -I"$srcdir/include" - 2>/dev/null |
     grep -v '^#' | grep -o 'jitmem_[a-z0-9_]*(' | tr -d '(' | sort -u)
 

@@ -80,9 +80,9 @@ from_libc() {
     named -u | sed -e 's/ .*//; s/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
-reaching='^(os|linux|posix|fallback)/|^engine/(dynamic|runtime)$'
+reaching='^(os|linux|posix|fallback)/|^engine/(dynamic|runtime)$|^code/unwinder$'
 is "$(grep -Ev "$reaching" "$scratch/files" | from_libc)" '' \
-    "only os, the backends and the engine's glue reach the system"
+    "only os, the backends, and the glue to the unwinder and the C runtime reach the system"
 
 lowest=$(grep -E "$reaching" "$scratch/files" | from_libc)
 like "$lowest" '*mmap*' 'their calls are found'
@@ -92,6 +92,7 @@ others='clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|
 others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
 others="$others|__(environ|libc_single_threaded|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
 others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them
+others="$others|_Unwind_Find_FDE|__(de)?register_frame.*|unw_local_addr_space" # the unwinder
 others="$others|malloc" # only to wake the allocator
 others="$others|secure_getenv|sig.*|sys(call|conf)"
 others="$others|pthread_(atfork|key_delete|mutex_.*|once|setcancelstate|sigmask)"

@@ -77,6 +77,7 @@ enum {
     JM_SHT_SYMTAB = 2,
     JM_SHT_STRTAB = 3,
     JM_SHT_RELA = 4,
+    JM_SHT_NOTE = 7,
     JM_SHT_NOBITS = 8,
     JM_SHT_REL = 9,
     JM_SHT_INIT_ARRAY = 14,
@@ -110,6 +111,6 @@ enum {
     JM_STT_GNU_IFUNC = 10
 };
 enum { JM_GRP_COMDAT = 1 };
-enum { JM_PT_LOAD = 1, JM_PF_X = 1, JM_PF_R = 4 };
+enum { JM_PT_LOAD = 1, JM_PT_NOTE = 4, JM_PF_X = 1, JM_PF_W = 2, JM_PF_R = 4 };
 
 #endif

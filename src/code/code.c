@@ -6,12 +6,13 @@
 #include "code/groups.h"
 #include "code/tools.h"
 
-static jm_details *dropped; /* the unwinder and the tools may still point at these */
+/* Copies of details. The unwinder and the tools may still point at the dropped ones. */
+static jm_list kept = JM_EMPTY_LIST(kept), dropped = JM_EMPTY_LIST(dropped);
 
 static void unlock(void)
 {
-    for (jm_details *details; (details = dropped); jm_heap_free(details))
-        dropped = details->next_dropped;
+    for (jm_list *node; (node = dropped.next) != &dropped; jm_heap_free(node))
+        jm_list_remove(node);
     jm_retired_collect();
     jm_unlock(JM_LOCK_CODE);
 }
@@ -47,15 +48,19 @@ static void remove_record(uintptr_t ref)
         jm_slab_tend((jm_ref)ref);
 }
 
-/* A record has lines, if only none, exactly when it owns a copy of its details. */
+/* A function has lines, if only none, exactly when it owns a copy of its details. */
+static void move_details(const jm_lines *lines, jm_list *list)
+{
+    if (lines) {
+        jm_details *details = JM_OWNER(jm_pointer((uintptr_t)lines), jm_details, lines);
+        jm_list_remove(&details->in_all);
+        jm_list_push(list, &details->in_all);
+    }
+}
+
 static void drop_record(uintptr_t ref)
 {
-    uintptr_t lines = (uintptr_t)jm_record_read((jm_ref)ref).lines;
-    if (lines) {
-        jm_details *details = JM_OWNER(jm_pointer(lines), jm_details, lines);
-        details->next_dropped = dropped;
-        dropped = details;
-    }
+    move_details(jm_record_read((jm_ref)ref).lines, &dropped);
     remove_record(ref);
 }
 
@@ -96,8 +101,11 @@ static int replace(jm_code_place *place, const jm_description *functions, jm_pai
     }
     jm_unwind_set(&frames);
     place->stale = jm_tools_remove(frames.range);
-    for (size_t index = 0; index < count && place->tools; index++)
-        jm_tools_add(owner, &functions[index], place->tools);
+    for (size_t index = 0; index < count; index++) {
+        move_details(functions[index].lines, &kept);
+        if (place->tools)
+            jm_tools_add(owner, &functions[index], place->tools);
+    }
     return 0;
 }
 

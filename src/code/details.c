@@ -62,6 +62,7 @@ jm_details *jm_details_copy(const jitmem_code_details *details, jm_description *
     if (!copy)
         return NULL;
     jm_pair offsets = write_copy(&(jm_writer){(unsigned char *)copy, 0}, details, &frame);
+    jm_list_init(&copy->in_all);
     *table = (uintptr_t)copy + offsets.key;
     function->frame = offsets.value ? (uintptr_t)copy + offsets.value : 0;
     function->lines = &copy->lines;

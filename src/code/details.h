@@ -6,7 +6,7 @@
 
 /* It is followed by the rows of its lines, and then by a table with its frame. */
 typedef struct jm_details {
-    struct jm_details *next_dropped;
+    jm_list in_all; /* first; leak checkers would not see the pointer in its record */
     jm_lines lines;
 } jm_details;
 

@@ -14,7 +14,7 @@ static bool find(uintptr_t address, jitmem_code_info *info)
     unsigned tag =
         chunk && address - chunk->base < chunk->size ? jm_tags_find(chunk, address, &start) : 0;
     if (tag & JM_TAG_NAMED)
-        return jm_record_copy(jm_tags_ref(chunk, start, tag), address, info);
+        return jm_record_copy(jm_tags_ref(chunk, start, tag, false), address, info);
     if (tag) {
         info->start = jm_pointer(start);
         info->size = jm_tag_size(tag);

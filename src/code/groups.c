@@ -25,6 +25,7 @@ typedef struct group {
     jm_fde_array *next_spare;    /* there while the spare is the larger */
     size_t capacity;
     unsigned encoding;
+    bool has_given; /* some of its functions to another */
 } group;
 
 typedef struct gap {
@@ -116,7 +117,7 @@ static void admit(group *self, unsigned encoding)
 static void free_group(group *self)
 {
     if (self->object)
-        jm_libgcc_close(self->object);
+        jm_libgcc_close(self->object, self->has_given);
     jm_heap_free(self->array);
     jm_heap_free(self->spare);
     jm_heap_free(self->next_spare);
@@ -162,6 +163,7 @@ static bool split(group *self, size_t below, jm_bounds between)
     if (!lower)
         return false;
     admit(lower, self->encoding);
+    self->has_given = true;
     lower->spare->count = self->spare->count = 0;
     append(lower, self->array, 0, below);
     switch_arrays(lower);
@@ -184,6 +186,7 @@ static void try_joining(group *lower, group *upper)
     append(lower, upper->array, 0, upper->array->count);
     switch_arrays(lower);
     lower->high = upper->high;
+    upper->has_given = true;
     remove_group(upper);
 }
 

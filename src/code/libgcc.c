@@ -31,7 +31,7 @@ struct jm_libgcc_object {
 
 /*
  * A throw reads an object for a moment after it has let go of libgcc's lock, when its function may
- * have moved to another. So a closed one is not used again until this many have been closed since.
+ * have moved to another. So such a one is not used again until this many have been closed since.
  */
 enum { CLOSED_KEPT = 4096 };
 
@@ -122,7 +122,7 @@ static jm_libgcc_object *take_oldest(void)
     return object;
 }
 
-void jm_libgcc_close(jm_libgcc_object *object)
+void jm_libgcc_close(jm_libgcc_object *object, bool has_given)
 {
     if (object->first_array) {
         object->first_array->count = 0; /* its FDE does not have the object's encoding */
@@ -133,8 +133,12 @@ void jm_libgcc_close(jm_libgcc_object *object)
         return;
     }
     libgcc->remove_object(table_of(object));
-    *(closed_count++ ? &newest_closed->next_closed : &oldest_closed) = object;
-    newest_closed = object;
+    if (has_given) {
+        *(closed_count++ ? &newest_closed->next_closed : &oldest_closed) = object;
+        newest_closed = object;
+    } else {
+        jm_heap_free(object);
+    }
     /* With none open, no throw can be passing through our code. */
     for (open_count--; open_count == 0 && closed_count > 0;)
         jm_heap_free(take_oldest());
@@ -153,7 +157,7 @@ jm_libgcc_object *jm_libgcc_open(uintptr_t low)
     libgcc->add_object(table_of(object), object);
     object->first_array = sort_in(object) ? object->array : NULL;
     if (!object->first_array) {
-        jm_libgcc_close(object);
+        jm_libgcc_close(object, true);
         return NULL;
     }
     return object;

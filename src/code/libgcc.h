@@ -26,7 +26,8 @@ bool jm_libgcc_has_list(const jm_unwinder *unwinder);
  * same low, libgcc searches the older. NULL if the heap has no room.
  */
 jm_libgcc_object *jm_libgcc_open(uintptr_t low);
-void jm_libgcc_close(jm_libgcc_object *object);
+/* has_given says that another object has had some of its FDEs. */
+void jm_libgcc_close(jm_libgcc_object *object, bool has_given);
 
 /* After each of these, no search is still using what was there before. */
 

@@ -14,12 +14,17 @@ enum {
 
 /* It is followed by the header and the records. */
 typedef struct jm_slab {
-    jm_retired retired; /* first */
+    jm_list on_shelf; /* first, so that leak checkers see a pointer to its start */
+    jm_retired retired;
     jm_shelf *shelf;
-    jm_list on_shelf;
     uint32_t slot;
     atomic_uint is_reusable;
 } slab;
+
+enum {
+    LARGEST_SIZE = JM_MOST_SLAB_WORDS * WORD,
+    MOST_WORDS = (LARGEST_SIZE - sizeof(slab)) / WORD
+};
 
 typedef struct page {
     jm_directory_page stored; /* first */
@@ -242,14 +247,36 @@ static bool take_slot(slab *self)
     return true;
 }
 
+/* The largest slabs are mapped, since the heap would not give their memory back. */
+static size_t mapped_size(size_t words)
+{
+    return words == MOST_WORDS && jitmem_page_size() <= LARGEST_SIZE ? LARGEST_SIZE : 0;
+}
+
+static slab *allocate(size_t words)
+{
+    uintptr_t address;
+    if (!mapped_size(words))
+        return jm_heap_zeroed(1, sizeof(slab) + words * WORD);
+    if (jm_map(&address, LARGEST_SIZE, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
+        return NULL;
+    jm_populate(address, LARGEST_SIZE);
+    return jm_pointer(address);
+}
+
+static void retire(slab *self)
+{
+    jm_retire_mapping(&self->retired,
+                      (jitmem_block){self, mapped_size(header_of(self)->word_count)});
+}
+
 /* Each is as large as all before it, up to the limit. */
 static slab *new_slab(jm_shelf *shelf, size_t least)
 {
     static uint32_t births;
     size_t first = (sizeof(jm_slab_header) + strlen(shelf->mapper) + WORD) / WORD;
-    size_t size =
-        jm_min(jm_max(jm_max(shelf->words, LEAST_SLAB_WORDS), first + least), JM_MOST_SLAB_WORDS);
-    slab *self = jm_heap_zeroed(1, sizeof *self + size * WORD);
+    size_t size = jm_min(jm_max(jm_max(shelf->words, LEAST_SLAB_WORDS), first + least), MOST_WORDS);
+    slab *self = allocate(size);
     if (!self)
         return NULL;
     jm_slab_header *header = header_of(self);
@@ -260,7 +287,7 @@ static slab *new_slab(jm_shelf *shelf, size_t least)
     jm_text_copy(header->mapper, shelf->mapper);
     store(words_of(header) + first, size - first);
     if (!take_slot(self)) {
-        jm_heap_free(self);
+        retire(self);
         return NULL;
     }
     self->shelf = shelf;
@@ -281,7 +308,7 @@ static void free_slab(slab *self)
     header_of(self)->mark = 0;
     self->shelf->words -= header_of(self)->word_count;
     jm_list_remove(&self->on_shelf);
-    jm_retire(&self->retired);
+    retire(self);
 }
 
 void jm_cursor_close(jm_cursor *cursor)

@@ -2,8 +2,9 @@
  * How a pool's small functions are found, without an entry in any index: a tag for each granule of
  * a chunk has the size of the function that starts there, or 0.
  *
- * A function with a name has a ref besides. That lies in its next two tags if it has those, and
- * else in an array whose pages are touched only then.
+ * A function with a name has a ref besides, which lies in its next two tags if it has those. The
+ * ref of a tiny one goes into a table, which has a column for each group of granules. It takes any
+ * free row of its column, so only as many rows are touched as a group has tiny functions.
  */
 #ifndef JM_TAGS_H
 #define JM_TAGS_H
@@ -12,8 +13,10 @@
 #include "code/slabs.h"
 
 enum {
-    JM_LARGEST_TAGGED = 15 * JM_KIB,
     JM_MOST_TAGGED_GRANULES = 64,
+    JM_TAG_ROWS = 16, /* and granules in a group */
+    JM_TAG_ROW = 0x200,
+    JM_TAG_TINY = 0x2000, /* it has a row, and a size below JM_TAG_ROW; others are below this */
     JM_TAG_NAMED = 0x4000,
     JM_TAG_HALF_REF = 0x8000 /* counts as 0, so it can stay when its function goes */
 };
@@ -22,6 +25,7 @@ typedef struct jm_tags {
     uintptr_t base;
     size_t size;
     unsigned shift; /* of a granule's size */
+    size_t columns;
     _Atomic uint16_t *tags;
     _Atomic jm_ref *refs;
     jm_retired retired;
@@ -35,37 +39,66 @@ static inline _Atomic uint16_t *jm_tag(const jm_tags *self, uintptr_t address)
 
 static inline size_t jm_tag_size(unsigned tag)
 {
-    return tag & JM_TAG_HALF_REF ? 0 : tag % JM_TAG_NAMED;
+    return tag & JM_TAG_HALF_REF ? 0 : tag & JM_TAG_TINY ? tag % JM_TAG_ROW : tag % JM_TAG_TINY;
 }
 
-static inline bool jm_tags_hold_ref(const jm_tags *self, size_t size)
+static inline bool jm_is_tiny(size_t size, unsigned shift)
 {
-    return size > (size_t)2 << self->shift;
+    return size <= (size_t)2 << shift;
+}
+
+/* Whether a function that is small can have both a tag and a name. */
+static inline bool jm_tag_can_name(size_t size, unsigned shift)
+{
+    return size < JM_TAG_ROW || !jm_is_tiny(size, shift);
+}
+
+static inline _Atomic jm_ref *jm_tags_cell(const jm_tags *self, size_t granule, size_t row)
+{
+    return &self->refs[row % JM_TAG_ROWS * self->columns + granule / JM_TAG_ROWS];
+}
+
+/* Returns the bits of the tag. Other threads may own the other granules of the group. */
+static inline size_t jm_tags_take_row(const jm_tags *self, size_t granule, jm_ref ref)
+{
+    unsigned before = granule % JM_TAG_ROWS
+                          ? atomic_load_explicit(&self->tags[granule - 1], memory_order_relaxed)
+                          : 0;
+    size_t row =
+        (before & (JM_TAG_TINY | JM_TAG_HALF_REF)) == JM_TAG_TINY ? before / JM_TAG_ROW + 1 : 0;
+    for (jm_ref none = 0;
+         !atomic_compare_exchange_strong(jm_tags_cell(self, granule, row), &none, ref); none = 0)
+        row++;
+    return JM_TAG_TINY | row % JM_TAG_ROWS * JM_TAG_ROW;
 }
 
 /* Makes a function live. ref is 0 if it has no name. */
 static inline void jm_tags_set(const jm_tags *self, uintptr_t start, size_t size, jm_ref ref)
 {
     _Atomic uint16_t *tag = jm_tag(self, start);
-    if (ref && jm_tags_hold_ref(self, size)) {
+    size_t value = size;
+    if (ref && jm_is_tiny(size, self->shift)) {
+        value |= JM_TAG_NAMED | jm_tags_take_row(self, (size_t)(tag - self->tags), ref);
+    } else if (ref) {
+        value |= JM_TAG_NAMED;
         atomic_store_explicit(tag + 1, (uint16_t)(JM_TAG_HALF_REF | ref), memory_order_relaxed);
         atomic_store_explicit(tag + 2, (uint16_t)(JM_TAG_HALF_REF | ref / JM_TAG_HALF_REF),
                               memory_order_relaxed);
-    } else if (ref) {
-        atomic_store_explicit(&self->refs[tag - self->tags], ref, memory_order_relaxed);
     }
-    atomic_store_explicit(tag, (uint16_t)(size | (ref ? JM_TAG_NAMED : 0)), memory_order_release);
+    atomic_store_explicit(tag, (uint16_t)value, memory_order_release);
 }
 
-/* The ref of the function whose tag that is, or 0. */
-static inline jm_ref jm_tags_ref(const jm_tags *self, uintptr_t start, unsigned tag)
+/* The ref of a named function whose tag that is. With frees, its tag has been cleared. */
+static inline jm_ref jm_tags_ref(const jm_tags *self, uintptr_t start, unsigned tag, bool frees)
 {
     const _Atomic uint16_t *own = jm_tag(self, start);
-    if (!(tag & JM_TAG_NAMED))
-        return 0;
-    if (!jm_tags_hold_ref(self, jm_tag_size(tag)))
-        return self->refs[own - self->tags];
-    return (jm_ref)(own[1] % JM_TAG_HALF_REF + own[2] % JM_TAG_HALF_REF * JM_TAG_HALF_REF);
+    if (!(tag & JM_TAG_TINY))
+        return (jm_ref)(own[1] % JM_TAG_HALF_REF + own[2] % JM_TAG_HALF_REF * JM_TAG_HALF_REF);
+    _Atomic jm_ref *cell = jm_tags_cell(self, (size_t)(own - self->tags), tag / JM_TAG_ROW);
+    jm_ref ref = *cell;
+    if (frees)
+        atomic_store_explicit(cell, 0, memory_order_release);
+    return ref;
 }
 
 /* The tag and the start of the function that holds address, which lies in the chunk; or 0. */

@@ -41,6 +41,11 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
     made->bounds = own.reach ? jm_bounds_around(made->anchor, own.reach) : JM_EVERYWHERE;
     made->limit = own.limit;
     made->references = 1;
+    if (made->tools) {
+        jm_lock(JM_LOCK_MAPPER);
+        jm_descriptor_leave(JM_TOOL_DESCRIPTORS);
+        jm_unlock(JM_LOCK_MAPPER);
+    }
     jm_code_owner_open(&made->code, made->name, made->tools);
     *mapper = made;
     return 0;

@@ -1,7 +1,6 @@
 /* Finds out why the kernel refused, so that an error can name the cause and the remedy. */
 #include "os/os.h"
 
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #ifdef __linux__
@@ -29,28 +28,13 @@ static bool out_of_mappings(bool address_space_is_limited)
     return !splits;
 }
 
-#ifdef __linux__
-/* The start of one of the kernel's settings, as text; empty if it cannot be read. */
-static void read_setting(const char *path, char *text, size_t capacity)
-{
-    int state = jm_hold_cancellation();
-    int file = open(path, O_RDONLY | O_CLOEXEC, 0);
-    jm_resume_cancellation(state);
-    memset(text, 0, capacity);
-    if (file >= 0) {
-        jm_file_read(file, text, capacity - 1, 0);
-        jm_file_close(file);
-    }
-}
-#endif
-
 bool jm_commit_is_strict(void)
 {
 #ifdef __linux__
     static atomic_int known;
     if (!known) {
         char mode[2];
-        read_setting("/proc/sys/vm/overcommit_memory", mode, sizeof mode);
+        jm_read_setting("/proc/sys/vm/overcommit_memory", mode, sizeof mode);
         known = *mode ? *mode : '2'; /* the safe answer, where /proc is hidden */
     }
     return known == '2';
@@ -68,7 +52,7 @@ const char *jm_why_no_huge_pages(void)
         return "with this page size they do not have 2 MiB; do without JITMEM_HUGE_PAGES";
     if (prctl(GET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL) == 1)
         return "PR_SET_THP_DISABLE forbids them; start the program without it";
-    read_setting("/sys/kernel/mm/transparent_hugepage/enabled", modes, sizeof modes);
+    jm_read_setting("/sys/kernel/mm/transparent_hugepage/enabled", modes, sizeof modes);
     return strstr(modes, "[never]") ? "transparent huge pages are off; set "
                                       "/sys/kernel/mm/transparent_hugepage/enabled to madvise"
                                     : NULL;

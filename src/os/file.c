@@ -40,6 +40,27 @@ int jm_file_identify(int file, jm_file_id *id)
     return 0;
 }
 
+int jm_file_size(int file, size_t *size)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0)
+        return -errno;
+    *size = (size_t)status.st_size;
+    return 0;
+}
+
+void jm_read_setting(const char *path, char *text, size_t capacity)
+{
+    int state = jm_hold_cancellation();
+    int file = open(path, O_RDONLY | O_CLOEXEC, 0);
+    jm_resume_cancellation(state);
+    memset(text, 0, capacity);
+    if (file >= 0) {
+        jm_file_read(file, text, capacity - 1, 0);
+        jm_file_close(file);
+    }
+}
+
 int jm_file_open_memory(const char *name, int *file)
 {
 #ifdef SYS_memfd_create

@@ -174,6 +174,11 @@ typedef struct jm_file_id {
 
 int jm_file_identify(int file, jm_file_id *id);
 
+int jm_file_size(int file, size_t *size);
+
+/* The start of a file of the kernel's, as text; empty if it cannot be read. */
+void jm_read_setting(const char *path, char *text, size_t capacity);
+
 /* A file in memory, for what the backend cannot do. -ENOTSUP but on Linux. */
 int jm_file_open_memory(const char *name, int *file);
 
@@ -197,12 +202,16 @@ void jm_file_discard(int file, size_t offset, size_t size);
 
 enum { JM_PATH_SIZE = 4096 };
 
-typedef enum jm_opening { JM_CREATE, JM_REOPEN, JM_APPEND } jm_opening;
+enum { JM_CREATE = 1, JM_EXCLUSIVE = 2, JM_APPEND = 4 }; /* as their namesakes of open */
 
 /* *mark tells this descriptor from any other that may come to have its number. */
-int jm_file_open(const char *path, jm_opening opening, int *file, off_t *mark);
+int jm_file_open(const char *path, unsigned opening, int *file, off_t *mark);
 bool jm_file_has_mark(int file, off_t mark);
 void jm_file_remove(const char *path);
+bool jm_file_is_writable(const char *path);
+
+/* Whether it was last written before this process began. False if that is not known. */
+bool jm_file_predates_process(int file);
 
 /* Adds to a file at one stroke, whole or not at all. *room, at first 0, is kept for the next call.
  */

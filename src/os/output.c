@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
 
 /*
@@ -20,13 +21,12 @@ static off_t new_mark(void)
     return (off_t)(least + ((uintptr_t)&given + given++) % least);
 }
 
-int jm_file_open(const char *path, jm_opening opening, int *file, off_t *mark)
+int jm_file_open(const char *path, unsigned opening, int *file, off_t *mark)
 {
-    static const int modes[] = {[JM_CREATE] = O_RDWR | O_CREAT | O_EXCL,
-                                [JM_REOPEN] = O_RDWR,
-                                [JM_APPEND] = O_WRONLY | O_APPEND | O_CREAT};
     /* O_NONBLOCK keeps a planted FIFO from making us wait. */
-    int flags = modes[opening] | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+    int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY |
+                (opening & JM_CREATE ? O_CREAT : 0) | (opening & JM_EXCLUSIVE ? O_EXCL : 0) |
+                (opening & JM_APPEND ? O_APPEND : 0);
     int state = jm_hold_cancellation();
     int error;
     do
@@ -52,6 +52,41 @@ bool jm_file_has_mark(int file, off_t mark)
 void jm_file_remove(const char *path)
 {
     unlink(path);
+}
+
+bool jm_file_is_writable(const char *path)
+{
+    return access(path, W_OK) == 0;
+}
+
+bool jm_file_predates_process(int file)
+{
+#ifdef __linux__
+    enum { FIELDS_BEFORE_START = 20 };
+    const double margin = 0.02; /* the times of files come from a clock that ticks slowly */
+    struct stat status;
+    if (fstat(file, &status) != 0 || status.st_size == 0)
+        return false;
+    char text[512];
+    jm_read_setting("/proc/self/stat", text, sizeof text);
+    const char *field = strrchr(text, ')');
+    for (size_t count = 0; field && count < FIELDS_BEFORE_START; count++)
+        field = strchr(field + 1, ' ');
+    struct timespec now, up;
+    if (!field || clock_gettime(CLOCK_REALTIME, &now) != 0 ||
+        clock_gettime(CLOCK_BOOTTIME, &up) != 0)
+        return false;
+    double ticks = 0;
+    for (field++; *field >= '0' && *field <= '9'; field++)
+        ticks = 10 * ticks + (*field - '0');
+    double file_age = (double)(now.tv_sec - status.st_mtim.tv_sec) +
+                      (double)(now.tv_nsec - status.st_mtim.tv_nsec) / 1e9;
+    return file_age > (double)up.tv_sec + (double)up.tv_nsec / 1e9 -
+                          ticks / (double)sysconf(_SC_CLK_TCK) + margin;
+#else
+    (void)file;
+    return false;
+#endif
 }
 
 /*

@@ -53,8 +53,11 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
     size_t runs_offset = region_offset + jm_round_up(pool->storage->region_size, JM_CACHE_LINE);
     size_t room_offset = runs_offset + jm_runs_storage(granules);
     size_t units_offset = room_offset + (pool->spends ? jm_runs_storage(granules) : 0);
-    size_t refs_offset = jm_round_up(units_offset + (size >> pool->unit_shift), jitmem_page_size());
-    size_t total = jm_round_up(refs_offset + granules * sizeof(jm_ref), jitmem_page_size());
+    size_t refs_offset = jm_round_up(units_offset + (size >> pool->unit_shift), JM_CACHE_LINE);
+    /* With a length that is a power of two, the rows would push each other out of the cache. */
+    size_t columns = granules / JM_TAG_ROWS + JM_CACHE_LINE / sizeof(jm_ref);
+    size_t total =
+        jm_round_up(refs_offset + JM_TAG_ROWS * columns * sizeof(jm_ref), jitmem_page_size());
     uintptr_t address;
     if (jm_map(&address, total, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
         return NULL;
@@ -64,6 +67,7 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
                         .tags = {.base = (uintptr_t)block.base,
                                  .size = size,
                                  .shift = pool->shift,
+                                 .columns = columns,
                                  .tags = jm_pointer(address),
                                  .refs = jm_pointer(address + refs_offset)},
                         .units = jm_pointer(address + units_offset),

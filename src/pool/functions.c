@@ -129,7 +129,7 @@ static bool clear_tag(_Atomic uint16_t *tag, uint16_t value)
 /* Ends the record of a function whose tag was cleared. Returns a ref for jm_code_tend, or 0. */
 static jm_ref remove_record(const jm_chunk *chunk, uintptr_t address, unsigned tag)
 {
-    jm_ref ref = jm_tags_ref(&chunk->tags, address, tag);
+    jm_ref ref = tag & JM_TAG_NAMED ? jm_tags_ref(&chunk->tags, address, tag, true) : 0;
     return ref && jm_record_remove(ref) ? ref : 0;
 }
 

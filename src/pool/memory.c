@@ -145,10 +145,11 @@ static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
             set_units(pool, chunk, unit, 1, JM_IDLE);
             idle++;
         }
-    if (idle) {
+    if (idle)
         discard_within((uintptr_t)&chunk->tags.tags[first], (uintptr_t)&chunk->tags.tags[end]);
-        discard_within((uintptr_t)&chunk->tags.refs[first], (uintptr_t)&chunk->tags.refs[end]);
-    }
+    for (size_t row = 0; idle && row < JM_TAG_ROWS; row++)
+        discard_within((uintptr_t)jm_tags_cell(&chunk->tags, jm_round_up(first, JM_TAG_ROWS), row),
+                       (uintptr_t)jm_tags_cell(&chunk->tags, end, row));
     return idle;
 }
 

@@ -125,7 +125,7 @@ static void configure(jitmem_pool *pool, const jitmem_pool_options *options)
     pool->spends = storage->packs && (jm_tools_needs(pool->tools) & JM_NEEDS_NEW_ADDRESSES);
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit_shift = (unsigned)__builtin_ctzll(is_huge ? JM_HUGE_PAGE : jitmem_page_size());
-    pool->small_limit = jm_min(JM_CLASSES * granule, jm_round_down(JM_LARGEST_TAGGED, granule));
+    pool->small_limit = jm_min(JM_CLASSES * granule, jm_round_down(JM_TAG_TINY - 1, granule));
 }
 
 static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,

@@ -1,11 +1,13 @@
 /* Fills in ELF headers. */
 #include "tools/elf.h"
 
-#include <stddef.h>
+/* In the order of their numbers, after the name of code that has bytes. */
+#define KEPT_NAME "\0.text.kept"
+#define NAMES                                                                                      \
+    KEPT_NAME "\0.text\0.shstrtab\0.symtab\0.strtab\0.eh_frame\0.debug_line\0.debug_info"          \
+              "\0.debug_abbrev\0.eh_frame_hdr\0.note.gnu.build-id\0.gnu_debuglink"
 
-#define NAMES "\0.text\0.symtab\0.strtab\0.shstrtab\0.text.kept"
-
-enum { TEXT_NAME = 1, SYMBOLS_NAME = 7, STRINGS_NAME = 15, NAMES_NAME = 23, KEPT_NAME = 33 };
+_Static_assert(sizeof NAMES <= sizeof((jm_elf_headers *)0)->names, "the names must fit");
 
 jm_elf_header jm_own_elf_header(void)
 {
@@ -17,68 +19,84 @@ jm_elf_header jm_own_elf_header(void)
     return (jm_elf_header){0};
 }
 
-static jm_elf_section section(uint32_t name, uint32_t type, jm_span span)
+static void fill_sections(jm_elf_section *sections, const jm_span spans[JM_SECTIONS])
 {
-    return (jm_elf_section){
-        .name = name, .type = type, .offset = span.offset, .size = span.size, .alignment = 1};
+    static const uint8_t types[JM_SECTIONS] = {[JM_NAMES_SECTION] = JM_SHT_STRTAB,
+                                               [JM_SYMBOLS_SECTION] = JM_SHT_SYMTAB,
+                                               [JM_STRINGS_SECTION] = JM_SHT_STRTAB,
+                                               [JM_BUILD_ID_SECTION] = JM_SHT_NOTE};
+    const char *const names = NAMES, *name = names + sizeof KEPT_NAME;
+    for (size_t index = JM_TEXT_SECTION; index < JM_SECTIONS; index++, name += strlen(name) + 1) {
+        jm_span span = index == JM_NAMES_SECTION
+                           ? (jm_span){offsetof(jm_elf_headers, names), sizeof NAMES}
+                           : spans[index];
+        if (span.size)
+            sections[index] =
+                (jm_elf_section){.name = (uint32_t)(name - names),
+                                 .type = types[index] ? types[index] : JM_SHT_PROGBITS,
+                                 .offset = span.offset,
+                                 .size = span.size,
+                                 .alignment = index == JM_BUILD_ID_SECTION ? 4 : 1};
+    }
+    /* Every symbol is local: entries that are still zeros are, and locals must come first. */
+    jm_elf_section *table = &sections[JM_SYMBOLS_SECTION];
+    table->link = JM_STRINGS_SECTION;
+    table->info = (uint32_t)(table->size / sizeof(jm_elf_symbol));
+    table->size = table->info * sizeof(jm_elf_symbol);
+    table->entry_size = sizeof(jm_elf_symbol);
 }
 
-jm_elf_headers jm_elf_headers_for(jm_span text, bool is_in_file, jm_span symbols, jm_span strings)
+void jm_elf_headers_fill(jm_elf_headers *headers, const jm_span spans[JM_SECTIONS], bool is_in_file)
 {
-    jm_elf_headers headers = {.file = jm_own_elf_header(), .names = NAMES};
-    jm_elf_header *file = &headers.file;
+    const jm_span text = spans[JM_TEXT_SECTION], note = spans[JM_BUILD_ID_SECTION];
+    const jm_span stored = is_in_file ? text : (jm_span){0, 0};
+    *headers = (jm_elf_headers){.file = jm_own_elf_header(),
+                                .code = {.type = JM_PT_LOAD,
+                                         .flags = JM_PF_R | JM_PF_X,
+                                         .offset = stored.offset,
+                                         .address = text.offset,
+                                         .physical_address = text.offset,
+                                         .file_size = stored.size,
+                                         .size = text.size,
+                                         .alignment = 1},
+                                .note = {.type = JM_PT_NOTE,
+                                         .flags = JM_PF_R,
+                                         .offset = note.offset,
+                                         .file_size = note.size,
+                                         .alignment = 4},
+                                .names = NAMES};
+    jm_elf_header *file = &headers->file;
     file->type = is_in_file ? JM_ET_DYN : JM_ET_EXEC;
     file->entry = 0;
     file->header_size = sizeof *file;
-    file->segments_offset = offsetof(jm_elf_headers, segment);
-    file->segment_size = sizeof headers.segment;
-    file->segment_count = 1;
+    file->segments_offset = offsetof(jm_elf_headers, code);
+    file->segment_size = sizeof headers->code;
+    file->segment_count = note.size ? 2 : 1;
     file->sections_offset = offsetof(jm_elf_headers, sections);
     file->section_size = sizeof(jm_elf_section);
     file->section_count = JM_SECTIONS;
     file->names_section = JM_NAMES_SECTION;
-
-    jm_span stored = is_in_file ? text : (jm_span){0, 0};
-    headers.segment = (jm_elf_segment){.type = JM_PT_LOAD,
-                                       .flags = JM_PF_R | JM_PF_X,
-                                       .offset = stored.offset,
-                                       .address = text.offset,
-                                       .physical_address = text.offset,
-                                       .file_size = stored.size,
-                                       .size = text.size,
-                                       .alignment = 1};
-    jm_elf_section *code = &headers.sections[JM_TEXT_SECTION];
-    *code = section(TEXT_NAME, JM_SHT_NOBITS, stored);
-    code->flags = JM_SHF_ALLOC | JM_SHF_EXECINSTR;
-    code->address = text.offset;
-    code->size = text.size;
-
-    /* Every symbol is local: entries that are still zeros are, and locals must come first. */
-    jm_elf_section *table = &headers.sections[JM_SYMBOLS_SECTION];
-    *table = section(SYMBOLS_NAME, JM_SHT_SYMTAB, symbols);
-    table->link = JM_STRINGS_SECTION;
-    table->info = (uint32_t)(symbols.size / sizeof(jm_elf_symbol));
-    table->size = table->info * sizeof(jm_elf_symbol);
-    table->entry_size = sizeof(jm_elf_symbol);
-    headers.sections[JM_STRINGS_SECTION] = section(STRINGS_NAME, JM_SHT_STRTAB, strings);
-    headers.sections[JM_NAMES_SECTION] = section(
-        NAMES_NAME, JM_SHT_STRTAB, (jm_span){offsetof(jm_elf_headers, names), sizeof NAMES});
-    return headers;
+    fill_sections(headers->sections, spans);
+    headers->sections[JM_TEXT_SECTION] = jm_elf_code(text, 0);
+    headers->sections[JM_TEXT_SECTION].offset = stored.offset;
 }
 
-jm_elf_section jm_elf_kept_code(jm_span code, size_t offset)
+jm_elf_section jm_elf_code(jm_span code, size_t offset)
 {
-    jm_elf_section kept = section(KEPT_NAME, JM_SHT_PROGBITS, (jm_span){offset, code.size});
-    kept.flags = JM_SHF_ALLOC | JM_SHF_EXECINSTR;
-    kept.address = code.offset;
-    return kept;
+    return (jm_elf_section){.name = offset ? 1 : sizeof KEPT_NAME,
+                            .type = offset ? JM_SHT_PROGBITS : JM_SHT_NOBITS,
+                            .flags = JM_SHF_ALLOC | JM_SHF_EXECINSTR,
+                            .address = code.offset,
+                            .offset = offset,
+                            .size = code.size,
+                            .alignment = 1};
 }
 
-jm_elf_symbol jm_elf_function(size_t name, uintptr_t address, size_t size)
+jm_elf_symbol jm_elf_function(size_t name, jm_span code, size_t section)
 {
     return (jm_elf_symbol){.name = (uint32_t)name,
                            .info = JM_STB_LOCAL << 4 | JM_STT_FUNC,
-                           .section = JM_TEXT_SECTION,
-                           .value = address,
-                           .size = size};
+                           .section = (uint16_t)section,
+                           .value = code.offset,
+                           .size = code.size};
 }

@@ -6,8 +6,7 @@
  * version: libLLVM's references do not bind to them, and each JIT keeps its own list. Where the
  * executable has them too GDB reads only its list, and ours give way, being weak and interposable.
  */
-#include "tools/elf.h"
-#include "tools/tool.h"
+#include "tools/object.h"
 
 enum { NO_ACTION, REGISTER, UNREGISTER };
 
@@ -73,18 +72,14 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     (void)image;
     if (!(event->what & JM_CODE_NEW))
         return 0;
-    const jm_span symbols = {sizeof(jm_elf_headers), 2 * sizeof(jm_elf_symbol)};
-    const jm_span strings = {symbols.offset + symbols.size, 1 + strlen(symbol->name) + 1};
-    unsigned char *file;
-    symbol->gdb = jm_gdb_new(strings.offset + strings.size, &file);
+    const jm_description function = {symbol->node.key, symbol->size, symbol->name, symbol->frame,
+                                     symbol->lines};
+    jm_writer writer = {0};
+    jm_object_write(&writer, &function, 1);
+    symbol->gdb = jm_gdb_new(writer.size, &writer.bytes);
     if (!symbol->gdb)
         return -ENOMEM;
-    jm_elf_headers headers =
-        jm_elf_headers_for((jm_span){symbol->node.key, symbol->size}, false, symbols, strings);
-    jm_elf_symbol entry = jm_elf_function(1, symbol->node.key, symbol->size);
-    memcpy(file, &headers, sizeof headers);
-    memcpy(file + symbols.offset + sizeof entry, &entry, sizeof entry);
-    memcpy(file + strings.offset + 1, symbol->name, strings.size - 1);
+    jm_object_write(&(jm_writer){writer.bytes, 0}, &function, 1);
     jm_gdb_register(symbol->gdb);
     return 0;
 }

@@ -11,13 +11,15 @@
  */
 #include "tools/image.h"
 
+#include "tools/search.h"
+
 #include <stdatomic.h>
-#include <stdio.h>
 
 enum {
     GROWTH_SHARE = 4,
     SMALL_TABLE = 128 * JM_KIB, /* below this, moving it costs more than its room does */
-    HEADERS_SIZE = sizeof(jm_elf_headers) + JM_IMAGE_EXTENTS * sizeof(jm_elf_section)
+    SMALL_SECTIONS = sizeof(jm_elf_headers) + JM_IMAGE_EXTENTS * sizeof(jm_elf_section),
+    HEADERS_SIZE = SMALL_SECTIONS + JM_PATH_SIZE + 256
 };
 
 /*
@@ -53,21 +55,78 @@ static size_t headers_end(void)
     return jm_round_up(HEADERS_SIZE, jitmem_page_size());
 }
 
-static int write_headers(jm_perf_image *image)
+static jm_span since(const jm_writer *writer, size_t start)
+{
+    return (jm_span){SMALL_SECTIONS + start, writer->size - start};
+}
+
+/* The sections that never change. */
+static void put_small_sections(jm_writer *writer, const jm_perf_image *image, jm_span *spans)
+{
+    enum { BUILD_ID_NOTE = 3 };
+    /* perf record keeps a copy of a file that has a build id. */
+    const uint32_t note[] = {sizeof "GNU", sizeof image->build_id, BUILD_ID_NOTE};
+    jm_put(writer, note, sizeof note);
+    jm_put_text(writer, "GNU");
+    jm_put(writer, image->build_id, sizeof image->build_id);
+    spans[JM_BUILD_ID_SECTION] = since(writer, 0);
+
+    /* That copy may be from an earlier recording, and perf prefers a linked file to it. */
+    size_t start = writer->size;
+    jm_put_text(writer, image->output.path);
+    jm_put_padding(writer, start, sizeof(uint32_t));
+    jm_put(writer, NULL, sizeof(uint32_t));
+    spans[JM_DEBUG_LINK_SECTION] = since(writer, start);
+
+    start = writer->size;
+    jm_search_header_write(writer, 0, JM_SEARCH_ENTRIES);
+    spans[JM_SEARCH_SECTION] = since(writer, image->anchor ? start : writer->size);
+
+    start = writer->size;
+    jm_debug_abbrev_write(writer);
+    spans[JM_ABBREV_SECTION] = since(writer, spans[JM_INFO_SECTION].size ? start : writer->size);
+}
+
+int jm_perf_write_headers(jm_perf_image *image)
 {
     static struct {
         jm_elf_headers fixed;
         jm_elf_section kept[JM_IMAGE_EXTENTS];
     } JM_UNALIGNED head;
-    head.fixed = jm_elf_headers_for((jm_span){headers_end(), image->size - headers_end()}, true,
-                                    image->symbols.span, image->strings.span);
+    jm_span spans[JM_SECTIONS] = {[JM_TEXT_SECTION] = {headers_end(), image->size - headers_end()}};
+    for (size_t section = JM_SYMBOLS_SECTION; section <= JM_INFO_SECTION; section++) {
+        const jm_perf_table *table = jm_perf_table_of(image, section);
+        spans[section] = (jm_span){table->span.offset,
+                                   section <= JM_STRINGS_SECTION ? table->span.size : table->used};
+    }
+    put_small_sections(&(jm_writer){0}, image, spans);
+    jm_elf_headers_fill(&head.fixed, spans, true);
+    if (image->anchor)
+        head.fixed.sections[JM_SEARCH_SECTION].address =
+            jm_search_header_address() - image->anchor + headers_end();
     head.fixed.file.section_count = (uint16_t)(JM_SECTIONS + image->extent_count);
     for (size_t index = 0; index < image->extent_count; index++) {
         jm_span extent = image->extents[index];
-        head.kept[index] = jm_elf_kept_code(extent, extent.offset + extent.size);
+        head.kept[index] = jm_elf_code(extent, extent.offset + extent.size);
     }
     return jm_output_write(&image->output, &head,
                            sizeof head.fixed + image->extent_count * sizeof *head.kept, 0);
+}
+
+int jm_perf_anchor(jm_perf_image *image, uintptr_t code)
+{
+    uintptr_t address;
+    if (image->anchor)
+        return 0;
+    int error = jm_output_prepare(&image->output);
+    if (error || (error = jm_reserve_below(code, jitmem_page_size(), &address)))
+        return error;
+    error =
+        jm_map_shared(&address, jitmem_page_size(), JITMEM_READ, JM_REPLACE, image->output.file, 0);
+    if (error)
+        jm_drop(address, jitmem_page_size());
+    image->anchor = error ? 0 : address;
+    return error;
 }
 
 /* Adds count spans to the file, each of least to span->size bytes, and gives the first. */
@@ -98,7 +157,7 @@ int jm_perf_reserve(jm_perf_image *image, size_t size, size_t *offset)
         if (error)
             return error;
         image->extents[image->extent_count++] = extent;
-        if ((error = write_headers(image))) {
+        if ((error = jm_perf_write_headers(image))) {
             image->extent_count--;
             return error;
         }
@@ -127,64 +186,60 @@ void jm_perf_unreserve(jm_perf_image *image, size_t offset, size_t size)
     }
 }
 
-static void close_image(jm_perf_image *image, bool removes)
+void jm_perf_close(jm_perf_image *image)
 {
     jm_window_close(&image->kept);
-    jm_window_close(&image->symbols.window);
-    jm_window_close(&image->strings.window);
-    jm_output_close(&image->output, removes);
+    for (size_t section = JM_SYMBOLS_SECTION; section <= JM_INFO_SECTION; section++)
+        jm_window_close(&jm_perf_table_of(image, section)->window);
+    if (image->anchor)
+        jm_drop(image->anchor, jitmem_page_size());
+    if (image->extent_count == 0 && jm_output_is_ours(&image->output))
+        jm_own_file_remove_apart(&image->output);
+    jm_output_close(&image->output, false);
     jm_heap_free(image->extents);
     *image = (jm_perf_image){0};
 }
 
-void jm_perf_close(jm_perf_image *image)
+/* No two images may have the same, on any machine whose recordings meet. */
+static void make_build_id(jm_perf_image *image)
 {
-    close_image(image, false);
+    uint64_t state = jm_nanoseconds() ^ (uintptr_t)image;
+    for (size_t index = 0; index < sizeof image->build_id / sizeof *image->build_id; index++) {
+        for (const char *letter = image->output.path; *letter; letter++)
+            state = (state ^ state >> 29 ^ (unsigned char)*letter) * 0x9e3779b97f4a7c15U;
+        image->build_id[index] = (uint32_t)(state >> 32);
+    }
 }
 
-static int create(jm_perf_image *image, const char *path)
+static int fill_new_file(jm_perf_image *image)
 {
-    size_t page = jitmem_page_size();
-    jm_perf_close(image); /* the parent's */
-    jm_perf_share_offsets();
-    /* Both tables start with an empty entry. */
-    *image =
-        (jm_perf_image){.size = headers_end() + 2 * page,
-                        .extents = jm_heap_zeroed(JM_IMAGE_EXTENTS, sizeof(jm_span)),
-                        .symbols = {.span = {headers_end(), page}, .used = sizeof(jm_elf_symbol)},
-                        .strings = {.span = {headers_end() + page, page}, .used = 1}};
-    int error =
-        image->extents ? jm_output_open(&image->output, path, JM_OUTPUT_TAKES_TURNS) : -ENOMEM;
+    static unsigned char small[HEADERS_SIZE - SMALL_SECTIONS];
+    jm_writer writer = {small, 0};
+    make_build_id(image);
+    put_small_sections(&writer, image, (jm_span[JM_SECTIONS]){{0}});
+    int error = jm_file_grow(image->output.file, 0, image->size, false);
     if (!error)
-        error = jm_file_grow(image->output.file, 0, image->size, false);
-    if (!error)
-        error = write_headers(image);
-    if (error)
-        close_image(image, true);
-    return error;
+        error = jm_file_write(image->output.file, small, writer.size, SMALL_SECTIONS);
+    return error ? error : jm_perf_write_headers(image);
 }
 
 int jm_perf_prepare(jm_perf_image *image, const char *name)
 {
-    static char path[JM_PATH_SIZE];
-    static unsigned files_made;
     if (jm_output_is_ours(&image->output))
         return jm_output_prepare(&image->output);
-    const char *directory;
-    int error = jm_own_directory(&directory);
-    if (error)
-        return error;
-    /* perf shows the file's name, and mappers may share one, so each has a directory. */
-    size_t length = (size_t)snprintf(path, sizeof path, "%s/%u", directory, ++files_made);
-    error = jm_directory_make(path);
-    if (error)
-        return error;
-    bool is_special = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-    snprintf(path + length, sizeof path - length, "/%s%s", name, is_special ? "_" : "");
-    error = create(image, path);
-    path[length] = '\0';
-    if (error)
-        jm_directory_remove(path);
+    size_t page = jitmem_page_size();
+    jm_perf_close(image); /* the parent's */
+    jm_perf_share_offsets();
+    /* The tables of symbols and of their names start with an empty entry. */
+    *image =
+        (jm_perf_image){.size = headers_end() + 2 * page,
+                        .extents = jm_heap_zeroed(JM_IMAGE_EXTENTS, sizeof(jm_span)),
+                        .tables = {{.span = {headers_end(), page}, .used = sizeof(jm_elf_symbol)},
+                                   {.span = {headers_end() + page, page}, .used = 1}}};
+    /* perf shows the file's name, and mappers may share one. */
+    int error = image->extents ? jm_own_file_open_apart(&image->output, name) : -ENOMEM;
+    if (error || (error = fill_new_file(image)))
+        jm_perf_close(image);
     return error;
 }
 
@@ -201,16 +256,18 @@ static int move_table(jm_perf_image *image, jm_perf_table *table, size_t least)
             error = jm_file_write(image->output.file, bytes, size, larger.offset + done);
     }
     table->span = larger;
-    if (error || (error = write_headers(image))) {
+    if (error || (error = jm_perf_write_headers(image))) {
         table->span = old;
         return error;
     }
-    jm_file_discard(image->output.file, old.offset, old.size);
+    if (old.size)
+        jm_file_discard(image->output.file, old.offset, old.size);
     return 0;
 }
 
-static int append(jm_perf_image *image, jm_perf_table *table, const void *bytes, size_t size)
+int jm_perf_append(jm_perf_image *image, size_t section, const void *bytes, size_t size)
 {
+    jm_perf_table *table = jm_perf_table_of(image, section);
     /* Never quite full, so that a table of names ends in a zero whatever was written. */
     int error =
         table->used + size < table->span.size ? 0 : move_table(image, table, table->used + size);
@@ -233,18 +290,19 @@ static size_t extent_of(const jm_perf_image *image, jm_span code)
 int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol)
 {
     if (!symbol->image_name || symbol->image_generation != jm_process_generation()) {
-        size_t name = image->strings.used;
-        int error = append(image, &image->strings, symbol->name, strlen(symbol->name) + 1);
+        size_t name = jm_perf_table_of(image, JM_STRINGS_SECTION)->used;
+        int error =
+            jm_perf_append(image, JM_STRINGS_SECTION, symbol->name, strlen(symbol->name) + 1);
         if (error)
             return error;
         symbol->image_name = (uint32_t)name;
         symbol->image_generation = jm_process_generation();
     }
     /* objdump wants it in the copy, and a perf from before 2022 finds it by its section. */
-    jm_elf_symbol symbols[2] = {jm_elf_function(symbol->image_name, code.offset, code.size)};
-    symbols[1] = symbols[0];
-    symbols[1].section = (uint16_t)(JM_SECTIONS + extent_of(image, code));
-    return append(image, &image->symbols, symbols, sizeof symbols);
+    const jm_elf_symbol symbols[] = {
+        jm_elf_function(symbol->image_name, code, JM_TEXT_SECTION),
+        jm_elf_function(symbol->image_name, code, JM_SECTIONS + extent_of(image, code))};
+    return jm_perf_append(image, JM_SYMBOLS_SECTION, symbols, sizeof symbols);
 }
 
 int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes)

@@ -24,8 +24,15 @@ struct jm_perf_image {
     size_t used;  /* of the last extent */
     size_t total; /* of all extents */
     jm_window kept;
-    jm_perf_table symbols, strings;
+    jm_perf_table tables[JM_INFO_SECTION - JM_SYMBOLS_SECTION + 1];
+    uint32_t build_id[5];
+    uintptr_t anchor; /* its lowest mapping, once it has frames; see search.h */
 };
+
+static inline jm_perf_table *jm_perf_table_of(jm_perf_image *image, size_t section)
+{
+    return &image->tables[section - JM_SYMBOLS_SECTION];
+}
 
 /* Call it before any fork whose children will make images. */
 void jm_perf_share_offsets(void);
@@ -33,6 +40,7 @@ void jm_perf_unshare_offsets(void);
 
 /* Makes image->output.file valid, in a new file if this process has none. */
 int jm_perf_prepare(jm_perf_image *image, const char *name);
+/* A file that no code has been in is removed. */
 void jm_perf_close(jm_perf_image *image);
 
 /* Room for whole pages of code. It is given out again only if it was the last and went unused. */
@@ -44,5 +52,12 @@ void jm_perf_unreserve(jm_perf_image *image, size_t offset, size_t size);
 /* One gives a part of the image a function's name, and one keeps its bytes for perf annotate. */
 int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol);
 int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes);
+
+/* Adds to the frames, the lines or their units. It shows once the headers have been written. */
+int jm_perf_append(jm_perf_image *image, size_t section, const void *bytes, size_t size);
+int jm_perf_write_headers(jm_perf_image *image);
+
+/* From the next write of the headers on, perf finds the search table for code near this address. */
+int jm_perf_anchor(jm_perf_image *image, uintptr_t code);
 
 #endif

@@ -1,57 +1,60 @@
-/* jit-PID.dump, in the format that perf inject --jit reads: a header, and a record a function. */
+/*
+ * jit-PID.dump, in the format that perf inject --jit reads: a header, and then for each function
+ * its lines, its frame and its code. Those are one append, since another JIT may write the file
+ * too.
+ *
+ * perf inject makes a file of each function, with the frame after the code, and would map that over
+ * the function's neighbours. So only the code is mapped at its address. The whole file is then
+ * "moved" to addresses that we reserve, below all code, where perf looks for the file's base.
+ */
+#include "dwarf/frames.h"
 #include "tools/elf.h"
 #include "tools/output.h"
-#include "tools/tool.h"
+#include "tools/search.h"
 
 #include <stdio.h>
 
-enum { MAGIC = 0x4a695444, FORMAT_VERSION = 1, CODE_LOAD = 0 };
+enum { MAGIC = 0x4a695444, FORMAT_VERSION = 1 };
+enum { CODE_LOAD = 0, CODE_MOVE = 1, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
+enum { WORD = sizeof(uint32_t), WIDE = sizeof(uint64_t), LARGEST_CODE = 1024 * JM_MIB };
+
+/* perf inject names its files by this number, and other JITs count from 0. */
+enum { FIRST_INDEX = 1000000000 };
 
 typedef struct file_header {
     uint32_t magic, version, size, machine, padding, process;
     uint64_t time, flags;
 } file_header;
 
-/* The name with its terminator, and then the code, follow it. */
-typedef struct load_record {
-    uint32_t kind, size;
-    uint64_t time;
-    uint32_t process, thread;
-    uint64_t address, code_address, code_size, index;
-} load_record;
-
 static jm_output dump;
 static unsigned process;
-static size_t dump_size;
-static uint64_t records_written;
+static size_t room;
+static uint64_t next_index = FIRST_INDEX;
 
 /* perf finds the file by seeing it mapped as code, so the mapping stays for one that comes late. */
 static uintptr_t marker;
 
-static int start(const char *directory)
+/* The addresses to which files are moved, in turn. */
+static struct {
+    uintptr_t base;
+    size_t size, used;
+} low;
+
+static int write_header(void)
 {
-    static char path[JM_PATH_SIZE];
-    process = jm_process_id();
-    snprintf(path, sizeof path, "%s/jit-%u.dump", directory, process);
-    int error = jm_output_open(&dump, path, JM_OUTPUT_OWN);
-    if (error)
-        return error;
     const file_header header = {.magic = MAGIC,
                                 .version = FORMAT_VERSION,
                                 .size = sizeof header,
                                 .machine = jm_own_elf_header().machine,
                                 .process = process,
                                 .time = jm_nanoseconds()};
-    dump_size = sizeof header;
-    error = jm_file_write(dump.file, &header, sizeof header, 0);
-    if (!error)
-        error = jm_map(&marker, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, dump.file, 0);
-    if (error)
-        jm_output_close(&dump, true);
-    return error;
+    room = 0;
+    int error = jm_file_append(dump.file, &header, sizeof header, &room);
+    return error ? error
+                 : jm_map(&marker, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, dump.file, 0);
 }
 
-static void end(void)
+static void close_dump(void)
 {
     jm_output_close(&dump, false);
     if (marker)
@@ -61,15 +64,19 @@ static void end(void)
 
 static int prepare(void)
 {
+    static char path[JM_PATH_SIZE];
     if (jm_output_is_ours(&dump))
         return jm_output_prepare(&dump);
-    end(); /* the parent's */
+    close_dump(); /* the parent's */
+    process = jm_process_id();
     const char *directory = jm_chosen_directory();
-    int error = directory ? start(directory) : -EEXIST;
-    if (error != -EEXIST)
-        return error;
-    error = jm_own_directory(&directory);
-    return error ? error : start(directory);
+    snprintf(path, sizeof path, "%s/jit-%u.dump", directory ? directory : "", process);
+    int error = directory ? jm_output_open(&dump, path, JM_OUTPUT_APPENDED) : -EEXIST;
+    if (error == -EEXIST)
+        error = jm_own_file_open(&dump, strrchr(path, '/') + 1, JM_OUTPUT_APPENDED);
+    if (!error && (error = write_header()))
+        jm_output_close(&dump, true);
+    return error;
 }
 
 /* Asking the kernel would take a fifth of a record's time. */
@@ -82,49 +89,192 @@ static unsigned thread_id(void)
     return id;
 }
 
+/* 0 if there is no room for size bytes. */
+static uintptr_t take_low(uintptr_t code, size_t size)
+{
+    for (size_t wanted = 1024 * (size_t)JM_MIB; !low.size && wanted >= JM_MIB; wanted /= 32)
+        low.size = jm_reserve_below(code, wanted, &low.base) == 0 ? wanted : 0;
+    if (size > low.size)
+        return 0;
+    low.used = (size > low.size - low.used ? 0 : low.used) + size;
+    return low.base + low.used - size;
+}
+
+/* All that is written for one function. */
+typedef struct records {
+    const jm_code_symbol *symbol;
+    bool is_readable; /* we know that of its code, and may copy it */
+    uint64_t time;
+    uintptr_t moved_to;
+
+    /* Set by writing them. */
+    size_t code_offset;
+    size_t whole_size; /* of the code and its frame, in perf's file */
+} records;
+
+static size_t begin_record(jm_writer *writer, const records *self, uint32_t kind)
+{
+    const uint32_t head[] = {kind, 0};
+    size_t start = writer->size;
+    jm_put(writer, head, sizeof head);
+    jm_put(writer, &self->time, WIDE);
+    return start;
+}
+
+static void end_record(const jm_writer *writer, size_t start, size_t missing)
+{
+    const uint32_t size = (uint32_t)(writer->size - start + missing);
+    jm_put_at(writer, start + WORD, &size, sizeof size);
+}
+
+static void put_line(jm_writer *writer, uintptr_t address, const jitmem_line *row)
+{
+    jm_put_fixed(writer, address, WIDE);
+    jm_put_fixed(writer, row->line, WORD);
+    jm_put(writer, NULL, WORD);
+    jm_put_text(writer, row->file);
+}
+
+static void put_lines(jm_writer *writer, const records *self)
+{
+    const jm_code_symbol *symbol = self->symbol;
+    size_t start = begin_record(writer, self, DEBUG_INFO);
+    jm_put_fixed(writer, symbol->node.key, WIDE);
+    size_t count_offset = writer->size;
+    uint64_t count = 1;
+    jm_put(writer, NULL, sizeof count);
+    jm_row_reader rows = jm_rows_of(symbol->lines);
+    for (; jm_rows_next(&rows); count++)
+        put_line(writer, symbol->node.key + rows.row.offset, &rows.row);
+    /* perf ends the last line where it begins. */
+    put_line(writer, symbol->node.key + symbol->size, &rows.row);
+    jm_put_at(writer, count_offset, &count, sizeof count);
+    end_record(writer, start, 0);
+}
+
+/* One FDE is for readers of perf's file. The table leads libunwind to one with the real address. */
+static void put_frame(jm_writer *writer, records *self)
+{
+    jm_frame frame = jm_frame_at(self->symbol->frame), relative = frame;
+    size_t start = begin_record(writer, self, UNWINDING_INFO), sizes_offset = writer->size;
+    size_t code_size = jm_round_up(self->symbol->size, WIDE);
+    jm_put(writer, NULL, 3 * (size_t)WIDE);
+    jm_writer data = {writer->bytes ? writer->bytes + writer->size : NULL, 0};
+    relative.start = -code_size;
+    jm_frame_write(&data, &relative, true);
+    size_t fde = jm_frame_write(&data, &frame, false);
+    jm_put(&data, NULL, WIDE);
+    size_t header = data.size;
+    jm_search_header_write(&data, -(header + WORD), 1);
+    jm_put_fixed(&data, (uint32_t)INT32_MIN, WORD);
+    jm_put_fixed(&data, fde - header, WORD);
+    const uint64_t sizes[] = {data.size, data.size - header};
+    jm_put_at(writer, sizes_offset, sizes, sizeof sizes);
+    writer->size += data.size;
+    end_record(writer, start, 0);
+    self->whole_size = jm_round_up(code_size + data.size, WIDE);
+}
+
+static void put_code(jm_writer *writer, records *self)
+{
+    const jm_code_symbol *symbol = self->symbol;
+    const uint32_t ids[] = {process, thread_id()};
+    const uint64_t load[] = {symbol->node.key, symbol->node.key, symbol->size, next_index};
+    size_t start = begin_record(writer, self, CODE_LOAD);
+    jm_put(writer, ids, sizeof ids);
+    jm_put(writer, load, sizeof load);
+    jm_put_text(writer, symbol->name);
+    self->code_offset = writer->size;
+    end_record(writer, start, symbol->size);
+    if (self->is_readable)
+        jm_put(writer, jm_pointer(symbol->node.key), symbol->size);
+    if (!symbol->frame)
+        return;
+    const uint64_t move[] = {self->moved_to, symbol->node.key, self->moved_to, self->whole_size,
+                             next_index};
+    start = begin_record(writer, self, CODE_MOVE);
+    jm_put(writer, ids, sizeof ids);
+    jm_put(writer, move, sizeof move);
+    end_record(writer, start, 0);
+}
+
+static void put_all(jm_writer *writer, records *self)
+{
+    if (self->symbol->lines)
+        put_lines(writer, self);
+    if (self->symbol->frame)
+        put_frame(writer, self);
+    put_code(writer, self);
+}
+
+/* The kernel reads the code, and so a page that cannot be read is an error and no fault. */
+static int append_in_parts(const records *self, const unsigned char *bytes, size_t size)
+{
+    size_t old_size;
+    int error = jm_file_size(dump.file, &old_size);
+    if (error)
+        return error;
+    error = jm_file_append(dump.file, bytes, self->code_offset, &room);
+    if (!error)
+        error = jm_file_append(dump.file, jm_pointer(self->symbol->node.key), self->symbol->size,
+                               &room);
+    if (!error && size > self->code_offset)
+        error =
+            jm_file_append(dump.file, bytes + self->code_offset, size - self->code_offset, &room);
+    if (error) {
+        jm_file_cut(dump.file, old_size);
+        room = 0;
+    }
+    return error;
+}
+
 static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image)
 {
-    static struct {
-        load_record record;
-        char rest[2 * JM_LONGEST_SYMBOL];
-    } head;
+    enum { MOVE_SIZE = 64 };
+    static unsigned char small[2 * JM_LONGEST_SYMBOL];
     (void)image;
     if (!(event->what & (JM_CODE_NEW | JM_CODE_INHERITED | JM_CODE_COVERED)))
         return 0;
-    int error = symbol->size > UINT32_MAX - sizeof head ? -EFBIG : prepare();
+    int error = symbol->size > LARGEST_CODE ? -EFBIG : prepare();
     if (error)
         return error;
-    /* Small code goes in the same write, where we know that it can be read. */
-    const char *code = jm_pointer(symbol->node.key);
-    size_t name_size = (size_t)(stpcpy(head.rest, symbol->name) + 1 - head.rest);
-    jm_bounds readable = {event->address, event->address + event->size};
-    size_t joined = jm_bounds_hold(readable, symbol->node.key, symbol->size)
-                        ? jm_min(symbol->size, sizeof head.rest - name_size)
-                        : 0;
-    size_t head_size = sizeof head.record + name_size + joined;
-    memcpy(head.rest + name_size, code, joined);
-    head.record = (load_record){.kind = CODE_LOAD,
-                                .size = (uint32_t)(sizeof head.record + name_size + symbol->size),
-                                .time = jm_nanoseconds(),
-                                .process = process,
-                                .thread = thread_id(),
-                                .address = symbol->node.key,
-                                .code_address = symbol->node.key,
-                                .code_size = symbol->size,
-                                .index = records_written++};
-    error = jm_file_write(dump.file, &head, head_size, dump_size);
-    if (!error && joined < symbol->size)
-        error =
-            jm_file_write(dump.file, code + joined, symbol->size - joined, dump_size + head_size);
-    if (error)
-        jm_file_cut(dump.file, dump_size);
-    else
-        dump_size += head.record.size;
-    return error;
+    const jm_bounds readable = {event->address, event->address + event->size};
+    records self = {symbol, jm_bounds_hold(readable, symbol->node.key, symbol->size),
+                    .time = jm_nanoseconds()};
+    jm_writer writer = {0};
+    put_all(&writer, &self);
+    self.moved_to = symbol->frame ? take_low(symbol->node.key, self.whole_size) : 0;
+    bool is_stuck = symbol->frame && !self.moved_to;
+    size_t size = writer.size - (is_stuck ? MOVE_SIZE : 0);
+    unsigned char *bytes = writer.size <= sizeof small ? small : jm_heap_zeroed(writer.size, 1);
+    if (!bytes)
+        return -ENOMEM;
+    put_all(&(jm_writer){bytes, 0}, &self);
+    error = self.is_readable ? jm_file_append(dump.file, bytes, size, &room)
+                             : append_in_parts(&self, bytes, size);
+    next_index++;
+    if (bytes != small)
+        jm_heap_free(bytes);
+    return is_stuck ? -ENOMEM : error;
+}
+
+static void begin(jm_perf_image *image, const char *name)
+{
+    (void)image;
+    (void)name;
+    prepare();
+}
+
+static void end(void)
+{
+    close_dump();
+    jm_drop(low.base, low.size);
+    low.size = low.used = 0;
 }
 
 const jm_tool jm_tool_jitdump = {.word = "jitdump",
                                  .flag = JITMEM_TOOL_JITDUMP,
                                  .needs = JM_NEEDS_JIT_MEMORY,
+                                 .begin = begin,
                                  .hear = hear,
                                  .end = end};

@@ -1,32 +1,50 @@
 /* Keeps the tools' files open, and finds out when the host has closed or reused a descriptor. */
 #include "tools/output.h"
 
-static jm_output *in_turn;
+static jm_output *holders[JM_TOOL_DESCRIPTORS]; /* the latest opened comes last */
+static size_t holder_count;
 
 static void suspend(jm_output *output)
 {
     if (output->mark && jm_file_has_mark(output->file, output->mark))
         jm_file_close(output->file);
     output->mark = 0;
-    if (output == in_turn)
-        in_turn = NULL;
+    size_t kept = 0;
+    for (size_t index = 0; index < holder_count; index++)
+        if (holders[index] != output)
+            holders[kept++] = holders[index];
+    holder_count = kept;
 }
 
-static int open_file(jm_output *output, jm_opening opening)
+/* After a change of user or root, a file that is closed cannot be opened again. */
+static void free_descriptor(void)
 {
-    if (output->kind == JM_OUTPUT_TAKES_TURNS) {
-        if (in_turn)
-            suspend(in_turn);
-        in_turn = output;
+    jm_output *chosen = NULL;
+    for (size_t index = 0; index < holder_count; index++) {
+        if (holders[index]->kind != JM_OUTPUT_TAKES_TURNS)
+            continue;
+        chosen = holders[index];
+        if (!jm_output_is_ours(chosen) || jm_file_is_writable(chosen->path))
+            break;
     }
+    if (chosen)
+        suspend(chosen);
+}
+
+static int open_file(jm_output *output, unsigned opening)
+{
+    static const unsigned ways[] = {
+        [JM_OUTPUT_APPENDED] = JM_APPEND, [JM_OUTPUT_SHARED] = JM_APPEND | JM_CREATE};
+    suspend(output);
+    if (holder_count == JM_TOOL_DESCRIPTORS)
+        free_descriptor();
     jm_file_id id;
     off_t mark;
-    int error = jm_file_open(output->path, output->kind == JM_OUTPUT_SHARED ? JM_APPEND : opening,
-                             &output->file, &mark);
+    int error = jm_file_open(output->path, opening | ways[output->kind], &output->file, &mark);
     if (error)
         return error;
     error = jm_file_identify(output->file, &id);
-    if (!error && opening == JM_REOPEN && output->kind != JM_OUTPUT_SHARED &&
+    if (!error && !opening && output->kind != JM_OUTPUT_SHARED &&
         (id.device != output->id.device || id.inode != output->id.inode))
         error = -ESTALE;
     if (error) {
@@ -35,6 +53,7 @@ static int open_file(jm_output *output, jm_opening opening)
     }
     output->id = id;
     output->mark = mark;
+    holders[holder_count++] = output;
     return 0;
 }
 
@@ -47,7 +66,7 @@ int jm_output_open(jm_output *output, const char *path, jm_output_kind kind)
     stpcpy(output->path, path);
     output->kind = kind;
     output->generation = jm_process_generation();
-    int error = open_file(output, JM_CREATE);
+    int error = open_file(output, kind == JM_OUTPUT_SHARED ? JM_CREATE : JM_CREATE | JM_EXCLUSIVE);
     if (error)
         jm_output_close(output, false);
     return error;
@@ -63,7 +82,7 @@ int jm_output_prepare(jm_output *output)
     if (output->mark && jm_file_has_mark(output->file, output->mark))
         return 0;
     output->mark = 0;
-    return open_file(output, JM_REOPEN);
+    return open_file(output, 0);
 }
 
 int jm_output_write(jm_output *output, const void *bytes, size_t size, size_t offset)

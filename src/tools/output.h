@@ -4,10 +4,12 @@
 
 #include "os/os.h"
 
+enum { JM_TOOL_DESCRIPTORS = 4 }; /* the most that they hold together */
+
 typedef enum jm_output_kind {
-    JM_OUTPUT_OWN,
-    JM_OUTPUT_TAKES_TURNS, /* there may be many of these, and only one has a descriptor */
-    JM_OUTPUT_SHARED /* it may exist, other code of this user may write it too, and we append */
+    JM_OUTPUT_TAKES_TURNS, /* there may be many of these, which share the spare descriptors */
+    JM_OUTPUT_APPENDED,    /* we make it, and other code of this user may append to it too */
+    JM_OUTPUT_SHARED       /* the same, but it may exist */
 } jm_output_kind;
 
 /* All zeros is a valid one that has no file. */
@@ -47,7 +49,11 @@ void jm_window_close(jm_window *window);
 
 /* The directory that the user chose, or NULL. */
 const char *jm_chosen_directory(void);
-/* This process's own directory, which is made at the first call. */
-int jm_own_directory(const char **path);
+/* Makes a file in this process's own directory. */
+int jm_own_file_open(jm_output *output, const char *name, jm_output_kind kind);
+/* The same in a new directory inside that one, for names that may come twice. */
+int jm_own_file_open_apart(jm_output *output, const char *name);
+/* Closes such a file, and removes it with its directory. */
+void jm_own_file_remove_apart(jm_output *output);
 
 #endif

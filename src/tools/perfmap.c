@@ -16,25 +16,38 @@ static char *put_number(char *text, uint64_t number)
     return text + 1;
 }
 
+static int prepare(void)
+{
+    if (jm_output_is_ours(&map))
+        return jm_output_prepare(&map);
+    char path[64];
+    snprintf(path, sizeof path, "/tmp/perf-%u.map", jm_process_id());
+    room = 0;
+    int error = jm_output_open(&map, path, JM_OUTPUT_SHARED);
+    if (!error && jm_file_predates_process(map.file)) /* it is of another that had this id */
+        jm_file_cut(map.file, 0);
+    return error;
+}
+
+static void begin(jm_perf_image *image, const char *name)
+{
+    (void)image;
+    (void)name;
+    prepare();
+}
+
 static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image)
 {
     static char line[JM_LONGEST_SYMBOL + 64];
     (void)image;
     if (!(event->what & (JM_CODE_NEW | JM_CODE_INHERITED)))
         return 0;
-    if (!jm_output_is_ours(&map)) {
-        snprintf(line, sizeof line, "/tmp/perf-%u.map", jm_process_id());
-        room = 0;
-        int error = jm_output_open(&map, line, JM_OUTPUT_SHARED);
-        if (error)
-            return error;
-    }
     char *name = put_number(put_number(line, symbol->node.key), symbol->size);
     char *end = stpcpy(name, symbol->name);
     while (end < name + 3) /* perf skips a line whose name is shorter */
         *end++ = ' ';
     *end++ = '\n';
-    int error = jm_output_prepare(&map);
+    int error = prepare();
     return error ? error : jm_file_append(map.file, line, (size_t)(end - line), &room);
 }
 
@@ -46,5 +59,6 @@ static void close_map(void)
 const jm_tool jm_tool_perfmap = {.word = "perfmap",
                                  .flag = JITMEM_TOOL_PERFMAP,
                                  .needs = JM_NEEDS_ANONYMOUS | JM_NEEDS_NEW_ADDRESSES,
+                                 .begin = begin,
                                  .hear = hear,
                                  .end = close_map};

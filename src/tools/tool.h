@@ -8,6 +8,7 @@
 #ifndef JM_TOOL_H
 #define JM_TOOL_H
 
+#include "base/list.h"
 #include "base/tree.h"
 #include "dwarf/lines.h"
 #include "os/os.h"
@@ -16,8 +17,8 @@
 
 enum {
     JM_ALL_TOOLS = JITMEM_TOOL_PERF | JITMEM_TOOL_PERFMAP | JITMEM_TOOL_JITDUMP | JITMEM_TOOL_GDB,
-    JM_LONGEST_SYMBOL = 4096,
-    JM_TOOL_DESCRIPTORS = 3 /* the most that they hold together */
+    JM_LONGEST_SYMBOL = 4096
+
 };
 
 typedef struct jm_gdb_entry jm_gdb_entry;
@@ -43,6 +44,8 @@ typedef struct jm_code_symbol {
     unsigned tools;
     uint32_t image_name;       /* where perf's image has the name, or 0 */
     unsigned image_generation; /* of the process whose image that is */
+    int32_t search_fde;        /* where search.c has a copy of its frame, or 0 */
+    jm_list in_search;
     bool is_announced;
     bool is_in_image;
     char name[];

@@ -14,5 +14,5 @@ versioned_symbols() {
 
 # exported_functions MAP...: prints the names that programs may call.
 exported_functions() {
-    versioned_symbols "$@" | sed -n 's/^\(jitmem_.*\)@.*/\1/p'
+    versioned_symbols "$@" | sed -n 's/^\(jitmem_.*\)@JITMEM_\(LLVM_\)\{0,1\}[0-9].*/\1/p'
 }
