@@ -93,13 +93,13 @@ SCRATCH_CASE(a_child_writes_files_of_its_own)
     const void *inherited = add_named(pool, "inherited");
     const pid_t child = test_fork();
     if (child == 0) {
-        (void)remove(map_path(getpid()));
+        if (TOOL != JITMEM_TOOL_PERF) /* for a profiler that attaches to it now */
+            CHECK_SIZE(written("inherited"), 1);
         add_named(pool, "in_child");
         CHECK_INT(code_run(inherited), 7);
         CHECK_SIZE(written("in_child"), 1);
         /* Under perf, inherited code goes on running from the parent's file. */
         CHECK_SIZE(written("inherited"), TOOL != JITMEM_TOOL_PERF);
-        (void)remove(map_path(getpid()));
         _exit(0);
     }
     test_wait(child);

@@ -113,9 +113,12 @@ int jm_dual_open(jitmem_mapper *mapper, jm_dual *dual)
     int error = reserve_alias(dual);
     if (error)
         return error;
-    if (dual->source == JM_FROM_IMAGE)
-        return map_from_image(mapper, dual, dual->alias, 0, dual->size);
-    return dual->source == JM_FROM_FILE ? open_file(mapper, dual) : open_anonymous(dual);
+    error = dual->source == JM_FROM_IMAGE ? map_from_image(mapper, dual, dual->alias, 0, dual->size)
+            : dual->source == JM_FROM_FILE ? open_file(mapper, dual)
+                                           : open_anonymous(dual);
+    if (!error)
+        jm_set_dumped(dual->alias, dual->size, false);
+    return error;
 }
 
 int jm_dual_back(const jm_dual *dual, size_t offset, size_t size)
@@ -157,12 +160,31 @@ bool jm_dual_discard(const jm_dual *dual, size_t offset, size_t size)
             jm_shared_discard(dual->alias + offset, size));
 }
 
+/* A private view is in a core file only if it has been written to, even if that was undone. */
+static bool show_as_written(const jm_dual *dual)
+{
+    uintptr_t view = dual->base;
+    if (jm_exec_refusals.from_file || jm_dual_back(dual, 0, jitmem_page_size()) != 0 ||
+        jm_map(&view, dual->size, JM_READ_WRITE, dual->is_first ? JM_REPLACE : JM_ANYWHERE,
+               dual->file, 0) != 0)
+        return false;
+    bool is_shown = jm_populate(view, jitmem_page_size()) == 0 && jm_discard_is_sure() &&
+                    jm_discard(view, jitmem_page_size(), JM_READ_WRITE) &&
+                    jm_set_protection(view, dual->size, dual->prot) == 0 &&
+                    (dual->is_first || jm_move(view, dual->base, dual->size) == 0);
+    if (!is_shown && !dual->is_first)
+        jm_drop(view, dual->size);
+    return is_shown;
+}
+
 static int show(jitmem_mapper *mapper, jm_dual *dual)
 {
     if (dual->source == JM_FROM_IMAGE)
         return map_from_image(mapper, dual, dual->base, 0, dual->size);
     if (dual->source == JM_FROM_FILE)
-        return map_view(dual, dual->file, dual->base, 0, dual->size);
+        return is_private(dual->tools) && show_as_written(dual)
+                   ? 0
+                   : map_view(dual, dual->file, dual->base, 0, dual->size);
     int error = dual->hidden ? jm_move(dual->hidden, dual->base, dual->size) : 0;
     if (!error)
         dual->hidden = 0;
@@ -215,8 +237,9 @@ bool jm_dual_is_private(const jm_dual *dual)
 /* Without a descriptor, the way to the pages is through a view that is still whole. */
 void jm_dual_prepare_restore(jm_dual *dual)
 {
-    if (!dual->is_spare_sought && !dual->offset && !jm_dual_is_private(dual))
-        jm_map_again(&dual->spare, dual->size, JM_ANYWHERE, dual->base);
+    if (!dual->is_spare_sought && !dual->offset && !jm_dual_is_private(dual) &&
+        jm_map_again(&dual->spare, dual->size, JM_ANYWHERE, dual->base) == 0)
+        jm_set_dumped(dual->spare, dual->size, false);
     dual->is_spare_sought = true;
 }
 
@@ -228,7 +251,10 @@ static int show_again(jitmem_mapper *mapper, jm_dual *dual, size_t offset, size_
     /* In two steps, because mremap unmaps its target before it finds that a limit forbids more. */
     uintptr_t view = 0;
     int error = jm_map_again(&view, size, JM_ANYWHERE, dual->spare + offset);
-    if (!error && (error = jm_move(view, dual->base + offset, size)))
+    if (error)
+        return error;
+    jm_set_dumped(view, size, true);
+    if ((error = jm_move(view, dual->base + offset, size)))
         jm_drop(view, size);
     return error;
 }

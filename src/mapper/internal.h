@@ -30,7 +30,13 @@ typedef struct jm_pages {
 } jm_pages;
 
 /* What is behind a page: what the block began with, or a copy that replace.c put there. */
-typedef enum jm_backing { JM_FRESH, JM_ANONYMOUS_COPY, JM_FILE_COPY, JM_IMAGE_COPY } jm_backing;
+typedef enum jm_backing {
+    JM_FRESH,
+    JM_ANONYMOUS_COPY,
+    JM_FILE_COPY,
+    JM_SHARED_COPY,
+    JM_IMAGE_COPY
+} jm_backing;
 
 typedef struct jm_origin {
     uint32_t image_page; /* its place in perf's image, which it keeps while its names last; or 0 */

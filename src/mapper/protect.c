@@ -98,6 +98,25 @@ static int make_executable(jitmem_mapper *mapper, jm_record *record, uintptr_t a
     return !*copy_error ? 0 : was_refused ? jm_set_protection(address, size, JM_READ_EXEC) : error;
 }
 
+/* A store to a shared copy would reach its file, and so a child of fork. */
+static int unshare_copies(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
+                          unsigned prot)
+{
+    size_t page = jitmem_page_size();
+    const jm_origin *origins = jm_origin_find(mapper, address);
+    int error = 0;
+    for (size_t done = 0, run; origins && done < size && !error; done += run + page) {
+        for (run = 0; done + run < size && origins[(done + run) / page].backing == JM_SHARED_COPY;)
+            run += page;
+        if (run && !(error = make_readable(record, address + done, run)))
+            error =
+                jm_replace(mapper, record,
+                           (jm_replacement){
+                               .address = address + done, .size = run, .prot = prot | JITMEM_READ});
+    }
+    return error;
+}
+
 int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                       unsigned prot, int *copy_error)
 {
@@ -105,8 +124,11 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
     int error = jm_record_prepare(record, size);
     if (error)
         return error;
-    error = prot == JM_READ_EXEC ? make_executable(mapper, record, address, size, copy_error)
-                                 : jm_set_protection(address, size, prot);
+    if (prot & JITMEM_WRITE)
+        error = unshare_copies(mapper, record, address, size, prot);
+    if (!error)
+        error = prot == JM_READ_EXEC ? make_executable(mapper, record, address, size, copy_error)
+                                     : jm_set_protection(address, size, prot);
     if (error) {
         restore(mapper, record, address, size, prot);
         return error;

@@ -4,9 +4,9 @@
  * executable (PR_SET_MDWE, systemd's seccomp filter, SELinux), where code must change without ever
  * being writable, and where perf must see it in its ELF image.
  *
- * A copy in a file is a private view, and no part of a file that another process may map is written
- * twice. A file is freed only with its last mapping, so only neighbours share one, up to
- * JM_COPY_GROUP.
+ * No part of a file that another process may map is written twice. Code is a shared view of it,
+ * which a core file holds; what may be written, also by a debugger, is a private one. A file is
+ * freed only with its last mapping, so only neighbours share one, up to JM_COPY_GROUP.
  */
 #include "mapper/internal.h"
 
@@ -31,7 +31,8 @@ static void compose(unsigned char *copy, uintptr_t address, size_t size, const j
 }
 
 /* In a new part of a file, pages of zeros can stay holes. */
-static int copy_to_file(const jm_replacement *job, int file, size_t offset, bool is_new)
+static int copy_to_file(const jm_replacement *job, int file, size_t offset, bool is_new,
+                        bool is_shared)
 {
     static _Alignas(JM_BUFFER_ALIGNMENT) unsigned char copy[JM_LARGEST_PAGE];
     size_t page = jitmem_page_size();
@@ -46,10 +47,13 @@ static int copy_to_file(const jm_replacement *job, int file, size_t offset, bool
         run = jm_max(run, page);
     }
     uintptr_t address = job->address;
-    return error ? error : jm_map(&address, job->size, job->prot, JM_REPLACE, file, offset);
+    return error ? error
+                 : (is_shared ? jm_map_shared : jm_map)(&address, job->size, job->prot, JM_REPLACE,
+                                                        file, offset);
 }
 
-static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, bool *continues)
+static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, bool is_shared,
+                           bool *continues)
 {
     jm_descriptor *file = &mapper->copy_file;
     /* Until a fork only these pages map their place, and they show what is written there. */
@@ -58,7 +62,7 @@ static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, boo
         jm_bounds_hold((jm_bounds){start, mapper->copy_end}, job->address, job->size) &&
         jm_descriptor_check(file)) {
         *continues = false;
-        return copy_to_file(job, file->file, job->address - start, false);
+        return copy_to_file(job, file->file, job->address - start, false, is_shared);
     }
     *continues = job->address == mapper->copy_end &&
                  file->size + job->size <= jm_min(JM_COPY_GROUP, jm_file_size_limit()) &&
@@ -77,7 +81,7 @@ static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, boo
     mapper->copy_end = job->address + job->size;
     int error = jm_named_file_grow(mapper, file->file, offset, file->size);
     if (!error)
-        error = copy_to_file(job, file->file, offset, true);
+        error = copy_to_file(job, file->file, offset, true, is_shared);
     if (error || file->size >= JM_COPY_GROUP)
         jm_descriptor_close(file);
     return error;
@@ -135,7 +139,7 @@ static int into_image(jitmem_mapper *mapper, const jm_replacement *job, jm_code_
     if (!error && job->is_blank) /* on tmpfs, even a private view of a hole takes room */
         error = jm_file_grow(image->output.file, offset, offset + job->size, true);
     if (!error)
-        error = copy_to_file(job, image->output.file, offset, false);
+        error = copy_to_file(job, image->output.file, offset, false, false);
     uint16_t opening = (uint16_t)image->output.mark;
     jm_unlock(JM_LOCK_CODE);
     for (size_t done = 0; done < job->size && !error; done += page) {
@@ -153,9 +157,11 @@ static bool can_join(const jitmem_mapper *mapper, const jm_replacement *job, uin
                      size_t *starts)
 {
     const jm_origin *origin = jm_origin_find(mapper, address);
+    const jm_record *record = jm_record_find(mapper, address, 1);
     if (!origin || origin->backing == JM_FRESH ||
+        record->tools != jm_record_find(mapper, job->address, 1)->tools ||
         (origin->backing == JM_IMAGE_COPY) != job->into_image ||
-        jm_record_prot(jm_record_find(mapper, address, 1), address) != job->prot)
+        jm_record_prot(record, address) != job->prot)
         return false;
     *starts += origin->starts_mapping;
     return true;
@@ -185,9 +191,11 @@ static int into_memory(jitmem_mapper *mapper, const jm_record *record, const jm_
     int error = is_anonymous ? into_anonymous(job) : -ENOTSUP;
     if (!error || (!mapper->backend->open && error == -ENOMEM))
         return error;
-    error = into_named_file(mapper, job, continues);
+    bool is_shared =
+        job->prot == JM_READ_EXEC && !(jm_tools_needs(record->tools) & JM_NEEDS_PRIVATE);
+    error = into_named_file(mapper, job, is_shared, continues);
     if (!error) {
-        *backing = JM_FILE_COPY;
+        *backing = is_shared ? JM_SHARED_COPY : JM_FILE_COPY;
     } else if (!is_anonymous && !(mapper->flags & JITMEM_REQUIRE_NAME) &&
                into_anonymous(job) == 0) {
         mapper->stats.unnamed_blocks++;
@@ -217,7 +225,7 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
     jm_origins_note(mapper, (jm_bounds){job.address, job.address + job.size}, backing, continues);
     if (!job.is_blank)
         jm_flush_code(job.address, job.size);
-    if (backing == JM_FILE_COPY && !mapper->backend->suits_jitdump)
+    if ((backing == JM_FILE_COPY || backing == JM_SHARED_COPY) && !mapper->backend->suits_jitdump)
         event.what = JM_CODE_COVERED;
     if (event.what && record->tools)
         jm_code_announce(event);

@@ -125,6 +125,13 @@ int jm_shared_back(uintptr_t address, size_t size);
 bool jm_shared_make_huge(uintptr_t address, size_t size);
 bool jm_shared_discard(uintptr_t address, size_t size);
 
+/*
+ * A core file gets all of a mapping or nothing. By default it gets shared ones whose file has no
+ * name on a disk, and private ones that have been written to. This keeps pages out, or lets them
+ * back.
+ */
+bool jm_set_dumped(uintptr_t address, size_t size, bool is_dumped);
+
 /* sharers.c */
 
 /* Counts the processes that have it: this one, and those that fork gives it to until they exec. */

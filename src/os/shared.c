@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #endif
 
-/* Linux's MADV_*, by number because C libraries lag behind: from 2.6.16, 5.14 and 6.1. */
-enum { REMOVE = 9, POPULATE_WRITE = 23, COLLAPSE = 25 };
+/* Linux's MADV_*, by number because C libraries lag behind: from 2.6.16, 3.4, 5.14 and 6.1. */
+enum { REMOVE = 9, DONTDUMP = 16, DODUMP = 17, POPULATE_WRITE = 23, COLLAPSE = 25 };
 
 static int advise(uintptr_t address, size_t size, int advice)
 {
@@ -84,4 +84,9 @@ bool jm_shared_make_huge(uintptr_t address, size_t size)
 bool jm_shared_discard(uintptr_t address, size_t size)
 {
     return advise(address, size, REMOVE) == 0;
+}
+
+bool jm_set_dumped(uintptr_t address, size_t size, bool is_dumped)
+{
+    return advise(address, size, is_dumped ? DODUMP : DONTDUMP) == 0;
 }

@@ -34,6 +34,7 @@ typedef struct jm_chunk {
     jm_runs *room; /* those and the spent ones: runs itself, where nothing is spent */
     jm_runs own_room;
     size_t taken_bytes;
+    uint32_t undumped;   /* a bit for each part of it that is kept out of core files */
     bool is_inherited;   /* and so all spent */
     bool has_freed;      /* since its last purge */
     bool has_idle;       /* pages that its last purge had to leave */
@@ -176,6 +177,8 @@ void jm_caches_empty(jitmem_pool *pool, bool frees);
 
 /* memory.c */
 
+/* Keeps the parts of a chunk that have no memory out of core files. */
+void jm_memory_advise(const jitmem_pool *pool, jm_chunk *chunk);
 /* Gives memory to taken granules. Sets the text on failure. */
 int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
 /* Does that, and makes the edit. Sets the text on failure. */

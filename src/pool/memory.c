@@ -21,9 +21,42 @@ static void set_units(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t c
         atomic_store_explicit(&chunk->units[unit], state, memory_order_relaxed);
 }
 
-/* Lets the shards see where they may store. */
+/* Each change between the two kinds costs a mapping, so the parts are large. */
+void jm_memory_advise(const jitmem_pool *pool, jm_chunk *chunk)
+{
+    enum { MOST_PARTS = 32, SMALLEST_PART = 256 * JM_KIB };
+    const size_t part = jm_round_up((chunk->size + MOST_PARTS - 1) / MOST_PARTS,
+                                    jm_max(jm_unit(pool), SMALLEST_PART));
+    const uint32_t old = chunk->region->is_advised ? chunk->undumped : 0;
+    uint32_t empty = 0;
+    size_t count = 0;
+    for (size_t offset = 0; offset < chunk->size; offset += part, count++) {
+        size_t first = offset >> pool->unit_shift,
+               end = jm_min(offset + part, chunk->size) >> pool->unit_shift;
+        if (chunk->units[first] == JM_UNBACKED &&
+            jm_units_alike(chunk->region, first, end) == end - first)
+            empty |= 1U << count;
+    }
+    chunk->undumped = empty;
+    chunk->region->is_advised = true;
+    for (size_t first = 0, end; first < count; first = end) {
+        const bool is_empty = empty >> first & 1;
+        for (end = first;
+             end < count && (empty >> end & 1) == is_empty && (old >> end & 1) != is_empty;)
+            end++;
+        if (end == first)
+            end++;
+        else if (!jm_set_dumped(chunk->base + first * part,
+                                jm_min(end * part, chunk->size) - first * part, !is_empty))
+            chunk->undumped ^= (uint32_t)((1ULL << end) - (1ULL << first));
+    }
+}
+
+/* After a storage has had its turn. The shards see where they may store. */
 static void update_direct(jitmem_pool *pool, jm_chunk *chunk)
 {
+    if (!chunk->region->is_advised)
+        jm_memory_advise(pool, chunk);
     if (chunk->direct != chunk->region->direct) {
         jm_pool_stop(pool);
         chunk->direct = chunk->region->direct;
@@ -43,6 +76,8 @@ static int back_run(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end
         if (!error) {
             set_units(pool, chunk, first, count, JM_BACKED);
             chunk->has_freed |= most > end;
+            if (chunk->undumped || !chunk->region->is_advised)
+                jm_memory_advise(pool, chunk);
             return 0;
         }
         if (!chunk->region->is_shared) /* what it did get */
@@ -185,6 +220,8 @@ static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
         set_units(pool, chunk, unit, count, is_freed ? JM_UNBACKED : JM_BACKED);
         chunk->has_idle |= !is_freed;
     }
+    if (idle)
+        jm_memory_advise(pool, chunk);
 }
 
 void jm_memory_purge(jitmem_pool *pool, bool drops)

@@ -53,8 +53,11 @@ static void begin_in_child(jitmem_pool *pool)
 {
     bool has_all = !pool->is_omitted;
     for (jm_chunk *chunk = pool->chunks; chunk && has_all && pool->storage->in_child;
-         chunk = chunk->next)
+         chunk = chunk->next) {
         has_all = pool->storage->in_child(chunk->region);
+        chunk->region->is_advised = false;
+        jm_memory_advise(pool, chunk);
+    }
     if (!has_all) {
         empty(pool);
     } else if (pool->spends) {

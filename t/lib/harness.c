@@ -12,7 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Only a hang should reach this, even under an emulator on a busy machine. */
@@ -82,21 +84,44 @@ unsigned test_variant_value(void)
     return selected.variant.value;
 }
 
-pid_t test_fork(void)
+const char *map_path(pid_t process)
 {
-    const pid_t child = fork();
-    CHECK_SYSTEM(child);
-    if (child == 0)
-        alarm(HANG_SECONDS);
-    return child;
+    static char path[64];
+    (void)snprintf(path, sizeof path, "/tmp/perf-%ld.map", (long)process);
+    return path;
 }
 
+/* It also removes the perf map that the child has left. */
 static int status_of(pid_t child)
 {
     int status = 0;
     while (waitpid(child, &status, 0) < 0)
         CHECK_INT(errno, EINTR);
+    (void)unlink(map_path(child));
     return status;
+}
+
+/* Process ids come round again, and another user's process may have left a perf map. */
+static bool is_taken(pid_t process, time_t before)
+{
+    struct stat status;
+    return lstat(map_path(process), &status) == 0 && status.st_uid != geteuid() &&
+           status.st_mtime < before;
+}
+
+pid_t test_fork(void)
+{
+    for (const time_t before = time(NULL);;) {
+        const pid_t child = fork();
+        CHECK_SYSTEM(child);
+        if (child == 0)
+            alarm(HANG_SECONDS);
+        if (!is_taken(child ? child : getpid(), before))
+            return child;
+        if (child == 0)
+            _exit(EXIT_SUCCESS);
+        (void)waitpid(child, NULL, 0);
+    }
 }
 
 void test_wait(pid_t child)

@@ -69,6 +69,9 @@ void test_context(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Like fork, but the child cannot hang for ever. It ends with _exit(0). */
 pid_t test_fork(void);
 
+/* The perf map of a process. test_wait removes it. */
+const char *map_path(pid_t process);
+
 /* Fails unless the child ends well. */
 void test_wait(pid_t child);
 

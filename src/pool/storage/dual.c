@@ -92,7 +92,7 @@ static int move_to(dual_region *self, jm_source source)
         jm_shared_discard(self->dual.alias, self->dual.size);
     close_dual(region);
     *self = (dual_region){.region = *region, .dual = dual, .generation = jm_process_generation()};
-    region->is_settled = false;
+    region->is_settled = region->is_advised = false;
     set_shared(self, false);
     return 0;
 }

@@ -30,6 +30,7 @@ typedef struct jm_region {
     uintptr_t view;   /* where the user may write, for as long as the region lasts, or 0 */
     bool is_shared;   /* another process may have the same pages */
     bool is_settled;  /* cleared for new pages, which mlockall may have filled */
+    bool is_advised;  /* cleared for a new mapping, all of which a core file would hold */
 } jm_region;
 
 /* Each function but write and discard may be NULL. */
