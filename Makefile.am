@@ -211,9 +211,21 @@ bin_PROGRAMS = jitmem
 jitmem_SOURCES = \
 	src/cli/cli.h \
 	src/cli/common.c \
+	src/cli/history.c \
+	src/cli/history.h \
 	src/cli/main.c \
+	src/cli/naming.c \
+	src/cli/naming.h \
+	src/cli/perfdata.c \
+	src/cli/perfdata.h \
 	src/cli/probe.c \
+	src/cli/record.c \
+	src/cli/records.c \
+	src/cli/records.h \
 	src/cli/run.c \
+	src/cli/symbols.c \
+	src/cli/target.c \
+	src/cli/target.h \
 	src/cli/trials.c \
 	src/cli/trials.h
 jitmem_LDADD = libcore.la libbackend.la

@@ -28,12 +28,22 @@ int fail(const char *cause, const char *subject, const char *detail);
 /* Reads "OPTION VALUE" or "OPTION=VALUE" at **word. *value is NULL if it is missing. */
 bool take_option(const char *option, char ***word, const char **value);
 
+/* Returns memory, and ends the program with a complaint if that is NULL. */
+void *needed(void *memory);
+/* Makes room for one more in an array that has only ever grown this way. */
+void *grow(void *array, size_t count, size_t size);
+
+/* Prints a comma, and a key with a clean text. */
+void print_json_member(const char *key, const char *text);
+
 /* Reads the file input->name, or the standard input for "-", onto the heap. */
 int read_input(jitmem_input *input);
 
-/* probe.c */
+/* probe.c, record.c and symbols.c */
 
 int probe_command(int argc, char **argv);
+int record_command(int argc, char **argv);
+int symbols_command(int argc, char **argv);
 
 /* run.c */
 

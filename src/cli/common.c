@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,31 @@ bool take_option(const char *option, char ***word, const char **value)
         return false;
     *value = text[length] ? text + length + 1 : (*word)[1] ? *++*word : NULL;
     return true;
+}
+
+void *needed(void *memory)
+{
+    if (!memory)
+        exit(fail("out of memory", "", ""));
+    return memory;
+}
+
+void *grow(void *array, size_t count, size_t size)
+{
+    if (count & (count - 1))
+        return array;
+    return needed(count > SIZE_MAX / 2 / size ? NULL
+                                              : realloc(array, (count ? 2 * count : 1) * size));
+}
+
+void print_json_member(const char *key, const char *text)
+{
+    printf(", \"%s\": \"", key);
+    for (size_t length; *text; text += length) {
+        length = strcspn(text + 1, "\"\\") + 1;
+        printf("%s%.*s", *text == '"' || *text == '\\' ? "\\" : "", (int)length, text);
+    }
+    printf("\"");
 }
 
 /* Grows as it reads, because a pipe has no size. */

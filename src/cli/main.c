@@ -11,13 +11,23 @@ int print_help(void)
     printf(
         "Usage: jitmem probe [--json]\n"
         "       jitmem run [--entry SYMBOL] [--name NAME] [--library LIB]... FILE... [-- ARG...]\n"
+        "       jitmem symbols (-p PID | --core FILE) [--json | --perf-map | --elf FILE]\n"
+        "       jitmem record [-o FILE] [PERF-RECORD-OPTION...] -p PID [--duration SECONDS]\n"
+        "       jitmem record [-o FILE] [PERF-RECORD-OPTION...] -- COMMAND...\n"
         "       jitmem --help | --version\n"
         "\n"
         "probe   Run generated code in each way there is, and report what this machine\n"
         "        allows, with the cause and the remedy for whatever it refuses.\n"
         "          --json   print one JSON object\n"
         "run     Load object files and archives, call main and exit with its "
-        "status.\n" RUN_OPTIONS_HELP "\n"
+        "status.\n" RUN_OPTIONS_HELP
+        "symbols List the generated functions of a running process or a core file.\n"
+        "          --json      print a JSON array\n"
+        "          --perf-map  print the lines of a perf map\n"
+        "          --elf FILE  write a file for GDB's add-symbol-file\n"
+        "record  Profile a running process or a command, so that perf report names\n"
+        "        its generated functions. The output is perf.data unless -o is given.\n"
+        "\n"
         "The exit status is 0 on success, 1 on failure and 2 for wrong usage.\n"
         "probe fails if the library cannot run code here. See jitmem(1).\n");
     return EXIT_SUCCESS;
@@ -30,6 +40,10 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    static const subcommand subcommands[] = {{"probe", probe_command}, {"run", run}, {NULL, NULL}};
+    static const subcommand subcommands[] = {{"probe", probe_command},
+                                             {"run", run},
+                                             {"symbols", symbols_command},
+                                             {"record", record_command},
+                                             {NULL, NULL}};
     return run_subcommand(argc, argv, subcommands);
 }

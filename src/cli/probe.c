@@ -55,14 +55,6 @@ static const char *split_remedy(char *text)
 }
 
 /* Error texts are clean UTF-8 already. */
-static void print_json_member(const char *key, const char *text)
-{
-    printf(", \"%s\": \"", key);
-    for (; *text; text++)
-        printf("%s%c", *text == '"' || *text == '\\' ? "\\" : "", *text);
-    printf("\"");
-}
-
 static void print_json(const trial *experiment, verdict *result, bool is_last)
 {
     printf("    \"%s\": {\"works\": %s", experiment->key, result->works ? "true" : "false");

@@ -126,7 +126,7 @@ int jm_perf_anchor(jm_perf_image *image, uintptr_t code)
     if (error)
         jm_drop(address, jitmem_page_size());
     image->anchor = error ? 0 : address;
-    return error;
+    return error ? error : jm_perf_write_headers(image);
 }
 
 /* Adds count spans to the file, each of least to span->size bytes, and gives the first. */

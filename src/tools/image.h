@@ -57,7 +57,14 @@ int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes);
 int jm_perf_append(jm_perf_image *image, size_t section, const void *bytes, size_t size);
 int jm_perf_write_headers(jm_perf_image *image);
 
-/* From the next write of the headers on, perf finds the search table for code near this address. */
+/* Lets perf find the search table, for code near this address. */
 int jm_perf_anchor(jm_perf_image *image, uintptr_t code);
+
+/* perf.c */
+
+/* Gives a place the name, frame and lines of a function, or of its part after skipped bytes. */
+int jm_perf_describe(jm_perf_image *image, jm_code_symbol *symbol, jm_span code, size_t skipped);
+/* For a function that has a frame. */
+int jm_perf_add_to_search(jm_perf_image *image, jm_code_symbol *symbol);
 
 #endif

@@ -45,17 +45,21 @@ static int append(const part *self, size_t section, size_t line_offset)
     return error;
 }
 
-static int add_details(const part *self)
+int jm_perf_describe(jm_perf_image *image, jm_code_symbol *symbol, jm_span code, size_t skipped)
 {
-    const jm_code_symbol *symbol = self->symbol;
-    size_t line_offset = jm_perf_table_of(self->image, JM_LINE_SECTION)->used;
-    int error = symbol->frame && !self->skipped ? append(self, JM_FRAMES_SECTION, 0) : 0;
-    if (!error && symbol->lines && !(error = append(self, JM_LINE_SECTION, 0)))
-        error = append(self, JM_INFO_SECTION, line_offset);
-    return error ? error : jm_perf_write_headers(self->image);
+    const part self = {image, symbol, code, skipped};
+    size_t line_offset = jm_perf_table_of(image, JM_LINE_SECTION)->used;
+    int error = jm_perf_name(image, code, symbol);
+    if (error || !(symbol->frame || symbol->lines))
+        return error;
+    if (symbol->frame && !skipped)
+        error = append(&self, JM_FRAMES_SECTION, 0);
+    if (!error && symbol->lines && !(error = append(&self, JM_LINE_SECTION, 0)))
+        error = append(&self, JM_INFO_SECTION, line_offset);
+    return error ? error : jm_perf_write_headers(image);
 }
 
-static int add_to_search(jm_code_symbol *symbol, jm_perf_image *image)
+int jm_perf_add_to_search(jm_perf_image *image, jm_code_symbol *symbol)
 {
     int error = symbol->search_fde ? 0 : jm_search_add(symbol);
     return error ? error : jm_perf_anchor(image, symbol->node.key);
@@ -70,18 +74,11 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     if (!event->offset || !(is_new_here || (event->what & JM_CODE_CHANGED)))
         return 0;
     symbol->is_in_image |= range.high == whole.high;
-    const part self = {image,
-                       symbol,
-                       {event->offset + (range.low - event->address), range.high - range.low},
-                       range.low - whole.low};
-    int error = is_new_here ? jm_perf_name(image, self.code, symbol) : 0;
+    jm_span code = {event->offset + (range.low - event->address), range.high - range.low};
+    int error = is_new_here ? jm_perf_describe(image, symbol, code, range.low - whole.low) : 0;
     if (!error)
-        error = jm_perf_keep(image, self.code, jm_pointer(range.low));
-    if (error || !is_new_here || !(symbol->frame || symbol->lines))
-        return error;
-    int search_error = symbol->frame ? add_to_search(symbol, image) : 0;
-    error = add_details(&self);
-    return error ? error : search_error;
+        error = jm_perf_keep(image, code, jm_pointer(range.low));
+    return error || !is_new_here || !symbol->frame ? error : jm_perf_add_to_search(image, symbol);
 }
 
 static void begin(jm_perf_image *image, const char *name)

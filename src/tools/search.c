@@ -133,6 +133,16 @@ uintptr_t jm_search_header_address(void)
     return table.base - JM_SEARCH_HEADER_SIZE;
 }
 
+const char *jm_search_path(void)
+{
+    return table.output.path;
+}
+
+bool jm_search_holds(uintptr_t address)
+{
+    return table.base && address - table.base < WHOLE_SIZE;
+}
+
 static int32_t key_of(uintptr_t address)
 {
     return (int32_t)(address - jm_search_header_address());
