@@ -1,5 +1,5 @@
-# A small JIT for arithmetic, a host for a compiled kernel, and a lazy JIT for Brainfuck. All use
-# only the public interface.
+# A small JIT for arithmetic, a host for a compiled kernel, a crash handler, and a lazy JIT for
+# Brainfuck. All use only the public interface.
 
 expr_sources = \
 	examples/code.h \
@@ -21,6 +21,11 @@ noinst_PROGRAMS += examples/host
 examples_host_SOURCES = examples/host.c examples/kernel.h
 examples_host_LDADD = libjitmem.la
 examples_host_LDFLAGS = -no-install
+
+noinst_PROGRAMS += examples/crash
+examples_crash_SOURCES = examples/crash.c
+examples_crash_LDADD = libjitmem.la
+examples_crash_LDFLAGS = -no-install
 
 noinst_PROGRAMS += examples/brainfuck/brainfuck
 examples_brainfuck_brainfuck_SOURCES = \

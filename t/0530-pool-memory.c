@@ -40,9 +40,10 @@ static size_t fill(size_t count_on_flip)
 /* The kernel's count includes the heap, which a sanitizer inflates, and an emulator's tables. */
 static void check_cost(size_t before, size_t most)
 {
+    const size_t names = pool_stats(pool).live_functions * (strlen("function") + 32);
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
     if (!is_sanitized() && !is_emulated())
-        CHECK_AT_MOST(memory_cost(), before + most);
+        CHECK_AT_MOST(memory_cost(), before + most + names);
 }
 
 static void check_returned(size_t before)

@@ -44,7 +44,8 @@ static void an_unknown_word_is_an_error_that_lists_the_known(void)
 SCRATCH_CASE(a_flag_holds_for_its_own_mapper_only)
 {
     jitmem_mapper *watched = NEW_MAPPER(.flags = JITMEM_TOOL_PERFMAP);
-    CHECK_INT(tools_heard(new_mapper()), 0);
+    CHECK_INT(tools_heard(new_mapper()), JITMEM_TOOL_PERFMAP);
+    CHECK_SIZE(occurrences(map_path(getpid()), "heard"), 0);
     CHECK_INT(tools_heard(watched), JITMEM_TOOL_PERFMAP);
     CHECK_INT(tools_heard(new_mapper()), JITMEM_TOOL_PERFMAP);
     CHECK_SIZE(occurrences(map_path(getpid()), "heard"), 1);

@@ -70,4 +70,4 @@ static void stub(struct code *code, uintptr_t target, uintptr_t argument)
 
 /* A call is a single instruction, so all of it is its link. */
 const struct machine aarch64_machine = {
-    enter, leave, add, move, call, call_unless_zero, jump_unless_zero, call, stub};
+    4, {29, 30}, enter, leave, add, move, call, call_unless_zero, jump_unless_zero, call, stub};

@@ -1,7 +1,7 @@
 /*
  * What the Brainfuck JIT asks of an architecture. Every function, generated or the host's, takes
- * the address of the current cell and returns the new one. Generated functions keep a frame
- * pointer, by which debuggers and profilers find their callers.
+ * the address of the current cell and returns the new one. Generated functions begin with the
+ * usual prologue that sets a frame pointer.
  */
 #ifndef EXAMPLES_MACHINE_H
 #define EXAMPLES_MACHINE_H
@@ -14,6 +14,9 @@ enum {
 };
 
 struct machine {
+    uint32_t return_size; /* of the last instruction of leave, before which the frame has gone */
+    uint32_t
+        restored[2]; /* DWARF's numbers of the frame pointer, and the return address's register */
     void (*enter)(struct code *code);
     void (*leave)(struct code *code);
     void (*add)(struct code *code, uint8_t amount);

@@ -16,7 +16,7 @@ enum { EXIT_USAGE = 2, EXIT_NO_MACHINE = 3, TAPE_SIZE = 1 << 16, MAX_DEPTH = 100
 enum { REACH = 60 << 20 };
 
 static const char usage[] =
-    "Usage: brainfuck [--trace | --stats] PROGRAM-TEXT\n"
+    "Usage: brainfuck [--trace | --stats] (PROGRAM-TEXT | --file FILE)\n"
     "The tape is a ring of 65536 bytes, and the end of the input reads as 0.\n"
     "--trace names each function as it is compiled, and --stats says at the end what they took.\n";
 
@@ -36,8 +36,9 @@ struct loop {
     uintptr_t link; /* in the call to it */
 };
 
-static const char *text;
-static struct loop *loops; /* by the offset of their '[' */
+static const char *text, *file = "program.b";
+static uint32_t *line_numbers; /* by offset */
+static struct loop *loops;     /* by the offset of their '[' */
 static jitmem_pool *pool;
 static bool tracing, counting;
 
@@ -78,16 +79,31 @@ static void call_through_stub(struct code *caller, struct loop *loop)
     jitmem_span span;
     struct code code = reserve(1, &span);
     machine->stub(&code, (uintptr_t)enter_first_time, (uintptr_t)loop);
-    check(jitmem_pool_commit(pool, &span, code.size, "stub"));
+    /* It has no frame, which is what no rules at all say. */
+    const jitmem_code_details details = {
+        .struct_size = sizeof details, .symbol = "stub", .cfi = ""};
+    check(jitmem_pool_commit_with(pool, &span, code.size, &details));
     loop->stub = span.exec;
     machine->call_unless_zero(caller, (uintptr_t)loop->stub);
     loop->link = next_address(caller) - LINK_SIZE;
 }
 
-static void translate(struct code *code, size_t start, size_t end)
+/* Says that the next code comes from the text at that offset. Returns the new number of lines. */
+static size_t mark(jitmem_line *lines, size_t count, const struct code *code, size_t at)
+{
+    if (count && lines[count - 1].line == line_numbers[at])
+        return count;
+    count -= count && lines[count - 1].offset == code->size; /* that line had no commands */
+    lines[count] = (jitmem_line){(uint32_t)code->size, line_numbers[at], file};
+    return count + 1;
+}
+
+static size_t translate(struct code *code, size_t start, size_t end, jitmem_line *lines,
+                        size_t count)
 {
     for (size_t at = start; at < end; at++) {
         const char command = text[at];
+        count = mark(lines, count, code, at);
         if (command == '+' || command == '-') {
             machine->add(code, command == '+' ? 1 : UINT8_MAX);
         } else if (command == '>' || command == '<') {
@@ -99,6 +115,17 @@ static void translate(struct code *code, size_t start, size_t end)
             at = loops[at].end;
         }
     }
+    return mark(lines, count, code, end);
+}
+
+static void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory) {
+        fputs("brainfuck: out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    return memory;
 }
 
 /* Compiles a loop's body or the whole program. name is what perf and GDB show. */
@@ -108,13 +135,28 @@ static function *compile(size_t start, size_t end, const char *name)
         fprintf(stderr, "compiling %s\n", name);
     jitmem_span span;
     struct code code = reserve(end - start + 3, &span);
+    jitmem_line *lines = allocate(end - start + 2, sizeof *lines);
+    size_t line_count = mark(lines, 0, &code, start ? start - 1 : 0);
     machine->enter(&code);
     const uintptr_t top = next_address(&code);
-    translate(&code, start, end);
+    line_count = translate(&code, start, end, lines, line_count);
     if (text[end] == ']')
         machine->jump_unless_zero(&code, top);
     machine->leave(&code);
-    check(jitmem_pool_commit(pool, &span, code.size, name));
+
+    const uint32_t last = (uint32_t)code.size - machine->return_size;
+    const jitmem_frame_step steps[] = {{0, JITMEM_FRAME_POINTER, 0, 0},
+                                       {last, JITMEM_FRAME_SIZE, 0, 0},
+                                       {last, JITMEM_FRAME_RESTORED, 0, machine->restored[0]},
+                                       {last, JITMEM_FRAME_RESTORED, 0, machine->restored[1]}};
+    const jitmem_code_details details = {.struct_size = sizeof details,
+                                         .symbol = name,
+                                         .lines = lines,
+                                         .line_count = line_count,
+                                         .steps = steps,
+                                         .step_count = sizeof steps / sizeof *steps};
+    check(jitmem_pool_commit_with(pool, &span, code.size, &details));
+    free(lines);
     return (function *)(uintptr_t)span.exec;
 }
 
@@ -133,6 +175,28 @@ static unsigned char *enter_first_time(unsigned char *cell, struct loop *loop)
     /* The stub jumped here, so nothing will return to it. */
     check(jitmem_pool_release(pool, loop->stub));
     return compiled(cell);
+}
+
+static void number_lines(void)
+{
+    line_numbers[0] = 1;
+    for (size_t at = 0; text[at]; at++)
+        line_numbers[at + 1] = line_numbers[at] + (text[at] == '\n');
+}
+
+/* Up to the first zero byte, or NULL. */
+static char *read_file(void)
+{
+    FILE *source = fopen(file, "r");
+    char *bytes = NULL;
+    size_t room = 0;
+    if (source && getdelim(&bytes, &room, '\0', source) < 0) {
+        free(bytes);
+        bytes = ferror(source) ? NULL : allocate(1, 1);
+    }
+    if (source)
+        fclose(source);
+    return bytes;
 }
 
 /* Finds each loop's end. Returns what is wrong with the brackets, or NULL. */
@@ -184,7 +248,9 @@ int main(int argc, char **argv)
 {
     tracing = argc > 1 && strcmp(argv[1], "--trace") == 0;
     counting = argc > 1 && strcmp(argv[1], "--stats") == 0;
-    if (argc != (tracing || counting ? 3 : 2)) {
+    const int first = tracing || counting ? 2 : 1;
+    const bool has_file = argc > first && strcmp(argv[first], "--file") == 0;
+    if (argc != first + has_file + 1) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }
@@ -194,13 +260,21 @@ int main(int argc, char **argv)
     if (!machine)
         return fail(EXIT_NO_MACHINE, "this example generates code only for x86-64 and aarch64");
 
-    loops = calloc(strlen(text) + 1, sizeof *loops);
-    if (!loops)
-        return fail(EXIT_FAILURE, "out of memory");
+    file = has_file ? text : file;
+    char *loaded = has_file ? read_file() : NULL;
+    if (has_file && !(text = loaded)) {
+        perror(file);
+        return EXIT_FAILURE;
+    }
+    loops = allocate(strlen(text) + 1, sizeof *loops);
+    line_numbers = allocate(strlen(text) + 1, sizeof *line_numbers);
+    number_lines();
     const char *fault = match_brackets();
     if (!fault)
         run();
     free(loops);
+    free(line_numbers);
+    free(loaded);
     if (fault)
         return fail(EXIT_USAGE, fault);
     if (fflush(stdout) != 0 || ferror(stdout))

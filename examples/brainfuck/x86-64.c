@@ -64,4 +64,4 @@ static void stub(struct code *code, uintptr_t target, uintptr_t argument)
 }
 
 const struct machine x86_64_machine = {
-    enter, leave, add, move, call, call_unless_zero, jump_unless_zero, link_to, stub};
+    1, {6, 16}, enter, leave, add, move, call, call_unless_zero, jump_unless_zero, link_to, stub};

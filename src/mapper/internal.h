@@ -216,9 +216,10 @@ typedef struct jm_replacement {
     uintptr_t address;
     size_t size;
     unsigned prot;
-    const jm_edit *edit; /* to be made in the copy, or NULL */
-    bool is_blank;       /* the pages are new, so there is nothing to copy */
-    bool into_image;     /* and else into the kind of memory that the block has */
+    const jm_edit *edit;  /* to be made in the copy, or NULL */
+    bool is_blank;        /* the pages are new, so there is nothing to copy */
+    bool will_be_written; /* so the copy must be private */
+    bool into_image;      /* and else into the kind of memory that the block has */
 } jm_replacement;
 
 /* The caller records the protection, if that has changed. */

@@ -99,20 +99,22 @@ static int make_executable(jitmem_mapper *mapper, jm_record *record, uintptr_t a
 }
 
 /* A store to a shared copy would reach its file, and so a child of fork. */
-static int unshare_copies(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                          unsigned prot)
+static int unshare_copies(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size)
 {
     size_t page = jitmem_page_size();
     const jm_origin *origins = jm_origin_find(mapper, address);
     int error = 0;
-    for (size_t done = 0, run; origins && done < size && !error; done += run + page) {
-        for (run = 0; done + run < size && origins[(done + run) / page].backing == JM_SHARED_COPY;)
+    for (size_t done = 0, run; origins && done < size && !error; done += jm_max(run, page)) {
+        unsigned prot = jm_record_prot(record, address + done);
+        for (run = 0; done + run < size && origins[(done + run) / page].backing == JM_SHARED_COPY &&
+                      jm_record_prot(record, address + done + run) == prot;)
             run += page;
         if (run && !(error = make_readable(record, address + done, run)))
-            error =
-                jm_replace(mapper, record,
-                           (jm_replacement){
-                               .address = address + done, .size = run, .prot = prot | JITMEM_READ});
+            error = jm_replace(mapper, record,
+                               (jm_replacement){.address = address + done,
+                                                .size = run,
+                                                .prot = prot | JITMEM_READ,
+                                                .will_be_written = true});
     }
     return error;
 }
@@ -125,7 +127,7 @@ int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t addres
     if (error)
         return error;
     if (prot & JITMEM_WRITE)
-        error = unshare_copies(mapper, record, address, size, prot);
+        error = unshare_copies(mapper, record, address, size);
     if (!error)
         error = prot == JM_READ_EXEC ? make_executable(mapper, record, address, size, copy_error)
                                      : jm_set_protection(address, size, prot);

@@ -191,8 +191,8 @@ static int into_memory(jitmem_mapper *mapper, const jm_record *record, const jm_
     int error = is_anonymous ? into_anonymous(job) : -ENOTSUP;
     if (!error || (!mapper->backend->open && error == -ENOMEM))
         return error;
-    bool is_shared =
-        job->prot == JM_READ_EXEC && !(jm_tools_needs(record->tools) & JM_NEEDS_PRIVATE);
+    bool is_shared = job->prot == JM_READ_EXEC && !job->will_be_written &&
+                     !(jm_tools_needs(record->tools) & JM_NEEDS_PRIVATE);
     error = into_named_file(mapper, job, is_shared, continues);
     if (!error) {
         *backing = is_shared ? JM_SHARED_COPY : JM_FILE_COPY;
@@ -213,7 +213,8 @@ int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
     /* That costs a pool time at each write, and perf's image room, so those wait until they must.
      */
     bool may_wait = job.into_image || !record->is_carved;
-    if (!job.is_blank && !(job.prot & JITMEM_WRITE) && (!may_wait || jm_copies_are_many()))
+    if (!job.is_blank && !job.will_be_written && !(job.prot & JITMEM_WRITE) &&
+        (!may_wait || jm_copies_are_many()))
         widen(mapper, &job);
     jm_backing backing = JM_IMAGE_COPY;
     bool continues = false;
