@@ -2,7 +2,7 @@
 
 benchmarks = \
 	bench/blocks bench/ranges bench/pool bench/spans bench/limit bench/fork \
-	bench/engines bench/libraries bench/tools bench/footprint
+	bench/engines bench/libraries bench/code bench/tools bench/footprint
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
@@ -39,6 +39,12 @@ bench_engines_SOURCES = bench/engines.c bench/throw.h $(loader_sources)
 bench_engines_LDADD = bench/libtable.la
 if HAVE_EXCEPTIONS
 bench_engines_SOURCES += bench/throw.cpp
+endif
+
+bench_code_SOURCES = bench/code.c bench/throw.h
+bench_code_LDADD = bench/libtable.la
+if HAVE_EXCEPTIONS
+bench_code_SOURCES += bench/throw.cpp
 endif
 
 bench_libraries_SOURCES = bench/libraries.c $(loader_sources)
@@ -82,7 +88,7 @@ bench/sqlite.o: bench/inputs/sqlite.c bench/inputs/join.sh
 
 # ROWS=TEXT runs only the rows that contain the text.
 .PHONY: bench bench-programs
-bench-programs: $(benchmarks) $(bench_inputs)
+bench-programs: $(benchmarks) $(bench_inputs) jitmem$(EXEEXT)
 bench: bench-programs
 	@bench/blocks --head
 	@status=0; for program in $(benchmarks); do $$program "$(ROWS)" || status=1; done; exit $$status

@@ -6,11 +6,11 @@
 
 enum { FEW = 10000, CALLED = 20000, MANY = 100000, PASSES = 50 };
 
-/* It includes formatting each name, and making the tool's files, which the first add does. */
+/* It includes formatting each name, and making the pool and the tool's files. */
 static double time_adds(size_t count, unsigned tools)
 {
-    jitmem_pool *pool = new_tool_pool(tools);
     const double start = seconds_now();
+    jitmem_pool *pool = new_tool_pool(tools);
     for (size_t index = 0; index < count; index++)
         add_numbered(pool, index);
     const double seconds = seconds_now() - start;

@@ -204,6 +204,8 @@ bool jm_record_copy(jm_ref ref, uintptr_t address, jitmem_code_info *info)
 {
     jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
     size_t place = ref % JM_MOST_SLAB_WORDS;
+    __builtin_prefetch(jm_pointer((uintptr_t)header + place * WORD));
+    __builtin_prefetch(jm_pointer((uintptr_t)header + place * WORD + JM_CACHE_LINE / 2));
     if (!header || place < header->first_record || place >= header->word_count)
         return false;
     const _Atomic uint32_t *record = words_of(header) + place;

@@ -105,6 +105,9 @@ static inline jm_ref jm_tags_ref(const jm_tags *self, uintptr_t start, unsigned 
 static inline unsigned jm_tags_find(const jm_tags *self, uintptr_t address, uintptr_t *start)
 {
     size_t granule = (address - self->base) >> self->shift;
+    /* Among many functions the time goes to cache misses. Tiny ones that came in order have this
+     * row. */
+    __builtin_prefetch((const void *)jm_tags_cell(self, granule, granule));
     for (size_t back = 0; back < JM_MOST_TAGGED_GRANULES && back <= granule; back++) {
         unsigned tag = atomic_load_explicit(&self->tags[granule - back], memory_order_acquire);
         *start = self->base + ((granule - back) << self->shift);
