@@ -14,3 +14,4 @@ typedef uint32_t jm_instruction;
         .push_size = 4, .prologue_size = 8, .signs_returns = true                                  \
     }
 #define JM_ENTRY_RULES 0x0c, 31, 0
+#define JM_EMPTY_FUNCTION "hint 34; ret" /* bti c */

@@ -2,8 +2,9 @@
  * What differs between processors. Each has a header beside this one that defines JM_TRAP, a byte
  * that repeats to instructions that raise a signal; JM_FETCH_IS_COHERENT, if every core's fetch of
  * instructions sees stores by itself; JM_SAMPLE(value), a function that returns a value below 128,
- * as the elements of a jm_instruction array; JM_FRAME_ABI, which initialises a jm_frame_abi; and
- * JM_ENTRY_RULES, the DWARF call frame instructions for the state at a function's entry.
+ * as the elements of a jm_instruction array; JM_FRAME_ABI, which initialises a jm_frame_abi;
+ * JM_ENTRY_RULES, the DWARF call frame instructions for the state at a function's entry; and
+ * JM_EMPTY_FUNCTION, one that only returns, for the assembler.
  */
 #ifndef JM_ARCH_ARCH_H
 #define JM_ARCH_ARCH_H

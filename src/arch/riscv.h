@@ -7,3 +7,4 @@ typedef uint32_t jm_instruction;
         .registers = 64, .stack_pointer = 2, .frame_pointer = 8, .return_address = 1               \
     }
 #define JM_ENTRY_RULES 0x0c, 2, 0
+#define JM_EMPTY_FUNCTION "ret"

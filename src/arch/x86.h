@@ -2,6 +2,7 @@
 enum { JM_TRAP = 0xcc, JM_FETCH_IS_COHERENT = true };
 typedef uint8_t jm_instruction;
 #ifdef __x86_64__
+#define JM_EMPTY_FUNCTION ".byte 0xf3, 0x0f, 0x1e, 0xfa; ret" /* endbr64 */
 #define JM_FRAME_ABI                                                                               \
     {                                                                                              \
         .registers = 126, .stack_pointer = 7, .frame_pointer = 6, .return_address = 16,            \
@@ -15,6 +16,7 @@ typedef uint8_t jm_instruction;
         : "a"(words)                                                                               \
         : "rdx", "cc", "memory")
 #else
+#define JM_EMPTY_FUNCTION ".byte 0xf3, 0x0f, 0x1e, 0xfb; ret" /* endbr32 */
 #define JM_FRAME_ABI                                                                               \
     {                                                                                              \
         .registers = 50, .stack_pointer = 4, .frame_pointer = 5, .return_address = 8,              \

@@ -24,10 +24,33 @@ typedef struct descriptor {
 
 JITMEM_API __attribute__((weak)) descriptor __jit_debug_descriptor = {.version = 1};
 
+/*
+ * LLDB takes the first function and the first variable of these names, and so ours would hide
+ * LLVM's. It passes over a symbol that has no type and lies in a section that it does not know,
+ * whereas GDB goes by the section's flags. The variable is hidden only in the shared library, where
+ * the linker gives its name to jm_gdb_list: in an executable, it is the one that LLVM uses too.
+ */
+#ifdef __ELF__
+__asm__(".pushsection jitmem_gdb_list, \"aw\"\n"
+        ".globl jm_gdb_list\n"
+        ".balign 8\n"
+        "jm_gdb_list: .long 1, 0, 0, 0, 0, 0\n"
+        ".popsection");
+#endif
+
+#if defined __ELF__ && defined JM_EMPTY_FUNCTION
+JITMEM_API void __jit_debug_register_code(void);
+__asm__(".pushsection jitmem_gdb, \"ax\"\n"
+        ".weak __jit_debug_register_code\n"
+        ".balign 4\n"
+        "__jit_debug_register_code: " JM_EMPTY_FUNCTION "\n"
+        ".popsection");
+#else
 JITMEM_API __attribute__((weak, noinline)) void __jit_debug_register_code(void)
 {
     __asm__ volatile("" ::: "memory");
 }
+#endif
 
 static void tell(uint32_t action, jm_gdb_entry *entry)
 {
