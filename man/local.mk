@@ -6,7 +6,9 @@ dist_man3_MANS = \
 	man/jitmem_allocate.3 \
 	man/jitmem_allocate_dual.3 \
 	man/jitmem_buffers_allocate.3 \
+	man/jitmem_describe_code.3 \
 	man/jitmem_engine_load.3 \
+	man/jitmem_find_code.3 \
 	man/jitmem_last_error.3 \
 	man/jitmem_mapper_new.3 \
 	man/jitmem_name_code.3 \
