@@ -268,6 +268,7 @@ include examples/llvm/local.mk
 include man/local.mk
 include packaging/local.mk
 include t/local.mk
+include t/code.mk
 include t/coverage.mk
 include t/failing.mk
 include t/fuzz.mk

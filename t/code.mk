@@ -1,0 +1,11 @@
+# The tests of what lives where: names, jitmem_find_code, frames and the checks on details.
+
+program_tests += \
+	t/0760-code-find.t \
+	t/0761-code-model.t \
+	t/0762-code-signals.t \
+	t/0763-code-frames.t \
+	t/0764-code-unwinder.t \
+	t/0765-code-details.t \
+	t/0766-code-private.t
+t_libtest_la_SOURCES += t/lib/symbols.c t/lib/symbols.h
