@@ -7,27 +7,46 @@
 
 jm_index jm_chunk_index, jm_function_index;
 
-static bool find(uintptr_t address, jitmem_code_info *info)
+/*
+ * A record's room is used again at once, so a ref that is out of date may point into the middle of
+ * another record. What was copied counts only if the way to it is still the same afterwards.
+ */
+static bool find_tagged(const jm_tags *chunk, uintptr_t start, unsigned tag, jitmem_code_info *info)
 {
-    const jm_tags *chunk = jm_pointer(jm_index_floor(&jm_chunk_index, address));
-    uintptr_t start = 0;
-    unsigned tag =
-        chunk && address - chunk->base < chunk->size ? jm_tags_find(chunk, address, &start) : 0;
-    if (tag & JM_TAG_NAMED)
-        return jm_record_copy(jm_tags_ref(chunk, start, tag, false), address, info);
-    if (tag) {
+    if (!(tag & JM_TAG_NAMED)) {
         info->start = jm_pointer(start);
         info->size = jm_tag_size(tag);
         info->symbol[0] = '\0';
         jm_text_copy(info->mapper, chunk->mapper);
         return true;
     }
-    /* A record that has gone may have made way for a new name of the same code. */
-    for (uintptr_t tried = 0, ref;
-         (ref = jm_index_floor(&jm_function_index, address)) && ref != tried; tried = ref)
-        if (jm_record_copy((jm_ref)ref, address, info))
-            return true;
+    jm_ref ref = jm_tags_ref(chunk, start, tag, false);
+    return jm_record_copy(ref, start, info) && *jm_tag(chunk, start) == tag &&
+           jm_tags_ref(chunk, start, tag, false) == ref && (uintptr_t)info->start == start &&
+           info->size == jm_tag_size(tag);
+}
+
+/* It tries again only when another thread has finished a change nearby. */
+static bool find_indexed(uintptr_t address, jitmem_code_info *info)
+{
+    const atomic_uintptr_t *place = jm_index_place(&jm_function_index, address);
+    for (jm_ref ref; place && (ref = (jm_ref)*place);) {
+        bool is_found = jm_record_copy(ref, address, info);
+        const atomic_uintptr_t *tried = place;
+        place = jm_index_place(&jm_function_index, address);
+        if (place == tried)
+            return is_found && *place;
+    }
     return false;
+}
+
+static bool find(uintptr_t address, jitmem_code_info *info)
+{
+    const jm_tags *chunk = jm_pointer(jm_index_floor(&jm_chunk_index, address));
+    uintptr_t start = 0;
+    unsigned tag =
+        chunk && address - chunk->base < chunk->size ? jm_tags_find(chunk, address, &start) : 0;
+    return tag ? find_tagged(chunk, start, tag, info) : find_indexed(address, info);
 }
 
 int jitmem_find_code(const void *address, jitmem_code_info *info)

@@ -33,12 +33,12 @@ static node *leaf_at(const node *top, size_t place)
     return jm_pointer(top->entries[place].value);
 }
 
-uintptr_t jm_index_floor(const jm_index *index, uintptr_t address)
+const atomic_uintptr_t *jm_index_place(const jm_index *index, uintptr_t address)
 {
     const node *top = index->top;
     const node *leaf = top ? leaf_at(top, place_of(top, address)) : NULL;
     const entry *found = leaf ? &leaf->entries[place_of(leaf, address)] : NULL;
-    return found && found->key <= address ? found->value : 0;
+    return found && found->key <= address ? &found->value : NULL;
 }
 
 static node *new_node(size_t capacity)

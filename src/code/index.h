@@ -1,6 +1,6 @@
 /*
  * Ranges of addresses that do not overlap, each with a value that is not 0, for readers that take
- * no lock. It keeps only their starts. All but jm_index_floor need JM_LOCK_CODE.
+ * no lock. It keeps only their starts. Changes need JM_LOCK_CODE.
  */
 #ifndef JM_INDEX_H
 #define JM_INDEX_H
@@ -13,8 +13,18 @@ typedef struct jm_index {
     struct jm_index_node *_Atomic top;
 } jm_index;
 
-/* The value of the only range that can hold address, or 0. */
-uintptr_t jm_index_floor(const jm_index *index, uintptr_t address);
+/*
+ * Where the value of the only range that can hold address is, or NULL. It turns to 0 when the range
+ * is removed. A range that replaces it has another place, for as long as the reader stays.
+ */
+const atomic_uintptr_t *jm_index_place(const jm_index *index, uintptr_t address);
+
+/* That value, or 0. */
+static inline uintptr_t jm_index_floor(const jm_index *index, uintptr_t address)
+{
+    const atomic_uintptr_t *place = jm_index_place(index, address);
+    return place ? *place : 0;
+}
 
 /*
  * Puts sorted ranges, which lie inside span, in the place of those that start there, at one stroke.
