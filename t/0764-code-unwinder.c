@@ -251,7 +251,8 @@ static void no_function_is_lost_for_a_moment_when_groups_split_and_join(void)
     if (!jm_libgcc_has_list(&spy))
         test_skip("this unwinder needs no groups");
     jm_unwinder_use(&spy);
-    make_blocks(watched = 32);
+    make_blocks(32);
+    watched = 32;
     for (size_t round = 0; round < 100; round++) {
         const size_t i = random_below(&seed, watched);
         if (live[i].base) {

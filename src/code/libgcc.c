@@ -124,14 +124,14 @@ static jm_libgcc_object *take_oldest(void)
 
 void jm_libgcc_close(jm_libgcc_object *object, bool has_given)
 {
+    /* No search stops at it from here on, so one for a function that it gave away goes further. */
+    jm_libgcc_move(object, UINTPTR_MAX);
     if (object->first_array) {
         object->first_array->count = 0; /* its FDE does not have the object's encoding */
         object->array = object->first_array;
     }
-    if (jm_is_starting_child()) { /* it stays in the list, where no search stops at it */
-        object->low = UINTPTR_MAX;
+    if (jm_is_starting_child()) /* it stays in the list */
         return;
-    }
     libgcc->remove_object(table_of(object));
     if (has_given) {
         *(closed_count++ ? &newest_closed->next_closed : &oldest_closed) = object;
