@@ -155,6 +155,16 @@ jm_bounds jm_code_forget(jm_bounds range)
     return stale;
 }
 
+bool jm_code_vacate(jm_bounds range)
+{
+    if (!jm_groups_exist())
+        return true;
+    jm_lock(JM_LOCK_CODE);
+    bool is_vacant = jm_groups_vacate(range);
+    unlock();
+    return is_vacant;
+}
+
 int jm_code_unmap(jm_bounds range)
 {
     jm_lock(JM_LOCK_CODE);

@@ -66,6 +66,9 @@ int jm_code_describe(jm_code_place *place, const jitmem_code_details *details);
 /* Ends all functions that overlap the range. Returns the range of the names that the tools had. */
 jm_bounds jm_code_forget(jm_bounds range);
 
+/* For a used block, whose next user may register frames itself. False if the heap has no room. */
+bool jm_code_vacate(jm_bounds range);
+
 /* jm_unmap for a mapper's pages, around which the unwinder may know of code. */
 int jm_code_unmap(jm_bounds range);
 /* That may keep their addresses. This gives back the latest of those, or is false for none. */

@@ -35,8 +35,7 @@ typedef struct gap {
 } gap;
 
 static jm_node *groups, *gaps;
-static size_t group_count;
-static atomic_size_t gap_count;
+static atomic_size_t group_count, gap_count;
 static jm_list latest_gaps = JM_EMPTY_LIST(latest_gaps);
 
 /* The highest group that overlaps the addresses from low up to high, or NULL. */
@@ -347,10 +346,20 @@ int jm_groups_unmap(jm_bounds range)
     return 0;
 }
 
+bool jm_groups_vacate(jm_bounds range)
+{
+    return cut_out(range, true);
+}
+
 bool jm_groups_free_gap(void)
 {
     const gap *latest = gap_count ? JM_OWNER(latest_gaps.next, gap, by_age) : NULL;
-    return latest && cut_out((jm_bounds){latest->node.key, latest->high}, true);
+    return latest && jm_groups_vacate((jm_bounds){latest->node.key, latest->high});
+}
+
+bool jm_groups_exist(void)
+{
+    return group_count > 0;
 }
 
 bool jm_groups_have_gaps(void)

@@ -54,7 +54,8 @@ jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request)
         jm_record *record = mapper->cache[index];
         if (record->size == request->size && record->purpose == request->purpose &&
             jm_bounds_hold(request->bounds, record->pages.base, record->size) &&
-            (!request->hint || jm_distance(request->hint, record->pages.base) <= JM_NEAR)) {
+            (!request->hint || jm_distance(request->hint, record->pages.base) <= JM_NEAR) &&
+            jm_code_vacate((jm_bounds){record->pages.base, record->pages.base + record->size})) {
             remove_entry(mapper, index, record->size);
             record->is_cached = false;
             return record;
