@@ -112,7 +112,7 @@ static bool find_room(jm_cursor *cursor, size_t size)
     if (find_run(cursor, size))
         return true;
     jm_slab_header *header = header_of(cursor->slab);
-    uint32_t live = (header->live += cursor->added) - HELD;
+    uint32_t live = atomic_fetch_add(&header->live, cursor->added) + cursor->added - HELD;
     *cursor = (jm_cursor){cursor->slab, header->first_record, header->first_record, 0};
     return is_roomy(header, live) && find_run(cursor, size);
 }
@@ -184,7 +184,7 @@ bool jm_record_remove(jm_ref ref)
         atomic_load_explicit(&((slab *)header - 1)->is_reusable, memory_order_relaxed);
     uint32_t size = (uint32_t)jm_state_words(load(record));
     store(record, size);
-    uint32_t live = header->live -= size;
+    uint32_t live = atomic_fetch_sub(&header->live, size) - size;
     return live == 0 || (!is_reusable && is_roomy(&sizes, live));
 }
 
@@ -320,7 +320,8 @@ void jm_cursor_close(jm_cursor *cursor)
         return;
     /* Whatever room it has did not fit, so it is offered again only after the next removal. */
     jm_list_push(&self->shelf->full, &self->on_shelf);
-    if ((header_of(self)->live += cursor->added - HELD) == 0)
+    uint32_t excess = HELD - cursor->added;
+    if (atomic_fetch_sub(&header_of(self)->live, excess) == excess)
         free_slab(self);
     *cursor = (jm_cursor){0};
 }
