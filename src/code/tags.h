@@ -4,7 +4,8 @@
  *
  * A function with a name has a ref besides, which lies in its next two tags if it has those. The
  * ref of a tiny one goes into a table, which has a column for each group of granules. It takes any
- * free row of its column, so only as many rows are touched as a group has tiny functions.
+ * free row of its column, so only as many rows are touched as a group has tiny functions. Where
+ * granules are large the table is small, and each has a row of its own there.
  */
 #ifndef JM_TAGS_H
 #define JM_TAGS_H
@@ -47,10 +48,10 @@ static inline bool jm_is_tiny(size_t size, unsigned shift)
     return size <= (size_t)2 << shift;
 }
 
-/* Whether a function that is small can have both a tag and a name. */
-static inline bool jm_tag_can_name(size_t size, unsigned shift)
+/* Then the size of a tiny function may leave no room in its tag for a row. */
+static inline bool jm_tags_have_own_rows(const jm_tags *self)
 {
-    return size < JM_TAG_ROW || !jm_is_tiny(size, shift);
+    return jm_is_tiny(JM_TAG_ROW, self->shift);
 }
 
 static inline _Atomic jm_ref *jm_tags_cell(const jm_tags *self, size_t granule, size_t row)
@@ -76,11 +77,12 @@ static inline size_t jm_tags_take_row(const jm_tags *self, size_t granule, jm_re
 static inline void jm_tags_set(const jm_tags *self, uintptr_t start, size_t size, jm_ref ref)
 {
     _Atomic uint16_t *tag = jm_tag(self, start);
-    size_t value = size;
-    if (ref && jm_is_tiny(size, self->shift)) {
-        value |= JM_TAG_NAMED | jm_tags_take_row(self, (size_t)(tag - self->tags), ref);
+    size_t granule = (size_t)(tag - self->tags), value = ref ? size | JM_TAG_NAMED : size;
+    if (ref && jm_tags_have_own_rows(self)) {
+        atomic_store_explicit(jm_tags_cell(self, granule, granule), ref, memory_order_relaxed);
+    } else if (ref && jm_is_tiny(size, self->shift)) {
+        value |= jm_tags_take_row(self, granule, ref);
     } else if (ref) {
-        value |= JM_TAG_NAMED;
         atomic_store_explicit(tag + 1, (uint16_t)(JM_TAG_HALF_REF | ref), memory_order_relaxed);
         atomic_store_explicit(tag + 2, (uint16_t)(JM_TAG_HALF_REF | ref / JM_TAG_HALF_REF),
                               memory_order_relaxed);
@@ -92,9 +94,12 @@ static inline void jm_tags_set(const jm_tags *self, uintptr_t start, size_t size
 static inline jm_ref jm_tags_ref(const jm_tags *self, uintptr_t start, unsigned tag, bool frees)
 {
     const _Atomic uint16_t *own = jm_tag(self, start);
+    size_t granule = (size_t)(own - self->tags);
+    if (jm_tags_have_own_rows(self))
+        return *jm_tags_cell(self, granule, granule);
     if (!(tag & JM_TAG_TINY))
         return (jm_ref)(own[1] % JM_TAG_HALF_REF + own[2] % JM_TAG_HALF_REF * JM_TAG_HALF_REF);
-    _Atomic jm_ref *cell = jm_tags_cell(self, (size_t)(own - self->tags), tag / JM_TAG_ROW);
+    _Atomic jm_ref *cell = jm_tags_cell(self, granule, tag / JM_TAG_ROW);
     jm_ref ref = *cell;
     if (frees)
         atomic_store_explicit(cell, 0, memory_order_release);

@@ -145,8 +145,7 @@ static jm_description description_of(const function *added)
 
 static bool is_tagged(const jitmem_pool *pool, const function *added)
 {
-    return added->size <= pool->small_limit && !added->details &&
-           (!added->symbol || jm_tag_can_name(added->size, pool->shift));
+    return added->size <= pool->small_limit && !added->details;
 }
 
 /* The record of a function that gets a tag. Without heap for it, the function has no name. */
