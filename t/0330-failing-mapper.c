@@ -1,11 +1,13 @@
 /* Every system call and allocation of the mapper and of the buffers fails in its turn. */
 #include "failing/sweep.h"
+#include "lib/symbols.h"
 
 enum { BLOCKS = 24 };
 
 static jitmem_mapper *mapper;
 static jitmem_block blocks[BLOCKS];
 static bool runs[BLOCKS];
+static const char *names[BLOCKS]; /* of those that are described */
 
 static void survivors(void)
 {
@@ -16,6 +18,8 @@ static void survivors(void)
             CHECK_INT(code_run(blocks[i].base), (int)i);
         else if (blocks[i].base)
             CHECK(can_write(blocks[i].base));
+        if (names[i])
+            CHECK_DESCRIBED(blocks[i].base, names[i]);
     }
     if (mapper)
         CHECK_SIZE(stats_of(mapper).live_blocks, live);
@@ -37,7 +41,9 @@ static void release(size_t i)
     const void *base = blocks[i].base;
     if (base && STEP(jitmem_release(mapper, &blocks[i]))) {
         runs[i] = false;
+        names[i] = NULL;
         CHECK(!can_run(base));
+        CHECK_NOT_FOUND(base);
     }
 }
 
@@ -48,6 +54,7 @@ static void end(void)
     for (size_t i = 0; i < BLOCKS; i++) {
         blocks[i] = (jitmem_block){NULL, 0};
         runs[i] = false;
+        names[i] = NULL;
     }
 }
 
@@ -131,6 +138,30 @@ static void discarded_blocks(void)
             CHECK_FILLED(page.base, page.size, 0);
     }
     release(0);
+    end();
+}
+
+static void describe(size_t i, const char *name)
+{
+    if (blocks[i].base && STEP(jitmem_describe_code(mapper, blocks[i], full_details(name))))
+        names[i] = name;
+}
+
+/* The frames of neighbours are registered together, and parted when the middle one is reused. */
+static void described_blocks(void)
+{
+    if (!(mapper = STEP_MAPPER(.flags = 0)))
+        return;
+    for (size_t i = 0; i < 3; i++) {
+        add(i, PAGE, NULL);
+        describe(i, "first");
+    }
+    describe(0, "second");
+    release(1);
+    add(1, PAGE, NULL);
+    describe(1, "third");
+    release(1);
+    (void)STEP(jitmem_mapper_trim(mapper));
     end();
 }
 
@@ -235,6 +266,12 @@ static void options_and_discard_under_mdwe(void)
     sweep(discarded_blocks, survivors);
 }
 
+static void frames_and_lines(void)
+{
+    need_frames();
+    sweep(described_blocks, survivors);
+}
+
 static void a_dual_block(void)
 {
     if (is_emulated())
@@ -256,6 +293,7 @@ static const test_case cases[] = {
     CASE_IF(blocks_without_standard_input, can_be_struck),
     CASE_IF(options_and_discard, can_be_struck),
     CASE_IF(options_and_discard_under_mdwe, backend_survives_hardening),
+    CASE_IF(frames_and_lines, can_be_struck),
     CASE_IF(a_dual_block, can_be_struck),
     CASE_IF(contiguous_buffers, can_be_struck),
 };

@@ -1,6 +1,7 @@
 /* Every system call and allocation of the pool, and of the tools that watch it, fails in turn. */
 #include "failing/sweep.h"
 #include "fixtures/tools/files.h"
+#include "lib/symbols.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -10,8 +11,9 @@
 static jitmem_pool_options options = {.struct_size = sizeof options};
 static unsigned tools;
 static jitmem_pool *pool;
-static function live[5];
-static const function *patched; /* while a patch is being tried */
+static function live[6];
+static function *const described = &live[COUNT(live) - 1]; /* no other has details */
+static const function *patched;                            /* while a patch is being tried */
 
 static bool patch_is_pending(void)
 {
@@ -27,6 +29,8 @@ static void survivors(void)
         if (each->code && each != patched)
             check_function(*each);
     }
+    if (described->code)
+        CHECK_DESCRIBED(described->code, "described");
     if (pool) {
         CHECK_SIZE(pool_stats(pool).live_functions, count);
         CHECK_SIZE(pool_stats(pool).live_bytes, bytes);
@@ -41,15 +45,28 @@ static void add(size_t i, size_t size)
 
 static void reserve_and_commit(size_t i, size_t size)
 {
+    const size_t before = pool_stats(pool).open_spans;
     jitmem_span span;
     if (!STEP(jitmem_pool_reserve(pool, 2 * size, &span)))
         return;
     memset(span.write, FILLER, size);
     code_write(span.write, (int)i);
-    if (STEP(jitmem_pool_commit(pool, &span, size, "function")))
+    if (STEP(&live[i] == described
+                 ? jitmem_pool_commit_with(pool, &span, size, full_details("described"))
+                 : jitmem_pool_commit(pool, &span, size, "function"))) {
         live[i] = (function){span.exec, size, (int)i};
-    else
-        CHECK_SIZE(pool_stats(pool).open_spans, 1);
+        return;
+    }
+    CHECK_SIZE(pool_stats(pool).open_spans, before + 1);
+    CHECK_NOT_FOUND(span.exec);
+    if (&live[i] == described)
+        CHECK_POINTER(unwound_at(span.exec), NULL);
+}
+
+static void add_with_details(void)
+{
+    if (HAS_FRAMES)
+        reserve_and_commit((size_t)(described - live), 100);
 }
 
 /* The old code stays, but for the one failure that no real shortage brings about. */
@@ -109,6 +126,7 @@ static void use_every_call(void)
     release(2);
     (void)STEP(jitmem_pool_trim(pool));
     add(4, 64);
+    add_with_details();
 }
 
 static void use_across_fork(void)
@@ -174,6 +192,7 @@ static void use_and_read_files(void)
         CHECK_SIZE(occurrences(map, " function\n"), 2);
         CHECK_SIZE(occurrences(tool_file(JITMEM_TOOL_JITDUMP, "."), "function"), 2);
     }
+    add_with_details();
 }
 
 /* Names of this length make perf's file move its table. */
@@ -190,6 +209,7 @@ static void use_long_names(void)
             live[i] = (function){exec, sizeof code, 0};
     }
     patch(0);
+    add_with_details();
 }
 
 static void (*current_use)(void);

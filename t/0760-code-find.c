@@ -17,7 +17,7 @@ static void check_sizes(jitmem_pool *pool)
     for (size_t turn = 0; turn < 2; turn++) {
         /* In the second turn the room of a named function goes to one without a name. */
         for (size_t i = 0; i < COUNT(sizes); i++)
-            added[i] = add_named(pool, sizes[i], names[turn == i % 2 ? i / 2 % 2 : 2 + i % 3]);
+            added[i] = add_zeros(pool, sizes[i], names[turn == i % 2 ? i / 2 % 2 : 2 + i % 3]);
         for (size_t i = 0; i < COUNT(sizes); i++) {
             CHECK_FOUND(added[i], turn == i % 2 ? "" : names[2 + i % 3]);
             if (sizes[i] % 2)
@@ -86,7 +86,7 @@ static void names_outlast_a_trim_and_end_with_their_pool(void)
     char name[16];
     for (size_t i = 0; i < COUNT(added); i++) {
         (void)snprintf(name, sizeof name, "f%zu", i);
-        added[i] = add_named(pool, i % 100 ? 20 + i : 9000, name);
+        added[i] = add_zeros(pool, i % 100 ? 20 + i : 9000, name);
     }
     for (size_t i = 1; i < COUNT(added); i += 2)
         CHECK_OK(jitmem_pool_release(pool, added[i].base));
@@ -195,8 +195,8 @@ static void a_child_has_the_names_of_the_code_that_it_gets(void)
     for (size_t omits = 0; omits < 2; omits++) {
         const jitmem_block_options options = {.flags = omits ? JITMEM_FORK_OMIT : 0};
         pools[omits] = NEW_POOL(mapper, .flags = options.flags);
-        code[omits][0] = add_named(pools[omits], 40, "name");
-        code[omits][1] = add_named(pools[omits], 9000, "name");
+        code[omits][0] = add_zeros(pools[omits], 40, "name");
+        code[omits][1] = add_zeros(pools[omits], 9000, "name");
         CHECK_OK(
             jitmem_allocate_with(mapper, JITMEM_CODE, 1, READ_WRITE, &options, &code[omits][2]));
         name_part(mapper, code[omits][2], 0, PAGE, "name");
@@ -208,8 +208,8 @@ static void a_child_has_the_names_of_the_code_that_it_gets(void)
             CHECK_NOT_FOUND(code[1][i].base);
         }
         CHECK_OK(jitmem_pool_release(pools[0], code[0][0].base));
-        CHECK_FOUND(add_named(pools[0], 40, "child"), "child");
-        CHECK_FOUND(add_named(pools[1], 40, "child"), "child");
+        CHECK_FOUND(add_zeros(pools[0], 40, "child"), "child");
+        CHECK_FOUND(add_zeros(pools[1], 40, "child"), "child");
         _exit(0);
     }
     test_wait(child);
@@ -223,8 +223,8 @@ static void a_child_has_the_names_of_the_code_that_it_gets(void)
 
 static void check_shown(jitmem_pool *pool, const char *given, const char *shown)
 {
-    CHECK_FOUND(add_named(pool, 40, given), shown);
-    CHECK_FOUND(add_named(pool, 9000, given), shown);
+    CHECK_FOUND(add_zeros(pool, 40, given), shown);
+    CHECK_FOUND(add_zeros(pool, 9000, given), shown);
 }
 
 static void names_are_plain_text_and_cut_at_whole_characters(void)
@@ -247,7 +247,7 @@ static void names_are_plain_text_and_cut_at_whole_characters(void)
 static void the_size_of_the_info(void)
 {
     jitmem_pool *pool = new_pool();
-    void *code = add_named(pool, 40, "name").base;
+    void *code = add_zeros(pool, 40, "name").base;
     struct {
         jitmem_code_info info;
         char later[16], beyond[16];
@@ -286,7 +286,7 @@ static size_t cost_of_filling(jitmem_pool *pool, size_t least, size_t most, cons
     uint64_t seed = 1;
     const size_t before = memory_cost();
     for (size_t i = 0; i < MEASURED; i++)
-        add_named(pool, least + random_below(&seed, most - least + 1), symbol);
+        add_zeros(pool, least + random_below(&seed, most - least + 1), symbol);
     return memory_cost() - before;
 }
 

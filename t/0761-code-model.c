@@ -46,7 +46,7 @@ static void functions_of_two_pools(void)
         }
         if (!is_draining || round % 16 == 0) {
             const size_t size = 1 + random_below(&seed, limits[random_below(&seed, COUNT(limits))]);
-            *self = (entry){add_named(pool, size, name_of(round)), round};
+            *self = (entry){add_zeros(pool, size, name_of(round)), round};
         }
         if (round % 997 == 0) {
             CHECK_OK(jitmem_pool_trim(pool));

@@ -112,7 +112,7 @@ static jitmem_block add(jitmem_pool *into, size_t kind, uint64_t *seed)
     static const size_t least[] = {1, 130, 1, 9000};
     const size_t size = least[kind % COUNT(least)] + random_below(seed, 100);
     char name[LONGEST + 1];
-    return add_named(into, size, make_name(name, size, seed));
+    return add_zeros(into, size, make_name(name, size, seed));
 }
 
 static void begin(void)

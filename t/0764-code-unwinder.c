@@ -13,20 +13,12 @@ void __register_frame(void *table);
 void __deregister_frame(void *table);
 void __register_frame_info(void *table, void *object);
 void *__deregister_frame_info(void *table);
-const void *_Unwind_Find_FDE(void *address, void *bases[3]);
 
 enum { GROUP = 4096, MANY = 3 * GROUP + 1000, BLOCKS = 400, SIZE = 40 };
 
 static uint64_t seed = 1;
 static jitmem_mapper *mapper;
 static jitmem_block live[MANY];
-
-/* The start of the function whose frame the unwinder has for address, or NULL. */
-static void *unwound_at(void *address)
-{
-    void *bases[3] = {0};
-    return _Unwind_Find_FDE(address, bases) ? bases[2] : NULL;
-}
 
 static void check_unwound(jitmem_block range)
 {

@@ -29,7 +29,16 @@ void check_not_found(const char *file, int line, const void *address)
         test_fail(file, line, "%p gives %d and \"%s\"", address, result, info.symbol);
 }
 
-jitmem_block add_named(jitmem_pool *pool, size_t size, const char *symbol)
+void check_described(const char *file, int line, void *start, const char *symbol)
+{
+    jitmem_code_info info = {.struct_size = sizeof info};
+    check_int(file, line, "jitmem_find_code", jitmem_find_code(start, &info), 0);
+    check_pointer(file, line, "the start", info.start, start);
+    check_string(file, line, "the symbol", info.symbol, symbol);
+    check_pointer(file, line, "the unwinder's start", unwound_at(start), start);
+}
+
+jitmem_block add_zeros(jitmem_pool *pool, size_t size, const char *symbol)
 {
     static unsigned char zeros[512 * KIB];
     CHECK_AT_MOST(size, sizeof zeros);
@@ -47,9 +56,28 @@ jitmem_block add_described(jitmem_pool *pool, size_t size, const jitmem_code_det
     return (jitmem_block){span.exec, size};
 }
 
+const jitmem_code_details *full_details(const char *symbol)
+{
+    static const jitmem_frame_step step = {0, JITMEM_FRAME_SIZE, 0, 0};
+    static const jitmem_line line = {0, 1, "source"};
+    static jitmem_code_details details;
+    details = *DETAILS(.symbol = symbol, .steps = &step, .step_count = 1, .lines = &line,
+                       .line_count = 1);
+    return &details;
+}
+
+void *unwound_at(void *address)
+{
+#if defined(__linux__) && !defined(__arm__)
+    void *bases[3] = {0};
+    return _Unwind_Find_FDE(address, bases) ? bases[2] : NULL;
+#else
+    test_skip("there is no search for the DWARF frame at %p", address);
+#endif
+}
+
 void need_frames(void)
 {
-#if !defined(__x86_64__) && !defined(__i386__) && !defined(__aarch64__) && !defined(__riscv)
-    test_skip("frames cannot be described on this processor");
-#endif
+    if (!HAS_FRAMES)
+        test_skip("frames cannot be described on this processor");
 }
