@@ -7,7 +7,7 @@ program_tests += t/0681-engine-frames.t t/0682-engine-archives.t t/0690-engine-c
 t_0691_engine_no_heap_t_SOURCES = t/0691-engine-no-heap.c $(failing_helpers)
 t_libtest_la_SOURCES += t/lib/objects.c t/lib/objects.h
 
-FUZZERS = objects archives calls
+FUZZERS = objects archives calls details
 FUZZ_CC = clang
 FUZZ_CFLAGS =
 FUZZ_SECONDS = 8
@@ -22,6 +22,7 @@ fuzz_sources = \
 	t/fuzz/calls/main.c \
 	t/fuzz/calls/mappers.c \
 	t/fuzz/calls/pools.c \
+	t/fuzz/details.c \
 	t/fuzz/failure.c \
 	t/fuzz/linking.c \
 	t/fuzz/linking.h \

@@ -31,7 +31,7 @@ for source; do
 done &
 library=$!
 # These are not instrumented, so that what guides the fuzzers is the library alone.
-(cd helpers && for name in backends check code engines process sandbox test; do
+(cd helpers && for name in backends check code engines process sandbox symbols test; do
     compile -c "$top/t/lib/$name.c"
 done && compile -c "$top/t/fuzz/failure.c")
 (cd model && compile -c "$top"/t/fuzz/calls/*.c)
@@ -42,6 +42,7 @@ wait $library
 # shellcheck disable=SC2086
 link() { compile -fsanitize=fuzzer "$@" helpers/*.o $LIBS; }
 link -o calls model/*.o library/*.o
+link -o details "$top/t/fuzz/details.c" library/*.o
 rm library/src-engine-arch.c.o library/src-engine-aarch64.c.o # processors.c has their place
 for name in objects archives; do
     link -o $name "$top/t/fuzz/$name.c" linking/*.o library/*.o \

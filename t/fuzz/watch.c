@@ -19,8 +19,10 @@ int __wrap_jm_exports_build(jm_link *link);
 void *__wrap_jm_scratch(jm_link *link, size_t count, size_t size);
 void __real_jm_scratch_free(jm_link *link);
 void __wrap_jm_scratch_free(jm_link *link);
-int __wrap_jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsigned tools,
-                        const jm_bounds *stale);
+int __real_jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
+                        const jm_frames *frames);
+int __wrap_jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
+                        const jm_frames *frames);
 
 typedef struct piece {
     _Alignas(max_align_t) struct piece *older;
@@ -28,7 +30,6 @@ typedef struct piece {
 
 static piece *pieces;
 static jm_link seen; /* valid until forget_link, since that is how long its scratch memory lasts */
-static uintptr_t named_end;
 
 void *__wrap_jm_scratch(jm_link *link, size_t count, size_t size)
 {
@@ -52,14 +53,19 @@ void forget_link(void)
         pieces = newest->older;
 }
 
-int __wrap_jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name, unsigned tools,
-                        const jm_bounds *stale)
+int __wrap_jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
+                        const jm_frames *frames)
 {
-    const jm_part *code = &seen.parts[JM_CODE];
-    CHECK(owner && name && tools && !stale && range.high > range.low);
-    CHECK_AT_LEAST(range.low, jm_max(named_end, code->address));
-    named_end = range.high;
-    CHECK_AT_MOST(named_end, code->address + code->size);
+    CHECK_INT(__real_jm_code_name(place, functions, count, frames), 0);
+    uintptr_t end = place->range.low;
+    for (const jm_description *each = functions; each < functions + count; each++) {
+        CHECK_AT_LEAST(each->start, end);
+        end = each->start + each->size;
+        CHECK_AT_MOST(end, place->range.high);
+        jitmem_code_info info = {.struct_size = sizeof info};
+        CHECK_INT(jitmem_find_code(jm_pointer(end - 1), &info), 0);
+        CHECK_POINTER(info.start, jm_pointer(each->start));
+    }
     return 0;
 }
 
@@ -67,9 +73,7 @@ int __wrap_jm_code_name(jm_code_owner *owner, jm_bounds range, const char *name,
 int __wrap_jm_exports_build(jm_link *link)
 {
     seen = *link;
-    named_end = 0;
-    link->engine->image.tools = JITMEM_TOOL_PERFMAP | JITMEM_TOOL_GDB;
-    jm_names_give(link);
+    link->engine->image.tools = JITMEM_TOOL_GDB;
     jm_names_tell_gdb(link);
     link->engine->image.tools = 0;
     return __real_jm_exports_build(link);
@@ -89,26 +93,35 @@ static void check_symbol(jitmem_engine *engine, const jm_symbol *symbol)
 }
 
 /* libgcc reads every table at the next search. None may upset it, or claim the host's code. */
-static void check_frames(void)
+static void check_frames(void (*add)(void *table))
 {
     const jm_part *code = &seen.parts[JM_CODE];
-    void *frames = jm_pointer(seen.parts[JM_CONSTANTS].address + seen.frames_offset), *bases[3];
+    void *bases[3];
     const uintptr_t outside[] = {(uintptr_t)check_frames, (uintptr_t)free, code->address - 1,
                                  code->address + code->size, UINTPTR_MAX};
     const void *before[COUNT(outside)];
     for (size_t i = 0; i < COUNT(outside); i++)
         before[i] = _Unwind_Find_FDE(jm_pointer(outside[i]), bases);
-    __register_frame(frames);
+    add(jm_pointer(seen.frames.table));
     for (size_t i = 0; i < COUNT(outside); i++)
         CHECK_POINTER(_Unwind_Find_FDE(jm_pointer(outside[i]), bases), before[i]);
     (void)_Unwind_Find_FDE(jm_pointer(code->address + code->size / 2), bases);
-    __deregister_frame(frames);
+}
+
+static void give_names(void *table)
+{
+    (void)table;
+    CHECK_OK(jm_names_give(&seen));
 }
 
 void check_linked(jitmem_engine *engine)
 {
     for (const jm_global *global = seen.globals; global; global = global->next)
         check_symbol(engine, &global->symbol);
-    if (seen.lists[JM_FRAMES].first)
-        check_frames();
+    /* Newer unwinders get the whole table, so that way is tried whichever this one is. */
+    if (seen.frames.count) {
+        check_frames(__register_frame);
+        __deregister_frame(jm_pointer(seen.frames.table));
+    }
+    check_frames(give_names);
 }
