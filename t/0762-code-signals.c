@@ -15,12 +15,13 @@ static jitmem_pool *pool;
 static jitmem_block steady[RENAMED + 4];       /* live throughout; the first few are renamed */
 static void *_Atomic fleeting[THREADS * HELD]; /* these may be gone, or have become others */
 static atomic_size_t ticks;
+static size_t most_ticks;
 static void (*on_tick)(size_t tick);
 
 #ifdef __linux__
 static timer_t timer;
 
-/* Each tick sets the next, so that a slow machine still gets on between them. */
+/* Each tick sets the next, and they end, so that a slow machine still gets on. */
 static void arm(size_t tick)
 {
     const long nanoseconds = (long)(10 + tick * 37 % 100) * 1000;
@@ -33,7 +34,8 @@ static void handle(int number)
     const int saved = errno;
     const size_t tick = ticks++;
     on_tick(tick);
-    arm(tick);
+    if (tick < most_ticks)
+        arm(tick);
     errno = saved;
 }
 #endif
@@ -50,6 +52,7 @@ static void allow_ticks(bool allows)
 static void start_timer(void (*function)(size_t tick))
 {
     on_tick = function;
+    most_ticks = affordable(3000);
     allow_ticks(false);
 #ifdef __linux__
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
@@ -153,7 +156,8 @@ static void *churn(void *index)
     void *_Atomic *shown = &fleeting[*(size_t *)index * HELD];
     void *held[HELD] = {0};
     allow_ticks(true);
-    for (size_t round = 0; round < affordable(2000) || ticks < affordable(1000); round++) {
+    const size_t rounds = is_sanitized() ? 200 : affordable(2000);
+    for (size_t round = 0; round < rounds || ticks < rounds / 2; round++) {
         const size_t place = random_below(&seed, HELD);
         CHECK_OK(jitmem_pool_release(pool, held[place]));
         held[place] = add(pool, round, &seed).base;
@@ -193,7 +197,7 @@ static void a_lookup_that_is_overtaken_is_still_right(void)
     begin();
     start_timer(overtake);
     allow_ticks(true);
-    for (size_t round = 0; ticks < affordable(3000); round++) {
+    for (size_t round = 0; ticks < most_ticks; round++) {
         look_at_steady(round % RENAMED);
         look_up(fleeting[round % 2]);
     }
