@@ -72,7 +72,7 @@ static jm_fde_array *new_array(size_t capacity)
 
 static bool make_room(group *self, size_t count)
 {
-    if (count <= self->capacity)
+    if (self->spare && count <= self->capacity)
         return true;
     size_t capacity = count + count / 2;
     jm_fde_array *first = new_array(capacity), *second = first ? new_array(capacity) : NULL;

@@ -5,7 +5,7 @@
 
 /* A static program has no dynamic symbols, but its unwinder is in the same file. */
 #ifdef __ELF__
-#define LINKED(name) extern char name[] __attribute__((weak, visibility("default")))
+#define LINKED(name) extern char(name)[] __attribute__((weak, visibility("default")))
 LINKED(__register_frame);
 LINKED(__deregister_frame);
 LINKED(__register_frame_info);

@@ -7,7 +7,7 @@
 
 #include "dwarf/frames.h"
 
-enum { WORD = sizeof(uint32_t), SMALLEST_FDE = 2 * WORD + 2 * sizeof(uint16_t) };
+enum { WORD = sizeof(uint32_t), SMALLEST_FDE = WORD + WORD + 2 * sizeof(uint16_t) };
 
 static bool holds(const jm_part *part, uint64_t start, uint64_t size)
 {

@@ -102,6 +102,7 @@ struct jitmem_pool {
     size_t small_limit;    /* the size of the largest small function */
     jm_index_entry *index; /* by address */
     size_t chunk_count;
+    jm_list in_all; /* all pools, for fork */
 
     jm_shard shards[JM_SHARDS];
 
@@ -111,7 +112,6 @@ struct jitmem_pool {
     jm_tally live;
     size_t mapped_bytes, backed_bytes;
     size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
-    jm_list in_all;                       /* all pools, for fork */
 };
 
 static inline size_t jm_padded(const jitmem_pool *pool, size_t size)
