@@ -83,14 +83,19 @@ libcore_la_SOURCES = \
 	src/dwarf/lines.h \
 	src/dwarf/rules.c \
 	src/engine/aarch64.c \
+	src/engine/aarch64_atomics.c \
+	src/engine/aarch64_tls.c \
 	src/engine/arch.c \
 	src/engine/arch.h \
 	src/engine/archive.c \
+	src/engine/crel.c \
 	src/engine/dynamic.c \
 	src/engine/dynamic.h \
 	src/engine/engine.c \
 	src/engine/engine.h \
 	src/engine/exports.c \
+	src/engine/features.c \
+	src/engine/floats.c \
 	src/engine/frames.c \
 	src/engine/got.c \
 	src/engine/image.c \
@@ -98,17 +103,26 @@ libcore_la_SOURCES = \
 	src/engine/inputs.c \
 	src/engine/lifetime.c \
 	src/engine/link.h \
+	src/engine/links.c \
+	src/engine/moves.c \
 	src/engine/names.c \
 	src/engine/object.c \
+	src/engine/reach.c \
 	src/engine/relocate.c \
 	src/engine/runtime.c \
 	src/engine/scratch.c \
 	src/engine/sections.c \
+	src/engine/shim.c \
 	src/engine/startup.c \
 	src/engine/symbols.c \
 	src/engine/table.c \
 	src/engine/tls.c \
+	src/engine/tls.h \
 	src/engine/x86_64.c \
+	src/engine/x86_64_decode.c \
+	src/engine/x86_64_decode.h \
+	src/engine/x86_64_move.c \
+	src/engine/x86_64_tls.c \
 	src/mapper/arenas.c \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
@@ -213,6 +227,8 @@ bin_PROGRAMS = jitmem
 jitmem_SOURCES = \
 	src/cli/cli.h \
 	src/cli/common.c \
+	src/cli/files.c \
+	src/cli/files.h \
 	src/cli/history.c \
 	src/cli/history.h \
 	src/cli/main.c \
@@ -228,6 +244,7 @@ jitmem_SOURCES = \
 	src/cli/symbols.c \
 	src/cli/target.c \
 	src/cli/target.h \
+	src/cli/thin.c \
 	src/cli/trials.c \
 	src/cli/trials.h
 jitmem_LDADD = libcore.la libbackend.la
@@ -255,7 +272,9 @@ libjitmem_llvm_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/llvm/jitmem-llvm
 endif
 
 bin_PROGRAMS += jitmem-llvm
-jitmem_llvm_SOURCES = src/cli/cli.h src/cli/common.c src/cli/llvm.c src/cli/run.c
+jitmem_llvm_SOURCES = \
+	src/cli/cli.h src/cli/common.c src/cli/files.c src/cli/files.h src/cli/llvm.c src/cli/run.c \
+	src/cli/thin.c
 jitmem_llvm_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
 jitmem_llvm_LDADD = libjitmem-llvm.la libjitmem.la $(LLVM_LIBS)
 endif

@@ -46,7 +46,8 @@ enum {
     JITMEM_ENGINE_WHOLE_ARCHIVES = 16 /* load every member, needed or not */
 };
 
-/* An import resolves to the inputs, then the bindings, then the resolvers, then the process. */
+/* An import resolves to the inputs, the bindings, the links, the resolvers, and then the process.
+ */
 typedef struct jitmem_engine_options {
     size_t struct_size;
     unsigned flags;
@@ -61,6 +62,8 @@ typedef struct jitmem_engine_options {
     const char *const *required; /* symbols that the inputs must define; they pull in members */
     size_t required_count;
     char **arguments; /* the argv that constructors get, ending in NULL; NULL is an empty one */
+    jitmem_engine *const *links; /* their symbols serve imports, and replace weak definitions */
+    size_t link_count;
 } jitmem_engine_options;
 
 /*
@@ -70,7 +73,7 @@ typedef struct jitmem_engine_options {
 JITMEM_API int jitmem_engine_load(const jitmem_input *inputs, size_t count,
                                   const jitmem_engine_options *options, jitmem_engine **engine);
 
-/* Finds a global symbol that the inputs define; for a thread-local, this thread's copy. */
+/* Finds a global symbol of the inputs or the links; for a thread-local, this thread's copy. */
 JITMEM_API int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address);
 
 /* NULL past the end. */
@@ -79,7 +82,10 @@ JITMEM_API jitmem_packed_fn jitmem_engine_exported(const jitmem_engine *engine, 
 /* The copy of an input that JITMEM_ENGINE_KEEP_INPUTS kept. It lives as long as the engine. */
 JITMEM_API int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input *input);
 
-/* Runs the destructors and returns all memory. No other thread may be using the engine's code. */
+/*
+ * Runs the destructors and returns all memory, once no other engine links to it. No other thread
+ * may then be using the engine's code.
+ */
 JITMEM_API void jitmem_engine_free(jitmem_engine *engine);
 
 #ifdef __cplusplus

@@ -13,6 +13,15 @@ uint64_t jm_read_number(jm_reader *self)
     return value;
 }
 
+int64_t jm_read_signed(jm_reader *self)
+{
+    const unsigned char *start = self->next;
+    const uint64_t value = jm_read_number(self);
+    const size_t bits = 7 * (size_t)(self->next - start);
+    const uint64_t sign = self->has_failed || bits >= 64 ? 0 : (uint64_t)1 << (bits - 1);
+    return (int64_t)((value ^ sign) - sign);
+}
+
 const char *jm_read_text(jm_reader *self)
 {
     size_t left = jm_bytes_left(self);

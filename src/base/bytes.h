@@ -51,8 +51,9 @@ static inline uint64_t jm_read_fixed(jm_reader *self, size_t size)
     return value;
 }
 
-/* Unsigned LEB128. It also serves to pass over a signed one. */
+/* LEB128. */
 uint64_t jm_read_number(jm_reader *self);
+int64_t jm_read_signed(jm_reader *self);
 /* Up to and including a zero. "" after a fault. */
 const char *jm_read_text(jm_reader *self);
 

@@ -111,6 +111,24 @@ enum {
     JM_STT_GNU_IFUNC = 10
 };
 enum { JM_GRP_COMDAT = 1 };
-enum { JM_PT_LOAD = 1, JM_PT_NOTE = 4, JM_PF_X = 1, JM_PF_W = 2, JM_PF_R = 4 };
+enum { JM_STV_INTERNAL = 1, JM_STV_HIDDEN = 2, JM_STV_MASK = 3 };
+enum {
+    JM_PT_LOAD = 1,
+    JM_PT_DYNAMIC = 2,
+    JM_PT_NOTE = 4,
+    JM_PT_TLS = 7,
+    JM_PT_GNU_STACK = 0x6474e551
+};
+enum { JM_PF_X = 1, JM_PF_W = 2, JM_PF_R = 4 };
+enum {
+    JM_DT_HASH = 4,
+    JM_DT_STRTAB,
+    JM_DT_SYMTAB,
+    JM_DT_RELA,
+    JM_DT_RELASZ,
+    JM_DT_RELAENT,
+    JM_DT_STRSZ,
+    JM_DT_SYMENT
+};
 
 #endif

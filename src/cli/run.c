@@ -1,5 +1,5 @@
 /* The subcommand run: loads objects and archives, and calls their main. */
-#include "cli/cli.h"
+#include "cli/files.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 extern char **environ;
 
@@ -15,8 +17,8 @@ typedef struct request {
     const char *name;
     const char **libraries;
     size_t library_count;
-    jitmem_input *inputs;
-    size_t input_count;
+    char ***files; /* each is a word of the command line */
+    size_t file_count;
     char **arguments; /* the program's: its name, what follows "--", and NULL */
     int argument_count;
 } request;
@@ -40,38 +42,16 @@ static int parse(char **word, const run_extras *extras)
         else if (text[0] == '-' && text[1])
             return usage_error("run does not take", text);
         else
-            asked.inputs[asked.input_count++].name = text;
+            asked.files[asked.file_count++] = word;
         if (!value || !*value)
             return usage_error(*text ? "a value is missing after" : "a file cannot be named", text);
     }
-    if (asked.input_count == 0)
+    if (asked.file_count == 0)
         return usage_error("run needs an object or an archive", NULL);
-    asked.arguments[asked.argument_count++] = strdup(asked.inputs[0].name);
+    asked.arguments[asked.argument_count++] = strdup(*asked.files[0]);
     for (word += *word != NULL; *word; word++)
         asked.arguments[asked.argument_count++] = *word;
     return asked.arguments[0] ? EXIT_SUCCESS : fail("out of memory", "", "");
-}
-
-/*
- * Returns NULL, or why it cannot. Parts of the C library have a linker script for libNAME.so, so
- * versions are tried too.
- */
-static const char *open_library(const char *name)
-{
-    enum { MODE = RTLD_NOW | RTLD_GLOBAL, LAST_VERSION = 9 };
-    static char why[1024];
-    char path[256];
-    why[0] = '\0';
-    bool is_short = !strchr(name, '/') && !strstr(name, ".so");
-    for (int version = -1; is_short && version <= LAST_VERSION; version++) {
-        snprintf(path, sizeof path, version < 0 ? "lib%s.so" : "lib%s.so.%d", name, version);
-        if (dlopen(path, MODE))
-            return NULL;
-        const char *error = dlerror();
-        if (!strstr(error, path) || !strstr(error, strerror(ENOENT))) /* so the file is there */
-            snprintf(why, sizeof why, "%s", error);
-    }
-    return why[0] ? why : dlopen(name, MODE) ? NULL : dlerror();
 }
 
 /* Opens the libraries that a compiler driver would link, but only for a name that needs them. */
@@ -80,22 +60,46 @@ static void *resolve_in_usual_libraries(void *context, const char *name)
     static const char *const usual[] = {"m", "stdc++"};
     static size_t opened;
     (void)context;
-    while (!dlsym(RTLD_DEFAULT, name) && opened < sizeof usual / sizeof usual[0])
+    while (opened < sizeof usual / sizeof usual[0] && !dlsym(RTLD_DEFAULT, name))
         open_library(usual[opened++]);
     return NULL; /* the engine looks in the process next */
 }
 
-static int load(const run_extras *extras)
+/* A pipe cannot be read twice, so the command that starts again gets a file in its place. */
+static void keep_for_restart(char **word, const jitmem_input *file)
 {
-    for (size_t index = 0; index < asked.library_count; index++) {
-        const char *why = open_library(asked.libraries[index]);
-        if (why)
-            return fail("cannot open the library ", asked.libraries[index], why);
-    }
-    for (size_t index = 0; index < asked.input_count; index++)
-        if (read_input(&asked.inputs[index]) != EXIT_SUCCESS ||
-            (extras->convert && extras->convert(&asked.inputs[index]) != EXIT_SUCCESS))
-            return EXIT_FAILURE;
+    struct stat status;
+    const bool is_standard = strcmp(*word, "-") == 0;
+    if (!is_standard && stat(*word, &status) == 0 && S_ISREG(status.st_mode))
+        return;
+    FILE *copy = tmpfile();
+    if (!copy || fwrite(file->data, 1, file->size, copy) != file->size ||
+        fseek(copy, 0, SEEK_SET) != 0)
+        exit(fail("cannot keep a copy of ", *word, strerror(errno)));
+    if (is_standard)
+        dup2(fileno(copy), STDIN_FILENO);
+    else if (asprintf(word, "/dev/fd/%d", dup(fileno(copy))) < 0)
+        needed(NULL);
+}
+
+/* Only a process that starts anew can get more static TLS. The engine's message says how much. */
+static void restart_with_room(char **argv, const jitmem_input *files)
+{
+    const char *setting = strstr(jitmem_last_error(), "glibc.rtld.optional_static_tls=");
+    const char *old = getenv("GLIBC_TUNABLES");
+    char *tunables;
+    if (!setting || (old && strstr(old, setting)) ||
+        asprintf(&tunables, "%s%s%s", old ? old : "", old && *old ? ":" : "", setting) < 0)
+        return;
+    for (size_t index = 0; index < asked.file_count; index++)
+        keep_for_restart(asked.files[index], &files[index]);
+    if (setenv("GLIBC_TUNABLES", tunables, 1) == 0)
+        execv("/proc/self/exe", argv);
+    free(tunables);
+}
+
+static int load(const file_list *list)
+{
     const jitmem_resolver resolver = {resolve_in_usual_libraries, NULL};
     /* The entry is exported, and not just required, so that it has to be a function. */
     jitmem_engine_options options = {.struct_size = sizeof options,
@@ -107,24 +111,47 @@ static int load(const run_extras *extras)
                                      .arguments = asked.arguments};
     int error = asked.name ? jitmem_mapper_new(asked.name, NULL, &options.mapper) : 0;
     if (!error)
-        error = jitmem_engine_load(asked.inputs, asked.input_count, &options, &engine);
+        error = jitmem_engine_load(list->inputs, list->count, &options, &engine);
     jitmem_mapper_free(options.mapper);
-    for (size_t index = 0; index < asked.input_count; index++)
-        free((void *)asked.inputs[index].data);
-    return error ? fail(jitmem_last_error(), "", "") : EXIT_SUCCESS;
+    return error;
+}
+
+static int read_and_load(char **argv, const run_extras *extras)
+{
+    for (size_t index = 0; index < asked.library_count; index++) {
+        const char *why = open_library(asked.libraries[index]);
+        if (why)
+            return fail("cannot open the library ", asked.libraries[index], why);
+    }
+    jitmem_input *files = needed(calloc(asked.file_count, sizeof *files));
+    file_list list = {0};
+    int status = EXIT_SUCCESS;
+    for (size_t index = 0; index < asked.file_count && status == EXIT_SUCCESS; index++) {
+        files[index].name = *asked.files[index];
+        if ((status = read_input(&files[index])) == EXIT_SUCCESS)
+            status = files_add(&list, &files[index], extras);
+    }
+    int error = status == EXIT_SUCCESS ? load(&list) : 0;
+    if (error == -ENOSPC)
+        restart_with_room(argv, files);
+    for (size_t index = 0; index < asked.file_count; index++)
+        free((void *)files[index].data);
+    free(files);
+    files_free(&list);
+    return error ? fail(jitmem_last_error(), "", "") : status;
 }
 
 int run_with(int argc, char **argv, const run_extras *extras)
 {
     asked = (request){.entry = "main",
                       .libraries = calloc((size_t)argc + 1, sizeof *asked.libraries),
-                      .inputs = calloc((size_t)argc + 1, sizeof *asked.inputs),
+                      .files = calloc((size_t)argc + 1, sizeof *asked.files),
                       .arguments = calloc((size_t)argc + 2, sizeof *asked.arguments)};
-    if (!asked.libraries || !asked.inputs || !asked.arguments)
+    if (!asked.libraries || !asked.files || !asked.arguments)
         return fail("out of memory", "", "");
     int status = parse(argv, extras);
     if (status == EXIT_SUCCESS)
-        status = load(extras);
+        status = read_and_load(argv - 2, extras); /* from the program's name on */
     if (status != EXIT_SUCCESS)
         return status;
     void (*entry)(void) = (void (*)(void))jitmem_engine_exported(engine, 0);

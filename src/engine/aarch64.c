@@ -1,7 +1,7 @@
 /*
  * aarch64. Instructions are 32 bits, so an address is built in pieces: ADRP gives its 4 KiB page
  * within 4 GiB, and an ADD or a load gives the low 12 bits; the large model uses four MOVs.
- * Branches reach 128 MiB, and go through a stub beyond that. No instruction is ever rewritten.
+ * Branches reach 128 MiB, and go through a stub beyond that.
  *
  * S is the symbol, A the addend, P the place, L the stub, GOT the table and G a slot's address.
  */
@@ -44,26 +44,29 @@
     X(GOT_LD_PREL19, 309, 4, GOT, 20)                                                              \
     X(ADR_GOT_PAGE, 311, 4, GOT, 0)                                                                \
     X(LD64_GOT_LO12_NC, 312, 4, GOT, 0)                                                            \
-    X(LD64_GOTPAGE_LO15, 313, 4, GOT, 0)                                                           \
+    X(LD64_GOTPAGE_LO15, 313, 4, SMALL_GOT, 0)                                                     \
     X(PLT32, 314, 4, BRANCH, 0)                                                                    \
     X(GOTPCREL32, 315, 4, GOT, 0)                                                                  \
     X(TLSGD_ADR_PAGE21, 513, 4, TLS_INDEX, 0)                                                      \
     X(TLSGD_ADD_LO12_NC, 514, 4, TLS_INDEX, 0)                                                     \
-    X(TLSIE_ADR_GOTTPREL_PAGE21, 541, 4, STATIC_TLS, 0)                                            \
-    X(TLSIE_LD64_GOTTPREL_LO12_NC, 542, 4, STATIC_TLS, 0)                                          \
-    X(TLSIE_LD_GOTTPREL_PREL19, 543, 4, STATIC_TLS, 0)                                             \
-    X(TLSLE_MOVW_TPREL_G2, 544, 4, STATIC_TLS, 0)                                                  \
-    X(TLSLE_MOVW_TPREL_G1, 545, 4, STATIC_TLS, 0)                                                  \
-    X(TLSLE_ADD_TPREL_HI12, 549, 4, STATIC_TLS, 0)                                                 \
-    X(TLSLE_ADD_TPREL_LO12, 550, 4, STATIC_TLS, 0)                                                 \
-    X(TLSLE_ADD_TPREL_LO12_NC, 551, 4, STATIC_TLS, 0)                                              \
+    X(TLSIE_ADR_GOTTPREL_PAGE21, 541, 4, INITIAL_EXEC, 0)                                          \
+    X(TLSIE_LD64_GOTTPREL_LO12_NC, 542, 4, INITIAL_EXEC, 0)                                        \
+    X(TLSIE_LD_GOTTPREL_PREL19, 543, 4, INITIAL_EXEC, 20)                                          \
+    X(TLSLE_MOVW_TPREL_G2, 544, 4, LOCAL_EXEC, 0)                                                  \
+    X(TLSLE_MOVW_TPREL_G1, 545, 4, LOCAL_EXEC, 0)                                                  \
+    X(TLSLE_MOVW_TPREL_G1_NC, 546, 4, LOCAL_EXEC, 0)                                               \
+    X(TLSLE_MOVW_TPREL_G0, 547, 4, LOCAL_EXEC, 0)                                                  \
+    X(TLSLE_MOVW_TPREL_G0_NC, 548, 4, LOCAL_EXEC, 0)                                               \
+    X(TLSLE_ADD_TPREL_HI12, 549, 4, LOCAL_EXEC, 0)                                                 \
+    X(TLSLE_ADD_TPREL_LO12, 550, 4, LOCAL_EXEC, 0)                                                 \
+    X(TLSLE_ADD_TPREL_LO12_NC, 551, 4, LOCAL_EXEC, 0)                                              \
     X(TLSDESC_ADR_PAGE21, 562, 4, TLS_DESCRIPTOR, 0)                                               \
     X(TLSDESC_LD64_LO12, 563, 4, TLS_DESCRIPTOR, 0)                                                \
     X(TLSDESC_ADD_LO12, 564, 4, TLS_DESCRIPTOR, 0)                                                 \
     X(TLSDESC_CALL, 569, 0, TLS_DESCRIPTOR, 0)
 
 #define TYPE_PREFIX "R_AARCH64_"
-enum { TYPES(JM_TYPE_NUMBER) };
+enum { TYPES(JM_TYPE_NUMBER) R_TLS_DTPMOD = 1028, R_TLS_TPREL = 1030 };
 static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
 
 static uint64_t page(uint64_t address)
@@ -122,12 +125,15 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
         return false;
     switch (type) {
     case R_GOT_LD_PREL19:
+    case R_TLSIE_LD_GOTTPREL_PREL19:
         return put_words(at, G - P, 5, 19);
     case R_ADR_GOT_PAGE:
     case R_TLSGD_ADR_PAGE21:
+    case R_TLSIE_ADR_GOTTPREL_PAGE21:
     case R_TLSDESC_ADR_PAGE21:
         return put_page(at, G, P);
     case R_LD64_GOT_LO12_NC:
+    case R_TLSIE_LD64_GOTTPREL_LO12_NC:
     case R_TLSDESC_LD64_LO12:
         return put_scaled(at, G & 0xfff, 8);
     case R_LD64_GOTPAGE_LO15:
@@ -140,10 +146,33 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
     }
 }
 
+/* Thread-locals lie above the thread pointer, so no MOVZ has to become a MOVN. */
+static bool relocate_local_exec(uint32_t type, unsigned char *at, uint64_t X)
+{
+    switch (type) {
+    case R_TLSLE_MOVW_TPREL_G2:
+        return put_field(at, X >> 32, 5, 16);
+    case R_TLSLE_MOVW_TPREL_G1:
+    case R_TLSLE_MOVW_TPREL_G1_NC:
+        return (type == R_TLSLE_MOVW_TPREL_G1_NC || X >> 32 == 0) && put_field(at, X >> 16, 5, 16);
+    case R_TLSLE_MOVW_TPREL_G0:
+    case R_TLSLE_MOVW_TPREL_G0_NC:
+        return (type == R_TLSLE_MOVW_TPREL_G0_NC || X >> 16 == 0) && put_field(at, X, 5, 16);
+    case R_TLSLE_ADD_TPREL_HI12:
+        return put_scaled(at, X >> 12, 1);
+    default:
+        return put_scaled(at, type == R_TLSLE_ADD_TPREL_LO12_NC ? X & 0xfff : X, 1);
+    }
+}
+
 static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operands)
 {
     const uint64_t A = operands->addend, P = operands->place, L = operands->stub;
-    const uint64_t X = operands->symbol + A; /* S + A */
+    const uint64_t X = operands->symbol + A;              /* S + A */
+    if (X == 0 && (type == R_CALL26 || type == R_JUMP26)) /* a missing weak function is skipped */
+        return put_branch(type, at, 4);
+    if (types[type].need == JM_NEED_LOCAL_EXEC)
+        return relocate_local_exec(type, at, X);
     if (types[type].need == JM_NEED_BRANCH)
         return put_branch(type, at, X - P) || (L && put_branch(type, at, L + A - P));
     if (types[type].need >= JM_NEED_GOT)
@@ -208,91 +237,20 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
     jm_store(at + 24, target, 8);
 }
 
-/*
- * Outline atomics, named like __aarch64_ldadd4_acq_rel, are only in the static runtime. Each of
- * ours serves every memory order, by being the strongest.
- */
-#define ORDER __ATOMIC_SEQ_CST
-#define ATOMIC(name, size, bits, call)                                                             \
-    static uint##bits##_t name##size(uint##bits##_t value, uint##bits##_t *at)                     \
-    {                                                                                              \
-        uint##bits##_t old = (call);                                                               \
-        __atomic_thread_fence(ORDER);                                                              \
-        return old;                                                                                \
-    }
-#define COMPARE_AND_SWAP(size, type)                                                               \
-    static type cas##size(type expected, type desired, type(*at))                                  \
-    {                                                                                              \
-        return __sync_val_compare_and_swap(at, expected, desired);                                 \
-    }
-#define ATOMICS(size, bits)                                                                        \
-    COMPARE_AND_SWAP(size, uint##bits##_t)                                                         \
-    ATOMIC(swp, size, bits, __atomic_exchange_n(at, value, ORDER))                                 \
-    ATOMIC(ldadd, size, bits, __atomic_fetch_add(at, value, ORDER))                                \
-    ATOMIC(ldclr, size, bits, __atomic_fetch_and(at, (uint##bits##_t) ~value, ORDER))              \
-    ATOMIC(ldeor, size, bits, __atomic_fetch_xor(at, value, ORDER))                                \
-    ATOMIC(ldset, size, bits, __atomic_fetch_or(at, value, ORDER))
-ATOMICS(1, 8)
-ATOMICS(2, 16)
-ATOMICS(4, 32)
-ATOMICS(8, 64)
-COMPARE_AND_SWAP(16, __uint128_t)
-
-#define HELPER(name)                                                                               \
-    {                                                                                              \
-        "__aarch64_" #name "_", (jm_function)(name)                                                \
-    }
-#define HELPERS(name) HELPER(name##1), HELPER(name##2), HELPER(name##4), HELPER(name##8)
-
-static jm_function find_helper(const char *name)
+/* An ADRP becomes a load of the page's address. What adds the low 12 bits needs no change. */
+static bool move(const jm_moving *self)
 {
-    static const struct {
-        const char *prefix;
-        jm_function function;
-    } helpers[] = {HELPERS(cas),   HELPER(cas16),  HELPERS(swp),  HELPERS(ldadd),
-                   HELPERS(ldclr), HELPERS(ldeor), HELPERS(ldset)};
-    for (size_t index = 0; index < sizeof helpers / sizeof helpers[0]; index++)
-        if (jm_has_prefix(name, helpers[index].prefix))
-            return helpers[index].function;
-    return NULL;
+    enum { LOAD = 0x58000040, BRANCH = 0x14000000, REGISTER = 31 }; /* ldr xN, . + 8; b */
+    const uint32_t old = ((const jm_elf_word *)self->instruction)->value;
+    if (self->type != R_ADR_PREL_PG_HI21 || (old & 0x9f000000) != 0x90000000)
+        return false;
+    jm_store(self->stub, LOAD | (old & REGISTER), 4);
+    jm_store(self->stub + 4, BRANCH, 4);
+    jm_store(self->stub + 8, page(self->target), 8);
+    jm_store(self->instruction, BRANCH, 4);
+    return put_words(self->stub + 4, self->address - self->stub_address, 0, 26) &&
+           put_words(self->instruction, self->stub_address - self->address, 0, 26);
 }
-
-/*
- * A TLS descriptor's function gets the descriptor in x0, returns the variable's distance from the
- * thread pointer there, and keeps every other register.
- */
-#define EACH_PAIR(operation)                                                                       \
-    "  " operation " x1, x2, [sp, 16]; " operation " x3, x4, [sp, 32]\n"                           \
-    "  " operation " x5, x6, [sp, 48]; " operation " x7, x8, [sp, 64]\n"                           \
-    "  " operation " x9, x10, [sp, 80]; " operation " x11, x12, [sp, 96]\n"                        \
-    "  " operation " x13, x14, [sp, 112]; " operation " x15, x16, [sp, 128]\n"                     \
-    "  " operation " x17, x18, [sp, 144]\n"
-#define EACH_VECTOR(operation)                                                                     \
-    "  add x1, sp, 160\n"                                                                          \
-    "  " operation " {v0.2d-v3.2d}, [x1], 64; " operation " {v4.2d-v7.2d}, [x1], 64\n"             \
-    "  " operation " {v8.2d-v11.2d}, [x1], 64; " operation " {v12.2d-v15.2d}, [x1], 64\n"          \
-    "  " operation " {v16.2d-v19.2d}, [x1], 64; " operation " {v20.2d-v23.2d}, [x1], 64\n"         \
-    "  " operation " {v24.2d-v27.2d}, [x1], 64; " operation " {v28.2d-v31.2d}, [x1]\n"
-
-void jm_aarch64_tls_descriptor(void);
-/* clang-format off */
-__asm__(".pushsection .text\n"
-        ".balign 4\n"
-        ".globl jm_aarch64_tls_descriptor\n"
-        ".hidden jm_aarch64_tls_descriptor\n"
-        ".type jm_aarch64_tls_descriptor, %function\n"
-        "jm_aarch64_tls_descriptor:\n"
-        "  hint 34\n" /* bti c */
-        "  sub sp, sp, 672; stp x29, x30, [sp]; mov x29, sp\n"
-        EACH_PAIR("stp") EACH_VECTOR("st1")
-        "  ldr x0, [x0, 8]; bl jm_tls_address\n"
-        "  mrs x1, tpidr_el0; sub x0, x0, x1\n"
-        EACH_VECTOR("ld1") EACH_PAIR("ldp")
-        "  ldp x29, x30, [sp]; add sp, sp, 672\n"
-        "  ret\n"
-        ".size jm_aarch64_tls_descriptor, . - jm_aarch64_tls_descriptor\n"
-        ".popsection");
-/* clang-format on */
 
 const jm_arch *jm_arch_aarch64(void)
 {
@@ -301,10 +259,14 @@ const jm_arch *jm_arch_aarch64(void)
                                  .types = types,
                                  .type_count = sizeof types / sizeof types[0],
                                  .relocate = relocate,
+                                 .move = move,
+                                 .excuses_weak = true,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
-                                 .find_helper = find_helper,
-                                 .tls_descriptor = jm_aarch64_tls_descriptor};
+                                 .find_helper = jm_aarch64_find_helper,
+                                 .tls_descriptor = jm_aarch64_tls_descriptor,
+                                 .module_relocation = R_TLS_DTPMOD,
+                                 .static_relocation = R_TLS_TPREL};
     return &arch;
 }
 

@@ -2,7 +2,7 @@
 #ifndef JM_ARCH_H
 #define JM_ARCH_H
 
-#include "engine/dynamic.h"
+#include "engine/tls.h"
 
 /* What the linker has to provide for a type of relocation. */
 typedef enum jm_need {
@@ -12,11 +12,13 @@ typedef enum jm_need {
     JM_NEED_NEAR,       /* the symbol within reach of the image */
     JM_NEED_BRANCH,     /* a stub, in case it is not */
     JM_NEED_GOT,        /* a slot with the symbol's address */
+    JM_NEED_SMALL_GOT,  /* the same, in the table's first 32 KiB */
     JM_NEED_TLS_INDEX,  /* two slots: module and offset */
     JM_NEED_TLS_MODULE, /* the same, for offset 0 */
     JM_NEED_TLS_DESCRIPTOR,
-    JM_NEED_TLS_OFFSET, /* the symbol's offset in our own module */
-    JM_NEED_STATIC_TLS  /* room beside the thread pointer, which only the dynamic linker has */
+    JM_NEED_TLS_OFFSET,  /* the symbol's offset in our own module */
+    JM_NEED_LOCAL_EXEC,  /* its distance from the thread pointer, the same in every thread, as S */
+    JM_NEED_INITIAL_EXEC /* a slot with that distance */
 } jm_need;
 
 typedef struct jm_relocation_type {
@@ -41,11 +43,25 @@ typedef struct jm_operands {
     uint64_t got;    /* GOT */
 } jm_operands;
 
-enum { JM_STUB_SIZE = 16, JM_THUNK_SIZE = 32 };
+enum { JM_STUB_SIZE = 16, JM_THUNK_SIZE = 32, JM_MOVED_SIZE = 48, JM_LONGEST_INSTRUCTION = 15 };
+
+/* What is known of a byte of code. */
+enum { JM_STARTS_INSTRUCTION = 1, JM_IS_TARGET = 2, JM_IS_BOUNDARY = 4 };
+
+/* An instruction whose NEAR relocation does not fit, and the stub that will do its work. */
+typedef struct jm_moving {
+    uint32_t type;
+    unsigned char *instruction, *stub; /* where they are written */
+    uint64_t address, stub_address;    /* where they run */
+    size_t room;                       /* from the instruction to the end of its section */
+    size_t field;                      /* the relocation's offset in the instruction */
+    uint64_t target;                   /* S + A */
+} jm_moving;
 
 typedef struct jm_arch {
     const char *name;
     uint16_t machine;
+    uint32_t flags;                  /* that the dynamic linker expects in a header */
     const jm_relocation_type *types; /* by number */
     size_t type_count;
 
@@ -54,6 +70,18 @@ typedef struct jm_arch {
 
     /* Whether a NEAR relocation, offset bytes into code, belongs to a jump. May be NULL. */
     bool (*is_branch)(const unsigned char *code, size_t offset);
+
+    /*
+     * Marks the instructions of a function and the targets of its branches, or no instruction if it
+     * does not decode exactly. NULL where a relocation's place is the start of its instruction.
+     */
+    void (*mark_instructions)(const unsigned char *code, size_t size, uint8_t *marks);
+
+    /* Writes the stub and a jump to it. False if it is not sure to do the same. May be NULL. */
+    bool (*move)(const jm_moving *move);
+
+    /* The psABI lets a NEAR relocation against a missing weak symbol refer to its own place. */
+    bool excuses_weak;
 
     /* A jump through slot, which will run at place. */
     void (*write_stub)(unsigned char *at, uint64_t place, uint64_t slot);
@@ -64,13 +92,24 @@ typedef struct jm_arch {
     /* A routine that the compiler calls and that no shared library has, or NULL. May be NULL. */
     jm_function (*find_helper)(const char *name);
 
-    jm_function tls_descriptor; /* for JM_NEED_TLS_DESCRIPTOR */
+    /* Gives the function for JM_NEED_TLS_DESCRIPTOR; tls.h says what that does. */
+    jm_function (*tls_descriptor)(void);
+
+    /* The dynamic relocations that give a thread-local's module, and its place in static TLS. */
+    uint32_t module_relocation, static_relocation;
 } jm_arch;
 
 /* Each is NULL where it is not the processor that we run on. */
 const jm_arch *jm_arch_host(void);
 const jm_arch *jm_arch_aarch64(void);
 const jm_arch *jm_arch_x86_64(void);
+
+/* The parts of those two that have files of their own. */
+jm_function jm_aarch64_find_helper(const char *name);
+jm_function jm_aarch64_tls_descriptor(void);
+void jm_x86_64_mark_instructions(const unsigned char *code, size_t size, uint8_t *marks);
+bool jm_x86_64_move(const jm_moving *move);
+jm_function jm_x86_64_tls_descriptor(void);
 
 static inline bool jm_has_prefix(const char *name, const char *prefix)
 {

@@ -12,13 +12,14 @@ typedef struct query {
     uintptr_t address;
     uint32_t segment_type;
     bool is_code, holds_headers;
-    size_t module, offset;
+    size_t module, offset, libraries_seen;
 } query;
 
 static int visit(struct dl_phdr_info *library, size_t size, void *data)
 {
     query *asked = data;
     (void)size;
+    asked->libraries_seen++;
     for (size_t index = 0; index < library->dlpi_phnum; index++) {
         __typeof__(library->dlpi_phdr) segment = &library->dlpi_phdr[index];
         uintptr_t start = segment->p_type == PT_TLS ? (uintptr_t)library->dlpi_tls_data
@@ -63,13 +64,48 @@ bool jm_is_function(uintptr_t address, bool is_dynamic)
 #endif
 }
 
-bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset)
+bool jm_is_host_copy(const char *name)
+{
+    query asked = {.address = jm_process_symbol(name), .segment_type = PT_LOAD};
+    if (!find_segment(&asked) || asked.libraries_seen > 1)
+        return false;
+    /* RTLD_NEXT would pass over the libraries that come before this one. */
+    struct link_map *each = NULL;
+    void *program = dlopen(NULL, RTLD_LAZY);
+    bool is_copy = false;
+    if (program && dlinfo(program, RTLD_DI_LINKMAP, &each) == 0)
+        while (!is_copy && (each = each->l_next)) {
+            void *library = dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
+            is_copy = library && dlsym(library, name);
+            if (library)
+                dlclose(library);
+        }
+    dlerror();
+    return is_copy;
+}
+
+bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
 {
     query asked = {.address = address, .segment_type = PT_TLS};
-    bool found = find_segment(&asked);
-    *module = asked.module;
-    *offset = asked.offset;
-    return found;
+    bool is_found = find_segment(&asked);
+    *found = (jm_thread_local){asked.module, asked.offset, asked.libraries_seen == 1};
+    return is_found;
+}
+
+jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why)
+{
+    int state = jm_hold_cancellation();
+    void *library = dlopen(path, RTLD_NOW);
+    jm_resume_cancellation(state);
+    struct link_map *map;
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) {
+        *why = dlerror();
+        return NULL;
+    }
+    *base = (uintptr_t)map->l_addr;
+    /* A debugger that attaches later would open the path, and might read from the host's pipe. */
+    stpcpy(jm_pointer((uintptr_t)map->l_name), "jitmem TLS");
+    return library;
 }
 
 #else
@@ -81,37 +117,40 @@ bool jm_is_function(uintptr_t address, bool is_dynamic)
     return false;
 }
 
-bool jm_find_thread_local(uintptr_t address, size_t *module, size_t *offset)
+bool jm_is_host_copy(const char *name)
+{
+    (void)name;
+    return false;
+}
+
+bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
 {
     (void)address;
-    *module = *offset = 0;
+    *found = (jm_thread_local){0};
     return false;
+}
+
+jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why)
+{
+    *base = 0;
+    *why = path;
+    return NULL;
 }
 
 #endif
 
-#ifdef HAVE_CPU_MODEL
-/* These are only in the static runtime, so the dynamic linker cannot find them. */
-extern unsigned __cpu_model[4];
-extern unsigned __cpu_features2[] __attribute__((weak, visibility("hidden")));
-#endif
-
-bool jm_copy_cpu_data(const char *name, unsigned char *copy)
+void jm_library_close(jm_library *library)
 {
-#ifdef HAVE_CPU_MODEL
-    /* The second has grown from one word to three, and nothing tells which this runtime has. */
-    const size_t features_size = (__GNUC__ >= 11 ? 3 : 1) * sizeof(unsigned);
-    bool is_model = strcmp(name, "__cpu_model") == 0;
-    if (!is_model && (strcmp(name, "__cpu_features2") != 0 || !__cpu_features2))
-        return false;
-    __builtin_cpu_init();
-    if (copy)
-        memcpy(copy, is_model ? __cpu_model : __cpu_features2,
-               is_model ? sizeof __cpu_model : features_size);
-    return true;
-#else
-    (void)name;
-    (void)copy;
-    return false;
+    dlclose(library);
+}
+
+uintptr_t jm_thread_pointer(void)
+{
+    uintptr_t pointer = 0;
+#if defined __x86_64__
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#elif defined __aarch64__
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
 #endif
+    return pointer;
 }

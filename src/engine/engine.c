@@ -3,6 +3,8 @@
 
 #include "base/options.h"
 
+#include <stdatomic.h>
+
 enum {
     KNOWN_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
                   JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES | JM_ALL_TOOLS,
@@ -34,6 +36,16 @@ static int check_lists(const jitmem_engine_options *options, const jitmem_input 
     for (size_t index = 0; index < options->required_count; index++)
         if (!options->required || !options->required[index])
             return fail_null_item("required", index);
+    for (size_t index = 0; index < options->link_count; index++) {
+        if (!options->links || !options->links[index])
+            return fail_null_item("links", index);
+        if (options->links[index]->is_link_only && !(options->flags & JITMEM_ENGINE_LINK_ONLY))
+            return jm_fail(
+                -EINVAL,
+                "jitmem_engine_load: links[%zu] was loaded with JITMEM_ENGINE_LINK_ONLY, so "
+                "its code cannot be used",
+                index);
+    }
     return 0;
 }
 
@@ -72,9 +84,9 @@ static int take_mapper(jm_image *image, jitmem_mapper *shared, const char *input
 /* Everything up to the sizes of the parts and where they may go. */
 static int plan(jm_link *link, const jitmem_input *inputs, size_t count)
 {
-    static int (*const steps[])(jm_link *) = {jm_sections_finish,  jm_symbols_finish,
-                                              jm_relocations_scan, jm_imports_resolve,
-                                              jm_imports_confine,  jm_got_place};
+    static int (*const steps[])(jm_link *) = {
+        jm_sections_finish, jm_imports_yield, jm_symbols_finish, jm_relocations_scan,
+        jm_imports_resolve, jm_reach_confine, jm_got_place};
     link->name_budget = JM_MIB;
     for (size_t index = 0; index < count; index++)
         link->name_budget += NAME_BYTES_PER_INPUT_BYTE * inputs[index].size;
@@ -84,15 +96,35 @@ static int plan(jm_link *link, const jitmem_input *inputs, size_t count)
     return error;
 }
 
+static int open_image(jm_link *link)
+{
+    int error;
+    while ((error = jm_image_open(&link->engine->image, link->parts, link->bounds)) ==
+               JM_OUT_OF_REACH &&
+           (error = jm_reach_loosen(link)) == 0)
+        ;
+    if (link->tls_initial_size && !error)
+        link->parts[JM_TLS].bytes = link->parts[JM_CONSTANTS].bytes + link->tls_offset;
+    return error;
+}
+
+/* Static TLS is filled in as it is handed out, and the code needs to know where that is. */
 static int prepare_thread_locals(jm_link *link)
 {
-    const jm_part *constants = &link->parts[JM_CONSTANTS];
-    jm_part *tls = &link->parts[JM_TLS];
+    const jm_part *tls = &link->parts[JM_TLS];
     if (tls->alignment == 0)
         return 0;
-    tls->bytes = link->tls_initial_size ? constants->bytes + link->tls_offset : NULL;
-    return jm_tls_new(jm_pointer(constants->address + link->tls_offset), link->tls_initial_size,
-                      tls->size, tls->alignment, &link->engine->tls);
+    const jm_tls_image image = {jm_pointer(link->parts[JM_CONSTANTS].address + link->tls_offset),
+                                link->tls_initial_size, tls->size, tls->alignment};
+    int error = jm_tls_new(&image, &link->engine->tls);
+    if (!error)
+        error = jm_relocations_apply_to_tls(link);
+    if (error || !link->static_user || link->engine->is_link_only)
+        return error;
+    error = jm_tls_make_static(link->engine->tls, tls->bytes);
+    return error ? jm_fail(error, "%.200s needs its thread-locals in static TLS: %s",
+                           link->static_user->name, jitmem_last_error())
+                 : 0;
 }
 
 static bool is_unwound(const jm_link *link)
@@ -103,17 +135,18 @@ static bool is_unwound(const jm_link *link)
 static int build(jm_link *link)
 {
     jm_image *image = &link->engine->image;
-    int error = jm_image_open(image, link->parts, link->bounds);
-    if (error == JM_OUT_OF_REACH)
-        return jm_fail_no_place(link);
-    if (!error)
-        error = prepare_thread_locals(link);
+    int error = open_image(link);
     if (error)
         return error;
     jm_sections_copy(link);
     jm_imports_fill(link);
+    error = prepare_thread_locals(link);
+    if (error)
+        return error;
     jm_got_fill(link);
     error = jm_relocations_apply(link);
+    if (!error)
+        error = jm_moves_apply(link);
     if (!error && is_unwound(link))
         error = jm_frames_check(link);
     if (!error)
@@ -123,7 +156,7 @@ static int build(jm_link *link)
         error = jm_image_publish(image, link->parts, JM_DATA);
     if (!error)
         error = jm_image_publish(image, link->parts, JM_CONSTANTS);
-    if (!error && !(link->options->flags & JITMEM_ENGINE_LINK_ONLY))
+    if (!error && !link->engine->is_link_only)
         error = jm_names_give(link);
     return error ? error : jm_image_publish(image, link->parts, JM_CODE);
 }
@@ -131,6 +164,9 @@ static int build(jm_link *link)
 static int start(jm_link *link)
 {
     jitmem_engine *engine = link->engine;
+    const jm_part *data = &link->parts[JM_DATA];
+    engine->roots = (jm_bounds){data->address, data->address + data->size};
+    jm_mark_roots(engine->roots, true);
     int error = engine->tls ? jm_tls_start(engine->tls) : 0;
     if (!error)
         jm_names_tell_gdb(link);
@@ -144,9 +180,15 @@ static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
     link.globals_end = &link.globals;
     link.objects_end = &link.objects;
     link.users_end = &link.users;
-    link.bounds = JM_EVERYWHERE;
-    int error = take_mapper(&engine->image, options->mapper, inputs[0].name);
-    if (!error && !(options->flags & JITMEM_ENGINE_LINK_ONLY))
+    link.references_end = &link.references;
+    link.low_limit = SIZE_MAX;
+    static _Atomic uint64_t serials_given;
+    engine->serial = ++serials_given;
+    engine->is_link_only = options->flags & JITMEM_ENGINE_LINK_ONLY;
+    int error = jm_links_open(engine, options->links, options->link_count);
+    if (!error)
+        error = take_mapper(&engine->image, options->mapper, inputs[0].name);
+    if (!error && !engine->is_link_only)
         engine->image.tools =
             (options->flags & JM_ALL_TOOLS) | jm_mapper_tools(engine->image.mapper);
     if (!error)
@@ -155,7 +197,7 @@ static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
         error = build(&link);
     if (!error && (options->flags & JITMEM_ENGINE_KEEP_INPUTS))
         error = keep_inputs(engine, inputs, count);
-    if (!error && !(options->flags & JITMEM_ENGINE_LINK_ONLY))
+    if (!error && !engine->is_link_only)
         error = start(&link);
     jm_scratch_free(&link);
     return error;
@@ -210,11 +252,12 @@ int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input 
     return 0;
 }
 
-void jitmem_engine_free(jitmem_engine *engine)
+static bool destroy(jitmem_engine *engine)
 {
-    if (!engine)
-        return;
-    if (jm_lifetime_end(engine->lifetime)) {
+    const bool is_gone = jm_lifetime_end(engine->lifetime);
+    if (is_gone) {
+        jm_mark_roots(engine->roots, false);
+        jm_tls_free(engine->borrowed);
         jm_names_withdraw(engine);
         jm_tls_free(engine->tls);
         jm_image_close(&engine->image);
@@ -226,4 +269,11 @@ void jitmem_engine_free(jitmem_engine *engine)
     jm_heap_free(engine->inputs);
     jm_heap_free(engine->exports);
     jm_heap_free(engine);
+    return is_gone;
+}
+
+void jitmem_engine_free(jitmem_engine *engine)
+{
+    if (engine)
+        jm_links_release(engine, destroy);
 }

@@ -2,7 +2,7 @@
 #ifndef JM_ENGINE_H
 #define JM_ENGINE_H
 
-#include "engine/dynamic.h"
+#include "engine/tls.h"
 #include "mapper/private.h"
 
 #include <jitmem/engine.h>
@@ -47,7 +47,7 @@ typedef struct jm_export {
     bool is_thread_local;
 } jm_export;
 
-typedef struct jm_tls_module jm_tls_module;
+typedef struct jm_family jm_family;
 typedef struct jm_lifetime jm_lifetime;
 
 struct jitmem_engine {
@@ -57,7 +57,11 @@ struct jitmem_engine {
     size_t packed_count;
     jitmem_input *inputs; /* the kept copies */
     size_t input_count;
-    jm_tls_module *tls;
+    jm_tls_module *tls, *borrowed; /* its own module, and a list of those that it imports from */
+    jm_family *family;             /* NULL until it has links or is one */
+    bool has_links, is_link_only;
+    uint64_t serial; /* rises with each load */
+    jm_bounds roots; /* its data */
     jm_bounds named; /* its code, once that has names */
     jm_lifetime *lifetime;
     struct jm_gdb_entry **gdb; /* one an object, and then NULL */
@@ -75,30 +79,27 @@ void jm_image_close(jm_image *image);
 
 void jm_names_withdraw(jitmem_engine *engine);
 
-/* tls.c */
+/* table.c */
 
-/* What the linker calls the start of an engine's thread-locals. */
-#define JM_TLS_BASE "_TLS_MODULE_BASE_"
+uint32_t jm_hash(const char *name, size_t length);
 
-/* What the code passes to __tls_get_addr. module is a jm_tls_module, or one of the process's. */
-typedef struct jm_tls_index {
-    uintptr_t module, offset;
-} jm_tls_index;
+/* The entry of an engine's exports for name, or the free one where it would go. */
+jm_export *jm_export_entry(const jitmem_engine *engine, const char *name, uint32_t hash);
 
-/* The first initial_size bytes of each copy come from initial, and the rest are zeros. */
-int jm_tls_new(const void *initial, size_t initial_size, size_t size, size_t alignment,
-               jm_tls_module **module);
-void jm_tls_free(jm_tls_module *module);
-/* Has function called when this thread ends, before its copies are freed. */
-bool jm_tls_at_thread_end(jm_function function);
-/* Prepares jm_tls_address for the process's modules. */
-bool jm_tls_reach_process(void);
-/* Makes this thread's copy now, while a failure can be reported, unless it is very large. */
-int jm_tls_start(jm_tls_module *module);
-/* This thread's copy. Sets the error text. */
-int jm_tls_get(jm_tls_module *module, unsigned char **bytes);
-/* For loaded code, which cannot be told of a failure: it then gets an address that faults. */
-void *jm_tls_address(const jm_tls_index *index);
+/* links.c */
+
+/* Keeps the links alive. Sets the error text. */
+int jm_links_open(jitmem_engine *engine, jitmem_engine *const *links, size_t count);
+
+/* Finds a name among an engine's links and theirs, and sets *owner. NULL if none has it. */
+const jm_export *jm_links_find(const jitmem_engine *engine, const char *name, uint32_t hash,
+                               const jitmem_engine **owner);
+
+/*
+ * Lets go of an engine, and destroys it and then each link that nothing keeps any more. destroy
+ * gives false if the engine's code has to stay, and then its links do too.
+ */
+void jm_links_release(jitmem_engine *engine, bool (*destroy)(jitmem_engine *engine));
 
 /* lifetime.c */
 

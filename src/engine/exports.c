@@ -11,18 +11,6 @@ static jitmem_packed_fn *packed_functions(const jitmem_engine *engine)
     return (jitmem_packed_fn *)(engine->exports + engine->export_slots);
 }
 
-/* The entry for name, or the free one where it would go. */
-static jm_export *find_entry(const jitmem_engine *engine, const char *name, uint32_t hash)
-{
-    size_t index = (size_t)((uint64_t)hash * engine->export_slots >> 32);
-    for (;; index = index + 1 < engine->export_slots ? index + 1 : 0) {
-        jm_export *entry = &engine->exports[index];
-        if (!entry->name || (entry->hash_bits == (uint16_t)hash &&
-                             strcmp((const char *)engine->exports + entry->name, name) == 0))
-            return entry;
-    }
-}
-
 static int fill_packed(jm_link *link)
 {
     for (size_t ordinal = 0; ordinal < link->engine->packed_count; ordinal++) {
@@ -62,7 +50,7 @@ int jm_exports_build(jm_link *link)
         const jm_symbol *symbol = &global->symbol;
         if (!is_exported(global))
             continue;
-        *find_entry(engine, symbol->name, global->hash) =
+        *jm_export_entry(engine, symbol->name, global->hash) =
             (jm_export){jm_public_address(link, symbol), (uint32_t)used, (uint16_t)global->hash,
                         symbol->place == JM_TLS};
         memcpy((char *)engine->exports + used, symbol->name, global->length);
@@ -78,12 +66,14 @@ int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address
     *address = NULL;
     if (!engine || !name)
         return jm_fail_null(engine ? "name" : "engine");
-    const jm_export *entry = find_entry(engine, name, jm_hash(name, strlen(name)));
+    const uint32_t hash = jm_hash(name, strlen(name));
+    const jitmem_engine *owner = engine;
+    const jm_export *entry = jm_export_entry(engine, name, hash);
     bool is_base = !entry->name && engine->tls && strcmp(name, JM_TLS_BASE) == 0;
-    if (!entry->name && !is_base)
+    if (!entry->name && !is_base && !(entry = jm_links_find(engine, name, hash, &owner)))
         return jm_fail(-ENOENT, "the engine has no global symbol %.400s", name);
     unsigned char *base = NULL;
-    int error = entry->is_thread_local || is_base ? jm_tls_get(engine->tls, &base) : 0;
+    int error = entry->is_thread_local || is_base ? jm_tls_get(owner->tls, &base) : 0;
     if (!error)
         *address = jm_pointer((uintptr_t)base + entry->address);
     return error;

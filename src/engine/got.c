@@ -6,6 +6,8 @@
  */
 #include "engine/link.h"
 
+enum { MODULE_SLOTS = sizeof(jm_tls_index) / sizeof(uintptr_t) };
+
 static int enlist(jm_link *link, jm_symbol *symbol)
 {
     if (symbol->slot || symbol->tls_slot || symbol->stub)
@@ -45,7 +47,7 @@ int jm_give_tls_slots(jm_link *link, jm_symbol *symbol)
 void jm_give_module_slots(jm_link *link)
 {
     if (!link->module_slot)
-        link->module_slot = take_slots(link, sizeof(jm_tls_index) / sizeof(uintptr_t));
+        link->module_slot = take_slots(link, MODULE_SLOTS);
 }
 
 int jm_give_stub(jm_link *link, jm_symbol *symbol)
@@ -73,11 +75,35 @@ uintptr_t jm_slot_address(const jm_link *link, size_t slot)
     return link->parts[JM_CONSTANTS].address + link->got.offset + (slot - 1) * sizeof(uintptr_t);
 }
 
+/* Numbers the slots afresh, with the small ones first. Returns how many those are. */
+static size_t put_small_slots_first(jm_link *link)
+{
+    link->slot_count = 0;
+    for (const jm_user *user = link->users; user; user = user->next)
+        if (user->symbol->has_small_slot)
+            user->symbol->slot = take_slots(link, 1);
+    const size_t small_count = link->slot_count;
+    for (const jm_user *user = link->users; user; user = user->next) {
+        if (user->symbol->slot && !user->symbol->has_small_slot)
+            user->symbol->slot = take_slots(link, 1);
+        if (user->symbol->tls_slot)
+            user->symbol->tls_slot = take_slots(link, JM_TLS_SLOTS);
+    }
+    if (link->module_slot)
+        link->module_slot = take_slots(link, MODULE_SLOTS);
+    return small_count;
+}
+
 int jm_got_place(jm_link *link)
 {
-    const size_t word = sizeof(uintptr_t);
+    /* Small slots count from the start of the 4 KiB in which the table begins. */
+    const size_t word = sizeof(uintptr_t), page = 4 * (size_t)JM_KIB,
+                 surely_small = 7 * page / word;
+    const bool is_tight =
+        link->slot_count > surely_small && put_small_slots_first(link) > surely_small;
     link->got.place = JM_CONSTANTS;
-    int error = jm_make_room(link, JM_CONSTANTS, link->slot_count * word, word, &link->got.offset);
+    int error = jm_make_room(link, JM_CONSTANTS, link->slot_count * word, is_tight ? page : word,
+                             &link->got.offset);
     if (!error && link->stub_count)
         error = jm_make_room(link, JM_CODE, link->stub_count * JM_STUB_SIZE, JM_STUB_SIZE,
                              &link->stubs_offset);
@@ -96,10 +122,9 @@ static void put_slot(const jm_link *link, size_t slot, uintptr_t value)
 static void fill_tls_slots(const jm_link *link, const jm_symbol *symbol)
 {
     size_t slot = symbol->tls_slot;
-    bool is_ours = symbol->place == JM_TLS;
-    put_slot(link, slot, is_ours ? (uintptr_t)link->engine->tls : (uintptr_t)symbol->size);
+    put_slot(link, slot, (uintptr_t)jm_module_of(link, symbol));
     put_slot(link, slot + 1, jm_symbol_address(link, symbol));
-    put_slot(link, slot + JM_TLS_DESCRIPTOR_SLOT, (uintptr_t)link->arch->tls_descriptor);
+    put_slot(link, slot + JM_TLS_DESCRIPTOR_SLOT, (uintptr_t)link->arch->tls_descriptor());
     put_slot(link, slot + JM_TLS_DESCRIPTOR_SLOT + 1, jm_slot_address(link, slot));
 }
 
@@ -112,7 +137,9 @@ void jm_got_fill(const jm_link *link)
     for (const jm_user *user = link->users; user; user = user->next) {
         const jm_symbol *symbol = user->symbol;
         if (symbol->slot)
-            put_slot(link, symbol->slot, jm_public_address(link, symbol));
+            put_slot(link, symbol->slot,
+                     symbol->is_tls ? jm_symbol_distance(link, symbol)
+                                    : jm_public_address(link, symbol));
         if (symbol->tls_slot)
             fill_tls_slots(link, symbol);
         if (!symbol->stub)

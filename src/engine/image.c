@@ -143,11 +143,12 @@ static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
         tenants->node.key = key;
         jm_tree_insert(&all_tenants, &tenants->node);
     }
+    tenants->count += !image->tenants; /* it may have tried other bounds */
     image->tenants = tenants;
     uint64_t size = 0;
     for (size_t part = 0; part < JM_IMAGE_PARTS; part++)
         size += (uint64_t)parts[part].size + slack_for(&parts[part], POOL_ALIGNMENT);
-    if (tenants->count++ >= ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image) &&
+    if (tenants->count > ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image) &&
         !image->is_compact) {
         jm_mute_errors(true); /* a block may still do */
         find_set(image, parts, bounds);

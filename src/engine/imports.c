@@ -1,4 +1,4 @@
-/* Addresses for the names that the inputs use and do not define, and where these put the image. */
+/* Addresses for the names that the inputs use and do not define. */
 #include "engine/link.h"
 
 #include <stdio.h>
@@ -14,7 +14,7 @@ static void define(jm_symbol *symbol, unsigned place, uint64_t value)
     symbol->place = (uint8_t)place;
     symbol->section = NULL;
     symbol->value = value;
-    symbol->size = 0;
+    symbol->module = NULL;
 }
 
 static int define_in_image(jm_link *link, jm_symbol *symbol, unsigned place, size_t size)
@@ -47,7 +47,8 @@ static uintptr_t find_helper(const jm_link *link, const char *name)
 {
     if (strcmp(name, "__tls_get_addr") == 0)
         return (uintptr_t)jm_tls_address;
-    if (strcmp(name, "__cpu_indicator_init") == 0) /* the copy of __cpu_model is complete */
+    /* What these would fill in is complete. */
+    if (strcmp(name, "__cpu_indicator_init") == 0 || jm_has_prefix(name, "__init_cpu_features"))
         return (uintptr_t)do_nothing;
     if (strcmp(name, "__stack_chk_fail_local") == 0)
         return jm_process_symbol("__stack_chk_fail");
@@ -82,56 +83,150 @@ static int define_ourselves(jm_link *link, jm_global *global)
     return 0;
 }
 
-static uintptr_t ask_around(const jitmem_engine_options *options, jm_global *global)
+/* What is known of an import's place in static TLS. */
+typedef struct static_place {
+    bool is_known;
+    uintptr_t distance;
+} static_place;
+
+/* Before any dlsym, which would settle a library that dlopen has loaded outside static TLS. */
+static void ask_for_static(const jm_link *link, const jm_global *global, static_place *place)
 {
+    if (global->needs_static && !place->is_known &&
+        !(link->options->flags & JITMEM_ENGINE_NO_PROCESS))
+        place->is_known = jm_find_static_tls(global->symbol.name, &place->distance);
+}
+
+static uintptr_t ask_around(const jm_link *link, jm_global *global, static_place *place)
+{
+    const jitmem_engine_options *options = link->options;
     const char *name = global->symbol.name;
     uintptr_t address = 0;
     for (size_t index = 0; index < options->resolver_count && !address; index++)
         address =
             (uintptr_t)options->resolvers[index].resolve(options->resolvers[index].context, name);
-    if (address || (options->flags & JITMEM_ENGINE_NO_PROCESS))
-        return address;
-    address = jm_process_symbol(name);
-    if (!address && name[0] == '_')
-        address = jm_runtime_symbol(name);
-    global->is_dynamic = true;
-    return address;
+    if (!address && !(options->flags & JITMEM_ENGINE_NO_PROCESS)) {
+        ask_for_static(link, global, place); /* a resolver may have opened its library */
+        address = jm_process_symbol(name);
+        if (!address && name[0] == '_')
+            address = jm_runtime_symbol(name);
+        global->is_dynamic = address;
+    }
+    return address ? address : (uintptr_t)jm_floats_find(name);
 }
 
-static int import(jm_symbol *symbol, uintptr_t address)
+static int import_thread_local(jm_link *link, jm_global *global, uintptr_t address,
+                               static_place place)
 {
-    size_t module = 0, offset = address;
-    if (symbol->is_tls && address &&
-        !(jm_find_thread_local(address, &module, &offset) && jm_tls_reach_process()))
+    jm_symbol *symbol = &global->symbol;
+    jm_thread_local found;
+    if (!jm_find_thread_local(address, &found))
+        return jm_fail(
+            -ENOEXEC,
+            "%.200s uses %.400s as a thread-local, and the program and its libraries have "
+            "none at that address; for another engine's, give that engine in links",
+            symbol->object->name, symbol->name);
+    const uintptr_t distance = address - jm_thread_pointer();
+    const bool is_static = found.is_executables || (place.is_known && place.distance == distance);
+    if (global->needs_static && !is_static)
+        return jm_fail(
+            -ENOTSUP,
+            "%.200s needs %.400s in static TLS, and its library cannot be put there; link "
+            "the program with that library, or compile with -fPIC",
+            symbol->object->name, symbol->name);
+    int error = jm_tls_borrow(found.module, &link->engine->borrowed);
+    if (error)
+        return error;
+    define(symbol, JM_ABSOLUTE, found.offset);
+    symbol->module = link->engine->borrowed;
+    if (is_static)
+        jm_tls_note_static(symbol->module, distance - found.offset);
+    return 0;
+}
+
+static void import_export(jm_symbol *symbol, const jitmem_engine *owner, const jm_export *entry)
+{
+    define(symbol, JM_ABSOLUTE, entry->address);
+    symbol->module = entry->is_thread_local ? owner->tls : NULL;
+    symbol->is_ifunc = false;
+}
+
+int jm_imports_yield(jm_link *link)
+{
+    for (jm_global *global = link->globals; global && link->engine->has_links;
+         global = global->next) {
+        jm_symbol *symbol = &global->symbol;
+        /* A function that the options ask for is the one in these inputs. */
+        if ((symbol->strength != JM_WEAK && symbol->strength != JM_COMMON) || symbol->is_hidden ||
+            (global->is_root && symbol->place == JM_CODE))
+            continue;
+        const jitmem_engine *owner;
+        const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
+        global->is_linked = entry && entry->is_thread_local == symbol->is_tls;
+        global->has_yielded = global->is_linked;
+        if (global->is_linked)
+            import_export(symbol, owner, entry);
+    }
+    return 0;
+}
+
+static int import_from_links(const jm_link *link, jm_global *global)
+{
+    jm_symbol *symbol = &global->symbol;
+    const jitmem_engine *owner;
+    const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
+    if (entry && entry->is_thread_local != symbol->is_tls)
         return jm_fail(-ENOEXEC,
-                       "%.200s uses %.400s as a thread-local, which in the process it is not",
+                       "%.200s and a linked engine disagree on whether %.400s is thread-local",
                        symbol->object->name, symbol->name);
-    define(symbol, JM_ABSOLUTE, offset);
-    symbol->size = module;
+    if (entry)
+        import_export(symbol, owner, entry);
+    global->is_linked = entry;
     return 0;
 }
 
 static int resolve(jm_link *link, jm_global *global)
 {
     jm_symbol *symbol = &global->symbol;
-    uintptr_t address = global->binding ? (uintptr_t)global->binding->address : 0;
     if (symbol->is_tls && strcmp(symbol->name, JM_TLS_BASE) == 0) {
         define(symbol, JM_TLS, 0);
         return 0;
     }
-    if (!global->binding) {
-        int error = symbol->is_tls ? 0 : define_ourselves(link, global);
-        if (error || !is_open(global))
-            return error;
-        address = ask_around(link->options, global);
+    int error = global->binding || symbol->is_tls ? 0 : define_ourselves(link, global);
+    if (!error && !global->binding && is_open(global))
+        error = import_from_links(link, global);
+    if (error || !is_open(global))
+        return error;
+    static_place place = {false, 0};
+    ask_for_static(link, global, &place);
+    uintptr_t address =
+        global->binding ? (uintptr_t)global->binding->address : ask_around(link, global, &place);
+    if (address && symbol->is_tls)
+        return import_thread_local(link, global, address, place);
+    if (address || !symbol->is_required)
+        define(symbol, JM_ABSOLUTE, address);
+    return 0;
+}
+
+static int make_links_static(const jm_link *link)
+{
+    for (const jm_global *global = link->globals; global; global = global->next) {
+        const jm_symbol *symbol = &global->symbol;
+        int error = global->needs_static && global->is_linked
+                        ? jm_tls_make_static(symbol->module, NULL)
+                        : 0;
+        if (error)
+            return jm_fail(error, "%.200s needs %.300s in static TLS: %s", symbol->object->name,
+                           symbol->name, jitmem_last_error());
     }
-    return address || !symbol->is_required ? import(symbol, address) : 0;
+    return 0;
 }
 
 static bool is_missing(const jm_global *global)
 {
-    return is_open(global) || (global->is_root && (global->symbol.strength == JM_UNDEFINED ||
-                                                   global->symbol.strength == JM_IMPORTED));
+    const unsigned strength = global->symbol.strength;
+    return is_open(global) || (global->is_root && !global->has_yielded &&
+                               (strength == JM_UNDEFINED || strength == JM_IMPORTED));
 }
 
 static int report_missing(const jm_link *link)
@@ -175,73 +270,17 @@ int jm_imports_resolve(jm_link *link)
             global->binding = &options->bindings[index];
     }
     int error = 0;
+    /* These go first, for the reason at ask_for_static. */
     for (jm_global *global = link->globals; global && !error; global = global->next)
-        if (is_open(global))
+        if (global->needs_static && is_open(global))
             error = resolve(link, global);
-    return error ? error : report_missing(link);
-}
-
-int jm_fail_no_place(const jm_link *link)
-{
-    return jm_fail(-ERANGE,
-                   "%.200s refers to %.400s with too few bits, and no free place lets the image "
-                   "reach that and all else; compile with -fPIC",
-                   link->confined->name, link->confiner);
-}
-
-/* Where an image may be for the relocations against global to fit. Empty if nowhere. */
-static jm_bounds bounds_for(const jm_global *global)
-{
-    const jm_symbol *symbol = &global->symbol;
-    size_t low_limit = global->low_bits ? (size_t)1 << global->low_bits : SIZE_MAX;
-    if (symbol->place != JM_ABSOLUTE || symbol->is_stub_address)
-        return (jm_bounds){0, low_limit};
-    if (global->low_bits && symbol->value >= low_limit && !jm_fits_signed(symbol->value, 32))
-        return (jm_bounds){0, 0};
-    if (!global->near_bits)
-        return (jm_bounds){0, SIZE_MAX};
-    size_t reach = (size_t)1 << global->near_bits;
-    size_t margin = jm_min(global->slack, reach) + jitmem_page_size();
-    return jm_bounds_around((uintptr_t)symbol->value, reach - jm_min(margin, reach));
-}
-
-static bool confine(jm_link *link, jm_bounds bounds)
-{
-    link->bounds = bounds;
-    for (const jm_global *global = link->globals; global; global = global->next) {
-        if (!global->near_bits && !global->low_bits)
-            continue;
-        jm_bounds common = jm_bounds_common(link->bounds, bounds_for(global));
-        if (common.low != link->bounds.low || common.high != link->bounds.high) {
-            link->confiner = global->symbol.name;
-            link->confined = global->symbol.object;
-        }
-        link->bounds = common;
-        if (common.low >= common.high)
-            return false;
-    }
-    return true;
-}
-
-int jm_imports_confine(jm_link *link)
-{
-    jm_bounds bounds = link->bounds;
-    jm_bounds allowed = jm_mapper_bounds(link->engine->image.mapper);
-    if (confine(link, bounds)) {
-        jm_bounds common = jm_bounds_common(link->bounds, allowed);
-        if (common.low < common.high || !link->confiner)
-            return 0;
-    }
-    /* As in an executable, a function can be known by the address of its stub. Data cannot. */
-    for (jm_global *global = link->globals; global; global = global->next) {
-        jm_symbol *symbol = &global->symbol;
-        bool moves = (global->near_bits || global->low_bits) && symbol->place == JM_ABSOLUTE &&
-                     jm_is_function((uintptr_t)symbol->value, global->is_dynamic);
-        int error = moves ? jm_give_stand_in(link, symbol) : 0;
-        if (error)
-            return error;
-    }
-    return confine(link, bounds) ? 0 : jm_fail_no_place(link);
+    for (jm_global *global = link->globals; global && !error; global = global->next)
+        if (!global->needs_static && is_open(global))
+            error = resolve(link, global);
+    if (!error)
+        error = report_missing(link);
+    return error || !options->link_count || link->engine->is_link_only ? error
+                                                                       : make_links_static(link);
 }
 
 void jm_imports_fill(const jm_link *link)

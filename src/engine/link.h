@@ -6,6 +6,7 @@
  *   symbols    which definition each name has
  *   relocate   first to see what the relocations need, and later to apply them
  *   imports    addresses for the names that are left
+ *   reach      where the image may lie; moves helps the references that no place suits
  *   frames     whether the unwind tables are safe to register
  *   exports    the table that outlives the load
  *
@@ -64,7 +65,10 @@ typedef struct jm_symbol {
     const jm_object *object;   /* that defines it, or else that first used it */
     const jm_section *section; /* if there is one, value counts from its start */
     uint64_t value;
-    uint64_t size;                 /* for a thread-local of the process: its module */
+    union {
+        uint64_t size;
+        jm_tls_module *module; /* of a thread-local that is imported */
+    };
     uint32_t slot, tls_slot, stub; /* each 1 + an index into the GOT or the stubs, or 0 */
     uint8_t place;
     uint8_t strength;
@@ -72,6 +76,8 @@ typedef struct jm_symbol {
     bool is_required; /* by a reference that is not weak */
     bool is_tls;
     bool is_ifunc;
+    bool is_hidden;
+    bool has_small_slot;  /* for JM_NEED_SMALL_GOT */
     bool is_stub_address; /* its stub stands in for it everywhere */
 } jm_symbol;
 
@@ -89,21 +95,42 @@ typedef struct jm_global {
     jm_symbol symbol; /* first */
     size_t length;
     uint32_t hash;
-    bool has_group;   /* it is the signature of a COMDAT group that has been kept */
-    bool is_dynamic;  /* the process defines it */
-    bool is_root;     /* exported or required by the options */
-    bool is_unwinder; /* part of the unwinder, which the inputs may not replace */
-    size_t alignment; /* of a COMMON symbol */
+    bool has_group;    /* it is the signature of a COMDAT group that has been kept */
+    bool is_dynamic;   /* the process defines it */
+    bool is_linked;    /* a link defines it */
+    bool has_yielded;  /* and so does an input */
+    bool needs_static; /* as an imported thread-local, it has to be in static TLS */
+    bool is_root;      /* exported or required by the options */
+    bool is_unwinder;  /* part of the unwinder, which the inputs may not replace */
+    size_t alignment;  /* of a COMMON symbol */
     jm_offer *offers;
     jm_section_list named;
     /* As an import: its distance from the image, and its address, must fit this many bits. */
-    uint8_t near_bits, low_bits; /* 0 for any */
-    size_t slack;                /* the largest addend of those relocations */
-    jm_function thunk;           /* one of ours, to be called with the engine's lifetime */
+    uint8_t near_bits, low_bits;       /* 0 for any */
+    size_t slack;                      /* the largest addend of those relocations */
+    const struct jm_reference *anchor; /* one of them that cannot be moved */
+    jm_function thunk;                 /* one of ours, to be called with the engine's lifetime */
     bool is_cpu_data;
     const jitmem_binding *binding;
     struct jm_global *next;
 } jm_global;
+
+/* A NEAR relocation against a name from outside the inputs. */
+typedef struct jm_reference {
+    jm_global *global;
+    const jm_section *section;
+    size_t offset;
+    uint64_t addend;
+    uint32_t type;
+    bool can_move;
+    size_t field, stub; /* its offset in its instruction, and that of its stub in the code */
+    struct jm_reference *next;
+} jm_reference;
+
+typedef struct jm_relocations {
+    const jm_elf_relocation *entries;
+    size_t count;
+} jm_relocations;
 
 struct jm_object {
     const char *name;
@@ -120,6 +147,7 @@ struct jm_object {
     /* Once it takes part: */
     jm_section *sections;
     jm_symbol **symbols;
+    jm_relocations *expanded; /* by section, if any is in the form CREL */
     jm_object *next;
 };
 
@@ -162,10 +190,15 @@ typedef struct jm_link {
     uint32_t module_slot;
     jm_section got;
     size_t stubs_offset, private_offset, frames_offset, tls_offset;
-    jm_frames frames;     /* once they are checked */
-    jm_bounds bounds;     /* for the image */
-    const char *confiner; /* the last symbol that narrowed them, and its user */
-    const jm_object *confined;
+    jm_frames frames;             /* once they are checked */
+    const jm_object *static_user; /* the first that needs our thread-locals in static TLS */
+
+    jm_reference *references, **references_end;
+    bool has_moves;
+    size_t low_limit; /* that the image must end below, and the object that asks for it */
+    const jm_object *low_object;
+    jm_bounds bounds;              /* for the image */
+    const jm_global *confiners[2]; /* the last that narrowed them, and the one before */
 } jm_link;
 
 static inline unsigned jm_binding_of(const jm_elf_symbol *entry)
@@ -197,6 +230,19 @@ static inline uintptr_t jm_stub_address(const jm_link *link, const jm_symbol *sy
            (symbol->stub - 1) * (size_t)JM_STUB_SIZE;
 }
 
+static inline jm_tls_module *jm_module_of(const jm_link *link, const jm_symbol *symbol)
+{
+    return symbol->place == JM_TLS           ? link->engine->tls
+           : symbol->strength == JM_IMPORTED ? symbol->module
+                                             : NULL;
+}
+
+/* Of a thread-local in static TLS, from the thread pointer. */
+static inline uintptr_t jm_symbol_distance(const jm_link *link, const jm_symbol *symbol)
+{
+    return jm_tls_distance(jm_module_of(link, symbol)) + jm_symbol_address(link, symbol);
+}
+
 /* The address by which the program knows a symbol. */
 static inline uintptr_t jm_public_address(const jm_link *link, const jm_symbol *symbol)
 {
@@ -212,7 +258,6 @@ void jm_scratch_free(jm_link *link);
 
 /* table.c */
 
-uint32_t jm_hash(const char *name, size_t length);
 jm_global *jm_global_find(jm_link *link, const char *name);
 /* Finds or makes the entry. name must outlive the load. */
 int jm_global_get(jm_link *link, const char *name, jm_global **global);
@@ -277,9 +322,15 @@ int jm_symbols_add(jm_link *link, jm_object *object);
 /* Gives room to what has none yet: COMMON symbols and IFUNCs. */
 int jm_symbols_finish(jm_link *link);
 
+/* crel.c */
+
+int jm_crel_expand(jm_link *link, const jm_object *object, size_t index, jm_relocations *list);
+
 /* relocate.c */
 
 int jm_relocations_scan(jm_link *link);
+/* The first values of the thread-locals, and once those have their place, all the rest. */
+int jm_relocations_apply_to_tls(jm_link *link);
 int jm_relocations_apply(jm_link *link);
 
 /* got.c */
@@ -300,11 +351,28 @@ void jm_got_resolve_ifuncs(const jm_link *link);
 
 /* imports.c */
 
+/* Lets weak and COMMON definitions give way to those of the links. */
+int jm_imports_yield(jm_link *link);
 int jm_imports_resolve(jm_link *link);
-/* Narrows link->bounds to where the image reaches its imports. */
-int jm_imports_confine(jm_link *link);
 void jm_imports_fill(const jm_link *link);
-int jm_fail_no_place(const jm_link *link);
+
+/* floats.c: one of the compiler's conversions, or NULL. */
+
+jm_function jm_floats_find(const char *name);
+
+/* moves.c */
+
+/* Gives a stub to each reference that can move, and an anchor to the symbols of the others. */
+int jm_moves_plan(jm_link *link);
+/* Applies all references if there is such a plan, after the other relocations. */
+int jm_moves_apply(const jm_link *link);
+
+/* reach.c */
+
+/* Sets link->bounds to where the image reaches its imports. */
+int jm_reach_confine(jm_link *link);
+/* Widens them, for want of room there. It fails if that has been done before. */
+int jm_reach_loosen(jm_link *link);
 
 /* frames.c */
 

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+typedef enum pass { SCAN, APPLY_TO_TLS, APPLY } pass;
+
 /* One relocation, checked and looked up. */
 typedef struct site {
     const jm_object *object;
@@ -44,10 +46,6 @@ static int check(const site *at)
     const jm_section *section = &at->object->sections[at->section];
     if (at->type->need == JM_NEED_UNSUPPORTED)
         return fail_at(at, -ENOTSUP, "is not supported");
-    if (at->type->need == JM_NEED_STATIC_TLS)
-        return fail_at(at, -ENOTSUP,
-                       "needs thread-local storage that only an executable has; "
-                       "compile with -fPIC and the default TLS model");
     if (at->entry->offset > section->size || at->type->size > section->size - at->entry->offset)
         return fail_at(at, -ENOEXEC, "lies outside the section: the file is damaged");
     /* Tables that describe discarded code get a zero, which their readers skip. */
@@ -56,26 +54,57 @@ static int check(const site *at)
     if (at->symbol->strength != JM_UNDEFINED && at->type->size &&
         at->symbol->is_tls != is_tls_need(at->type->need))
         return fail_at(at, -ENOEXEC, "disagrees with the symbol on whether it is thread-local");
+    if (at->type->need == JM_NEED_TLS_OFFSET && at->symbol->place != JM_TLS)
+        return fail_at(at, -ENOEXEC, "needs the thread-local to be defined in this engine");
+    if (section->place == JM_TLS && at->type->need >= JM_NEED_LOCAL_EXEC)
+        return fail_at(at, -ENOTSUP, "makes a thread-local's first value depend on its place");
+    return 0;
+}
+
+static bool is_import(const site *at)
+{
+    return at->is_global && at->symbol->place >= JM_ABSOLUTE;
+}
+
+static int note_reference(jm_link *link, const site *at)
+{
+    jm_reference *added = jm_scratch(link, 1, sizeof *added);
+    if (!added)
+        return -ENOMEM;
+    *added =
+        (jm_reference){(jm_global *)at->symbol, &at->object->sections[at->section],
+                       (size_t)at->entry->offset, (uint64_t)at->entry->addend, .type = at->number};
+    *link->references_end = added;
+    link->references_end = &added->next;
     return 0;
 }
 
 /* The image must lie where this relocation will fit. For an import that is settled later. */
-static void note_range(jm_link *link, const site *at)
+static int note_range(jm_link *link, const site *at)
 {
-    jm_symbol *symbol = at->symbol;
     size_t limit = (size_t)1 << at->type->bits;
-    bool is_outside = symbol->place == JM_NOWHERE || symbol->place == JM_ABSOLUTE;
-    if (is_outside && at->is_global) {
-        jm_global *global = (jm_global *)symbol;
-        uint8_t *bits = at->type->need == JM_NEED_NEAR ? &global->near_bits : &global->low_bits;
+    bool is_near = at->type->need == JM_NEED_NEAR;
+    if (is_import(at)) {
+        jm_global *global = (jm_global *)at->symbol;
+        uint8_t *bits = is_near ? &global->near_bits : &global->low_bits;
         *bits = *bits && *bits < at->type->bits ? *bits : at->type->bits;
         uint64_t addend = (uint64_t)at->entry->addend;
         global->slack = jm_max(global->slack, (size_t)(at->entry->addend < 0 ? -addend : addend));
-    } else if (!is_outside && at->type->need == JM_NEED_ABSOLUTE && limit < link->bounds.high) {
-        link->bounds.high = limit;
-        link->confiner = jm_symbol_name(at->object, (size_t)(at->entry->info >> 32));
-        link->confined = at->object;
+        return is_near ? note_reference(link, at) : 0;
     }
+    if (at->symbol->place < JM_ABSOLUTE && !is_near && limit < link->low_limit) {
+        link->low_limit = limit;
+        link->low_object = at->object;
+    }
+    return 0;
+}
+
+static void note_static_tls(jm_link *link, const site *at)
+{
+    if (is_import(at))
+        ((jm_global *)at->symbol)->needs_static = true;
+    else if (!link->static_user)
+        link->static_user = at->object;
 }
 
 static bool is_branch(const jm_link *link, const site *at)
@@ -112,7 +141,7 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     jm_symbol *symbol = at->symbol;
     if (symbol->strength == JM_UNDEFINED && at->type->size) {
         bool is_tls = is_tls_need(at->type->need);
-        if ((symbol->is_used && symbol->is_tls != is_tls) || at->type->need == JM_NEED_TLS_OFFSET)
+        if (symbol->is_used && symbol->is_tls != is_tls)
             return fail_at(at, -ENOEXEC, "disagrees with another use of the symbol");
         symbol->is_used = true;
         symbol->is_tls = is_tls;
@@ -125,10 +154,15 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     switch (at->type->need) {
     case JM_NEED_ABSOLUTE:
     case JM_NEED_NEAR:
-        note_range(link, at);
-        return 0;
+        return note_range(link, at);
     case JM_NEED_GOT:
+    case JM_NEED_SMALL_GOT:
+        symbol->has_small_slot |= at->type->need == JM_NEED_SMALL_GOT;
         return jm_give_slot(link, symbol);
+    case JM_NEED_LOCAL_EXEC:
+    case JM_NEED_INITIAL_EXEC:
+        note_static_tls(link, at);
+        return at->type->need == JM_NEED_INITIAL_EXEC ? jm_give_slot(link, symbol) : 0;
     case JM_NEED_TLS_INDEX:
     case JM_NEED_TLS_DESCRIPTOR:
         return at->type->size ? jm_give_tls_slots(link, symbol) : 0;
@@ -138,6 +172,13 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     default:
         return 0;
     }
+}
+
+/* Whether it is in the list of references, which holds all of a symbol's or none. */
+static bool is_reference(const jm_link *link, const site *at)
+{
+    return at->type->need == JM_NEED_NEAR && at->is_global &&
+           ((const jm_global *)at->symbol)->near_bits && !is_branch(link, at);
 }
 
 static size_t slot_for(const jm_link *link, const site *at)
@@ -159,7 +200,7 @@ __attribute__((noinline)) static int apply(jm_link *link, const site *at)
     const jm_section *section = &at->object->sections[at->section];
     const jm_part *part = &link->parts[section->place];
     size_t offset = section->offset + (size_t)at->entry->offset;
-    if (at->type->size == 0)
+    if (at->type->size == 0 || (link->has_moves && is_reference(link, at)))
         return 0;
     if (is_lost(at)) {
         memset(part->bytes + offset, 0, at->type->size);
@@ -169,6 +210,8 @@ __attribute__((noinline)) static int apply(jm_link *link, const site *at)
                             .addend = (uint64_t)at->entry->addend,
                             .place = part->address + offset,
                             .got = jm_slot_address(link, 1)};
+    if (at->type->need == JM_NEED_LOCAL_EXEC)
+        operands.symbol = jm_symbol_distance(link, at->symbol);
     if (at->symbol->stub && is_branch(link, at))
         operands.stub = jm_stub_address(link, at->symbol);
     if (at->type->need >= JM_NEED_GOT)
@@ -208,37 +251,64 @@ static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, b
     return error;
 }
 
-static int visit_section(jm_link *link, const jm_object *object, size_t index, bool applies)
+static int list_entries(jm_link *link, jm_object *object, size_t index, jm_relocations *list)
+{
+    const jm_elf_section *header = &object->headers[index];
+    if (header->type == JM_SHT_RELA) {
+        *list = (jm_relocations){(const jm_elf_relocation *)(object->data + header->offset),
+                                 (size_t)header->size / sizeof(jm_elf_relocation)};
+        return 0;
+    }
+    if (!object->expanded &&
+        !(object->expanded = jm_scratch(link, object->section_count, sizeof *object->expanded)))
+        return -ENOMEM;
+    jm_relocations *kept = &object->expanded[index];
+    int error = kept->entries ? 0 : jm_crel_expand(link, object, index, kept);
+    *list = *kept;
+    return error;
+}
+
+static int visit_section(jm_link *link, jm_object *object, size_t index, pass current)
 {
     const jm_elf_section *header = &object->headers[index];
     if (header->info == 0 || header->info >= object->section_count ||
-        header->size % sizeof(jm_elf_relocation) != 0 ||
+        (header->type == JM_SHT_RELA && header->size % sizeof(jm_elf_relocation) != 0) ||
         (header->size && object->headers[header->info].type == JM_SHT_NOBITS))
         return jm_fail_damaged(object, "section %.200s is not a valid list of relocations",
                                jm_section_name(object, index));
-    if (object->sections[header->info].place == JM_NOWHERE)
+    const unsigned place = object->sections[header->info].place;
+    if (place == JM_NOWHERE || (current != SCAN && (place == JM_TLS) != (current == APPLY_TO_TLS)))
         return 0;
-    const jm_elf_relocation *entries = (const jm_elf_relocation *)(object->data + header->offset);
-    site first = {.object = object, .section = header->info, .entry = entries};
-    return visit_entries(link, first, entries + header->size / sizeof *entries, applies);
+    jm_relocations list;
+    int error = list_entries(link, object, index, &list);
+    if (error)
+        return error;
+    site first = {.object = object, .section = header->info, .entry = list.entries};
+    return visit_entries(link, first, list.entries + list.count, current != SCAN);
 }
 
-static int visit(jm_link *link, bool applies)
+static int visit(jm_link *link, pass current)
 {
     int error = 0;
-    for (const jm_object *object = link->objects; object && !error; object = object->next)
+    for (jm_object *object = link->objects; object && !error; object = object->next)
         for (size_t index = 1; index < object->section_count && !error; index++)
-            if (object->headers[index].type == JM_SHT_RELA)
-                error = visit_section(link, object, index, applies);
+            if (object->headers[index].type == JM_SHT_RELA ||
+                object->headers[index].type == JM_SHT_CREL)
+                error = visit_section(link, object, index, current);
     return error;
 }
 
 int jm_relocations_scan(jm_link *link)
 {
-    return visit(link, false);
+    return visit(link, SCAN);
+}
+
+int jm_relocations_apply_to_tls(jm_link *link)
+{
+    return visit(link, APPLY_TO_TLS);
 }
 
 int jm_relocations_apply(jm_link *link)
 {
-    return visit(link, true);
+    return visit(link, APPLY);
 }

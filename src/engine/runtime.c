@@ -84,11 +84,22 @@ void jm_forget_handlers(void *owner)
 
 #endif
 
-uintptr_t jm_call_resolver(uintptr_t resolver)
+uint64_t jm_hardware_features(unsigned index)
 {
 #if defined __aarch64__ && defined HAVE_GETAUXVAL
+    return getauxval(index ? AT_HWCAP2 : AT_HWCAP);
+#else
+    (void)index;
+    return 0;
+#endif
+}
+
+uintptr_t jm_call_resolver(uintptr_t resolver)
+{
+#ifdef __aarch64__
     const uint64_t has_second_argument = (uint64_t)1 << 62;
-    const uint64_t features[] = {3 * sizeof(uint64_t), getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+    const uint64_t features[] = {3 * sizeof(uint64_t), jm_hardware_features(0),
+                                 jm_hardware_features(1)};
     return ((uintptr_t(*)(uint64_t, const uint64_t *))resolver)(features[1] | has_second_argument,
                                                                 features);
 #else
@@ -109,13 +120,16 @@ int jm_at_exit(jm_function function)
     return result == 0 ? 0 : -ENOMEM;
 }
 
+__attribute__((used)) struct jm_thread_key jm_thread_key;
 static pthread_key_t thread_key;
 static atomic_uint has_thread_key;
 
+#if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 218
 static void call_at_thread_exit(void *function)
 {
     ((jm_function)function)();
 }
+#endif
 
 int jm_with_thread_locals(jm_function function)
 {
@@ -130,12 +144,18 @@ int jm_with_thread_locals(jm_function function)
 }
 
 /* Not through pthread_once, which would make one failure final. */
-static void make_thread_key(void)
+bool jm_thread_key_make(void (*destructor)(void *value))
 {
+    if (has_thread_key)
+        return true;
     jm_lock(JM_LOCK_LIBC);
-    if (!has_thread_key)
-        has_thread_key = pthread_key_create(&thread_key, call_at_thread_exit) == 0;
+    if (!has_thread_key && pthread_key_create(&thread_key, destructor) == 0) {
+        jm_thread_key =
+            (struct jm_thread_key){(uintptr_t)thread_key, (jm_function)pthread_getspecific};
+        has_thread_key = true;
+    }
     jm_unlock(JM_LOCK_LIBC);
+    return has_thread_key;
 }
 
 /* After dlclose, threads that end must not call into what is no longer mapped. */
@@ -145,9 +165,25 @@ __attribute__((destructor)) static void delete_thread_key(void)
         pthread_key_delete(thread_key);
 }
 
-int jm_at_thread_exit(jm_function function)
+int jm_thread_key_set(void *value)
 {
-    if (!has_thread_key)
-        make_thread_key();
-    return has_thread_key ? -pthread_setspecific(thread_key, (void *)function) : -EAGAIN;
+    return has_thread_key ? -pthread_setspecific(thread_key, value) : -EAGAIN;
+}
+
+#ifdef __ELF__
+__attribute__((weak, visibility("default"))) void __lsan_register_root_region(const void *, size_t);
+__attribute__((weak, visibility("default"))) void __lsan_unregister_root_region(const void *,
+                                                                                size_t);
+#endif
+
+void jm_mark_roots(jm_bounds range, bool are_roots)
+{
+#ifdef __ELF__
+    if (__lsan_register_root_region && range.low < range.high)
+        (are_roots ? __lsan_register_root_region
+                   : __lsan_unregister_root_region)(jm_pointer(range.low), range.high - range.low);
+#else
+    (void)range;
+    (void)are_roots;
+#endif
 }

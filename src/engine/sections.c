@@ -114,7 +114,7 @@ static int check_supported(const jm_object *object, size_t index)
     const jm_elf_section *header = &object->headers[index];
     const char *name = jm_section_name(object, index);
     const char *fault = NULL;
-    if (header->type == JM_SHT_REL || header->type == JM_SHT_CREL)
+    if (header->type == JM_SHT_REL)
         fault = "holds relocations in an unsupported form; assemble it with RELA";
     else if (!(header->flags & JM_SHF_ALLOC))
         fault = (header->flags & JM_SHF_EXECINSTR) && strcmp(name, ".note.GNU-stack") == 0

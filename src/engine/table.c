@@ -1,4 +1,4 @@
-/* The names of one load: a hash table with linear probing. */
+/* The names of one load, and those that outlive it: hash tables with linear probing. */
 #include "engine/link.h"
 
 enum { FIRST_SLOTS = 32, GROWTH = 4 };
@@ -17,6 +17,17 @@ uint32_t jm_hash(const char *name, size_t length)
         word = word << 8 | (unsigned char)name[length - 1];
     hash = (hash ^ word) * golden_ratio;
     return (uint32_t)((hash ^ hash >> 32) * golden_ratio >> 32);
+}
+
+jm_export *jm_export_entry(const jitmem_engine *engine, const char *name, uint32_t hash)
+{
+    size_t index = (size_t)((uint64_t)hash * engine->export_slots >> 32);
+    for (;; index = index + 1 < engine->export_slots ? index + 1 : 0) {
+        jm_export *entry = &engine->exports[index];
+        if (!entry->name || (entry->hash_bits == (uint16_t)hash &&
+                             strcmp((const char *)engine->exports + entry->name, name) == 0))
+            return entry;
+    }
 }
 
 static void spend(jm_link *link, size_t bytes)

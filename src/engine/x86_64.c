@@ -1,7 +1,7 @@
 /*
  * x86-64. Nearly every reference is a 32-bit distance from the end of the instruction, which the
  * addend accounts for, so code reaches 2 GiB each way. What lies farther is reached through the GOT
- * or a stub. No instruction is ever rewritten: the relaxations that the psABI allows are optional.
+ * or a stub. The relaxations that the psABI allows are optional, and none is made.
  *
  * S is the symbol, A the addend, P the place, L the stub, GOT the table and G a slot's offset.
  */
@@ -31,12 +31,12 @@
     X(PC8, 15, 1, NOTHING, 0)                                                                      \
     X(DTPMOD64, 16, 0, UNSUPPORTED, 0)                                                             \
     X(DTPOFF64, 17, 8, TLS_OFFSET, 0)                                                              \
-    X(TPOFF64, 18, 8, STATIC_TLS, 0)                                                               \
+    X(TPOFF64, 18, 8, LOCAL_EXEC, 0)                                                               \
     X(TLSGD, 19, 4, TLS_INDEX, 0)                                                                  \
     X(TLSLD, 20, 4, TLS_MODULE, 0)                                                                 \
     X(DTPOFF32, 21, 4, TLS_OFFSET, 0)                                                              \
-    X(GOTTPOFF, 22, 4, STATIC_TLS, 0)                                                              \
-    X(TPOFF32, 23, 4, STATIC_TLS, 0)                                                               \
+    X(GOTTPOFF, 22, 4, INITIAL_EXEC, 0)                                                            \
+    X(TPOFF32, 23, 4, LOCAL_EXEC, 0)                                                               \
     X(PC64, 24, 8, NOTHING, 0)                                                                     \
     X(GOTOFF64, 25, 8, NOTHING, 0)                                                                 \
     X(GOTPC32, 26, 4, NOTHING, 0)                                                                  \
@@ -53,7 +53,15 @@
     X(IRELATIVE, 37, 0, UNSUPPORTED, 0)                                                            \
     X(GOTPCRELX, 41, 4, GOT, 0)                                                                    \
     X(REX_GOTPCRELX, 42, 4, GOT, 0)                                                                \
-    X(CODE_4_GOTPCRELX, 43, 4, GOT, 0)
+    X(CODE_4_GOTPCRELX, 43, 4, GOT, 0)                                                             \
+    X(CODE_4_GOTTPOFF, 44, 4, INITIAL_EXEC, 0)                                                     \
+    X(CODE_4_GOTPC32_TLSDESC, 45, 4, TLS_DESCRIPTOR, 0)                                            \
+    X(CODE_5_GOTPCRELX, 46, 4, GOT, 0)                                                             \
+    X(CODE_5_GOTTPOFF, 47, 4, INITIAL_EXEC, 0)                                                     \
+    X(CODE_5_GOTPC32_TLSDESC, 48, 4, TLS_DESCRIPTOR, 0)                                            \
+    X(CODE_6_GOTPCRELX, 49, 4, GOT, 0)                                                             \
+    X(CODE_6_GOTTPOFF, 50, 4, INITIAL_EXEC, 0)                                                     \
+    X(CODE_6_GOTPC32_TLSDESC, 51, 4, TLS_DESCRIPTOR, 0)
 
 #define TYPE_PREFIX "R_X86_64_"
 enum { TYPES(JM_TYPE_NUMBER) };
@@ -67,21 +75,15 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     case R_PC32:
     case R_PLT32:
         return jm_store_signed(at, S + A - P, 4) || (L && jm_store_signed(at, L + A - P, 4));
-    case R_GOTPCREL:
-    case R_GOTPCRELX:
-    case R_REX_GOTPCRELX:
-    case R_CODE_4_GOTPCRELX:
-    case R_TLSGD:
-    case R_TLSLD:
-    case R_GOTPC32_TLSDESC:
-        return jm_store_signed(at, GOT + G + A - P, 4);
     case R_64:
     case R_DTPOFF64:
+    case R_TPOFF64:
         return jm_store(at, S + A, 8);
     case R_32:
         return jm_store_unsigned(at, S + A, 4);
     case R_32S:
     case R_DTPOFF32:
+    case R_TPOFF32:
         return jm_store_signed(at, S + A, 4);
     case R_16:
     case R_8:
@@ -105,8 +107,11 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     case R_GOTOFF64:
     case R_PLTOFF64: /* 64 bits need no stub */
         return jm_store(at, S + A - GOT, 8);
-    default: /* only marks an instruction */
+    case R_NONE:
+    case R_TLSDESC_CALL: /* only marks an instruction */
         return true;
+    default: /* all others are the distance to a slot */
+        return jm_store_signed(at, GOT + G + A - P, 4);
     }
 }
 
@@ -140,35 +145,6 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
     jm_store(at + 16, target, 8);
 }
 
-/*
- * A TLS descriptor's function (-mtls-dialect=gnu2) gets the descriptor in %rax, returns the
- * variable's distance from the thread pointer there, and keeps every other register. It needs
- * XSAVE.
- */
-void jm_x86_64_tls_descriptor(void);
-__asm__(".pushsection .text\n"
-        ".globl jm_x86_64_tls_descriptor\n"
-        ".hidden jm_x86_64_tls_descriptor\n"
-        ".type jm_x86_64_tls_descriptor, @function\n"
-        "jm_x86_64_tls_descriptor:\n"
-        "  .byte 0xf3, 0x0f, 0x1e, 0xfa\n" /* endbr64 */
-        "  push %rbp; mov %rsp, %rbp\n"
-        "  push %rbx; push %rcx; push %rdx; push %rsi; push %rdi\n"
-        "  push %r8; push %r9; push %r10; push %r11\n"
-        "  mov 8(%rax), %rbx\n"
-        "  sub $2752, %rsp; and $-64, %rsp\n" /* x87 to AVX-512 in XSAVE's standard form */
-        "  xor %eax, %eax; lea 512(%rsp), %rdi; mov $8, %ecx; rep stosq\n" /* its header */
-        "  mov $0xe7, %eax; xor %edx, %edx; xsave (%rsp)\n"
-        "  mov %rbx, %rdi; call jm_tls_address; mov %rax, %rbx\n"
-        "  mov $0xe7, %eax; xor %edx, %edx; xrstor (%rsp)\n"
-        "  mov %rbx, %rax; sub %fs:0, %rax\n"
-        "  lea -72(%rbp), %rsp\n"
-        "  pop %r11; pop %r10; pop %r9; pop %r8\n"
-        "  pop %rdi; pop %rsi; pop %rdx; pop %rcx; pop %rbx; pop %rbp\n"
-        "  ret\n"
-        ".size jm_x86_64_tls_descriptor, . - jm_x86_64_tls_descriptor\n"
-        ".popsection");
-
 const jm_arch *jm_arch_x86_64(void)
 {
     static const jm_arch arch = {.name = "x86-64",
@@ -177,9 +153,13 @@ const jm_arch *jm_arch_x86_64(void)
                                  .type_count = sizeof types / sizeof types[0],
                                  .relocate = relocate,
                                  .is_branch = is_branch,
+                                 .mark_instructions = jm_x86_64_mark_instructions,
+                                 .move = jm_x86_64_move,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
-                                 .tls_descriptor = jm_x86_64_tls_descriptor};
+                                 .tls_descriptor = jm_x86_64_tls_descriptor,
+                                 .module_relocation = R_DTPMOD64,
+                                 .static_relocation = R_TPOFF64};
     return &arch;
 }
 

@@ -138,6 +138,38 @@ static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t orig
     return false;
 }
 
+/*
+ * Each engine may have a mapper of its own, and a search would pass the blocks of all the others.
+ * So an image that has bounds first tries where the latest ones went, and beside that.
+ */
+enum { RECENT = 4 };
+static jm_bounds recent[RECENT];
+
+static void note_recent(size_t replaced, uintptr_t address, size_t size)
+{
+    memmove(recent + 1, recent, replaced * sizeof *recent);
+    recent[0] = (jm_bounds){address, address + size};
+}
+
+static bool try_recent(jm_bounds bounds, size_t size, unsigned prot, uintptr_t *address)
+{
+    scan all = {.upward = true};
+    jm_stack_zone(&all.stack.low, &all.stack.high);
+    for (size_t index = 0; index < RECENT && recent[index].high; index++) {
+        const uintptr_t places[] = {recent[index].low, recent[index].high,
+                                    recent[index].low - size};
+        for (size_t place = 0; place < sizeof places / sizeof *places; place++) {
+            *address = places[place];
+            if (*address >= LOWEST_ADDRESS && *address < bounds.high &&
+                jm_bounds_hold(bounds, *address, size) && claim(&all, *address, size, prot)) {
+                note_recent(index, *address, size);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bounds bounds,
                         unsigned prot, uintptr_t *address)
 {
@@ -194,8 +226,14 @@ int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, ui
     if (error || (!request->hint && jm_bounds_hold(bounds, *address, request->size)))
         return error;
     jm_drop(*address, request->size);
-    if (search_near(mapper, request, bounds, prot, address))
+    bool is_image = request->has_parts && jm_is_bounded(request->bounds);
+    if (is_image && try_recent(bounds, request->size, prot, address))
         return 0;
+    if (search_near(mapper, request, bounds, prot, address)) {
+        if (is_image)
+            note_recent(RECENT - 1, *address, request->size);
+        return 0;
+    }
     return jm_is_bounded(bounds) ? JM_OUT_OF_REACH : map_anywhere(request, prot, address);
 }
 

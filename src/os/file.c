@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -71,6 +72,11 @@ int jm_file_open_memory(const char *name, int *file)
     *file = JM_NO_FILE;
     return -ENOTSUP;
 #endif
+}
+
+int jm_descriptor_directory(char *path)
+{
+    return realpath("/proc/self/fd", path) ? 0 : -errno;
 }
 
 size_t jm_file_size_limit(void)

@@ -189,6 +189,9 @@ void jm_read_setting(const char *path, char *text, size_t capacity);
 /* A file in memory, for what the backend cannot do. -ENOTSUP but on Linux. */
 int jm_file_open_memory(const char *name, int *file);
 
+/* The directory in which any process finds this one's descriptors; JM_PATH_SIZE bytes. */
+int jm_descriptor_directory(char *path);
+
 /* The size that RLIMIT_FSIZE allows. Passing it raises SIGXFSZ, so these calls check it first. */
 size_t jm_file_size_limit(void);
 

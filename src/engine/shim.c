@@ -1,0 +1,212 @@
+/*
+ * Static TLS. Only the dynamic linker can hand it out and fill it in for threads that already run,
+ * and it does so for a library that has an initial-exec relocation. So we write a shared object
+ * with nothing but that relocation, have it opened, and read the result.
+ */
+#include "engine/arch.h"
+
+#include "base/elf.h"
+#include "base/list.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+/* All rooms are alike in this, so that no padding comes between them. */
+enum { UNIT = 16, LARGEST_ALIGNMENT = 64 };
+
+/* Its addresses are its offsets. The name of its symbol, or its thread-locals, follow it. */
+typedef struct shim {
+    jm_elf_header header;
+    jm_elf_segment segments[4];
+    uint64_t dynamic[9][2];
+    jm_elf_symbol symbols[2];
+    jm_elf_relocation relocation;
+    uintptr_t result;
+    uint32_t hash[5];
+    char strings[4];
+} shim;
+
+typedef struct request {
+    uint32_t relocation;
+    const char *name; /* of the symbol that it is against, or NULL for the start of image */
+    jm_tls_image image;
+} request;
+
+struct jm_tls_room {
+    jm_list in_all; /* first */
+    jm_library *library;
+    size_t depth, size;
+    bool is_closed;
+};
+
+/* The farthest from the thread pointer comes first. */
+static jm_list rooms = JM_EMPTY_LIST(rooms);
+
+#define AT(field) offsetof(shim, field)
+
+static void fill(shim *self, const request *asked, size_t tail, size_t size)
+{
+    const jm_tls_image *image = &asked->image;
+    const unsigned access = JM_PF_R | JM_PF_W;
+    *self = (shim){
+        .header = {JM_ELF_MAGIC, JM_ELFCLASS64, JM_ELFDATA2LSB, 1, .type = JM_ET_DYN,
+                   .machine = jm_arch_host()->machine, .version = 1,
+                   .segments_offset = AT(segments), .flags = jm_arch_host()->flags,
+                   .header_size = sizeof self->header, .segment_size = sizeof(jm_elf_segment),
+                   .segment_count = asked->name ? 3 : 4},
+        .segments = {{.type = JM_PT_LOAD,
+                      .flags = access,
+                      .file_size = size,
+                      .size = size,
+                      .alignment = jitmem_page_size()},
+                     {.type = JM_PT_DYNAMIC,
+                      .flags = access,
+                      .offset = AT(dynamic),
+                      .address = AT(dynamic),
+                      .file_size = sizeof self->dynamic,
+                      .size = sizeof self->dynamic,
+                      .alignment = sizeof(uint64_t)},
+                     {.type = JM_PT_GNU_STACK, .flags = access},
+                     {.type = JM_PT_TLS,
+                      .flags = JM_PF_R,
+                      .offset = tail,
+                      .address = tail,
+                      .file_size = image->initial_size,
+                      .size = image->size,
+                      .alignment = image->alignment}},
+        .dynamic = {{JM_DT_HASH, AT(hash)},
+                    {JM_DT_STRTAB, AT(strings)},
+                    {JM_DT_STRSZ, size - AT(strings)},
+                    {JM_DT_SYMTAB, AT(symbols)},
+                    {JM_DT_SYMENT, sizeof(jm_elf_symbol)},
+                    {JM_DT_RELA, AT(relocation)},
+                    {JM_DT_RELASZ, sizeof self->relocation},
+                    {JM_DT_RELAENT, sizeof self->relocation}},
+        .relocation = {AT(result), (uint64_t)(asked->name != NULL) << 32 | asked->relocation, 0},
+        .hash = {1, 2}};
+    if (asked->name)
+        self->symbols[1] = (jm_elf_symbol){.name = (uint32_t)(tail - AT(strings)),
+                                           .info = JM_STB_GLOBAL << 4 | JM_STT_TLS};
+}
+
+/* The dynamic linker takes a path that it has seen for the same library, so each is spelt anew. */
+static int spell_path(int file, char *path)
+{
+    static atomic_ullong serial;
+    int error = jm_descriptor_directory(path);
+    if (error)
+        return error;
+    char *end = path + strnlen(path, JM_PATH_SIZE / 2);
+    for (unsigned long long digits = ++serial; digits; digits /= 2)
+        end = stpcpy(end, digits % 2 ? "/." : "//");
+    snprintf(end, 16, "/%d", file);
+    return 0;
+}
+
+/* -ENOEXEC if the dynamic linker refuses it, and then *why is its message. */
+static int open_shim(const request *asked, jm_library **library, uintptr_t *result,
+                     const char **why)
+{
+    const size_t tail = jm_round_up(sizeof(shim), LARGEST_ALIGNMENT);
+    const void *rest = asked->name ? asked->name : asked->image.initial;
+    const size_t rest_size = asked->name ? strlen(asked->name) + 1 : asked->image.initial_size;
+    shim head;
+    fill(&head, asked, tail, tail + rest_size);
+    char path[JM_PATH_SIZE];
+    int file, error = jm_file_open_memory("jitmem TLS", &file);
+    if (error)
+        return error;
+    uintptr_t base = 0;
+    if (!(error = jm_file_grow(file, 0, tail + rest_size, false)) &&
+        !(error = jm_file_write(file, &head, sizeof head, 0)) &&
+        !(error = jm_file_write(file, rest, rest_size, tail)) && !(error = spell_path(file, path)))
+        error = (*library = jm_library_open_unnamed(path, &base, why)) ? 0 : -ENOEXEC;
+    jm_file_close(file);
+    if (!error)
+        *result = ((const shim *)jm_pointer(base))->result;
+    return error;
+}
+
+static bool ask(uint32_t relocation, const char *name, uintptr_t *result)
+{
+    jm_library *library;
+    const char *why;
+    if (open_shim(&(request){relocation, name, {0}}, &library, result, &why) != 0)
+        return false;
+    jm_library_close(library);
+    return true;
+}
+
+bool jm_find_static_tls(const char *name, uintptr_t *distance)
+{
+    /* glibc divides by zero at the second question, if the name's library has no thread-locals. */
+    uintptr_t module;
+    return ask(jm_arch_host()->module_relocation, name, &module) && module &&
+           ask(jm_arch_host()->static_relocation, name, distance);
+}
+
+static int fail_room(int error, const char *why, size_t size)
+{
+    if (error != -ENOEXEC)
+        return jm_fail(error,
+                       "static TLS needs memfd_create and /proc, and cannot be had (%s); compile "
+                       "with -fPIC",
+                       strerror(-error));
+    if (!strstr(why, "static TLS"))
+        return jm_fail(-ENOTSUP, "this C library gives no static TLS (%.400s); compile with -fPIC",
+                       why);
+    size_t wanted = size + JM_KIB;
+    jm_lock(JM_LOCK_ENGINE);
+    for (const jm_list *node = rooms.next; node != &rooms; node = node->next)
+        wanted += ((const jm_tls_room *)node)->size;
+    jm_unlock(JM_LOCK_ENGINE);
+    return jm_fail(-ENOSPC,
+                   "static TLS has no room for %zu more bytes; compile with -fPIC, or start the "
+                   "program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=%zu",
+                   size, wanted);
+}
+
+int jm_room_open(const jm_tls_image *image, jm_tls_room **room, uintptr_t *distance)
+{
+    if (image->alignment > LARGEST_ALIGNMENT)
+        return jm_fail(-ENOTSUP,
+                       "static TLS is aligned to %d bytes, and not to %zu; compile with -fPIC",
+                       LARGEST_ALIGNMENT, image->alignment);
+    request asked = {jm_arch_host()->static_relocation, NULL, *image};
+    asked.image.alignment = jm_max(image->alignment, UNIT);
+    asked.image.size = jm_round_up(jm_max(image->size, 1), UNIT);
+    jm_tls_room *made = jm_heap_zeroed(1, sizeof *made);
+    if (!made)
+        return jm_fail_heap("the engine's thread-locals");
+    const char *why = "";
+    int error = open_shim(&asked, &made->library, distance, &why);
+    if (error) {
+        jm_heap_free(made);
+        return fail_room(error, why, asked.image.size);
+    }
+    made->depth = jm_min(*distance, -*distance);
+    made->size = asked.image.size;
+    jm_lock(JM_LOCK_ENGINE);
+    jm_list *before = &rooms;
+    while (before->next != &rooms && ((const jm_tls_room *)before->next)->depth > made->depth)
+        before = before->next;
+    jm_list_push(before, &made->in_all);
+    jm_unlock(JM_LOCK_ENGINE);
+    *room = made;
+    return 0;
+}
+
+/* glibc takes back only the farthest room, and forgets any other. So those wait for their turn. */
+void jm_room_close(jm_tls_room *room)
+{
+    jm_lock(JM_LOCK_ENGINE);
+    room->is_closed = true;
+    while (!jm_list_is_empty(&rooms) && (room = (jm_tls_room *)rooms.next)->is_closed) {
+        jm_list_remove(&room->in_all);
+        jm_unlock(JM_LOCK_ENGINE);
+        jm_library_close(room->library);
+        jm_heap_free(room);
+        jm_lock(JM_LOCK_ENGINE);
+    }
+    jm_unlock(JM_LOCK_ENGINE);
+}
