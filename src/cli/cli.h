@@ -27,6 +27,8 @@ int fail(const char *cause, const char *subject, const char *detail);
 
 /* Reads "OPTION VALUE" or "OPTION=VALUE" at **word. *value is NULL if it is missing. */
 bool take_option(const char *option, char ***word, const char **value);
+/* The same for an option that has a short form too, which may be joined to its value. */
+bool take_either(const char *letter, const char *name, char ***word, const char **value);
 
 /* Returns memory, and ends the program with a complaint if that is NULL. */
 void *needed(void *memory);

@@ -30,6 +30,15 @@ bool take_option(const char *option, char ***word, const char **value)
     return true;
 }
 
+bool take_either(const char *letter, const char *name, char ***word, const char **value)
+{
+    if (take_option(letter, word, value) || take_option(name, word, value))
+        return true;
+    bool is_joined = strncmp(**word, letter, 2) == 0;
+    *value = is_joined ? **word + 2 : *value;
+    return is_joined;
+}
+
 void *needed(void *memory)
 {
     if (!memory)

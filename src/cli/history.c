@@ -1,5 +1,7 @@
-/* A function began between two looks and ended between two others. Only slabs that changed are
- * read. */
+/*
+ * A function began between two looks and ended between two others. It gets the samples of those two
+ * periods only if nothing else can have been at its address. Only slabs that changed are read.
+ */
 #include "cli/history.h"
 
 #include "cli/cli.h"
@@ -22,6 +24,7 @@ typedef struct comparison {
     const watched *old;
     size_t next; /* of the old lives */
     watched new;
+    uint32_t additions_seen;
 } comparison;
 
 static void end_life(history *self, size_t index)
@@ -41,6 +44,18 @@ static bool is_same(const function *a, const function *b)
 {
     return a->place == b->place && a->state == b->state && a->code.start == b->code.start &&
            a->code.size == b->code.size;
+}
+
+static uint32_t old_additions(const comparison *self)
+{
+    return self->new.slab.birth == self->old->slab.birth ? self->old->slab.additions : 0;
+}
+
+/* A record may be newer than the count of additions that was read with it. */
+static bool is_counted(const comparison *self, const function *found)
+{
+    uint32_t serial = found->state >> JM_SERIAL_SHIFT, old = old_additions(self);
+    return ((serial - old - 1) & UINT32_MAX >> JM_SERIAL_SHIFT) < self->new.slab.additions - old;
 }
 
 static void compare(slab_visitor *visitor, function *found)
@@ -63,6 +78,7 @@ static void compare(slab_visitor *visitor, function *found)
         return;
     }
     if (index == all->count) {
+        self->additions_seen += is_counted(self, found);
         function_complete(self->pass, found);
         all->lives = grow(all->lives, all->count, sizeof *all->lives);
         all->lives[all->count++] = (life){
@@ -79,8 +95,42 @@ static watched look_at(history *self, pass *current, const slab *listed, const w
     comparison compared = {{compare}, self, current, old, .new.slab = *listed};
     if (!slab_read(current, &compared.new.slab, &compared.visitor))
         compared.new.slab.address = 0;
+    self->has_missed |=
+        !compared.new.slab.address ||
+        (old->slab.address && old->slab.birth != compared.new.slab.birth) ||
+        compared.additions_seen != compared.new.slab.additions - old_additions(&compared);
     end_lives(self, old, compared.next);
     return compared.new;
+}
+
+/* Nothing tells what was added to it at the last. */
+static void lose_slab(history *self, const watched *old)
+{
+    self->has_missed = true;
+    end_lives(self, old, 0);
+}
+
+/* Births are numbered, so a gap is a slab that has come and gone. */
+static void count_births(history *self)
+{
+    const uint32_t old = self->last_birth;
+    uint32_t count = 0;
+    for (size_t index = 0; index < self->slab_count; index++) {
+        uint32_t birth = self->slabs[index].slab.birth;
+        count += birth > old;
+        self->last_birth = birth > self->last_birth ? birth : self->last_birth;
+    }
+    self->has_missed |= count != self->last_birth - old;
+}
+
+static void note_blind(history *self, period when)
+{
+    if (self->blind_count && self->blind[self->blind_count - 1].to >= when.from) {
+        self->blind[self->blind_count - 1].to = when.to;
+        return;
+    }
+    self->blind = grow(self->blind, self->blind_count, sizeof when);
+    self->blind[self->blind_count++] = when;
 }
 
 bool history_look(history *self)
@@ -93,7 +143,7 @@ bool history_look(history *self)
     for (const slab *listed = current.slabs; listed && listed < current.slabs + current.slab_count;
          listed++) {
         while (next < self->slab_count && self->slabs[next].slab.address < listed->address)
-            end_lives(self, &self->slabs[next++], 0);
+            lose_slab(self, &self->slabs[next++]);
         bool is_known =
             next < self->slab_count && self->slabs[next].slab.address == listed->address;
         slabs[count] =
@@ -101,12 +151,17 @@ bool history_look(history *self)
         count += slabs[count].slab.address != 0;
     }
     while (next < self->slab_count)
-        end_lives(self, &self->slabs[next++], 0);
+        lose_slab(self, &self->slabs[next++]);
     free(current.slabs);
     free(self->slabs);
     self->slabs = slabs;
     self->slab_count = count;
-    self->last_look = (period){start, jm_nanoseconds()};
+    count_births(self);
+    const uint64_t end = jm_nanoseconds();
+    if (self->has_missed)
+        note_blind(self, (period){self->last_look.from, end});
+    self->has_missed = false;
+    self->last_look = (period){start, end};
     return is_there;
 }
 
@@ -135,11 +190,20 @@ void history_free(history *self)
         free(self->slabs[index].lives);
     free(self->slabs);
     free(self->lives);
+    free(self->blind);
 }
 
 static bool holds(period when, uint64_t time)
 {
     return time >= when.from && time <= when.to;
+}
+
+static bool is_blind(const history *self, uint64_t time)
+{
+    const period *found = self->blind;
+    for (size_t count = self->blind_count; count > 1; count -= count / 2)
+        found += found[count / 2].from <= time ? count / 2 : 0;
+    return found && holds(*found, time);
 }
 
 const life *history_find(const history *self, uint64_t address, uint64_t time, bool *was_used)
@@ -164,5 +228,5 @@ const life *history_find(const history *self, uint64_t address, uint64_t time, b
             candidates++;
         }
     }
-    return candidates == 1 ? found : NULL;
+    return candidates == 1 && !is_blind(self, time) ? found : NULL;
 }

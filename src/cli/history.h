@@ -22,6 +22,10 @@ typedef struct history {
     struct watched *slabs; /* by address */
     size_t slab_count;
     period last_look;
+    period *blind; /* in these a function may have come and gone unseen; by time */
+    size_t blind_count;
+    uint32_t last_birth; /* of any slab */
+    bool has_missed;     /* in this look */
     bool is_incomplete;
 } history;
 
@@ -32,8 +36,7 @@ bool history_look(history *self);
 void history_end(history *self);
 void history_free(history *self);
 
-/* The one function that was at address at that time, or NULL. *was_used says if there ever was one.
- */
+/* The function at address at that time, or NULL if in doubt. *was_used says if it ever had one. */
 const life *history_find(const history *self, uint64_t address, uint64_t time, bool *was_used);
 
 #endif

@@ -200,8 +200,8 @@ static void map_frames(const naming *self, uint64_t time)
 
 static void map_for(naming *self, const perf_event *sample, size_t life, uint64_t address)
 {
-    if (life ==
-        SIZE_MAX) { /* it must not get the name of the last function that was mapped there */
+    /* It must not get the name of the last function that was mapped there. */
+    if (life == SIZE_MAX) {
         map(self,
             (perf_mapping){
                 .time = sample->time, .address = address, .size = 1, .path = "[jit, unknown]"});

@@ -1,5 +1,4 @@
-/* perf.data, as far as adding mappings to it needs. Its layout is in Linux's perf.data-file-format.
- */
+/* perf.data, as far as adding mappings to it needs. See Linux's perf.data-file-format.txt. */
 #ifndef JM_PERFDATA_H
 #define JM_PERFDATA_H
 

@@ -19,15 +19,17 @@
 extern char **environ;
 
 typedef struct request {
-    const char *output, *process, *duration;
+    const char *output, *process, *duration, *clock;
     char **command;
-    const char **words; /* perf's command line */
+    bool is_quiet;
+    const char **words; /* the options for perf */
     size_t count;
 } request;
 
 /* The files of all recordings to this output, those of this one, and what perf writes. */
 static char folder[JM_PATH_SIZE], own[JM_PATH_SIZE + 16], raw[JM_PATH_SIZE + 32];
 static volatile pid_t perf;
+static volatile sig_atomic_t is_stopped;
 
 static bool is_duration(const char *text)
 {
@@ -53,8 +55,12 @@ static bool is_refused(const char *word, bool is_attached)
 
 static int check(const request *asked)
 {
-    if (!asked->process == !(asked->command && *asked->command))
+    const bool has_command = asked->command && *asked->command;
+    if (!asked->process && !has_command)
         return usage_error("record needs one of -p PID and -- COMMAND", NULL);
+    if (asked->process && has_command)
+        return usage_error("-p PID goes with --duration SECONDS, and not with the command",
+                           *asked->command);
     if (asked->duration && !asked->process)
         return usage_error("--duration goes with -p PID", NULL);
     if (asked->duration && !is_duration(asked->duration))
@@ -69,31 +75,49 @@ static int check(const request *asked)
     return EXIT_SUCCESS;
 }
 
+static void add(request *asked, const char *word)
+{
+    asked->words = grow(asked->words, asked->count, sizeof word);
+    asked->words[asked->count++] = word;
+    asked->is_quiet |= word && (strcmp(word, "-q") == 0 || strcmp(word, "--quiet") == 0);
+}
+
+/* Takes perf's options that have no value off the front of a word like "-gqo". */
+static void split_flags(request *asked, char **word)
+{
+    static const char flags[][3] = {"-a", "-b", "-B", "-d", "-g", "-i", "-n", "-N",
+                                    "-P", "-q", "-R", "-s", "-T", "-v", "-W"};
+    for (size_t index = 0; index < sizeof flags / sizeof *flags;)
+        if (strncmp(*word, flags[index], 2) == 0 && (*word)[2]) {
+            add(asked, flags[index]);
+            *++*word = '-';
+            index = 0;
+        } else {
+            index++;
+        }
+}
+
 static int parse(char **word, request *asked)
 {
     for (; *word && !asked->command; word++) {
+        split_flags(asked, word);
         const char *text = *word, *value = "given";
         if (strcmp(text, "--") == 0)
             asked->command = word + 1;
-        else if (take_process(&word, &value))
+        else if (take_either("-p", "--pid", &word, &value))
             asked->process = value;
-        else if (take_option("-o", &word, &value) || take_option("--output", &word, &value))
+        else if (take_either("-o", "--output", &word, &value))
             asked->output = value;
-        else if (strncmp(text, "-o", 2) == 0)
-            asked->output = text + 2;
+        else if (take_either("-k", "--clockid", &word, &value))
+            asked->clock = value;
         else if (take_option("--duration", &word, &value))
             asked->duration = value;
         else
-            asked->words[asked->count++] = text;
+            add(asked, text);
         if (!value || !*value)
             return usage_error("a value is missing after", text);
     }
     return check(asked);
-}
-
-static void add(request *asked, const char *word)
-{
-    asked->words[asked->count++] = word;
 }
 
 static int make_folders(const request *asked)
@@ -140,36 +164,62 @@ static int tidy_entry(const char *path, const struct stat *status, int kind, str
 static void stop_perf(int signal_number)
 {
     (void)signal_number;
+    is_stopped = true;
     if (perf > 0)
         kill(perf, SIGINT);
 }
 
-static int start_perf(request *asked)
+/* Ours come first, since perf takes all that follows a stray word for a command. */
+static const char **command_line(const request *asked)
 {
-    static const char *const usual[] = {"--no-buildid-cache", "-o", raw}, *const attached[] = {
-                                                                              "-k", "monotonic",
-                                                                              "--timestamp", "-p"};
+    request line = {0};
+    const char *const usual[] = {"perf", "record", "--no-buildid-cache", "-o", raw};
     for (size_t index = 0; index < sizeof usual / sizeof *usual; index++)
-        add(asked, usual[index]);
-    for (size_t index = 0; asked->process && index < sizeof attached / sizeof *attached; index++)
-        add(asked, attached[index]);
-    if (asked->process)
-        add(asked, asked->process);
-    add(asked, "--");
+        add(&line, usual[index]);
+    if (asked->process || asked->clock) {
+        add(&line, "-k");
+        add(&line, asked->process ? "monotonic" : asked->clock); /* the history's own clock */
+    }
+    if (asked->process) {
+        add(&line, "--timestamp");
+        add(&line, "-p");
+        add(&line, asked->process);
+    }
+    for (size_t index = 0; index < asked->count; index++)
+        add(&line, asked->words[index]);
+    if (asked->duration || !asked->process)
+        add(&line, "--");
     if (asked->duration) {
-        add(asked, "sleep");
-        add(asked, asked->duration);
+        add(&line, "sleep");
+        add(&line, asked->duration);
     }
     for (char **word = asked->command; word && *word; word++)
-        add(asked, *word);
+        add(&line, *word);
+    add(&line, NULL);
+    return line.words;
+}
+
+static void catch_signals(void)
+{
     const struct sigaction action = {.sa_handler = stop_perf};
+    struct sigaction hangup;
     (void)signal(SIGCHLD, SIG_DFL);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaction(SIGHUP, &action, NULL);
+}
+
+static int start_perf(const request *asked)
+{
+    const char **words = command_line(asked);
     pid_t child;
     int error = posix_spawnp(&child, "perf", NULL, NULL,
-                             (char *const *)jm_pointer((uintptr_t)asked->words), environ);
+                             (char *const *)jm_pointer((uintptr_t)words), environ);
+    free(words);
     perf = error ? 0 : child;
+    if (is_stopped)
+        stop_perf(SIGINT);
     return !error ? EXIT_SUCCESS
                   : fail("cannot run perf", "",
                          error == ENOENT ? "it is not on the PATH; install it, from the package "
@@ -197,6 +247,8 @@ static int wait_for_perf(history *known)
 
 static int fail_to_record(void)
 {
+    if (is_stopped)
+        return fail("perf has made no recording", "", "it was interrupted too early");
     char setting[16], detail[256];
     jm_read_setting("/proc/sys/kernel/perf_event_paranoid", setting, sizeof setting);
     long level = strtol(setting, NULL, 10);
@@ -217,18 +269,20 @@ static int finish(const request *asked, history *known)
     if (known) {
         history_end(known);
         umask(077);
-        why = name_samples(known, (uint32_t)strtol(asked->process, NULL, 10), raw, named);
+        why = name_samples(known, known->target->process, raw, named);
     }
     is_kept = rename(known && !why ? named : raw, asked->output) == 0;
     int status = is_kept ? EXIT_SUCCESS : fail("cannot write ", asked->output, strerror(errno));
     (void)remove(raw);
     (void)remove(named);
+    if (is_kept && !asked->is_quiet)
+        fprintf(stderr, "%s: the recording is in %s\n", program_name, asked->output);
     if (known && !why && known->is_incomplete)
         why = "the process made more than 8 million; record for a shorter time";
-    return why ? fail("not all functions have names in ", asked->output, why) : status;
+    return why && is_kept ? fail("not all functions have names in ", asked->output, why) : status;
 }
 
-static int record(request *asked, history *known)
+static int record(const request *asked, history *known)
 {
     int status = start_perf(asked);
     if (status != EXIT_SUCCESS)
@@ -245,7 +299,7 @@ static int record(request *asked, history *known)
                : 128 + WTERMSIG(ending);
 }
 
-static int record_command_line(request *asked)
+static int record_command_line(const request *asked)
 {
     const char *tools = getenv("JITMEM_TOOLS");
     tools = tools ? tools : "";
@@ -256,7 +310,7 @@ static int record_command_line(request *asked)
     return error ? fail("out of memory", "", "") : record(asked, NULL);
 }
 
-static int record_process(request *asked)
+static int record_process(const request *asked)
 {
     target from;
     history known = {.target = &from};
@@ -272,11 +326,10 @@ static int record_process(request *asked)
 
 int record_command(int argc, char **argv)
 {
-    enum { OWN_WORDS = 16, OPEN_DIRECTORIES = 8 };
-    request asked = {.output = "perf.data",
-                     .words = needed(calloc((size_t)argc + OWN_WORDS, sizeof(char *)))};
-    add(&asked, "perf");
-    add(&asked, "record");
+    enum { OPEN_DIRECTORIES = 8 };
+    (void)argc;
+    request asked = {.output = "perf.data"};
+    catch_signals();
     int status = parse(argv, &asked);
     if (status == EXIT_SUCCESS && (status = make_folders(&asked)) == EXIT_SUCCESS) {
         status = asked.process ? record_process(&asked) : record_command_line(&asked);

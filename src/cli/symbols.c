@@ -49,6 +49,7 @@ static void list(listing *self, const target *from, bool wants_details)
         if (!last || self->functions[index].code.start - last->start >= last->size)
             self->functions[kept++] = self->functions[index];
     }
+    self->pass.is_damaged |= kept < self->count && !from->is_live;
     self->count = kept;
 }
 
@@ -118,7 +119,7 @@ static int parse(char **word, request *asked)
     size_t sources = 0, forms = 0;
     for (; *word; word++) {
         const char *text = *word, *value = text;
-        if (take_process(&word, &value))
+        if (take_either("-p", "--pid", &word, &value))
             asked->process = value, sources++;
         else if (take_option("--core", &word, &value))
             asked->core = value, sources++;

@@ -205,6 +205,20 @@ static int fail_to_open(const target *self)
                                                   : strerror(errno));
 }
 
+/* The id may be that of one of its threads, as top -H shows them. */
+static uint32_t process_of(long id)
+{
+    char path[64], line[256];
+    (void)snprintf(path, sizeof path, "/proc/%ld/status", id);
+    FILE *status = fopen(path, "r");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, "Tgid:", 5) == 0)
+            id = strtol(line + 5, NULL, 10);
+    if (status)
+        (void)fclose(status);
+    return (uint32_t)id;
+}
+
 int target_open_process(target *self, const char *process)
 {
     *self = (target){.file = -1, .is_live = true, .budget = MOST_BYTES};
@@ -219,6 +233,7 @@ int target_open_process(target *self, const char *process)
     FILE *maps = self->file < 0 ? NULL : fopen(path, "r");
     if (!maps)
         return fail_to_open(self);
+    self->process = process_of(id);
     char *line = NULL;
     for (size_t room = 0; getline(&line, &room, maps) > 0;) {
         char *rest;
@@ -252,8 +267,7 @@ int target_open_core(target *self, const char *path)
     if (!read_header(self, read_file, 0, &file) || file.type != CORE)
         return fail("cannot read ", self->name,
                     "it is not a core file of this byte order and word size; if it is compressed "
-                    "or in a pipe, "
-                    "unpack it first, as with coredumpctl dump -o FILE");
+                    "or in a pipe, unpack it first, as with coredumpctl dump -o FILE");
     uint32_t count = (uint32_t)file.segment_count;
     if (count == COUNT_IS_ELSEWHERE)
         read_file(self, file.sections + 12 + 4 * file.word, &count, sizeof count);
@@ -275,13 +289,4 @@ void target_close(target *self)
     if (self->file >= 0)
         close(self->file);
     free(self->regions);
-}
-
-bool take_process(char ***word, const char **value)
-{
-    if (take_option("-p", word, value) || take_option("--pid", word, value))
-        return true;
-    bool is_joined = strncmp(**word, "-p", 2) == 0;
-    *value = is_joined ? **word + 2 : *value;
-    return is_joined;
 }

@@ -15,6 +15,7 @@ typedef struct target {
     char name[256]; /* for messages */
     int file;
     bool is_live;
+    uint32_t process; /* its id, if it is live */
     region *regions; /* by address */
     size_t region_count;
     uint64_t budget;                  /* bytes of records that one pass may read */
@@ -30,8 +31,5 @@ int target_open_core(target *self, const char *path);
 void target_close(target *self);
 
 bool target_read(const target *self, uint64_t address, void *bytes, size_t size);
-
-/* Reads "-p PID" in any of its spellings, like take_option. */
-bool take_process(char ***word, const char **value);
 
 #endif

@@ -1,5 +1,4 @@
-/* Plain perf report: code runs from an ELF image, which gets each function's symbol, frame and
- * lines. */
+/* Plain perf report: code runs from an ELF image, which gets its symbols, frames and lines. */
 #include "dwarf/frames.h"
 #include "tools/image.h"
 #include "tools/search.h"

@@ -18,7 +18,6 @@
 enum {
     JM_ALL_TOOLS = JITMEM_TOOL_PERF | JITMEM_TOOL_PERFMAP | JITMEM_TOOL_JITDUMP | JITMEM_TOOL_GDB,
     JM_LONGEST_SYMBOL = 4096
-
 };
 
 typedef struct jm_gdb_entry jm_gdb_entry;
