@@ -1,8 +1,19 @@
 # The tests of the support for perf and GDB.
 
 program_tests += t/0700-tool-switches.t t/0710-tool-files.t t/0720-tool-hosts.t
-script_tests += t/0930-tool-perf.t t/0931-tool-gdb.t t/0932-tool-contract.t
-EXTRA_DIST += t/fixtures/tools/common.sh t/fixtures/tools/work.c
+script_tests += \
+	t/0917-crash.t \
+	t/0920-stacks-perf.t \
+	t/0921-stacks-gdb.t \
+	t/0922-symbols.t \
+	t/0923-cores.t \
+	t/0924-stored-records.t \
+	t/0925-record.t \
+	t/0926-tool-services.t \
+	t/0930-tool-perf.t \
+	t/0931-tool-gdb.t \
+	t/0932-tool-contract.t
+EXTRA_DIST += t/fixtures/tools/common.sh t/fixtures/tools/service.sh t/fixtures/tools/work.c
 
 tool_helpers = t/fixtures/tools/files.c t/fixtures/tools/files.h
 t_0700_tool_switches_t_SOURCES = t/0700-tool-switches.c $(tool_helpers)
@@ -11,6 +22,10 @@ t_0720_tool_hosts_t_SOURCES = t/0720-tool-hosts.c $(tool_helpers)
 
 check_PROGRAMS += t/fixtures/tools/subject
 t_fixtures_tools_subject_SOURCES = t/fixtures/tools/subject.c t/fixtures/tools/subject.h
+
+check_PROGRAMS += t/fixtures/tools/other-jit t/fixtures/tools/service t/fixtures/tools/version-1
+t_fixtures_tools_service_SOURCES = t/fixtures/tools/service.c t/fixtures/tools/frameless.h
+t_fixtures_tools_version_1_LDADD =
 
 if HAVE_LLJIT
 check_PROGRAMS += t/fixtures/tools/beside-llvm-shared t/fixtures/tools/beside-llvm-static

@@ -232,8 +232,9 @@ static int wait_for_perf(history *known)
 {
     enum { LEAST_PAUSE = 2000000, PAUSE_SHARE = 4, SECOND = 1000000000 };
     int status = 0;
+    bool is_watching = false;
     for (pid_t ended = 0; ended != perf;) {
-        bool is_watching = known && history_look(known);
+        is_watching = known && history_look(known);
         uint64_t pause =
             is_watching ? LEAST_PAUSE + PAUSE_SHARE * (known->last_look.to - known->last_look.from)
                         : 0;
@@ -242,6 +243,8 @@ static int wait_for_perf(history *known)
             break;
     }
     perf = 0;
+    if (is_watching) /* for what was compiled during the last pause */
+        history_look(known);
     return status;
 }
 

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Real GDB stops at lines of generated code, and its backtraces pass through it.
+# shellcheck source=lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=fixtures/tools/common.sh
+. "$srcdir/t/fixtures/tools/common.sh"
+# shellcheck source=fixtures/tools/service.sh
+. "$fixtures/service.sh"
+
+need_tool gdb
+run gdb -batch -nx -ex run --args true
+case $out in *'exited normally'*) ;; *) skip_all 'GDB is not allowed to run programs here' ;; esac
+export JITMEM_TOOLS=gdb
+
+plan 3
+debug --args "$service" pool=in_pool block=in_block run <<END
+tbreak in_pool.src:11
+run
+backtrace
+tbreak in_block.src:12
+continue
+tbreak called_back
+continue
+backtrace
+END
+like "$(backtrace)" 'in_pool@in_pool.src:11 keep_busy *main called_back *' \
+    "a breakpoint at a line of a pool's function"
+like "$(backtrace)" '* called_back in_block@in_block.src:12 keep_busy *main ' \
+    "a backtrace through a block's function"
+
+printf '%s\n' '+[' '>+[' '-' ']<-' ']' >loops.bf
+debug --args "$built/examples/brainfuck/brainfuck" --file loops.bf <<END
+tbreak loops.bf:3
+run
+backtrace
+END
+like "$(backtrace)" 'loop_at_5@loops.bf:3 *loop_at_1@loops.bf:2 *program@loops.bf:1 *main ' \
+    'Brainfuck: a breakpoint at a line, and the line of each loop around it'
