@@ -152,9 +152,20 @@ static void put_lines(jm_writer *writer, const records *self)
     end_record(writer, start, 0);
 }
 
-/* One FDE is for readers of perf's file. The table leads libunwind to one with the real address. */
+static void put_search_entry(jm_writer *writer, size_t distance)
+{
+    jm_put_fixed(writer, (uint32_t)INT32_MIN, WORD);
+    jm_put_fixed(writer, distance, WORD);
+}
+
+/*
+ * One FDE is for readers of perf's file. The table leads libunwind to one with the real address.
+ * From version 6.3 on, perf leaves the code's offset in its file out of the table's address, and so
+ * finds the table that much further on.
+ */
 static void put_frame(jm_writer *writer, records *self)
 {
+    enum { CODE_OFFSET = 0x80 };
     jm_frame frame = jm_frame_at(self->symbol->frame), relative = frame;
     size_t start = begin_record(writer, self, UNWINDING_INFO), sizes_offset = writer->size;
     size_t code_size = jm_round_up(self->symbol->size, WIDE);
@@ -166,8 +177,9 @@ static void put_frame(jm_writer *writer, records *self)
     jm_put(&data, NULL, WIDE);
     size_t header = data.size;
     jm_search_header_write(&data, -(header + WORD), 1);
-    jm_put_fixed(&data, (uint32_t)INT32_MIN, WORD);
-    jm_put_fixed(&data, fde - header, WORD);
+    put_search_entry(&data, fde - header);
+    jm_put(&data, NULL, CODE_OFFSET - 2 * WORD);
+    put_search_entry(&data, fde - header - CODE_OFFSET);
     const uint64_t sizes[] = {data.size, data.size - header};
     jm_put_at(writer, sizes_offset, sizes, sizeof sizes);
     writer->size += data.size;
