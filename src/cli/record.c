@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/naming.h"
 #include "cli/perfdata.h"
+#include "tools/image.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -310,7 +311,16 @@ static int record_command_line(const request *asked)
     stpcpy(stpcpy(more, "perf,"), tools);
     int error = setenv("JITMEM_TOOLS", more, 1);
     free(more);
-    return error ? fail("out of memory", "", "") : record(asked, NULL);
+    if (error)
+        return fail("out of memory", "", "");
+    char offsets[sizeof own + sizeof JM_OFFSETS_FILE];
+    (void)snprintf(offsets, sizeof offsets, "%s/" JM_OFFSETS_FILE, own);
+    FILE *file = fopen(offsets, "w");
+    if (!file || fclose(file) != 0)
+        return fail("cannot make ", offsets, strerror(errno));
+    int status = record(asked, NULL);
+    (void)remove(offsets);
+    return status;
 }
 
 static int record_process(const request *asked)

@@ -14,6 +14,7 @@
 #include "tools/search.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 enum {
     GROWTH_SHARE = 4,
@@ -30,14 +31,32 @@ enum {
 static atomic_size_t own_offsets_given;
 static atomic_size_t *offsets_given = &own_offsets_given;
 
+static int map_offsets_file(uintptr_t *address)
+{
+    static char path[JM_PATH_SIZE + sizeof JM_OFFSETS_FILE];
+    const char *directory = jm_chosen_directory();
+    if (!directory)
+        return -ENOENT;
+    snprintf(path, sizeof path, "%s/" JM_OFFSETS_FILE, directory);
+    int file;
+    int error = jm_file_open(path, 0, &file, &(off_t){0});
+    if (error)
+        return error;
+    if (!(error = jm_file_grow(file, 0, sizeof(uint64_t), true)))
+        error = jm_map_shared(address, jitmem_page_size(), JM_READ_WRITE, JM_ANYWHERE, file, 0);
+    jm_file_close(file);
+    return error;
+}
+
 void jm_perf_share_offsets(void)
 {
     uintptr_t shared;
-    if (offsets_given == &own_offsets_given &&
-        jm_map_shared(&shared, jitmem_page_size(), JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) ==
-            0) {
+    if (offsets_given != &own_offsets_given)
+        return;
+    if (map_offsets_file(&shared) == 0 || jm_map_shared(&shared, jitmem_page_size(), JM_READ_WRITE,
+                                                        JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
         offsets_given = jm_pointer(shared);
-        *offsets_given = own_offsets_given;
+        *offsets_given += own_offsets_given;
     }
 }
 

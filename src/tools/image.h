@@ -34,6 +34,9 @@ static inline jm_perf_table *jm_perf_table_of(jm_perf_image *image, size_t secti
     return &image->tables[section - JM_SYMBOLS_SECTION];
 }
 
+/* If JITDUMPDIR has a file of this name, programs that are not forks share their offsets in it. */
+#define JM_OFFSETS_FILE "jitmem-offsets"
+
 /* Call it before any fork whose children will make images. */
 void jm_perf_share_offsets(void);
 void jm_perf_unshare_offsets(void);
