@@ -44,7 +44,7 @@ accent=$(printf '\303\251')
 start "$service" "pool=$(printf 'a"b\\c\td\ne\033f\377')$accent" listen
 read -r address size _ <compiled
 run "$jitmem" symbols -p "$pid"
-is "$(echo "$out" | cut -f4-)" "a\"b\\c_d_e_f_$accent" 'an odd name is plain text'
+is "$(printf '%s' "$out" | cut -f4-)" "a\"b\\c_d_e_f_$accent" 'an odd name is plain text'
 run "$jitmem" symbols -p "$pid" --perf-map
 is "$out" "$(printf '%x %x %s' "$address" "$size" "a\"b\\c_d_e_f_$accent")" 'and in --perf-map'
 run "$jitmem" symbols -p "$pid" --json

@@ -50,6 +50,8 @@ check_backend() {
     is "$(held)$(($(wc -c <core) < small + (16 << 20)))" 'in_pool 1' \
         "$1: and not the 32 MiB that a pool has given back"
 
+    # Under that policy the anon backend can make no code.
+    [ "$1" != anon ] || return 0
     if ! "$service" harden 2>/dev/null; then
         skip 1 'the kernel has no PR_SET_MDWE'
     else
@@ -58,12 +60,23 @@ check_backend() {
     fi
 }
 
-# shellcheck disable=SC2086
-set -- $BACKENDS
-plan $((3 * $# + 3))
+# count_for BACKEND
+count_for() {
+    if [ "$1" = anon ]; then echo 2; else echo 3; fi
+}
+
+total=3
+for backend in $BACKENDS; do
+    total=$((total + $(count_for "$backend")))
+done
+plan $total
 for backend in $BACKENDS; do
     export JITMEM_TEST_BACKEND="$backend"
-    if [ -n "$obstacle" ]; then skip 3 "$obstacle"; else check_backend "$backend"; fi
+    if [ -n "$obstacle" ]; then
+        skip "$(count_for "$backend")" "$obstacle"
+    else
+        check_backend "$backend"
+    fi
 done
 unset JITMEM_TEST_BACKEND
 

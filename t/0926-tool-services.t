@@ -32,7 +32,7 @@ for tool in perf perfmap jitdump; do
     rm -f "/tmp/perf-$started.map" "/tmp/perf-$pid.map"
 
     # shellcheck disable=SC2086 # lists of words
-    record $jailer env JITMEM_TOOLS=$tool "$service" $steps run listen
+    record $jailer env JITMEM_TOOLS=$tool "$service" listen $steps run
     inject $tool
     is "$status $(sampled 'in_[a-z]*')" "0 $names" "$tool: names go on, ${names% }"
     rm -f "/tmp/perf-$out.map"

@@ -175,7 +175,7 @@ static int by_start(const void *first, const void *second)
 
 void history_end(history *self)
 {
-    if (self->lives)
+    if (self->count)
         qsort(self->lives, self->count, sizeof *self->lives, by_start);
     for (size_t index = 0; index < self->count; index++) {
         life *own = &self->lives[index];

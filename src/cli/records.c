@@ -94,7 +94,7 @@ bool pass_begin(pass *self, const target *from, bool wants_details)
             if (pages[index])
                 list_page(self, pages[index]);
     }
-    if (self->slabs)
+    if (self->slab_count)
         qsort(self->slabs, self->slab_count, sizeof *self->slabs, by_address);
     size_t kept = 0;
     for (size_t index = 0; index < self->slab_count; index++)

@@ -40,7 +40,7 @@ static void list(listing *self, const target *from, bool wants_details)
             slab_read(&self->pass, &self->pass.slabs[index], &self->visitor);
         free(self->pass.slabs);
     }
-    if (self->functions)
+    if (self->count)
         qsort(self->functions, self->count, sizeof *self->functions, by_start);
     /* Two overlap if one took the other's place while they were being read. */
     size_t kept = 0;

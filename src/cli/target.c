@@ -277,7 +277,7 @@ int target_open_core(target *self, const char *path)
          index++)
         if (found.type == JM_PT_LOAD && found.stored.size)
             add_region(self, found.stored);
-    if (self->regions)
+    if (self->region_count)
         qsort(self->regions, self->region_count, sizeof *self->regions, by_address);
     /* Each FDE is read with its CIE, which many share. */
     self->budget = status.st_size < MOST_BYTES / 4 ? 4 * (uint64_t)status.st_size : MOST_BYTES;

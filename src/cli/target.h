@@ -16,7 +16,7 @@ typedef struct target {
     int file;
     bool is_live;
     uint32_t process; /* its id, if it is live */
-    region *regions; /* by address */
+    region *regions;  /* by address */
     size_t region_count;
     uint64_t budget;                  /* bytes of records that one pass may read */
     size_t word;                      /* the size of its pointers */
