@@ -1,5 +1,6 @@
 #!/bin/sh
 # Real perf's call graphs pass through generated code, and its reports have the lines.
+# shellcheck disable=SC2086 # lists of words
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 # shellcheck source=fixtures/tools/common.sh
@@ -8,7 +9,7 @@
 . "$fixtures/service.sh"
 
 need_perf
-can_unwind || skip_all 'this perf cannot unwind with DWARF'
+can_unwind || skip_all 'perf cannot record DWARF call graphs here'
 
 # lines PATTERN FUNCTIONS: such source lines of those functions, if they have samples.
 lines() {
@@ -18,7 +19,7 @@ lines() {
 
 plan 6
 for tool in perf jitdump; do
-    record --call-graph dwarf,2048 env JITMEM_TOOLS=$tool "$service" \
+    record $unwinding env JITMEM_TOOLS=$tool "$service" \
         pool=in_pool block=in_block engine=engine_first run
     inject $tool
     is "$status $(unwound)" '0 engine_first in_block in_pool ' "$tool: call graphs reach main"
@@ -28,7 +29,7 @@ done
 
 # The innermost loop is on line 3, and turns 16 million times.
 printf '%s\n' '-[>' '-[>' '-[-]' '<-]' '<-]' >loops.bf
-record -c 1000000 --call-graph dwarf,2048 env JITMEM_TOOLS=perf \
+record -c 1000000 $unwinding env JITMEM_TOOLS=perf \
     "$built/examples/brainfuck/brainfuck" --file loops.bf
 like "$status $(chains)" '0 *loop_at_9 loop_at_5 *loop_at_1 *program *main *' \
     'Brainfuck: a call graph has each loop'

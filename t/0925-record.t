@@ -18,7 +18,8 @@ profile() {
     name=$1
     shift
     start "$@" pool=in_early listen
-    attach "$jitmem" record --call-graph dwarf,2048
+    # shellcheck disable=SC2086 # a list of words
+    attach "$jitmem" record $unwinding
     tell pool=in_late block=in_block run
     detach
     stop
@@ -30,12 +31,13 @@ left() {
     find data* temporary -type f | sed 's|/.*/|/|' | words
 }
 
+can_unwind || unwinding=
 plan 13
 profile 'functions from before and during the recording' "$service"
-if can_unwind; then
+if [ -n "$unwinding" ]; then
     is "$(unwound)" 'in_block in_early in_late ' '-p: call graphs pass through them'
 else
-    skip 1 'this perf cannot unwind with DWARF'
+    skip 1 'perf cannot record DWARF call graphs here'
 fi
 
 if link_static; then
