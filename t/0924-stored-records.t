@@ -59,7 +59,7 @@ elif have_machine_code; then
     skip 2 'readelf is not installed'
 fi
 
-head -c 8000 core >short
+head -c 6000 core >short
 run symbols --core short
 like "$status $err" '1 *incomplete for short: *the file is cut short' 'a core that was cut short'
 run symbols --core "$writer"

@@ -57,8 +57,8 @@ static bool spend(pass *self, uint64_t size)
 static bool read_pointers(const target *from, uint64_t address, uint64_t *pointers, size_t count)
 {
     unsigned char bytes[JM_PAGE_SLOTS * sizeof *pointers];
-    jm_reader rest = jm_reader_of(bytes, count * from->word);
     bool is_read = target_read(from, address, bytes, count * from->word);
+    jm_reader rest = jm_reader_of(bytes, count * from->word);
     for (size_t index = 0; index < count; index++)
         pointers[index] = is_read ? jm_read_fixed(&rest, from->word) : 0;
     return is_read;

@@ -85,7 +85,7 @@ static bool read_header(const target *self, reader *read, uint64_t address, elf_
 static bool read_segment(const target *self, reader *read, const elf_file *file, size_t index,
                          segment *found)
 {
-    unsigned char bytes[56];
+    unsigned char bytes[56] = {0};
     jm_reader rest = jm_reader_of(bytes, (size_t)file->segment_size);
     if (!read(self, file->segments + index * file->segment_size, bytes, (size_t)file->segment_size))
         return false;
@@ -107,7 +107,7 @@ typedef struct search {
 
 static void check_root(target *self, const elf_file *file, uint64_t address, search *state)
 {
-    unsigned char bytes[8 + 2 * sizeof(uint64_t)];
+    unsigned char bytes[8 + 2 * sizeof(uint64_t)] = {0};
     jm_reader rest = jm_reader_of(bytes, 8 + 2 * file->word);
     if (!target_read(self, address + sizeof JM_RECORDS_MAGIC, bytes, jm_bytes_left(&rest)))
         return;
