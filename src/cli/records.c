@@ -57,8 +57,8 @@ static bool spend(pass *self, uint64_t size)
 static bool read_pointers(const target *from, uint64_t address, uint64_t *pointers, size_t count)
 {
     unsigned char bytes[JM_PAGE_SLOTS * sizeof *pointers];
-    jm_reader rest = jm_reader_of(bytes, count * from->word);
     bool is_read = target_read(from, address, bytes, count * from->word);
+    jm_reader rest = jm_reader_of(bytes, count * from->word);
     for (size_t index = 0; index < count; index++)
         pointers[index] = is_read ? jm_read_fixed(&rest, from->word) : 0;
     return is_read;
@@ -94,7 +94,7 @@ bool pass_begin(pass *self, const target *from, bool wants_details)
             if (pages[index])
                 list_page(self, pages[index]);
     }
-    if (self->slabs)
+    if (self->slab_count)
         qsort(self->slabs, self->slab_count, sizeof *self->slabs, by_address);
     size_t kept = 0;
     for (size_t index = 0; index < self->slab_count; index++)

@@ -40,7 +40,7 @@ static void list(listing *self, const target *from, bool wants_details)
             slab_read(&self->pass, &self->pass.slabs[index], &self->visitor);
         free(self->pass.slabs);
     }
-    if (self->functions)
+    if (self->count)
         qsort(self->functions, self->count, sizeof *self->functions, by_start);
     /* Two overlap if one took the other's place while they were being read. */
     size_t kept = 0;
@@ -49,6 +49,7 @@ static void list(listing *self, const target *from, bool wants_details)
         if (!last || self->functions[index].code.start - last->start >= last->size)
             self->functions[kept++] = self->functions[index];
     }
+    self->pass.is_damaged |= kept < self->count && !from->is_live;
     self->count = kept;
 }
 
@@ -118,7 +119,7 @@ static int parse(char **word, request *asked)
     size_t sources = 0, forms = 0;
     for (; *word; word++) {
         const char *text = *word, *value = text;
-        if (take_process(&word, &value))
+        if (take_either("-p", "--pid", &word, &value))
             asked->process = value, sources++;
         else if (take_option("--core", &word, &value))
             asked->core = value, sources++;

@@ -85,7 +85,7 @@ static bool read_header(const target *self, reader *read, uint64_t address, elf_
 static bool read_segment(const target *self, reader *read, const elf_file *file, size_t index,
                          segment *found)
 {
-    unsigned char bytes[56];
+    unsigned char bytes[56] = {0};
     jm_reader rest = jm_reader_of(bytes, (size_t)file->segment_size);
     if (!read(self, file->segments + index * file->segment_size, bytes, (size_t)file->segment_size))
         return false;
@@ -107,7 +107,7 @@ typedef struct search {
 
 static void check_root(target *self, const elf_file *file, uint64_t address, search *state)
 {
-    unsigned char bytes[8 + 2 * sizeof(uint64_t)];
+    unsigned char bytes[8 + 2 * sizeof(uint64_t)] = {0};
     jm_reader rest = jm_reader_of(bytes, 8 + 2 * file->word);
     if (!target_read(self, address + sizeof JM_RECORDS_MAGIC, bytes, jm_bytes_left(&rest)))
         return;
@@ -205,6 +205,20 @@ static int fail_to_open(const target *self)
                                                   : strerror(errno));
 }
 
+/* The id may be that of one of its threads, as top -H shows them. */
+static uint32_t process_of(long id)
+{
+    char path[64], line[256];
+    (void)snprintf(path, sizeof path, "/proc/%ld/status", id);
+    FILE *status = fopen(path, "r");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, "Tgid:", 5) == 0)
+            id = strtol(line + 5, NULL, 10);
+    if (status)
+        (void)fclose(status);
+    return (uint32_t)id;
+}
+
 int target_open_process(target *self, const char *process)
 {
     *self = (target){.file = -1, .is_live = true, .budget = MOST_BYTES};
@@ -219,6 +233,7 @@ int target_open_process(target *self, const char *process)
     FILE *maps = self->file < 0 ? NULL : fopen(path, "r");
     if (!maps)
         return fail_to_open(self);
+    self->process = process_of(id);
     char *line = NULL;
     for (size_t room = 0; getline(&line, &room, maps) > 0;) {
         char *rest;
@@ -252,8 +267,7 @@ int target_open_core(target *self, const char *path)
     if (!read_header(self, read_file, 0, &file) || file.type != CORE)
         return fail("cannot read ", self->name,
                     "it is not a core file of this byte order and word size; if it is compressed "
-                    "or in a pipe, "
-                    "unpack it first, as with coredumpctl dump -o FILE");
+                    "or in a pipe, unpack it first, as with coredumpctl dump -o FILE");
     uint32_t count = (uint32_t)file.segment_count;
     if (count == COUNT_IS_ELSEWHERE)
         read_file(self, file.sections + 12 + 4 * file.word, &count, sizeof count);
@@ -263,7 +277,7 @@ int target_open_core(target *self, const char *path)
          index++)
         if (found.type == JM_PT_LOAD && found.stored.size)
             add_region(self, found.stored);
-    if (self->regions)
+    if (self->region_count)
         qsort(self->regions, self->region_count, sizeof *self->regions, by_address);
     /* Each FDE is read with its CIE, which many share. */
     self->budget = status.st_size < MOST_BYTES / 4 ? 4 * (uint64_t)status.st_size : MOST_BYTES;
@@ -275,13 +289,4 @@ void target_close(target *self)
     if (self->file >= 0)
         close(self->file);
     free(self->regions);
-}
-
-bool take_process(char ***word, const char **value)
-{
-    if (take_option("-p", word, value) || take_option("--pid", word, value))
-        return true;
-    bool is_joined = strncmp(**word, "-p", 2) == 0;
-    *value = is_joined ? **word + 2 : *value;
-    return is_joined;
 }
