@@ -67,6 +67,8 @@ libcore_la_SOURCES = \
 	src/code/index.h \
 	src/code/libgcc.c \
 	src/code/libgcc.h \
+	src/code/libunwind.c \
+	src/code/libunwind.h \
 	src/code/readers.c \
 	src/code/readers.h \
 	src/code/slabs.c \

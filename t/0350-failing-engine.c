@@ -88,6 +88,22 @@ static void load_together(void)
     free_engines();
 }
 
+/* The second moves the first's thread-locals to static TLS, and the third has two ancestors. */
+static void load_linked(void)
+{
+    static const char *const names[] = {"weak.o", "weak-pie.o", "weak.o"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const jitmem_input input = fixture(names[i]);
+        const jitmem_engine_options options = {
+            .struct_size = sizeof options, .links = engines, .link_count = i};
+        if (!STEP(jitmem_engine_load(&input, 1, &options, &engines[i])))
+            break;
+    }
+    if (engines[2])
+        CHECK_INT(call(engines[2], "count_shared") + call(engines[1], "count_shared"), 111 + 221);
+    free_engines();
+}
+
 static void *load_alone_on_thread(void *index)
 {
     load_alone();
@@ -129,6 +145,14 @@ static void an_engine_that_tells_gdb(void)
     sweep(load_alone, survivors);
 }
 
+static void engines_that_link_to_each_other(void)
+{
+    fixture("weak.o");
+    fixture("weak-pie.o");
+    need_static_tls();
+    sweep(load_linked, survivors);
+}
+
 static void the_first_engine_of_a_process(void)
 {
     prepare();
@@ -139,6 +163,7 @@ static const test_case cases[] = {
     CASE_IF(an_engine_with_its_own_mapper, can_be_struck),
     CASE_IF(engines_that_share_pages, can_be_struck),
     CASE_IF(an_engine_that_tells_gdb, can_be_struck),
+    CASE_IF(engines_that_link_to_each_other, can_be_struck),
     CASE_IF(the_first_engine_of_a_process, can_be_struck),
 };
 

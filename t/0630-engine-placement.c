@@ -41,7 +41,7 @@ static void check_inside(jitmem_engine *engine, const char *name, jitmem_block h
 static int try_near(int *first, int *second, jitmem_engine **engine)
 {
     const jitmem_binding bindings[] = {{"first_datum", first}, {"second_datum", second}};
-    const jitmem_input inputs[] = {fixture("near.o"), fixture("parts.o")};
+    const jitmem_input inputs[] = {fixture("near.o"), fixture("anchored.o"), fixture("parts.o")};
     return try_inputs(inputs, COUNT(inputs), OPTIONS(BINDINGS(bindings)), engine);
 }
 
@@ -89,7 +89,7 @@ static void data_too_far_apart_needs_pic(void)
         open_hole(places[i] + PAGE, GIB);
     jitmem_engine *engine = NULL;
     CHECK_RESULT(try_near(put_data(places[0]), put_data(places[1]), &engine), -ERANGE);
-    CHECK_MESSAGE("near.o", "_datum", "-fPIC");
+    CHECK_MESSAGE("anchored.o", "_datum", "-fPIC");
     finish(NULL);
 }
 
@@ -106,7 +106,7 @@ static void the_one_hole_that_fits_is_found(void)
     }
     jitmem_engine *engine = NULL;
     CHECK_RESULT(try_near(data, data + 1, &engine), -ERANGE);
-    CHECK_MESSAGE("near.o", "_datum", "-fPIC");
+    CHECK_MESSAGE("anchored.o", "_datum", "-fPIC");
     finish(load_near(data, open_hole(middle + GIB + GIB / 2, 4 * PAGE)));
 }
 
@@ -126,7 +126,7 @@ static void the_mappers_reach_holds(void)
     open_hole(other + PAGE, GIB);
     int *data = put_data(other);
     CHECK_RESULT(try_near(data, data + 1, &engine), -ERANGE);
-    CHECK_MESSAGE("near.o", "_datum", "-fPIC");
+    CHECK_MESSAGE("anchored.o", "_datum", "-fPIC");
     finish(NULL);
 }
 

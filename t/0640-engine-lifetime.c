@@ -218,7 +218,7 @@ static void a_failed_load_runs_nothing(void)
     capture_notes();
     CHECK_RESULT(LOAD_RESULT("order.o ifunc.o imports.o", .flags = 0), -ENOENT);
     CHECK_RESULT(LOAD_RESULT("order.o ifunc.o tiny.o tiny.o", .flags = 0), -EEXIST);
-    CHECK_RESULT(LOAD_RESULT("order.o ifunc.o static-tls.o", .flags = 0), -ENOTSUP);
+    CHECK_RESULT(LOAD_RESULT("order.o ifunc.o overaligned-tls.o", .flags = 0), -ENOTSUP);
     CHECK_RESULT(LOAD_RESULT("order.o ifunc.o packed.o", EXPORTED(exported)), -ENOEXEC);
     finish(NULL);
     CHECK_STRING(take_notes(), "");

@@ -154,7 +154,7 @@ static void load_out_of_reach(void)
 {
     const jitmem_binding far[] = {{"first_datum", (void *)PAGE},
                                   {"second_datum", (void *)(UINTPTR_MAX / 4)}};
-    CHECK_RESULT(LOAD_RESULT("near.o", BINDINGS(far)), -ERANGE);
+    CHECK_RESULT(LOAD_RESULT("anchored.o", BINDINGS(far)), -ERANGE);
 }
 
 static void *fork_or_search(void *index)

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <string.h>
 #ifdef __GLIBC__
 #include <execinfo.h>
 #endif
@@ -138,6 +139,51 @@ static void exceptions_pass_between_an_engine_and_the_host(void)
     finish(ends);
 }
 
+static void *open_or_skip(const char *name, int scope)
+{
+    skip_under_sanitizer("the sanitizer's runtime has settled the unwinder");
+    fixture("exceptions.o");
+    void *library = dlopen(name, RTLD_NOW | scope);
+    if (!library)
+        test_skip("%s is not installed", name);
+    return library;
+}
+
+/* The chain was there before the runtime, and the freed engines' addresses are used again. */
+static void check_runtime(void *library, const char *unwinder)
+{
+    Dl_info info;
+    CHECK(dladdr(dlsym(library, "_Unwind_RaiseException"), &info));
+    if (!strstr(info.dli_fname, unwinder))
+        test_skip("it throws through %s", info.dli_fname);
+    const jitmem_resolver runtime[] = {{resolve_in_library, library}};
+    ends = LOAD("exceptions.o", RESOLVERS(runtime));
+    steps[CHAIN] = address_of(ends, "throw_seven");
+    check_throw();
+    for (size_t i = 0; i < CHAIN; i++) {
+        jitmem_engine_free(relays[i]);
+        relays[i] = LOAD("exceptions.o", RESOLVERS(runtime));
+        steps[i] = address_of(relays[i], "destroy_after");
+    }
+    check_throw();
+    CHECK_INT(*(int *)address_of(relays[0], "destructions"), 1);
+    free_chain();
+}
+
+static void exceptions_pass_with_llvms_libunwind(void)
+{
+    load_chain();
+    check_runtime(open_or_skip("libc++abi.so.1", RTLD_LOCAL), "libunwind.so.1");
+}
+
+static void exceptions_pass_with_the_other_libunwind(void)
+{
+    load_chain();
+    open_or_skip("libunwind.so.8", RTLD_GLOBAL);
+    open_or_skip("libstdc++.so.6", RTLD_GLOBAL);
+    check_runtime(RTLD_DEFAULT, "libunwind.so.8");
+}
+
 /* The copy in the archive would take over the throw after the cleanup, and abort. */
 static void an_unwinder_among_the_inputs_gives_way_to_the_process(void)
 {
@@ -178,6 +224,8 @@ static const test_case cases[] = {
     CASE(backtraces_pass_while_engines_come_and_go),
     CASE(exceptions_pass_while_engines_come_and_go),
     CASE(exceptions_pass_between_an_engine_and_the_host),
+    CASE(exceptions_pass_with_llvms_libunwind),
+    CASE(exceptions_pass_with_the_other_libunwind),
     CASE(an_unwinder_among_the_inputs_gives_way_to_the_process),
     CASE(a_backtrace_stops_at_code_that_is_not_registered),
 };

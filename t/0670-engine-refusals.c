@@ -86,10 +86,10 @@ static void an_executable_stack(void)
     check_fixture_refused("executable-stack.o", -ENOTSUP, "executable stack");
 }
 
-static void thread_locals_of_an_executable(void)
+static void static_tls_with_a_large_alignment(void)
 {
-    check_fixture_refused("static-tls.o", -ENOTSUP, "-fPIC");
-    CHECK_MESSAGE(".text", "against");
+    check_fixture_refused("overaligned-tls.o", -ENOTSUP, "-fPIC");
+    CHECK_MESSAGE("static TLS", "8192");
 }
 
 static void a_duplicate_symbol(void)
@@ -198,7 +198,7 @@ static const test_case cases[] = {
     CASE(bitcode),
     CASE(a_thin_archive),
     CASE(an_executable_stack),
-    CASE(thread_locals_of_an_executable),
+    CASE(static_tls_with_a_large_alignment),
     CASE(a_duplicate_symbol),
     CASE(a_writable_and_executable_section),
     CASE(bad_relocations),

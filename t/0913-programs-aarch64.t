@@ -6,6 +6,8 @@
 . "$srcdir/t/lib/oracle.sh"
 # shellcheck source=lib/matrix.sh
 . "$srcdir/t/lib/matrix.sh"
+# shellcheck source=lib/defaults.sh
+. "$srcdir/t/lib/defaults.sh"
 
 triplet=aarch64-linux-gnu
 is_native || skip_all 'this build is not for the machine and its C library'
@@ -18,18 +20,22 @@ libc=glibc architecture=aarch64
 gcc=$(usable $triplet-gcc) gxx=$(usable $triplet-g++)
 [ -n "$gcc" ] || skip_all "$triplet-gcc has no C library"
 clang=$(usable clang --target=$triplet) clangxx=
+clang19=$(usable clang-19 --target=$triplet)
 [ -z "$gxx" ] || clangxx=$(usable clang++ --target=$triplet)
 
 # Without configure, which would take as long as the rest and refuses a tree that is built in place.
-build_command() {
+build_command() (
     sed /HAVE_CPU_MODEL/d "$build_directory/config.h" >config.h
-    set --
+    mkdir built && cd built || return
     for file in ${command_sources:?}; do
-        case $file in *.c) set -- "$@" "$srcdir/$file" ;; esac
+        case $file in
+        *.c) $gcc -fPIC -include ../config.h -I"$srcdir/include" -I"$srcdir/src" -c "$srcdir/$file" \
+            -o "$(echo "$file" | tr / -).o" || return ;;
+        esac
     done
-    $gcc -fPIC -include config.h -I"$srcdir/include" -I"$srcdir/src" "$@" -o jitmem \
-        -pthread -ldl -lrt
-}
+    $gcc ./*.o -o ../jitmem -pthread -ldl -lrt && rm src-cli-*.o &&
+        $gcc -I"$srcdir/include" "$srcdir/t/fixtures/hosts/default.c" ./*.o -o ../host -pthread -ldl -lrt
+)
 
 run build_command
 if [ $status -ne 0 ]; then
@@ -37,7 +43,7 @@ if [ $status -ne 0 ]; then
     verdict 1 'an error' 'a program' 'the command builds for aarch64'
     exit
 fi
-jitmem=$PWD/jitmem
+jitmem=$PWD/jitmem host_program=$PWD/host CC=$gcc further_cases=$((default_cases + 5))
 EMULATOR="qemu-aarch64 -L $(dirname "$($gcc -print-file-name=libc.so.6)")/.."
 
 check_matrix \
@@ -46,3 +52,43 @@ check_matrix \
     'gcc -Os large debug' \
     'clang -O3 pic debug' \
     'clang -O2 large joined'
+
+check_defaults
+
+awk 'BEGIN { for (n = 0; n < 4000; n++) printf "int value%d = 1;\n", n
+    print "int main(void) { int sum = 42 - 4000; puts(\"many\");"
+    for (n = 0; n < 4000; n++) printf "sum += value%d;\n", n
+    print "return sum; }" }' >slots.text
+object slots "$(cat slots.text)" -fpic
+agrees 'a GOT that -fpic has filled' fixture_cc slots.o
+
+object weak '__asm__(".weak absent; .hidden absent; skips: stp x29, x30, [sp, -16]!; adr x0, absent; adrp x0, absent;"
+    "bl absent; ldp x29, x30, [sp], 16; ret; .data; .long absent - .; .text");
+    void skips(void); int main(void) { skips(); return 42; }'
+agrees 'relative references to a missing weak symbol' 'fixture_cc -no-pie' weak.o
+
+# The first access takes the slow path. Each register is filled with its number.
+object vectors '__thread int own; long keeps(void);
+    __asm__(".text; .arch_extension sve; keeps: mov x9, x30; ptrue p7.b; pfalse p6.b\n"
+    ".irp n,0,7,16,31; dup z\\n\\().b, \\n; .endr\n"
+    "adrp x0, :tlsdesc:own; ldr x1, [x0, :tlsdesc_lo12:own]; add x0, x0, :tlsdesc_lo12:own\n"
+    ".tlsdesccall own\n blr x1; cntp x0, p7, p7.b; rdvl x1, 1; sub x0, x0, x1\n"
+    ".irp n,0,7,16,31; dup z1.b, \\n; cmpne p6.b, p7/z, z\\n\\().b, z1.b; incp x0, p6.b; .endr; ret x9");
+    int main(void) { return 42 + keeps() + keeps(); }' -fPIC
+run target "$jitmem" run vectors.o
+is "$status:$err" 42: "a TLS descriptor keeps SVE's registers"
+
+object plain '__thread int own = 42; int main(void) { return own; }' -fPIC
+echo 'int main(void) { return 42 + __builtin_cpu_supports("sve2") + __builtin_cpu_supports("lse"); }' >asks.c
+EMULATOR="$EMULATOR -cpu cortex-a53"
+run target "$jitmem" run plain.o
+is "$status:$err" 42: 'and works on a processor without them'
+if [ -n "$clang19" ]; then
+    $clang19 -c asks.c
+    run target "$jitmem" run asks.o
+    without=$status EMULATOR="$EMULATOR -cpu max"
+    run target "$jitmem" run asks.o
+    is "$without $status" '42 44' "the processor's features are the true ones"
+else
+    skip 1 'clang 19 is not installed'
+fi

@@ -40,11 +40,16 @@ sources() {
     done
 }
 
+# Without this, nm loads every compiler's plug-in for each file.
+nm='nm --plugin /dev/null'
+case ${CFLAGS?} in *-flto*) nm='nm' ;; esac
+nm --help | grep -q -e --plugin || nm='nm'
+
 # named NM-OPTION: a line "SYMBOL FILE" for each symbol of the files that it reads.
 named() {
     while read -r file; do
         for object in "src/$file.o" "src/${file%/*}/.libs/${file##*/}.o"; do
-            [ ! -f "$object" ] || nm -g "$1" "$object" | awk -v file="$file" '{ print $NF, file }'
+            [ ! -f "$object" ] || $nm -g "$1" "$object" | awk -v file="$file" '{ print $NF, file }'
         done
     done | sort -u
 }
@@ -75,7 +80,7 @@ is "$(grep -q '^pool/.* mapper/' "$scratch/calls" && tsort "$scratch/calls" 2>&1
 # from_libc: what the files that it reads call, without what only computes, and what compilers and their checkers add.
 computing='mem(cmp|cpy|move|set|chr)|bcmp|st[rp]cpy|str(c?spn|str|error|n?cmp|n?len|r?chr)|v?snprintf|qsort'
 added='_GLOBAL_OFFSET_TABLE_|_?__(errno_location|tls_get_addr|stack_chk_.*|clear_cache|cpu_.*|ehdr_start)'
-added="$added|__([atm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|Annotate.*|llvm_gc.*|_?mcount"
+added="$added|__([altm]san|ubsan|sanitizer|gcov|aarch64|riscv)_.*|__.*[dst]i[234]|Annotate.*|llvm_gc.*|_?mcount"
 from_libc() {
     named -u | sed -e 's/ .*//; s/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
@@ -92,9 +97,9 @@ others='clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|
 others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
 others="$others|__(environ|libc_single_threaded|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
 others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them
-others="$others|_Unwind_Find_FDE|__(de)?register_frame.*|unw_local_addr_space" # the unwinder
+others="$others|_Unwind_Find_FDE|__(de)?register_frame.*" # the unwinder
 others="$others|malloc" # only to wake the allocator
 others="$others|secure_getenv|sig.*|sys(call|conf)"
-others="$others|pthread_(atfork|key_delete|mutex_.*|once|setcancelstate|sigmask)"
+others="$others|pthread_(atfork|getspecific|key_delete|mutex_.*|once|setcancelstate|sigmask)"
 is "$(echo "$lowest" | comm -23 - "$scratch/failed" | grep -Evx "$others")" '' \
     'each of them that can fail has a stand-in in t/failing'

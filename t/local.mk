@@ -30,11 +30,15 @@ program_tests = \
 	t/0580-pool-descriptors.t \
 	t/0590-pool-ownership.t \
 	t/0600-engine-symbols.t \
+	t/0601-engine-links.t \
+	t/0602-engine-floats.t \
 	t/0610-engine-inputs.t \
 	t/0620-engine-memory.t \
 	t/0630-engine-placement.t \
+	t/0631-engine-moves.t \
 	t/0640-engine-lifetime.t \
 	t/0650-engine-threads.t \
+	t/0651-engine-static-tls.t \
 	t/0660-engine-unwind.t \
 	t/0670-engine-refusals.t \
 	t/0680-engine-damage.t
@@ -69,8 +73,12 @@ include t/scripts.mk
 
 # What the engine's tests load. It is compiled with flags of its own, and not with CFLAGS.
 api_fixtures = \
+	t/fixtures/api/anchored.c \
 	t/fixtures/api/build.sh \
+	t/fixtures/api/descriptor.c \
 	t/fixtures/api/exceptions.cpp \
+	t/fixtures/api/floats.c \
+	t/fixtures/api/forms.c \
 	t/fixtures/api/handlers.c \
 	t/fixtures/api/hooks.c \
 	t/fixtures/api/ifunc.c \
@@ -83,8 +91,12 @@ api_fixtures = \
 	t/fixtures/api/parts.c \
 	t/fixtures/api/provider.c \
 	t/fixtures/api/relay.c \
+	t/fixtures/api/static-tls.c \
 	t/fixtures/api/tiny.c \
-	t/fixtures/api/tls.c
+	t/fixtures/api/tls-user.c \
+	t/fixtures/api/tls.c \
+	t/fixtures/api/unsure.c \
+	t/fixtures/api/weak.c
 EXTRA_DIST += $(api_fixtures)
 check_DATA += t/objects/stamp
 

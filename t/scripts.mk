@@ -16,10 +16,16 @@ script_tests = \
 	t/0913-programs-aarch64.t \
 	t/0914-libraries.t \
 	t/0915-linking.t \
-	t/0916-brainfuck.t
+	t/0916-brainfuck.t \
+	t/0918-default-objects.t \
+	t/0919-sanitized-hosts.t
 
 script_files = $(script_tests) t/lib/tap.sh
-EXTRA_DIST += $(script_files) t/fixtures/programs t/lib/matrix.sh t/lib/oracle.sh
+EXTRA_DIST += $(script_files) t/fixtures/programs t/lib/defaults.sh t/lib/matrix.sh t/lib/oracle.sh
+
+check_PROGRAMS += t/fixtures/hosts/default
+t_fixtures_hosts_default_CFLAGS = -Wall -Wextra -fPIE
+EXTRA_DIST += t/fixtures/hosts/first.cpp t/fixtures/hosts/second.cpp t/fixtures/hosts/shared.hpp
 
 # The demo once more, with the library that takes its backend from JITMEM_TEST_BACKEND.
 check_PROGRAMS += examples/expr-test

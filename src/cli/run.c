@@ -19,13 +19,17 @@ typedef struct request {
     size_t library_count;
     char ***files; /* each is a word of the command line */
     size_t file_count;
-    char **arguments; /* the program's: its name, what follows "--", and NULL */
+    char **arguments; /* the program's: its name, what follows "--", NULL, and as for any main the
+                         environment */
     int argument_count;
 } request;
 
 /* Kept reachable for as long as the program runs, exit handlers included. */
 static request asked;
 static jitmem_engine *engine;
+
+/* Static TLS is aligned only as well as the executable's own thread-locals are. */
+__attribute__((used)) static _Thread_local _Alignas(4096) char aligns_static_tls;
 
 static int parse(char **word, const run_extras *extras)
 {
@@ -51,7 +55,23 @@ static int parse(char **word, const run_extras *extras)
     asked.arguments[asked.argument_count++] = strdup(*asked.files[0]);
     for (word += *word != NULL; *word; word++)
         asked.arguments[asked.argument_count++] = *word;
+    for (size_t index = 0; environ[index]; index++)
+        asked.arguments[(size_t)asked.argument_count + 1 + index] = environ[index];
     return asked.arguments[0] ? EXIT_SUCCESS : fail("out of memory", "", "");
+}
+
+/* glibc's libm.a counts on libc.a, whose names for a few things the shared library does not have.
+ */
+static void *resolve_for_libm(const char *name)
+{
+    static const char *const renamed[] = {"__frexp", "__ldexp", "__scalbn"};
+    for (size_t index = 0; index < sizeof renamed / sizeof *renamed; index++)
+        if (strncmp(name, renamed[index], strlen(renamed[index])) == 0)
+            return dlsym(RTLD_DEFAULT, name + 2);
+    void *get = strcmp(name, "_dl_x86_cpu_features")
+                    ? NULL
+                    : dlsym(RTLD_DEFAULT, "_dl_x86_get_cpu_features");
+    return get ? ((void *(*)(void))(uintptr_t)get)() : NULL;
 }
 
 /* Opens the libraries that a compiler driver would link, but only for a name that needs them. */
@@ -62,7 +82,7 @@ static void *resolve_in_usual_libraries(void *context, const char *name)
     (void)context;
     while (opened < sizeof usual / sizeof usual[0] && !dlsym(RTLD_DEFAULT, name))
         open_library(usual[opened++]);
-    return NULL; /* the engine looks in the process next */
+    return resolve_for_libm(name); /* the engine looks in the process next */
 }
 
 /* A pipe cannot be read twice, so the command that starts again gets a file in its place. */
@@ -143,10 +163,13 @@ static int read_and_load(char **argv, const run_extras *extras)
 
 int run_with(int argc, char **argv, const run_extras *extras)
 {
+    size_t words = (size_t)argc + 5; /* with the ends of both, and of an auxiliary vector */
+    for (char **variable = environ; *variable; variable++)
+        words++;
     asked = (request){.entry = "main",
                       .libraries = calloc((size_t)argc + 1, sizeof *asked.libraries),
                       .files = calloc((size_t)argc + 1, sizeof *asked.files),
-                      .arguments = calloc((size_t)argc + 2, sizeof *asked.arguments)};
+                      .arguments = calloc(words, sizeof *asked.arguments)};
     if (!asked.libraries || !asked.files || !asked.arguments)
         return fail("out of memory", "", "");
     int status = parse(argv, extras);

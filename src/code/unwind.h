@@ -1,4 +1,4 @@
-/* Tells the process's unwinder about the frames of pools, blocks and engines. */
+/* Tells the process's unwinders about the frames of pools, blocks and engines. */
 #ifndef JM_UNWIND_H
 #define JM_UNWIND_H
 
@@ -19,12 +19,13 @@ typedef struct jm_frames {
     unsigned encoding; /* of the addresses in those FDEs, or JM_MIXED_ENCODING */
 } jm_frames;
 
-/* unwinder.c: the only part that needs the dynamic linker. Call it first, with no lock held. */
-void jm_unwinder_find(void);
+/* unwinder.c: call it before any new frames, with no lock held. It fails for want of heap. */
+int jm_unwinder_find(void);
 
 /* unwind.c: these need JM_LOCK_CODE, and do nothing in a process that can have no unwinder. */
 
 typedef struct jm_libgcc_object jm_libgcc_object;
+typedef struct jm_libunwind jm_libunwind;
 
 typedef struct jm_unwinder {
     void (*add)(uintptr_t table);
@@ -35,7 +36,9 @@ typedef struct jm_unwinder {
     uintptr_t (*find)(uintptr_t address, uintptr_t bases[3]);
 } jm_unwinder;
 
-void jm_unwinder_use(const jm_unwinder *unwinder);
+/* One that is new gets the frames that there are. */
+void jm_unwinder_use(const jm_unwinder *found);
+int jm_unwinder_use_libunwind(const jm_libunwind *found);
 
 /* Gets all that jm_unwind_set will need. That follows at once, or else jm_unwind_cancel. */
 int jm_unwind_reserve(const jm_frames *frames);

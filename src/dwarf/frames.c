@@ -80,6 +80,16 @@ static jm_reader record_at(uintptr_t address)
                         ((const jm_elf_word *)jm_pointer(address))->value);
 }
 
+uintptr_t jm_next_fde(uintptr_t *next)
+{
+    for (const jm_elf_word *words; (words = jm_pointer(*next))[0].value != 0;) {
+        *next += WORD + words[0].value;
+        if (words[1].value != 0)
+            return (uintptr_t)words;
+    }
+    return 0;
+}
+
 jm_frame jm_frame_at(uintptr_t fde)
 {
     jm_frame frame;

@@ -51,6 +51,9 @@ bool jm_cie_read(jm_reader record, jm_cie *cie);
 /* record is what follows the distance to the CIE, and belongs at address. frame->cie is set. */
 bool jm_fde_read(jm_reader record, uintptr_t address, jm_frame *frame);
 
+/* The next FDE of a table in this process that has been checked, or 0. *next moves past it. */
+uintptr_t jm_next_fde(uintptr_t *next);
+
 /* An FDE in this process that has been checked. */
 jm_frame jm_frame_at(uintptr_t fde);
 

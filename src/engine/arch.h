@@ -58,7 +58,7 @@ typedef struct jm_moving {
     uint64_t target;                   /* S + A */
 } jm_moving;
 
-typedef struct jm_arch {
+struct jm_arch {
     const char *name;
     uint16_t machine;
     uint32_t flags;                  /* that the dynamic linker expects in a header */
@@ -97,7 +97,7 @@ typedef struct jm_arch {
 
     /* The dynamic relocations that give a thread-local's module, and its place in static TLS. */
     uint32_t module_relocation, static_relocation;
-} jm_arch;
+};
 
 /* Each is NULL where it is not the processor that we run on. */
 const jm_arch *jm_arch_host(void);

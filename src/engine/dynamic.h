@@ -25,8 +25,6 @@ typedef struct jm_thread_local {
 bool jm_find_thread_local(uintptr_t address, jm_thread_local *found);
 uintptr_t jm_thread_pointer(void);
 
-typedef struct jm_library jm_library;
-
 /* Opens a library whose path will soon mean something else. If that gives NULL, it sets *why. */
 jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why);
 void jm_library_close(jm_library *library);
@@ -43,6 +41,7 @@ uint64_t jm_hardware_features(unsigned index);
 /* The arguments that this processor's IFUNC resolvers expect; returns the function chosen. */
 uintptr_t jm_call_resolver(uintptr_t resolver);
 
+char *const *jm_variables(void); /* the environment */
 void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments);
 
 int jm_at_exit(jm_function function);

@@ -121,7 +121,7 @@ static int prepare_thread_locals(jm_link *link)
         error = jm_relocations_apply_to_tls(link);
     if (error || !link->static_user || link->engine->is_link_only)
         return error;
-    error = jm_tls_make_static(link->engine->tls, tls->bytes);
+    error = jm_tls_make_static(link->arch, link->engine->tls, tls->bytes);
     return error ? jm_fail(error, "%.200s needs its thread-locals in static TLS: %s",
                            link->static_user->name, jitmem_last_error())
                  : 0;
@@ -257,6 +257,7 @@ static bool destroy(jitmem_engine *engine)
     const bool is_gone = jm_lifetime_end(engine->lifetime);
     if (is_gone) {
         jm_mark_roots(engine->roots, false);
+        jm_heap_free(engine->arguments);
         jm_tls_free(engine->borrowed);
         jm_names_withdraw(engine);
         jm_tls_free(engine->tls);

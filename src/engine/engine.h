@@ -64,6 +64,7 @@ struct jitmem_engine {
     jm_bounds roots; /* its data */
     jm_bounds named; /* its code, once that has names */
     jm_lifetime *lifetime;
+    char **arguments;          /* of its constructors, unless the options gave them */
     struct jm_gdb_entry **gdb; /* one an object, and then NULL */
 };
 

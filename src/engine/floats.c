@@ -88,7 +88,25 @@ static float brain_to_float(float brain)
     return (single){.bits = (single){brain}.bits << 16}.value;
 }
 
-jm_function jm_floats_find(const char *name)
+#ifdef __x86_64__
+
+/* LLVM 14 and libgcc 12 have one name for this, and expect the result in different registers. */
+typedef struct in_both {
+    uint64_t bits;
+    float value;
+} in_both;
+
+static float (*_Atomic chosen_double_to_half)(double);
+
+static in_both double_to_half_in_both(double value)
+{
+    const single half = {chosen_double_to_half(value)};
+    return (in_both){half.bits & 0xffff, half.value};
+}
+
+#endif
+
+static jm_function find_own(const char *name)
 {
     static const struct {
         const char *name;
@@ -105,4 +123,17 @@ jm_function jm_floats_find(const char *name)
         if (strcmp(name, own[index].name) == 0)
             return own[index].function;
     return NULL;
+}
+
+uintptr_t jm_floats_supply(const char *name, uintptr_t found)
+{
+    const uintptr_t chosen = found ? found : (uintptr_t)find_own(name);
+#ifdef __x86_64__
+    if (strcmp(name, "__truncdfhf2") == 0 && (!found || found == jm_runtime_symbol(name))) {
+        if (found || !chosen_double_to_half) /* libgcc's also follows the rounding mode */
+            chosen_double_to_half = (float (*)(double))chosen;
+        return (uintptr_t)double_to_half_in_both;
+    }
+#endif
+    return chosen;
 }

@@ -94,7 +94,7 @@ static void ask_for_static(const jm_link *link, const jm_global *global, static_
 {
     if (global->needs_static && !place->is_known &&
         !(link->options->flags & JITMEM_ENGINE_NO_PROCESS))
-        place->is_known = jm_find_static_tls(global->symbol.name, &place->distance);
+        place->is_known = jm_find_static_tls(link->arch, global->symbol.name, &place->distance);
 }
 
 static uintptr_t ask_around(const jm_link *link, jm_global *global, static_place *place)
@@ -112,7 +112,7 @@ static uintptr_t ask_around(const jm_link *link, jm_global *global, static_place
             address = jm_runtime_symbol(name);
         global->is_dynamic = address;
     }
-    return address ? address : (uintptr_t)jm_floats_find(name);
+    return jm_floats_supply(name, address);
 }
 
 static int import_thread_local(jm_link *link, jm_global *global, uintptr_t address,
@@ -213,7 +213,7 @@ static int make_links_static(const jm_link *link)
     for (const jm_global *global = link->globals; global; global = global->next) {
         const jm_symbol *symbol = &global->symbol;
         int error = global->needs_static && global->is_linked
-                        ? jm_tls_make_static(symbol->module, NULL)
+                        ? jm_tls_make_static(link->arch, symbol->module, NULL)
                         : 0;
         if (error)
             return jm_fail(error, "%.200s needs %.300s in static TLS: %s", symbol->object->name,

@@ -356,9 +356,9 @@ int jm_imports_yield(jm_link *link);
 int jm_imports_resolve(jm_link *link);
 void jm_imports_fill(const jm_link *link);
 
-/* floats.c: one of the compiler's conversions, or NULL. */
+/* floats.c: the address to use for an import, given the one that was found for it, or 0. */
 
-jm_function jm_floats_find(const char *name);
+uintptr_t jm_floats_supply(const char *name, uintptr_t found);
 
 /* moves.c */
 

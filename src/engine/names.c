@@ -84,8 +84,8 @@ int jm_names_give(jm_link *link)
     if (!functions)
         return -ENOMEM;
     jm_sort(symbols, symbols + count, list_symbols(link, symbols));
-    if (link->frames.count)
-        jm_unwinder_find();
+    if (link->frames.count && jm_unwinder_find() != 0)
+        return jm_fail_heap("the unwinder's tables");
     jm_code_place place = {.owner = jm_mapper_code(image->mapper),
                            .range = {code->address, code->address + code->size},
                            .block = jm_block_bounds(image->mapper, code->address),

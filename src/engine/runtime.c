@@ -107,6 +107,11 @@ uintptr_t jm_call_resolver(uintptr_t resolver)
 #endif
 }
 
+char *const *jm_variables(void)
+{
+    return environ;
+}
+
 void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments)
 {
     ((void (*)(int, char **, char **))constructor)(argument_count, arguments, environ);

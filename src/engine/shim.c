@@ -12,7 +12,10 @@
 #include <stdio.h>
 
 /* All rooms are alike in this, so that no padding comes between them. */
-enum { UNIT = 16, LARGEST_ALIGNMENT = 64 };
+enum { UNIT = 16 };
+
+/* The thread pointer has the first, or more if the executable's thread-locals ask for it. */
+enum { USUAL_ALIGNMENT = 64, LARGEST_ALIGNMENT = 4 * JM_KIB };
 
 /* Its addresses are its offsets. The name of its symbol, or its thread-locals, follow it. */
 typedef struct shim {
@@ -27,6 +30,7 @@ typedef struct shim {
 } shim;
 
 typedef struct request {
+    const jm_arch *arch;
     uint32_t relocation;
     const char *name; /* of the symbol that it is against, or NULL for the start of image */
     jm_tls_image image;
@@ -50,10 +54,9 @@ static void fill(shim *self, const request *asked, size_t tail, size_t size)
     const unsigned access = JM_PF_R | JM_PF_W;
     *self = (shim){
         .header = {JM_ELF_MAGIC, JM_ELFCLASS64, JM_ELFDATA2LSB, 1, .type = JM_ET_DYN,
-                   .machine = jm_arch_host()->machine, .version = 1,
-                   .segments_offset = AT(segments), .flags = jm_arch_host()->flags,
-                   .header_size = sizeof self->header, .segment_size = sizeof(jm_elf_segment),
-                   .segment_count = asked->name ? 3 : 4},
+                   .machine = asked->arch->machine, .version = 1, .segments_offset = AT(segments),
+                   .flags = asked->arch->flags, .header_size = sizeof self->header,
+                   .segment_size = sizeof(jm_elf_segment), .segment_count = asked->name ? 3 : 4},
         .segments = {{.type = JM_PT_LOAD,
                       .flags = access,
                       .file_size = size,
@@ -107,7 +110,7 @@ static int spell_path(int file, char *path)
 static int open_shim(const request *asked, jm_library **library, uintptr_t *result,
                      const char **why)
 {
-    const size_t tail = jm_round_up(sizeof(shim), LARGEST_ALIGNMENT);
+    const size_t tail = jm_round_up(sizeof(shim), jm_max(asked->image.alignment, 1));
     const void *rest = asked->name ? asked->name : asked->image.initial;
     const size_t rest_size = asked->name ? strlen(asked->name) + 1 : asked->image.initial_size;
     shim head;
@@ -127,25 +130,25 @@ static int open_shim(const request *asked, jm_library **library, uintptr_t *resu
     return error;
 }
 
-static bool ask(uint32_t relocation, const char *name, uintptr_t *result)
+static bool ask(const jm_arch *arch, uint32_t relocation, const char *name, uintptr_t *result)
 {
     jm_library *library;
     const char *why;
-    if (open_shim(&(request){relocation, name, {0}}, &library, result, &why) != 0)
+    if (open_shim(&(request){arch, relocation, name, {0}}, &library, result, &why) != 0)
         return false;
     jm_library_close(library);
     return true;
 }
 
-bool jm_find_static_tls(const char *name, uintptr_t *distance)
+bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distance)
 {
     /* glibc divides by zero at the second question, if the name's library has no thread-locals. */
     uintptr_t module;
-    return ask(jm_arch_host()->module_relocation, name, &module) && module &&
-           ask(jm_arch_host()->static_relocation, name, distance);
+    return ask(arch, arch->module_relocation, name, &module) && module &&
+           ask(arch, arch->static_relocation, name, distance);
 }
 
-static int fail_room(int error, const char *why, size_t size)
+static int fail_room(int error, const char *why, const jm_tls_image *image)
 {
     if (error != -ENOEXEC)
         return jm_fail(error,
@@ -155,24 +158,30 @@ static int fail_room(int error, const char *why, size_t size)
     if (!strstr(why, "static TLS"))
         return jm_fail(-ENOTSUP, "this C library gives no static TLS (%.400s); compile with -fPIC",
                        why);
-    size_t wanted = size + JM_KIB;
+    size_t wanted = image->size + 2 * image->alignment + JM_KIB;
     jm_lock(JM_LOCK_ENGINE);
     for (const jm_list *node = rooms.next; node != &rooms; node = node->next)
         wanted += ((const jm_tls_room *)node)->size;
     jm_unlock(JM_LOCK_ENGINE);
-    return jm_fail(-ENOSPC,
-                   "static TLS has no room for %zu more bytes; compile with -fPIC, or start the "
-                   "program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=%zu",
-                   size, wanted);
+    return jm_fail(
+        -ENOSPC,
+        "static TLS has no room for %zu more bytes, aligned to %zu; compile with -fPIC, or "
+        "%sstart the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=%zu",
+        image->size, image->alignment,
+        image->alignment > USUAL_ALIGNMENT
+            ? "give the executable a thread-local of that alignment and "
+            : "",
+        wanted);
 }
 
-int jm_room_open(const jm_tls_image *image, jm_tls_room **room, uintptr_t *distance)
+int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
+                 uintptr_t *distance)
 {
     if (image->alignment > LARGEST_ALIGNMENT)
         return jm_fail(-ENOTSUP,
-                       "static TLS is aligned to %d bytes, and not to %zu; compile with -fPIC",
+                       "static TLS can be aligned to %d bytes, and not to %zu; compile with -fPIC",
                        LARGEST_ALIGNMENT, image->alignment);
-    request asked = {jm_arch_host()->static_relocation, NULL, *image};
+    request asked = {arch, arch->static_relocation, NULL, *image};
     asked.image.alignment = jm_max(image->alignment, UNIT);
     asked.image.size = jm_round_up(jm_max(image->size, 1), UNIT);
     jm_tls_room *made = jm_heap_zeroed(1, sizeof *made);
@@ -182,7 +191,7 @@ int jm_room_open(const jm_tls_image *image, jm_tls_room **room, uintptr_t *dista
     int error = open_shim(&asked, &made->library, distance, &why);
     if (error) {
         jm_heap_free(made);
-        return fail_room(error, why, asked.image.size);
+        return fail_room(error, why, &asked.image);
     }
     made->depth = jm_min(*distance, -*distance);
     made->size = asked.image.size;

@@ -63,18 +63,33 @@ static int prepare_destructors(jm_link *link)
     return 0;
 }
 
+/* Go's runtime reads on past the arguments: the environment, and then an auxiliary vector. */
+static char **make_empty_arguments(jitmem_engine *engine)
+{
+    enum { ENDS = 4 };
+    char *const *variables = jm_variables();
+    size_t count = 0;
+    while (variables && variables[count])
+        count++;
+    engine->arguments = jm_heap_zeroed(count + ENDS, sizeof(char *));
+    if (engine->arguments && count)
+        memcpy(engine->arguments + 1, variables, count * sizeof(char *));
+    return engine->arguments;
+}
+
 int jm_startup_run(jm_link *link)
 {
     size_t count;
     const entry *entries = collect(link, JM_CONSTRUCTORS, &count);
+    char **arguments = link->options->arguments;
+    if (count && !arguments && !(arguments = make_empty_arguments(link->engine)))
+        return jm_fail_heap("the constructors' arguments");
     int error = entries ? prepare_destructors(link) : -ENOMEM;
     if (error)
         return error;
 
-    static char *no_arguments[] = {NULL};
-    char **arguments = link->options->arguments ? link->options->arguments : no_arguments;
     int argument_count = 0;
-    while (arguments[argument_count])
+    while (arguments && arguments[argument_count])
         argument_count++;
     jm_got_resolve_ifuncs(link);
     for (size_t index = 0; index < count; index++)

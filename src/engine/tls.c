@@ -127,7 +127,7 @@ void jm_tls_note_static(jm_tls_module *module, uintptr_t distance)
     module->is_static = true;
 }
 
-int jm_tls_make_static(jm_tls_module *module, const void *initial)
+int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *initial)
 {
     if (module->is_static)
         return 0;
@@ -135,7 +135,7 @@ int jm_tls_make_static(jm_tls_module *module, const void *initial)
     image.initial = initial ? initial : image.initial;
     jm_tls_room *room;
     uintptr_t distance;
-    int error = jm_room_open(&image, &room, &distance);
+    int error = jm_room_open(arch, &image, &room, &distance);
     if (error)
         return error;
     jm_lock(JM_LOCK_ENGINE);

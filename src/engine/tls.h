@@ -11,6 +11,7 @@
 /* What the linker calls the start of an engine's thread-locals. */
 #define JM_TLS_BASE "_TLS_MODULE_BASE_"
 
+typedef struct jm_arch jm_arch;
 typedef struct jm_tls_module jm_tls_module;
 
 /* What the code passes to __tls_get_addr. module is NULL for a weak symbol that nothing defines. */
@@ -33,7 +34,7 @@ int jm_tls_borrow(size_t process_module, jm_tls_module **list);
 void jm_tls_free(jm_tls_module *list);
 
 /* Puts an engine's module in static TLS. initial is its image's first bytes, or NULL as before. */
-int jm_tls_make_static(jm_tls_module *module, const void *initial);
+int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
 /* Notes where in static TLS a borrowed module is. */
 void jm_tls_note_static(jm_tls_module *module, uintptr_t distance);
 /* Its distance from the thread pointer; 0 unless it is in static TLS. */
@@ -60,10 +61,11 @@ void *jm_tls_address_for_descriptor(const jm_tls_index *index);
 typedef struct jm_tls_room jm_tls_room;
 
 /* Gets room in static TLS, and has it filled in every thread. Sets the error text. */
-int jm_room_open(const jm_tls_image *image, jm_tls_room **room, uintptr_t *distance);
+int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
+                 uintptr_t *distance);
 void jm_room_close(jm_tls_room *room);
 
 /* Where in static TLS the process has this thread-local. That puts it there, if it still can be. */
-bool jm_find_static_tls(const char *name, uintptr_t *distance);
+bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distance);
 
 #endif

@@ -66,6 +66,7 @@ static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self, bool *is_
     if (byte == VEX2 || byte == VEX3 || byte == EVEX)
         return read_vector_opcode(bytes, byte, self);
     if (byte == REX2 || (byte & 0xf0) == REX) {
+        self->has_rex = true;
         rex = byte == REX2 ? next(bytes) : byte & 15;
         byte = rex & 0x80 ? ESCAPE : next(bytes);
     }

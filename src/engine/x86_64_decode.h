@@ -9,7 +9,8 @@ typedef struct jm_x86_64_instruction {
     size_t modrm; /* its offset, or 0 if there is none */
     unsigned map; /* 0 for opcodes of one byte, 1 after 0F, 2 after 0F 38, 3 after 0F 3A */
     unsigned opcode;
-    unsigned other;      /* the register that a VEX or EVEX prefix names, or 0 */
+    unsigned other; /* the register that a VEX or EVEX prefix names, or 0 */
+    bool has_rex;
     bool is_high;        /* a prefix extends the register field of the ModRM */
     bool alters_address; /* a prefix would change the meaning of a base register */
     bool is_narrow;      /* its operands have 16 bits */

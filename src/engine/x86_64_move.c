@@ -49,7 +49,7 @@ static bool has_shadow_stack(void)
 
 static bool is_among(const char *ranges, unsigned opcode)
 {
-    for (const unsigned char *range = (const unsigned char *)ranges; range[1]; range += 2)
+    for (const unsigned char *range = (const unsigned char *)ranges; *range; range += 2)
         if (opcode >= range[0] && opcode <= range[1])
             return true;
     return false;
@@ -59,15 +59,18 @@ static bool is_among(const char *ranges, unsigned opcode)
 static bool may_name_stack_pointer(const jm_x86_64_instruction *self, unsigned field)
 {
     static const char *const general[] = {
-        "\x00\x7f\x84\x8e",
+        "\x01\x7f\x85\x8d",
         "\x02\x03\x2c\x2d\x40\x4f\x78\x79\xa3\xad\xaf\xb9\xbb\xc1\xc3\xc3",
         "\x80\x82\xe0\xff",
         "\xf0\xff",
         "",
         "\x2c\x2d\x78\x79",
         ""};
+    /* The even opcodes of the first map are the same on bytes, where a plain 4 is %ah. */
+    if (!self->map && self->opcode % 2 == 0 && !self->has_rex)
+        return false;
     return ((field == RSP && !self->is_high) || self->other == RSP) &&
-           is_among(general[self->map], self->opcode);
+           is_among(general[self->map], self->opcode | !self->map);
 }
 
 /* Writes the stub up to its jump back. */

@@ -4,8 +4,11 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#ifdef __ELF__
+#include <link.h>
+#endif
 
-static uintptr_t find(void *library, const char *name)
+uintptr_t jm_library_symbol(jm_library *library, const char *name)
 {
     void *address = dlsym(library, name);
     if (!address)
@@ -49,7 +52,7 @@ uintptr_t jm_process_symbol(const char *name)
         return (uintptr_t)address;
     }
 #endif
-    uintptr_t address = find(RTLD_DEFAULT, name);
+    uintptr_t address = jm_library_symbol(RTLD_DEFAULT, name);
     return address ? address : find_unshared(name);
 }
 
@@ -61,7 +64,7 @@ uintptr_t jm_runtime_symbol(const char *name)
         opened = library = dlopen("libgcc_s.so.1", RTLD_NOW);
     if (!library)
         dlerror();
-    return library ? find(library, name) : 0;
+    return library ? jm_library_symbol(library, name) : 0;
 }
 
 void jm_stay_loaded(void)
@@ -75,9 +78,67 @@ void jm_stay_loaded(void)
         dlerror();
 }
 
-bool jm_in_same_library(uintptr_t a, uintptr_t b)
+#ifdef __ELF__
+
+typedef struct search {
+    const char *text; /* or NULL, to get only the count */
+    size_t passed_over;
+    uint64_t count;
+    char *path;
+} search;
+
+static int visit(struct dl_phdr_info *library, size_t size, void *data)
 {
-    Dl_info first, second;
-    return a && b && dladdr(jm_pointer(a), &first) && dladdr(jm_pointer(b), &second) &&
-           first.dli_fbase == second.dli_fbase;
+    search *self = data;
+    (void)size;
+    self->count = library->dlpi_adds;
+    if (!self->text)
+        return 1;
+    const char *path = library->dlpi_name;
+    if (!path || !strstr(path, self->text) || strlen(path) >= JM_PATH_SIZE || self->passed_over--)
+        return 0;
+    stpcpy(self->path, path);
+    return 1;
 }
+
+static bool search_libraries(search *self)
+{
+    jm_lock(JM_LOCK_LIBC);
+    bool is_found = dl_iterate_phdr(visit, self);
+    jm_unlock(JM_LOCK_LIBC);
+    return is_found;
+}
+
+uint64_t jm_library_count(void)
+{
+    search all = {0};
+    search_libraries(&all);
+    return all.count;
+}
+
+jm_library *jm_library_like(const char *text, size_t index)
+{
+    char path[JM_PATH_SIZE];
+    if (!search_libraries(&(search){text, index, 0, path}))
+        return NULL;
+    jm_library *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        dlerror();
+    return library;
+}
+
+#else
+
+uint64_t jm_library_count(void)
+{
+    return 0;
+}
+
+jm_library *jm_library_like(const char *text, size_t index)
+{
+    (void)text;
+    (void)index;
+    return NULL;
+}
+
+#endif

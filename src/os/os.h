@@ -159,11 +159,18 @@ uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1
 
 /* dynamic.c: no lock of ours may be held. */
 
-/* Each gives 0 if there is no such symbol. The second looks in libgcc_s, and loads it for that. */
+typedef struct jm_library jm_library;
+
+/* Each gives 0 if there is no such symbol. The last looks in libgcc_s, and loads it for that. */
 uintptr_t jm_process_symbol(const char *name);
+uintptr_t jm_library_symbol(jm_library *library, const char *name);
 uintptr_t jm_runtime_symbol(const char *name);
 
-bool jm_in_same_library(uintptr_t a, uintptr_t b);
+/* Rises when the process loads a library. */
+uint64_t jm_library_count(void);
+
+/* The loaded library with this index among those whose path has text in it, or NULL. It stays. */
+jm_library *jm_library_like(const char *text, size_t index);
 
 /* Keeps dlclose from unmapping the file that holds this library. */
 void jm_stay_loaded(void);

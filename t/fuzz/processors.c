@@ -1,6 +1,6 @@
 /*
  * Stands in for arch.c and aarch64.c, so that on x86-64 the fuzzers can link for aarch64 too. That
- * needs all of aarch64.c but its assembly, since nothing that they link is run.
+ * needs no code for that processor, since nothing that they link is run.
  */
 #include "linking.h"
 
@@ -9,13 +9,20 @@
 
 #ifdef __x86_64__
 #define __AARCH64EL__ 1
-#define __sync_val_compare_and_swap(at, expected, desired) (*(at) = (expected) + (desired))
-#define __asm__(text)                                                                              \
-    void jm_aarch64_tls_descriptor(void)                                                           \
-    {                                                                                              \
-    }
 #endif
 #include "engine/aarch64.c" // NOLINT(bugprone-suspicious-include)
+
+#ifdef __x86_64__
+jm_function jm_aarch64_find_helper(const char *name)
+{
+    return jm_has_prefix(name, "__aarch64_") ? (jm_function)jm_aarch64_find_helper : NULL;
+}
+
+jm_function jm_aarch64_tls_descriptor(void)
+{
+    return NULL;
+}
+#endif
 
 static bool is_aarch64_wanted;
 

@@ -256,3 +256,13 @@ void run_threads(size_t count, void *(*function)(void *index))
     for (size_t i = 0; i < count; i++)
         CHECK_INT(pthread_join(threads[i], NULL), 0);
 }
+
+void need_static_tls(void)
+{
+    fixture("static-tls.o");
+#ifndef __GLIBC__
+    test_skip("only glibc gives static TLS to a library that is opened late");
+#endif
+    if (host_is_static())
+        test_skip("a statically linked program has no dynamic linker to ask");
+}

@@ -16,6 +16,9 @@ bool engine_is_supported(void);
 /* Whether this program is linked statically, so that dlsym finds nothing in it. */
 bool host_is_static(void);
 
+/* Skips the case where the engine can get no static TLS. */
+void need_static_tls(void);
+
 /* The contents of a fixture, which last as long as the case. Skips if it could not be built. */
 jitmem_input fixture(const char *name);
 

@@ -73,8 +73,8 @@ check_program() {
         verdict 1 'an error' 'objects' "$name"
         return
     fi
-    case "$program $model" in
-    'threads pie' | 'threads large' | 'once pie' | 'once large')
+    case "$program $model ${libc?}" in
+    'threads pie ' | 'threads large ' | 'once pie ' | 'once large ') # only glibc has static TLS to give
         run target "${jitmem:?}" run ./*.o
         like "$status:${out?}:${err?}" '1::jitmem: *-fPIC*' "$name is refused"
         ;;
@@ -93,6 +93,8 @@ find_helpers() {
 
 # check_matrix ROW...: the rows are those of the default run.
 check_matrix() {
+    # In an emulator the command cannot start again to get more static TLS.
+    [ -z "$EMULATOR" ] || export GLIBC_TUNABLES=glibc.rtld.optional_static_tls=8192
     find_helpers
     matrix_rows "$@" | while read -r compiler level model style extent; do
         for program in $matrix_programs; do
@@ -106,7 +108,7 @@ check_matrix() {
             esac
         done
     done >cases
-    plan $(($(wc -l <cases)))
+    plan $(($(wc -l <cases) + ${further_cases:-0}))
     while read -r compiler level model style program <&3; do
         choose_flags
         check_program

@@ -1,0 +1,137 @@
+/* Data that no one place reaches: the instructions that use it move to stubs, or are refused. */
+#include "lib/engines.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* The two ends of 16 GiB, in which nothing else can be mapped. */
+static void map_far_apart(jitmem_binding bindings[2])
+{
+    fixture("near.o");
+    const size_t size = (size_t)((uint64_t)16 << 30);
+    char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(start != MAP_FAILED);
+    bindings[0] = (jitmem_binding){"first_datum", start + size / 2};
+    bindings[1] = (jitmem_binding){"second_datum", start + size - PAGE};
+    for (size_t i = 0; i < 2; i++)
+        CHECK_SYSTEM(mprotect(bindings[i].address, PAGE, PROT_READ | PROT_WRITE));
+}
+
+static void the_variables_themselves_are_read(void)
+{
+    jitmem_binding far[2];
+    map_far_apart(far);
+    jitmem_engine *engine = LOAD("near.o", BINDINGS(far));
+    for (int value = 1; value < 3; value++) {
+        *(int *)far[0].address = 10 * value;
+        *(int *)far[1].address = value;
+        CHECK_INT(call(engine, "add_data"), 11 * value);
+    }
+    finish(engine);
+}
+
+static void a_mappers_reach_may_leave_them_out(void)
+{
+    static int data[] = {30, 12};
+    const jitmem_binding near[] = {{"first_datum", data}, {"second_datum", data + 1}};
+    jitmem_binding far[2];
+    map_far_apart(far);
+    CHECK_SYSTEM(munmap(far[0].address, 64 * MIB));
+    use_mapper(NEW_MAPPER(.anchor = far[0].address, .reach = 64 * MIB));
+    jitmem_engine *engine = LOAD("near.o", BINDINGS(near));
+    CHECK_INT(call(engine, "add_data"), 42);
+    finish(engine);
+}
+
+#ifdef __x86_64__
+
+/* See forms.c. */
+typedef struct machine {
+    uint64_t registers[14], flags, vector[2], red_zone[16];
+    uint64_t datum[2];
+} machine;
+
+static machine run_form(jitmem_engine *engine, const char *name, void *datum, uint64_t seed)
+{
+    enum { ARITHMETIC = 0x8d5 };
+    machine state;
+    for (size_t i = 0; i < sizeof state; i++)
+        ((unsigned char *)&state)[i] = (unsigned char)random_below(&seed, 256);
+    state.flags &= ARITHMETIC;
+    memcpy(datum, state.datum, sizeof state.datum);
+    ((void (*)(machine *))address_of(engine, name))(&state);
+    memcpy(state.datum, datum, sizeof state.datum);
+    return state;
+}
+
+static void each_form_does_what_it_does_in_place(void)
+{
+    static const char *const names[] = {"load",
+                                        "store",
+                                        "store_high_byte",
+                                        "store_number",
+                                        "store_short",
+                                        "compare",
+                                        "test_bits",
+                                        "add_with_carry",
+                                        "mask",
+                                        "multiply",
+                                        "multiply_by_number",
+                                        "shift",
+                                        "exchange",
+                                        "choose",
+                                        "vector",
+                                        "shuffle",
+                                        "address",
+                                        "x87",
+                                        "pushed",
+                                        "called",
+                                        "jumped",
+                                        "decoded",
+                                        "avx",
+                                        "bmi"};
+    const size_t count = COUNT(names) - (__builtin_cpu_supports("avx2") ? 0 : 2);
+    static _Alignas(16) uint64_t data[4];
+    const jitmem_binding near[] = {{"first_datum", data}, {"second_datum", data + 2}};
+    jitmem_binding far[2];
+    map_far_apart(far);
+    jitmem_engine *in_place = LOAD("forms.o", BINDINGS(near));
+    jitmem_engine *moved = LOAD("forms.o", BINDINGS(far));
+    for (size_t i = 0; i < count; i++)
+        for (uint64_t seed = 1; seed < 9; seed++) {
+            test_context("%s", names[i]);
+            const machine expected = run_form(in_place, names[i], data, seed);
+            const machine seen = run_form(moved, names[i], far[0].address, seed);
+            CHECK(memcmp(&seen, &expected, sizeof seen) == 0);
+        }
+    jitmem_engine_free(in_place);
+    finish(moved);
+}
+
+static void what_is_in_doubt_is_refused(void)
+{
+    jitmem_binding far[2];
+    map_far_apart(far);
+    for (int kind = 1; kind <= 5; kind++) {
+        char name[32];
+        snprintf(name, sizeof name, "unsure-%d.o", kind);
+        test_context("%s", name);
+        CHECK_RESULT(LOAD_RESULT(name, BINDINGS(far)), -ERANGE);
+        CHECK_MESSAGE(name, "first_datum", ".text+0x", "cannot be moved", "-fPIC");
+    }
+    finish(NULL);
+}
+
+#endif
+
+static const test_case cases[] = {
+    CASE(the_variables_themselves_are_read),
+    CASE(a_mappers_reach_may_leave_them_out),
+#ifdef __x86_64__
+    CASE(each_form_does_what_it_does_in_place),
+    CASE(what_is_in_doubt_is_refused),
+#endif
+};
+
+TEST_MAIN(cases, VARIANTS(placements))

@@ -1,0 +1,180 @@
+/* Thread-locals of code without -fPIC, and the registers that a TLS descriptor keeps. */
+#include "lib/engines.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *object;
+static jitmem_engine *_Atomic engine;
+
+static void *count_once_loaded(void *unused)
+{
+    while (!engine)
+        sched_yield();
+    CHECK_INT(call(engine, "count"), 11);
+    CHECK_INT(call(engine, "count"), 13);
+    CHECK_INT(*(int *)address_of(engine, "counter"), 13);
+    return unused;
+}
+
+static atomic_uint started;
+
+static void *load_or_wait(void *index)
+{
+    for (started++; *(size_t *)index == 0 && !engine; sched_yield())
+        if (started == 3)
+            engine = load(object);
+    return count_once_loaded(index);
+}
+
+static void old_and_new_threads_start_with_the_first_values(void)
+{
+    static const char *const objects[] = {"static-tls.o", "initial-exec.o"};
+    need_static_tls();
+    case_mapper();
+    for (size_t i = 0; i < 2 * COUNT(objects); i++) { /* the room is used again */
+        object = objects[i % 2];
+        started = 0;
+        run_threads(3, load_or_wait);
+        run_threads(2, count_once_loaded);
+        const pid_t child = test_fork();
+        count_once_loaded(NULL);
+        if (child == 0)
+            _exit(0);
+        test_wait(child);
+        jitmem_engine_free(atomic_exchange(&engine, NULL));
+    }
+    finish(NULL);
+}
+
+static size_t fill_room(jitmem_engine **engines, size_t most)
+{
+    const jitmem_input input = fixture("static-tls.o");
+    for (size_t count = 0; count < most; count++) {
+        const int result = try_inputs(&input, 1, OPTIONS(.flags = 0), &engines[count]);
+        if (result) {
+            CHECK_RESULT(result, -ENOSPC);
+            return count;
+        }
+        CHECK_INT(call(engines[count], "count"), 11);
+    }
+    return most;
+}
+
+static void the_room_runs_out_and_comes_back_in_any_order(void)
+{
+    static jitmem_engine *engines[3000];
+    need_static_tls();
+    CHECK_RESULT(LOAD_RESULT("large-tls.o", .flags = 0), -ENOSPC);
+    CHECK_MESSAGE("large-tls.o", "-fPIC", "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=100");
+    const size_t count = fill_room(engines, COUNT(engines));
+    CHECK_AT_LEAST(count, 8);
+    CHECK_AT_MOST(count, COUNT(engines) - 1);
+    for (size_t round = 0; round < 2; round++) {
+        for (size_t first = 0; first < 3; first++)
+            for (size_t i = first; i < count; i += 3)
+                jitmem_engine_free(engines[i]);
+        if (round == 0)
+            CHECK_SIZE(fill_room(engines, COUNT(engines)), count);
+    }
+    finish(NULL);
+}
+
+static int (*bump_elsewhere)(void);
+
+static void *bump_in_turn(void *unused)
+{
+    CHECK_INT(call(engine, "bump"), 11);
+    CHECK_INT(bump_elsewhere(), 12);
+    CHECK_INT(call(engine, "bump"), 13);
+    return unused;
+}
+
+static void check_user(jitmem_engine_options options)
+{
+    engine = load_with("static-user.o", options);
+    bump_in_turn(NULL);
+    run_threads(2, bump_in_turn);
+    finish(engine);
+}
+
+static _Thread_local int own_counter = 10;
+
+static int bump_own(void)
+{
+    return ++own_counter;
+}
+
+static void the_programs_own_may_be_bound(void)
+{
+    need_static_tls();
+    const jitmem_binding bindings[] = {{"counter", &own_counter}};
+    bump_elsewhere = bump_own;
+    check_user(OPTIONS(BINDINGS(bindings)));
+}
+
+static void open_counter(void)
+{
+    need_static_tls();
+    open_fixture("counter.so");
+    void *library = dlopen("t/objects/counter.so", RTLD_NOW | RTLD_GLOBAL);
+    CHECK(library != NULL);
+    bump_elsewhere = (int (*)(void))dlsym(library, "bump");
+}
+
+static void a_librarys_may_be_imported(void)
+{
+    open_counter();
+    check_user(OPTIONS(.flags = 0));
+}
+
+#ifdef __x86_64__ /* elsewhere glibc puts so small a library in static TLS from the start */
+static void unless_it_is_in_use_outside_static_tls(void)
+{
+    open_counter();
+    CHECK_INT(bump_elsewhere(), 11);
+    CHECK_RESULT(LOAD_RESULT("static-user.o", .flags = 0), -ENOTSUP);
+    CHECK_MESSAGE("static-user.o", "counter", "link the program with that library");
+    engine = load("tls-user.o");
+    CHECK_INT(call(engine, "bump"), 12);
+    finish(engine);
+}
+#endif
+
+static void *check_registers(void *unused)
+{
+    unsigned char expected[640], state[sizeof expected];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < sizeof expected; i++)
+        expected[i] = (unsigned char)random_below(&seed, 256);
+    long (*read_own)(void *) = (long (*)(void *))address_of(engine, "read_own");
+    for (size_t round = 0; round < 2; round++) { /* the slow path, and then the usual one */
+        CHECK_INT(read_own(memcpy(state, expected, sizeof state)), 42);
+        CHECK(memcmp(state, expected, sizeof state) == 0);
+    }
+    return unused;
+}
+
+static void a_descriptor_keeps_the_registers(void)
+{
+    engine = load("descriptor.o");
+    check_registers(NULL);
+    run_threads(2, check_registers);
+    finish(engine);
+}
+
+static const test_case cases[] = {
+    CASE(old_and_new_threads_start_with_the_first_values),
+    CASE(the_room_runs_out_and_comes_back_in_any_order),
+    CASE(the_programs_own_may_be_bound),
+    CASE(a_librarys_may_be_imported),
+#ifdef __x86_64__
+    CASE(unless_it_is_in_use_outside_static_tls),
+#endif
+    CASE(a_descriptor_keeps_the_registers),
+};
+
+TEST_MAIN(cases, VARIANTS(placements))
