@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-plan 16
+plan 17
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -63,6 +63,9 @@ object user 'void start(void); static void early(void) { puts("early"); }
 fixture_cc -shared library.o -o library.so
 run target "$jitmem" run --library ./library.so user.o
 is "$(echo "$out" | tr '\n' ' ')" 'late library early ' "exit handlers take turns with a library's"
+
+object dynamic 'extern long _DYNAMIC[]; int main(void) { return 41 + (_DYNAMIC[0] == 1); }' -fPIC
+agrees "the executable's dynamic section, which starts with a library" fixture_cc dynamic.o
 
 object old 'static void one(void) { puts("one"); } static void two(void) { puts("two"); }
     __attribute__((used, aligned(8), section(".ctors"))) static void (*starts[])(void) = {one, two};

@@ -64,22 +64,33 @@ bool jm_is_function(uintptr_t address, bool is_dynamic)
 #endif
 }
 
+/* The first in the list of what is loaded, or NULL. */
+static const struct link_map *executable(void)
+{
+    struct link_map *map = NULL;
+    void *program = dlopen(NULL, RTLD_LAZY);
+    return program && dlinfo(program, RTLD_DI_LINKMAP, &map) == 0 ? map : NULL;
+}
+
+uintptr_t jm_dynamic_section(void)
+{
+    const struct link_map *map = executable();
+    return map ? (uintptr_t)map->l_ld : 0;
+}
+
 bool jm_is_host_copy(const char *name)
 {
     query asked = {.address = jm_process_symbol(name), .segment_type = PT_LOAD};
     if (!find_segment(&asked) || asked.libraries_seen > 1)
         return false;
     /* RTLD_NEXT would pass over the libraries that come before this one. */
-    struct link_map *each = NULL;
-    void *program = dlopen(NULL, RTLD_LAZY);
     bool is_copy = false;
-    if (program && dlinfo(program, RTLD_DI_LINKMAP, &each) == 0)
-        while (!is_copy && (each = each->l_next)) {
-            void *library = dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
-            is_copy = library && dlsym(library, name);
-            if (library)
-                dlclose(library);
-        }
+    for (const struct link_map *each = executable(); each && !is_copy && (each = each->l_next);) {
+        void *library = dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        is_copy = library && dlsym(library, name);
+        if (library)
+            dlclose(library);
+    }
     dlerror();
     return is_copy;
 }
@@ -115,6 +126,11 @@ bool jm_is_function(uintptr_t address, bool is_dynamic)
     (void)address;
     (void)is_dynamic;
     return false;
+}
+
+uintptr_t jm_dynamic_section(void)
+{
+    return 0;
 }
 
 bool jm_is_host_copy(const char *name)

@@ -13,6 +13,9 @@ typedef void (*jm_function)(void);
 /* Whether address is certainly a function. is_dynamic says that jm_process_symbol gave it. */
 bool jm_is_function(uintptr_t address, bool is_dynamic);
 
+/* The executable's _DYNAMIC, or 0. */
+uintptr_t jm_dynamic_section(void);
+
 /* Whether the executable has taken this variable over from a library, by a copy relocation. */
 bool jm_is_host_copy(const char *name);
 

@@ -109,7 +109,8 @@ static uintptr_t ask_around(const jm_link *link, jm_global *global, static_place
         ask_for_static(link, global, place); /* a resolver may have opened its library */
         address = jm_process_symbol(name);
         if (!address && name[0] == '_')
-            address = jm_runtime_symbol(name);
+            address =
+                strcmp(name, "_DYNAMIC") == 0 ? jm_dynamic_section() : jm_runtime_symbol(name);
         global->is_dynamic = address;
     }
     return jm_floats_supply(name, address);

@@ -83,7 +83,8 @@ int failing_posix_memalign(void **memory, size_t alignment, size_t size)
 
 char *failing_realpath(const char *path, char *resolved)
 {
-    return strikes("heap", ENOMEM, 0) ? NULL : count_block(realpath(path, resolved));
+    char *found = strikes("heap", ENOMEM, 0) ? NULL : realpath(path, resolved);
+    return resolved ? found : count_block(found);
 }
 
 void failing_free(void *memory)
