@@ -2,7 +2,7 @@
 
 benchmarks = \
 	bench/blocks bench/ranges bench/pool bench/spans bench/limit bench/fork \
-	bench/engines bench/libraries bench/code bench/tools bench/footprint
+	bench/engines bench/defaults bench/libraries bench/code bench/tools bench/footprint
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
@@ -19,6 +19,7 @@ bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
 endif
 
+bench_defaults_LDADD = bench/libtable.la
 bench_ranges_LDADD = bench/libtable.la
 bench_spans_LDADD = bench/libtable.la
 bench_limit_LDADD = bench/libtable.la
@@ -88,7 +89,7 @@ bench/sqlite.o: bench/inputs/sqlite.c bench/inputs/join.sh
 
 # ROWS=TEXT runs only the rows that contain the text.
 .PHONY: bench bench-programs
-bench-programs: $(benchmarks) $(bench_inputs) jitmem$(EXEEXT)
+bench-programs: $(benchmarks) $(bench_inputs) jitmem$(EXEEXT) t/objects/stamp
 bench: bench-programs
 	@bench/blocks --head
 	@status=0; for program in $(benchmarks); do $$program "$(ROWS)" || status=1; done; exit $$status
