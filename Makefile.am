@@ -34,8 +34,11 @@ noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES = \
 	src/arch/aarch64.h \
 	src/arch/arch.h \
+	src/arch/arm.h \
 	src/arch/instructions.c \
+	src/arch/powerpc.h \
 	src/arch/riscv.h \
+	src/arch/s390x.h \
 	src/arch/x86.h \
 	src/backend.h \
 	src/base/basics.h \
@@ -90,7 +93,6 @@ libcore_la_SOURCES = \
 	src/engine/arch.c \
 	src/engine/arch.h \
 	src/engine/archive.c \
-	src/engine/crel.c \
 	src/engine/dynamic.c \
 	src/engine/dynamic.h \
 	src/engine/engine.c \
@@ -106,11 +108,13 @@ libcore_la_SOURCES = \
 	src/engine/lifetime.c \
 	src/engine/link.h \
 	src/engine/links.c \
+	src/engine/lists.c \
 	src/engine/moves.c \
 	src/engine/names.c \
 	src/engine/object.c \
 	src/engine/reach.c \
 	src/engine/relocate.c \
+	src/engine/riscv64.c \
 	src/engine/runtime.c \
 	src/engine/scratch.c \
 	src/engine/sections.c \
@@ -159,6 +163,7 @@ libcore_la_SOURCES = \
 	src/os/process.c \
 	src/os/shared.c \
 	src/os/sharers.c \
+	src/os/signing.c \
 	src/os/unmap.c \
 	src/pool/allocate.c \
 	src/pool/cache.c \
@@ -177,6 +182,7 @@ libcore_la_SOURCES = \
 	src/pool/storage/choose.c \
 	src/pool/storage/dual.c \
 	src/pool/storage/flip.c \
+	src/pool/storage/jit.c \
 	src/pool/storage/plain.c \
 	src/pool/storage/replace.c \
 	src/pool/storage/sharing.c \
@@ -298,4 +304,5 @@ include t/packaging.mk
 include t/soak.mk
 include t/storage.mk
 include t/views.mk
+include t/systems.mk
 include t/tools.mk

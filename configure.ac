@@ -68,6 +68,8 @@ missing_memfd='the C library has no memfd_create (glibc has it from 2.27, musl f
 AC_CHECK_DECL([memfd_create], [AC_CHECK_FUNC([memfd_create], [missing_memfd=])], [],
   [[#include <sys/mman.h>]])
 AS_CASE([$host_os],
+  [netbsd*], [missing_memfd='on NetBSD a mapping of a memfd can never gain a protection'])
+AS_CASE([$host_os],
   [darwin*], [missing_shm='macOS cannot map shm objects privately or run code from them'],
   [missing_shm='the C library has no shm_open'
    AC_SEARCH_LIBS([shm_open], [rt], [missing_shm=])])

@@ -26,7 +26,7 @@ static void the_variables_themselves_are_read(void)
     for (int value = 1; value < 3; value++) {
         *(int *)far[0].address = 10 * value;
         *(int *)far[1].address = value;
-        CHECK_INT(call(engine, "add_data"), 11 * value);
+        CHECK_INT(call(engine, "add_data"), 10 * (long)value + value);
     }
     finish(engine);
 }

@@ -24,7 +24,7 @@ summary() {
     printf '%s\n' "$out" | sed -n "s/^  $1: *//p"
 }
 
-plan 10
+plan 11
 
 configure --prefix=/opt/example
 is "$status $(summary backend)" "0 ${BACKENDS%% *}" 'auto takes the first backend that is available'
@@ -53,3 +53,6 @@ like "$status $err" '1 *shm backend is not available: ?*' 'asking for a missing 
 
 configure ac_cv_func_memfd_create=no ac_cv_host=aarch64-apple-darwin23
 is "$status $(summary 'tested backends')" '0 anon' 'macOS gets only anon, though it has shm_open'
+
+configure ac_cv_func_memfd_create=yes ac_cv_have_decl_memfd_create=yes ac_cv_host=x86_64-unknown-netbsd11.0
+is "$status $(summary 'tested backends')" "0 $others" 'NetBSD does not get memfd, though it has memfd_create'

@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-plan 17
+if [ "$architecture" = riscv64 ]; then plan 20; else plan 18; fi
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -66,6 +66,44 @@ is "$(echo "$out" | tr '\n' ' ')" 'late library early ' "exit handlers take turn
 
 object dynamic 'extern long _DYNAMIC[]; int main(void) { return 41 + (_DYNAMIC[0] == 1); }' -fPIC
 agrees "the executable's dynamic section, which starts with a library" fixture_cc dynamic.o
+
+object aligned '#include <stdint.h>
+    static int one(int x) { return x > 1 ? puts("") : 1; }
+    __attribute__((aligned(64))) static int two(void) { return one(0) + 1; }
+    __attribute__((aligned(8))) static int three(void) { return two() + 1; }
+    int main(void) { volatile uintptr_t a = (uintptr_t)two, b = (uintptr_t)three;
+        return (int)(a % 64 + b % 8) + 39 + three(); }'
+agrees 'functions keep their alignment' fixture_cc aligned.o
+
+if [ "$architecture" != riscv64 ]; then
+    : no other processor leaves these to the linker
+elif have clang-19; then
+    # The cross linker is too old for the differences that clang writes as LEB128.
+    cat >difference.s <<'END'
+.globl main
+main: lla a1, table; lbu a0, 0(a1); lbu a2, 1(a1); lh a3, 2(a1); add a0, a0, a2; add a0, a0, a3
+    c.j 3f
+1:  call main
+    .balign 16
+2:  .fill 25, 4, 0x13
+3:  addi a0, a0, 42 - 100 - 16 - 16; c.beqz a0, 1b; blt a0, zero, 1b; ret
+.balign 16
+4:  call main
+    .balign 16
+5:  ret
+.section .rodata
+table: .uleb128 3b - 2b; .uleb128 5b - 4b; .short 5b - 4b
+END
+    clang-19 --target=riscv64-linux-gnu -mrelax -c difference.s
+    run target "$jitmem" run difference.o
+    is "$status:$err" 42: 'differences of labels with padding between them'
+    clang-19 --target=riscv64-linux-gnu -std=c++17 -O2 -g -fPIE -c "$srcdir"/t/fixtures/hosts/first.cpp -o one.o
+    clang-19 --target=riscv64-linux-gnu -std=c++17 -O2 -g -fPIE -c "$srcdir"/t/fixtures/hosts/second.cpp -o two.o
+    run target "$jitmem" run one.o two.o
+    is "$status:$err" 42:own "clang's tables of exception handlers"
+else
+    skip 2 'clang 19 is not installed'
+fi
 
 object old 'static void one(void) { puts("one"); } static void two(void) { puts("two"); }
     __attribute__((used, aligned(8), section(".ctors"))) static void (*starts[])(void) = {one, two};

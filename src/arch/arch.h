@@ -1,10 +1,19 @@
 /*
- * What differs between processors. Each has a header beside this one that defines JM_TRAP, a byte
- * that repeats to instructions that raise a signal; JM_FETCH_IS_COHERENT, if every core's fetch of
- * instructions sees stores by itself; JM_SAMPLE(value), a function that returns a value below 128,
- * as the elements of a jm_instruction array; JM_FRAME_ABI, which initialises a jm_frame_abi;
- * JM_ENTRY_RULES, the DWARF call frame instructions for the state at a function's entry; and
- * JM_EMPTY_FUNCTION, one that only returns, for the assembler.
+ * What differs between processors. Each has a header beside this one, which defines:
+ *
+ *   JM_TRAP               a byte that repeats to instructions that raise a signal
+ *   JM_FETCH_IS_COHERENT  whether every core's fetch of instructions sees stores by itself
+ *   JM_SAMPLE(value)      a function that returns a value below 128, as a jm_instruction array's
+ *                         elements; it starts with the mark that an indirect call may need
+ *
+ * and may define:
+ *
+ *   JM_FRAME_ABI          which initialises a jm_frame_abi
+ *   JM_ENTRY_RULES        the DWARF call frame instructions for the state at a function's entry
+ *   JM_EMPTY_FUNCTION     one that only returns, for the assembler
+ *   JM_THREAD_POINTER     the instruction that reads that into %0
+ *   JM_TLS_BIAS           what the C library's __tls_get_addr adds to an offset
+ *   JM_FLUSH_CODE         a function for jm_flush_code, where the compiler's may do nothing
  */
 #ifndef JM_ARCH_ARCH_H
 #define JM_ARCH_ARCH_H
@@ -26,19 +35,44 @@ typedef struct jm_frame_abi {
 #include "arch/aarch64.h"
 #elif defined __riscv
 #include "arch/riscv.h"
+#elif defined __ARMEL__
+#include "arch/arm.h"
+#elif defined __powerpc__
+#include "arch/powerpc.h"
+#elif defined __s390x__
+#include "arch/s390x.h"
 #else
 enum { JM_TRAP = 0, JM_FETCH_IS_COHERENT = false };
+#endif
+
+#ifndef JM_FRAME_ABI
 #define JM_FRAME_ABI                                                                               \
     {                                                                                              \
         0                                                                                          \
     }
 #define JM_ENTRY_RULES 0
 #endif
+#ifndef JM_TLS_BIAS
+#define JM_TLS_BIAS 0
+#endif
+#ifndef JM_FLUSH_CODE
+#define JM_FLUSH_CODE __builtin___clear_cache
+#endif
+
+/* 0 on a processor that has no engine. */
+static inline uintptr_t jm_thread_pointer(void)
+{
+    uintptr_t pointer = 0;
+#ifdef JM_THREAD_POINTER
+    __asm__(JM_THREAD_POINTER : "=r"(pointer));
+#endif
+    return pointer;
+}
 
 /* Brings the instruction caches up to date. Other cores may still run what they have fetched. */
 static inline void jm_flush_code(uintptr_t address, size_t size)
 {
-    __builtin___clear_cache((char *)jm_pointer(address), (char *)jm_pointer(address + size));
+    JM_FLUSH_CODE((char *)jm_pointer(address), (char *)jm_pointer(address + size));
 }
 
 /*

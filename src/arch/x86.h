@@ -1,4 +1,4 @@
-/* x86 and x86-64. The trap is int3, and the sample is mov eax, value; ret. */
+/* x86 and x86-64. The trap is int3, and the sample is endbr; mov eax, value; ret. */
 enum { JM_TRAP = 0xcc, JM_FETCH_IS_COHERENT = true };
 typedef uint8_t jm_instruction;
 #ifdef __x86_64__
@@ -8,6 +8,7 @@ typedef uint8_t jm_instruction;
         .registers = 126, .stack_pointer = 7, .frame_pointer = 6, .return_address = 16,            \
         .pushed_by_call = 8, .push_size = 1, .prologue_size = 4                                    \
     }
+#define JM_THREAD_POINTER "mov %%fs:0, %0"
 #define JM_ENTRY_RULES 0x0c, 7, 8, 0x80 | 16, 1
 #define JM_VALGRIND_REQUEST(words)                                                                 \
     __asm__ volatile(                                                                              \
@@ -30,4 +31,5 @@ typedef uint8_t jm_instruction;
         : "a"(words)                                                                               \
         : "edx", "cc", "memory")
 #endif
-#define JM_SAMPLE(value) 0xb8, (uint8_t)(value), 0, 0, 0, 0xc3
+#define JM_SAMPLE(value)                                                                           \
+    0xf3, 0x0f, 0x1e, sizeof(void *) == 8 ? 0xfa : 0xfb, 0xb8, (uint8_t)(value), 0, 0, 0, 0xc3

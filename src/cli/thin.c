@@ -74,7 +74,7 @@ static int add_member(filling *self, char *header)
     jm_require(&name, header[0] == '/');
     header[NAME_SIZE] = '\0';
     jm_take(&name, strtoul(header + 1, &rest, 10));
-    if (read_named(self, name) != EXIT_SUCCESS)
+    if (read_named(self, name) != EXIT_SUCCESS || !self->file.name)
         return EXIT_FAILURE;
     jm_reader member = jm_reader_of(self->file.data, self->file.size);
     if (*rest == ':') {

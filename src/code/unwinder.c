@@ -10,7 +10,7 @@
 
 /* A static program has no dynamic symbols, but its unwinder is in the same file. */
 #ifdef __ELF__
-#define LINKED(name) extern char name[] __attribute__((weak, visibility("default")))
+#define LINKED(name) extern char(name)[] __attribute__((weak, visibility("default")))
 LINKED(__register_frame);
 LINKED(__deregister_frame);
 LINKED(__register_frame_info);
@@ -68,7 +68,8 @@ int jm_unwinder_find(void)
     /* An unwinder keeps pointers into the library from now on. */
     jm_stay_loaded();
     /* glibc's backtrace and a C++ library will open libgcc_s later. */
-    if (use(IN_PROCESS, NULL) || !use(IN_FILE, NULL))
+    const bool is_dynamic = use(IN_PROCESS, NULL), is_linked = use(IN_FILE, NULL);
+    if (is_dynamic || !is_linked)
         use(IN_RUNTIME, NULL);
     int error = 0;
     for (size_t name = 0; name < sizeof names / sizeof *names; name++) {

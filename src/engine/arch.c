@@ -3,7 +3,7 @@
 
 const jm_arch *jm_arch_host(void)
 {
-    const jm_arch *const all[] = {jm_arch_aarch64(), jm_arch_x86_64()};
+    const jm_arch *const all[] = {jm_arch_aarch64(), jm_arch_riscv64(), jm_arch_x86_64()};
     for (size_t index = 0; index < sizeof all / sizeof all[0]; index++)
         if (all[index])
             return all[index];

@@ -41,6 +41,7 @@ typedef struct jm_operands {
     uint64_t stub;   /* L; 0 if there is none */
     uint64_t slot;   /* GOT + G: the address of the slots that the type needs */
     uint64_t got;    /* GOT */
+    size_t room;     /* from the place to the end of its section */
 } jm_operands;
 
 enum { JM_STUB_SIZE = 16, JM_THUNK_SIZE = 32, JM_MOVED_SIZE = 48, JM_LONGEST_INSTRUCTION = 15 };
@@ -58,12 +59,19 @@ typedef struct jm_moving {
     uint64_t target;                   /* S + A */
 } jm_moving;
 
+struct jm_link;
+struct jm_object;
+
 struct jm_arch {
     const char *name;
     uint16_t machine;
     uint32_t flags;                  /* that the dynamic linker expects in a header */
     const jm_relocation_type *types; /* by number */
     size_t type_count;
+
+    /* Edits an object into one whose relocations each stand alone and move no bytes. May be NULL.
+     */
+    int (*prepare)(struct jm_link *link, struct jm_object *object);
 
     /* Writes the relocation at at. False if the value does not fit. */
     bool (*relocate)(uint32_t type, unsigned char *at, const jm_operands *operands);
@@ -92,7 +100,7 @@ struct jm_arch {
     /* A routine that the compiler calls and that no shared library has, or NULL. May be NULL. */
     jm_function (*find_helper)(const char *name);
 
-    /* Gives the function for JM_NEED_TLS_DESCRIPTOR; tls.h says what that does. */
+    /* Gives the function for JM_NEED_TLS_DESCRIPTOR; tls.h says what that does. May be NULL. */
     jm_function (*tls_descriptor)(void);
 
     /* The dynamic relocations that give a thread-local's module, and its place in static TLS. */
@@ -102,9 +110,10 @@ struct jm_arch {
 /* Each is NULL where it is not the processor that we run on. */
 const jm_arch *jm_arch_host(void);
 const jm_arch *jm_arch_aarch64(void);
+const jm_arch *jm_arch_riscv64(void);
 const jm_arch *jm_arch_x86_64(void);
 
-/* The parts of those two that have files of their own. */
+/* The parts of these that have files of their own. */
 jm_function jm_aarch64_find_helper(const char *name);
 jm_function jm_aarch64_tls_descriptor(void);
 void jm_x86_64_mark_instructions(const unsigned char *code, size_t size, uint8_t *marks);

@@ -159,14 +159,3 @@ void jm_library_close(jm_library *library)
 {
     dlclose(library);
 }
-
-uintptr_t jm_thread_pointer(void)
-{
-    uintptr_t pointer = 0;
-#if defined __x86_64__
-    __asm__("mov %%fs:0, %0" : "=r"(pointer));
-#elif defined __aarch64__
-    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
-#endif
-    return pointer;
-}

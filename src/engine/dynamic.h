@@ -26,7 +26,6 @@ typedef struct jm_thread_local {
 
 /* Finds a thread-local of the process, from this thread's copy. */
 bool jm_find_thread_local(uintptr_t address, jm_thread_local *found);
-uintptr_t jm_thread_pointer(void);
 
 /* Opens a library whose path will soon mean something else. If that gives NULL, it sets *why. */
 jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why);

@@ -211,7 +211,7 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
     *engine = NULL;
     if (!jm_arch_host())
         return jm_fail(-ENOTSUP, "the engine is unsupported here: it loads objects only on ELF "
-                                 "systems on x86-64 and aarch64");
+                                 "systems on x86-64, aarch64 and riscv64");
     jitmem_engine_options own;
     int error = jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_engine_options, arguments),
                                 options);

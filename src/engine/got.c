@@ -124,6 +124,8 @@ static void fill_tls_slots(const jm_link *link, const jm_symbol *symbol)
     size_t slot = symbol->tls_slot;
     put_slot(link, slot, (uintptr_t)jm_module_of(link, symbol));
     put_slot(link, slot + 1, jm_symbol_address(link, symbol));
+    if (!link->arch->tls_descriptor)
+        return;
     put_slot(link, slot + JM_TLS_DESCRIPTOR_SLOT, (uintptr_t)link->arch->tls_descriptor());
     put_slot(link, slot + JM_TLS_DESCRIPTOR_SLOT + 1, jm_slot_address(link, slot));
 }

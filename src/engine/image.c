@@ -148,9 +148,10 @@ static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
     uint64_t size = 0;
     for (size_t part = 0; part < JM_IMAGE_PARTS; part++)
         size += (uint64_t)parts[part].size + slack_for(&parts[part], POOL_ALIGNMENT);
-    if (tenants->count > ENGINES_ALONE && size <= LARGEST_POOLED && !has_own_tools(image) &&
-        !image->is_compact) {
-        jm_mute_errors(true); /* a block may still do */
+    const bool is_worth_it = tenants->count > ENGINES_ALONE && size <= LARGEST_POOLED &&
+                             !has_own_tools(image) && !image->is_compact;
+    if (is_worth_it || jm_needs_jit_pages()) { /* which only a pool has */
+        jm_mute_errors(true);                  /* a block may still do */
         find_set(image, parts, bounds);
         jm_mute_errors(false);
     }

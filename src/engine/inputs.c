@@ -11,7 +11,9 @@ static int take_part(jm_link *link, jm_object *object)
 {
     *link->objects_end = object;
     link->objects_end = &object->next;
-    int error = jm_sections_add(link, object);
+    int error = link->arch->prepare ? link->arch->prepare(link, object) : 0;
+    if (!error)
+        error = jm_sections_add(link, object);
     return error ? error : jm_symbols_add(link, object);
 }
 

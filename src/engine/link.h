@@ -147,7 +147,7 @@ struct jm_object {
     /* Once it takes part: */
     jm_section *sections;
     jm_symbol **symbols;
-    jm_relocations *expanded; /* by section, if any is in the form CREL */
+    jm_relocations *lists; /* by section, those that are not in the file as they stand; or NULL */
     jm_object *next;
 };
 
@@ -322,9 +322,16 @@ int jm_symbols_add(jm_link *link, jm_object *object);
 /* Gives room to what has none yet: COMMON symbols and IFUNCs. */
 int jm_symbols_finish(jm_link *link);
 
-/* crel.c */
+/* lists.c: index is that of a section that holds relocations, and the check comes first. */
 
-int jm_crel_expand(jm_link *link, const jm_object *object, size_t index, jm_relocations *list);
+static inline bool jm_holds_relocations(const jm_elf_section *header)
+{
+    return header->type == JM_SHT_RELA || header->type == JM_SHT_CREL;
+}
+
+int jm_relocations_check(const jm_object *object, size_t index);
+int jm_relocations_get(jm_link *link, jm_object *object, size_t index, jm_relocations *list);
+int jm_relocations_set(jm_link *link, jm_object *object, size_t index, jm_relocations list);
 
 /* relocate.c */
 

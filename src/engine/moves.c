@@ -94,14 +94,14 @@ static bool is_excused(const jm_link *link, const jm_reference *self)
 
 int jm_moves_plan(jm_link *link)
 {
-    const jm_object *marked = NULL;
+    const jm_section *marked = NULL;
     uint8_t **marks = NULL;
     link->has_moves = true;
     for (jm_reference *each = link->references; each; each = each->next) {
         if (!is_outside(each))
             continue;
-        if (link->arch->mark_instructions && each->section->object != marked) {
-            marked = each->section->object;
+        if (link->arch->mark_instructions && each->section->object->sections != marked) {
+            marked = each->section->object->sections;
             if (!(marks = mark_object(link, each)))
                 return -ENOMEM;
         }

@@ -174,10 +174,10 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     }
 }
 
-/* Whether it is in the list of references, which holds all of a symbol's or none. */
-static bool is_reference(const jm_link *link, const site *at)
+/* The list of references holds all of a symbol's or none. */
+static bool is_left_to_moves(const jm_link *link, const site *at)
 {
-    return at->type->need == JM_NEED_NEAR && at->is_global &&
+    return link->has_moves && at->type->need == JM_NEED_NEAR && at->is_global &&
            ((const jm_global *)at->symbol)->near_bits && !is_branch(link, at);
 }
 
@@ -200,7 +200,7 @@ __attribute__((noinline)) static int apply(jm_link *link, const site *at)
     const jm_section *section = &at->object->sections[at->section];
     const jm_part *part = &link->parts[section->place];
     size_t offset = section->offset + (size_t)at->entry->offset;
-    if (at->type->size == 0 || (link->has_moves && is_reference(link, at)))
+    if (at->type->size == 0 || is_left_to_moves(link, at))
         return 0;
     if (is_lost(at)) {
         memset(part->bytes + offset, 0, at->type->size);
@@ -209,7 +209,8 @@ __attribute__((noinline)) static int apply(jm_link *link, const site *at)
     jm_operands operands = {.symbol = jm_public_address(link, at->symbol),
                             .addend = (uint64_t)at->entry->addend,
                             .place = part->address + offset,
-                            .got = jm_slot_address(link, 1)};
+                            .got = jm_slot_address(link, 1),
+                            .room = section->size - (size_t)at->entry->offset};
     if (at->type->need == JM_NEED_LOCAL_EXEC)
         operands.symbol = jm_symbol_distance(link, at->symbol);
     if (at->symbol->stub && is_branch(link, at))
@@ -245,42 +246,24 @@ static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, b
             operands.symbol = jm_symbol_address(link, at.symbol);
             operands.addend = (uint64_t)at.entry->addend;
             operands.place = part.address + offset;
+            operands.room = section.size - (size_t)at.entry->offset;
             error = arch.relocate(at.number, part.bytes + offset, &operands) ? 0 : fail_range(&at);
         }
     }
     return error;
 }
 
-static int list_entries(jm_link *link, jm_object *object, size_t index, jm_relocations *list)
-{
-    const jm_elf_section *header = &object->headers[index];
-    if (header->type == JM_SHT_RELA) {
-        *list = (jm_relocations){(const jm_elf_relocation *)(object->data + header->offset),
-                                 (size_t)header->size / sizeof(jm_elf_relocation)};
-        return 0;
-    }
-    if (!object->expanded &&
-        !(object->expanded = jm_scratch(link, object->section_count, sizeof *object->expanded)))
-        return -ENOMEM;
-    jm_relocations *kept = &object->expanded[index];
-    int error = kept->entries ? 0 : jm_crel_expand(link, object, index, kept);
-    *list = *kept;
-    return error;
-}
-
 static int visit_section(jm_link *link, jm_object *object, size_t index, pass current)
 {
     const jm_elf_section *header = &object->headers[index];
-    if (header->info == 0 || header->info >= object->section_count ||
-        (header->type == JM_SHT_RELA && header->size % sizeof(jm_elf_relocation) != 0) ||
-        (header->size && object->headers[header->info].type == JM_SHT_NOBITS))
-        return jm_fail_damaged(object, "section %.200s is not a valid list of relocations",
-                               jm_section_name(object, index));
+    int error = jm_relocations_check(object, index);
+    if (error)
+        return error;
     const unsigned place = object->sections[header->info].place;
     if (place == JM_NOWHERE || (current != SCAN && (place == JM_TLS) != (current == APPLY_TO_TLS)))
         return 0;
     jm_relocations list;
-    int error = list_entries(link, object, index, &list);
+    error = jm_relocations_get(link, object, index, &list);
     if (error)
         return error;
     site first = {.object = object, .section = header->info, .entry = list.entries};
@@ -292,8 +275,7 @@ static int visit(jm_link *link, pass current)
     int error = 0;
     for (jm_object *object = link->objects; object && !error; object = object->next)
         for (size_t index = 1; index < object->section_count && !error; index++)
-            if (object->headers[index].type == JM_SHT_RELA ||
-                object->headers[index].type == JM_SHT_CREL)
+            if (jm_holds_relocations(&object->headers[index]))
                 error = visit_section(link, object, index, current);
     return error;
 }

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#if defined __aarch64__ && defined HAVE_GETAUXVAL
+#ifdef HAVE_GETAUXVAL
 #include <sys/auxv.h>
 #endif
 
@@ -86,7 +86,7 @@ void jm_forget_handlers(void *owner)
 
 uint64_t jm_hardware_features(unsigned index)
 {
-#if defined __aarch64__ && defined HAVE_GETAUXVAL
+#if defined HAVE_GETAUXVAL && defined AT_HWCAP2
     return getauxval(index ? AT_HWCAP2 : AT_HWCAP);
 #else
     (void)index;
@@ -103,7 +103,7 @@ uintptr_t jm_call_resolver(uintptr_t resolver)
     return ((uintptr_t(*)(uint64_t, const uint64_t *))resolver)(features[1] | has_second_argument,
                                                                 features);
 #else
-    return ((uintptr_t(*)(void))resolver)();
+    return ((uintptr_t(*)(uint64_t, uintptr_t, uintptr_t))resolver)(jm_hardware_features(0), 0, 0);
 #endif
 }
 

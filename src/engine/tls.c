@@ -97,8 +97,9 @@ int jm_tls_new(const jm_tls_image *image, jm_tls_module **list)
 
 int jm_tls_borrow(size_t process_module, jm_tls_module **list)
 {
-    if (!process_address &&
-        !(process_address = (address_function)jm_process_symbol("__tls_get_addr")))
+    if (!atomic_load(&process_address))
+        process_address = (address_function)jm_process_symbol("__tls_get_addr");
+    if (!atomic_load(&process_address))
         return jm_fail(-ENOTSUP, "a statically linked program's thread-locals cannot be imported");
     int error = jm_tls_new(&(jm_tls_image){0}, list);
     if (!error)
@@ -233,7 +234,9 @@ static unsigned char *find_copy(const jm_tls_module *module)
         return state->entries[module->slot].bytes;
     if (module->is_static)
         return jm_pointer(jm_thread_pointer() + module->distance);
-    return module->process_module ? process_address((size_t[]){module->process_module, 0}) : NULL;
+    return module->process_module
+               ? process_address((size_t[]){module->process_module, -(size_t)JM_TLS_BIAS})
+               : NULL;
 }
 
 static unsigned char *make_copy(jm_tls_module *module)

@@ -91,10 +91,12 @@ const char *jm_why_no_memory(void)
 
 const char *jm_why_no_exec(void)
 {
-#if defined __APPLE__
-    return "macOS forbids it; sign a program that uses the hardened runtime with the entitlement "
-           "com.apple.security.cs.allow-unsigned-executable-memory, and on Apple silicon do "
-           "without JITMEM_ALLOW_WX";
+#if defined JM_HAS_SIGNING
+    return jm_needs_jit_pages()
+               ? "macOS's hardened runtime forbids it; a pool needs the entitlement "
+                 "com.apple.security.cs.allow-jit, and a block needs "
+                 "com.apple.security.cs.allow-unsigned-executable-memory"
+               : "macOS forbids it; on Apple silicon do without JITMEM_ALLOW_WX";
 #elif defined __NetBSD__
     return "PaX MPROTECT or a noexec mount forbids it; do without JITMEM_ALLOW_WX, or exempt the "
            "program with paxctl +m";

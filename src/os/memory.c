@@ -8,19 +8,9 @@
 #include <sys/syscall.h>
 #endif
 
-/* Where the flag is unknown the address is a hint, so the result is checked in any case. */
-#if defined MAP_FIXED_NOREPLACE
-#define MAP_IF_FREE MAP_FIXED_NOREPLACE
-#else
-#define MAP_IF_FREE 0
-#endif
-
 /*
  * NetBSD lets a mapping gain only the protections that were announced when it was made. It may
  * announce both write and exec: PaX refuses only to have them at once.
- *
- * macOS's MAP_JIT is left out on purpose. Such pages cannot be put at a fixed address, and on Apple
- * silicon their protection belongs to the thread and not to the page.
  */
 #ifdef PROT_MPROTECT
 #define PROT_LATER PROT_MPROTECT(PROT_READ | PROT_WRITE | PROT_EXEC)
@@ -66,11 +56,62 @@ static void hide_writes(bool hides)
 #endif
 }
 
+#ifdef MAP_FIXED_NOREPLACE
+/* Linux 4.17 and early 4.18 look only at the first page, and replace whatever is behind that. */
+static bool may_trust_no_replace(void)
+{
+    enum { UNKNOWN, TRUSTED, BROKEN, PRIVATE = MAP_PRIVATE | MAP_ANON };
+    static atomic_int known;
+    const size_t page = jitmem_page_size();
+    char *pair = known == UNKNOWN ? mmap(NULL, 2 * page, PROT_NONE, PRIVATE, -1, 0) : MAP_FAILED;
+    if (pair == MAP_FAILED)
+        return known == TRUSTED;
+    const bool has_hole = munmap(pair, page) == 0;
+    char *got = has_hole ? mmap(pair, 2 * page, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0)
+                         : MAP_FAILED;
+    if (got != MAP_FAILED) /* elsewhere, if the kernel is older than the flag */
+        known = BROKEN;
+    else if (has_hole && errno == EEXIST && !jm_is_mapped((uintptr_t)pair, page))
+        known = TRUSTED;
+    if (got != MAP_FAILED && got != pair)
+        jm_drop((uintptr_t)got, 2 * page);
+    const size_t gone = has_hole && got != pair ? page : 0;
+    jm_drop((uintptr_t)pair + gone, 2 * page - gone);
+    return known == TRUSTED;
+}
+#endif
+
+/* Without a flag the address is a hint, so the result is checked in any case. */
+static int flags_for(jm_placement placement)
+{
+    if (placement != JM_IF_FREE)
+        return placement == JM_REPLACE ? MAP_FIXED : 0;
+#if defined MAP_FIXED_NOREPLACE
+    return may_trust_no_replace() ? MAP_FIXED_NOREPLACE : 0;
+#elif defined MAP_EXCL /* FreeBSD, which moves a mere hint at random */
+    return MAP_FIXED | MAP_EXCL;
+#else
+    return 0;
+#endif
+}
+
+/* Under macOS's hardened runtime the call would succeed, and the process be killed later. */
+static bool would_kill(unsigned prot)
+{
+    return (prot & JITMEM_EXEC) && !(prot & JM_JIT_PAGES) && jm_needs_jit_pages();
+}
+
 static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int sharing,
                int file, size_t offset)
 {
-    static const int placing[] = {[JM_IF_FREE] = MAP_IF_FREE, [JM_REPLACE] = MAP_FIXED};
-    int flags = sharing | placing[placement] | (file == JM_NO_FILE ? MAP_ANON : 0);
+    if (would_kill(prot))
+        return -EACCES;
+    int flags = sharing | flags_for(placement) | (file == JM_NO_FILE ? MAP_ANON : 0);
+#ifdef MAP_JIT
+    flags |= prot & JM_JIT_PAGES ? MAP_JIT : 0;
+    if ((prot & JM_JIT_PAGES) && !jm_may_have_jit_pages())
+        return -EACCES;
+#endif
     void *wanted = placement == JM_ANYWHERE ? NULL : jm_pointer(*address);
     hide_writes(true);
     void *got = mmap(wanted, size, system_protection(prot) | PROT_LATER, flags, file,
@@ -101,6 +142,8 @@ int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement p
 
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
 {
+    if (would_kill(prot))
+        return -EACCES;
     return mprotect(jm_pointer(address), size, system_protection(prot)) == 0 ? 0 : -errno;
 }
 

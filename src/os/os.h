@@ -30,6 +30,23 @@ int jm_unmap(uintptr_t address, size_t size);
 void jm_drop(uintptr_t address, size_t size);
 void jm_retry_unmaps(void);
 
+/* signing.c: macOS's hardened runtime, under which code may run only in pages that have MAP_JIT. */
+
+/* Beside a protection. Such pages are anonymous, and cannot replace others or be replaced. */
+enum { JM_JIT_PAGES = 0x80 };
+
+#ifdef __APPLE__
+#define JM_HAS_SIGNING
+#endif
+
+bool jm_needs_jit_pages(void);
+bool jm_may_have_jit_pages(void);
+
+/* On Apple silicon each thread sees all of them as either writable or executable. */
+bool jm_jit_pages_follow_thread(void);
+void jm_jit_pages_set_writable(bool is_writable);
+bool jm_jit_pages_discard(uintptr_t address, size_t size);
+
 /* memory.c: addresses and sizes are whole pages. */
 
 typedef enum jm_placement {

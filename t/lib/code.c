@@ -33,6 +33,21 @@ size_t code_write(void *at, int value)
         0x0005051b | bits << 20,                    /* addiw a0, a0, low part */
         0x00008067,                                 /* ret */
     };
+#elif defined(__ARMEL__) && __ARM_ARCH >= 7
+    const uint32_t code[] = {
+        0xe3000000 | (bits & 0xf000) << 4 | (bits & 0xfff),     /* movw r0, low half */
+        0xe3400000 | (bits >> 28) << 16 | (bits >> 16 & 0xfff), /* movt r0, high half */
+        0xe12fff1e,                                             /* bx lr */
+    };
+#elif defined(__powerpc64__) && _CALL_ELF == 2
+    const uint32_t code[] = {
+        0x3c600000 | bits >> 16,      /* lis r3, high half */
+        0x60630000 | (bits & 0xffff), /* ori r3, r3, low half */
+        0x4e800020,                   /* blr */
+    };
+#elif defined(__s390x__)
+    uint8_t code[] = {0xc0, 0x21, 0, 0, 0, 0, 0x07, 0xfe}; /* lgfi %r2, value; br %r14 */
+    memcpy(code + 2, &bits, sizeof bits);
 #else
     const uint32_t code[] = {bits};
     test_skip("the tests have no machine code for this processor");

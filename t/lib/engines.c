@@ -29,7 +29,8 @@ bool in_shared_pages(void)
 /* Found out without the library, so that a wrong verdict of its own cannot skip the tests. */
 bool engine_is_supported(void)
 {
-#if defined(__ELF__) && defined(__LP64__) && (defined(__x86_64__) || defined(__AARCH64EL__))
+#if defined(__ELF__) && defined(__LP64__) &&                                                       \
+    (defined(__x86_64__) || defined(__AARCH64EL__) || defined(__riscv))
     return true;
 #else
     return false;

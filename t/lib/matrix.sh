@@ -33,6 +33,10 @@ choose_flags() {
     large) flags='-fno-pic -mcmodel=large' link_flags=-no-pie ;;
     large-pic) flags='-fPIC -mcmodel=large' ;;
     esac
+    # riscv64 has no large model. Its padding is for the linker to cut, so there is to be some.
+    if [ "$architecture" = riscv64 ]; then
+        flags="$(echo "$flags" | sed s/=large/=medany/) -falign-functions=16 -falign-loops=8"
+    fi
     case $style in
     debug) flags="$flags -g -fcommon -fstack-protector-all" ;;
     split) flags="$flags -ffunction-sections -fdata-sections -fno-plt" ;;

@@ -38,6 +38,8 @@ enum { GLOBAL = JM_STB_GLOBAL << 4, CODE_FLAGS = JM_SHF_ALLOC | JM_SHF_EXECINSTR
 /* The relocation that gives a 32-bit distance. */
 #ifdef __aarch64__
 enum { DISTANCE_32 = 261 };
+#elif defined __riscv
+enum { DISTANCE_32 = 57 };
 #else
 enum { DISTANCE_32 = 2 };
 #endif

@@ -21,8 +21,9 @@ need_engine() {
     if predefines __ELF__ compile && predefines __LP64__ compile; then
         predefines __x86_64__ compile && architecture=x86_64
         predefines __aarch64__ compile && architecture=aarch64
+        predefines __riscv compile && architecture=riscv64
     fi
-    [ -n "$architecture" ] || skip_all 'the engine loads only ELF for x86-64 and aarch64'
+    [ -n "$architecture" ] || skip_all 'the engine loads only ELF for x86-64, aarch64 and riscv64'
     ! linked_statically || skip_all 'a statically linked command cannot give objects the C library'
 }
 

@@ -13,6 +13,14 @@ int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned to
                              "there can be no write view: JITMEM_STRATEGY asks for flip; unset it")
                    : jm_dual_check_view(mapper);
     }
+    if (purpose == JITMEM_CODE && jm_needs_jit_pages()) {
+        *storage = jm_jit_pages_follow_thread() ? &jm_storage_jit : &jm_storage_jit_flip;
+        return strategy == JITMEM_STRATEGY_AUTO || strategy == (*storage)->strategy
+                   ? 0
+                   : jm_fail(-ENOTSUP,
+                             "the hardened runtime allows only the other strategy on this "
+                             "processor; leave the choice to the pool");
+    }
     *storage = purpose == JITMEM_RWDATA ? &jm_storage_plain : &jm_storage_flip;
     if (purpose == JITMEM_RWDATA || strategy == JITMEM_STRATEGY_FLIP)
         return 0;

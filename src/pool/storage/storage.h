@@ -65,7 +65,7 @@ typedef struct jm_storage {
 } jm_storage;
 
 extern const jm_storage jm_storage_dual, jm_storage_view, jm_storage_replace, jm_storage_flip,
-    jm_storage_plain;
+    jm_storage_plain, jm_storage_jit, jm_storage_jit_flip;
 
 /* The best storage for pages of this purpose that keeps what the options promise. */
 int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned tools,

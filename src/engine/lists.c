@@ -1,4 +1,4 @@
-/* CREL, LLVM's compact form of relocations: each field is a difference from the entry before. */
+/* An object's lists of relocations, in the form RELA or CREL. */
 #include "engine/link.h"
 
 #include "base/bytes.h"
@@ -6,7 +6,8 @@
 enum { SHIFT_BITS = 3, HAS_ADDENDS = 4, COUNT_SHIFT = 3 };
 enum { NEW_SYMBOL = 1, NEW_TYPE = 2, NEW_ADDEND = 4, FLAG_BITS = 3, HAS_MORE = 0x80 };
 
-int jm_crel_expand(jm_link *link, const jm_object *object, size_t index, jm_relocations *list)
+/* In CREL, LLVM's compact form, each field is a difference from the entry before. */
+static int expand(jm_link *link, const jm_object *object, size_t index, jm_relocations *list)
 {
     const jm_elf_section *header = &object->headers[index];
     jm_reader bytes = jm_reader_of(object->data + header->offset, (size_t)header->size);
@@ -32,4 +33,39 @@ int jm_crel_expand(jm_link *link, const jm_object *object, size_t index, jm_relo
     return bytes.has_failed ? jm_fail_damaged(object, "section %.200s is not a valid CREL list",
                                               jm_section_name(object, index))
                             : 0;
+}
+
+int jm_relocations_check(const jm_object *object, size_t index)
+{
+    const jm_elf_section *header = &object->headers[index];
+    if (header->info == 0 || header->info >= object->section_count ||
+        (header->type == JM_SHT_RELA && header->size % sizeof(jm_elf_relocation) != 0) ||
+        (header->size && object->headers[header->info].type == JM_SHT_NOBITS))
+        return jm_fail_damaged(object, "section %.200s is not a valid list of relocations",
+                               jm_section_name(object, index));
+    return 0;
+}
+
+int jm_relocations_set(jm_link *link, jm_object *object, size_t index, jm_relocations list)
+{
+    if (!object->lists && !(object->lists = jm_scratch(link, object->section_count, sizeof list)))
+        return -ENOMEM;
+    object->lists[index] = list;
+    return 0;
+}
+
+int jm_relocations_get(jm_link *link, jm_object *object, size_t index, jm_relocations *list)
+{
+    const jm_elf_section *header = &object->headers[index];
+    if (object->lists && object->lists[index].entries) {
+        *list = object->lists[index];
+        return 0;
+    }
+    if (header->type == JM_SHT_RELA) {
+        *list = (jm_relocations){(const jm_elf_relocation *)(object->data + header->offset),
+                                 (size_t)header->size / sizeof(jm_elf_relocation)};
+        return 0;
+    }
+    int error = expand(link, object, index, list);
+    return error ? error : jm_relocations_set(link, object, index, *list);
 }
