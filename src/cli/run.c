@@ -77,7 +77,7 @@ static void *resolve_for_libm(const char *name)
 /* Opens the libraries that a compiler driver would link, but only for a name that needs them. */
 static void *resolve_in_usual_libraries(void *context, const char *name)
 {
-    static const char *const usual[] = {"m", "stdc++"};
+    static const char *const usual[] = {"m", "atomic", "stdc++"};
     static size_t opened;
     (void)context;
     while (opened < sizeof usual / sizeof usual[0] && !dlsym(RTLD_DEFAULT, name))

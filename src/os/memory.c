@@ -66,17 +66,21 @@ static bool may_trust_no_replace(void)
     char *pair = known == UNKNOWN ? mmap(NULL, 2 * page, PROT_NONE, PRIVATE, -1, 0) : MAP_FAILED;
     if (pair == MAP_FAILED)
         return known == TRUSTED;
-    const bool has_hole = munmap(pair, page) == 0;
-    char *got = has_hole ? mmap(pair, 2 * page, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0)
-                         : MAP_FAILED;
-    if (got != MAP_FAILED) /* elsewhere, if the kernel is older than the flag */
-        known = BROKEN;
-    else if (has_hole && errno == EEXIST && !jm_is_mapped((uintptr_t)pair, page))
-        known = TRUSTED;
-    if (got != MAP_FAILED && got != pair)
-        jm_drop((uintptr_t)got, 2 * page);
-    const size_t gone = has_hole && got != pair ? page : 0;
-    jm_drop((uintptr_t)pair + gone, 2 * page - gone);
+    if (munmap(pair, page) != 0) {
+        jm_drop((uintptr_t)pair, 2 * page);
+        return false;
+    }
+    /* A refusal of both counts only if the first can be had: another thread may have taken that. */
+    size_t size = 2 * page;
+    char *got = mmap(pair, size, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0);
+    if (got == MAP_FAILED && errno == EEXIST)
+        got = mmap(pair, size = page, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0);
+    if (got != MAP_FAILED) { /* elsewhere, if the kernel is older than the flag */
+        known = size == page ? TRUSTED : BROKEN;
+        jm_drop((uintptr_t)got, size);
+    }
+    if (got != pair || size == page)
+        jm_drop((uintptr_t)pair + page, page);
     return known == TRUSTED;
 }
 #endif
