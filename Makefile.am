@@ -17,9 +17,16 @@ pkginclude_HEADERS = \
 	include/jitmem/base.h \
 	include/jitmem/buffers.h \
 	include/jitmem/engine.h \
+	include/jitmem/image.h \
+	include/jitmem/llvm-builder.hpp \
+	include/jitmem/llvm-common.hpp \
+	include/jitmem/llvm-lazy.hpp \
+	include/jitmem/llvm-manager.hpp \
+	include/jitmem/llvm-mapper.hpp \
 	include/jitmem/llvm.hpp \
 	include/jitmem/mapper.h \
 	include/jitmem/pool.h \
+	include/jitmem/rtdyld.h \
 	include/jitmem/symbols.h
 
 # The one directory that is ours alone. It stays if someone else has put a file there.
@@ -125,6 +132,10 @@ libcore_la_SOURCES = \
 	src/engine/x86_64_decode.h \
 	src/engine/x86_64_move.c \
 	src/engine/x86_64_tls.c \
+	src/linkers/details.c \
+	src/linkers/details.h \
+	src/linkers/image.c \
+	src/linkers/rtdyld.c \
 	src/mapper/arenas.c \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
@@ -286,6 +297,7 @@ include bench/ir.mk
 include contrib/local.mk
 include examples/local.mk
 include examples/llvm/local.mk
+include bench/llvm.mk
 include man/local.mk
 include packaging/local.mk
 include t/local.mk

@@ -5,8 +5,10 @@
 #include <jitmem/base.h>
 #include <jitmem/buffers.h>
 #include <jitmem/engine.h>
+#include <jitmem/image.h>
 #include <jitmem/mapper.h>
 #include <jitmem/pool.h>
+#include <jitmem/rtdyld.h>
 #include <jitmem/symbols.h>
 
 #endif

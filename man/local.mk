@@ -9,11 +9,13 @@ dist_man3_MANS = \
 	man/jitmem_describe_code.3 \
 	man/jitmem_engine_load.3 \
 	man/jitmem_find_code.3 \
+	man/jitmem_image_new.3 \
 	man/jitmem_last_error.3 \
 	man/jitmem_mapper_new.3 \
 	man/jitmem_name_code.3 \
 	man/jitmem_pool_add.3 \
-	man/jitmem_pool_new.3
+	man/jitmem_pool_new.3 \
+	man/jitmem_rtdyld_new.3
 
 # Automake would distribute these only from a tree that installs them.
 EXTRA_DIST += man/jitmem-llvm.1 man/jitmem_llvm_load.3

@@ -1,8 +1,10 @@
-// <jitmem/llvm.hpp> under real LLJIT with each linker, and its errors.
-#include "../examples/llvm/linkers.hpp"
+// <jitmem/llvm.hpp> under real LLJIT and LLLazyJIT with each linker, and its errors.
+#include "fixtures/llvm/objects.hpp"
 
 #include <sys/mman.h>
 #include <thread>
+#include <unistd.h>
+#include <unwind.h>
 
 extern "C" {
 #ifndef __clang__
@@ -16,7 +18,10 @@ namespace
 
 using jitmem::MemoryManager;
 using jitmem::MemoryMapper;
+using llvm::jitlink::LinkGraph;
 using llvm::orc::LLJIT;
+using llvm::orc::LLJITBuilder;
+using llvm::orc::LLLazyJITBuilder;
 using Purpose = llvm::SectionMemoryManager::AllocationPurpose;
 using Pages = llvm::sys::Memory;
 
@@ -35,6 +40,56 @@ define i32 @next() {
   %sum = add i32 %base, %before
   ret i32 %sum
 })";
+
+// Passes on what the function throws, and counts that. The first function is there to be discarded.
+const char *const relayInIR = R"(
+declare i32 @__gxx_personality_v0(...)
+define weak i32 @twice() uwtable { ret i32 2 }
+define i32 @NAME(ptr %function, ptr %cleanups) personality ptr @__gxx_personality_v0 {
+  %result = invoke i32 %function() to label %done unwind label %clean
+done:
+  ret i32 %result
+clean:
+  %thrown = landingpad {ptr, i32} cleanup
+  atomicrmw add ptr %cleanups, i32 1 monotonic
+  resume {ptr, i32} %thrown
+})";
+
+// A mapper for jitmem::setUp, in the shape of the two classes.
+template <typename Builder> struct SetUp {
+    static std::unique_ptr<SetUp> create(const char *name)
+    {
+        return std::unique_ptr<SetUp>(new SetUp{{new_named_mapper(name), jitmem_mapper_free}});
+    }
+
+    jitmem_mapper *mapper() const
+    {
+        return owned.get();
+    }
+
+    std::shared_ptr<jitmem_mapper> owned;
+};
+using Eager = SetUp<LLJITBuilder>;
+using Lazy = SetUp<LLLazyJITBuilder>;
+using ::newJit;
+
+template <typename Builder> auto newJit(SetUp<Builder> &memory)
+{
+    return newJit<Builder>(*memory.mapper());
+}
+
+// As a host does that makes its own linking layer.
+std::unique_ptr<LLJIT> newJit(MemoryManager &memory)
+{
+    initializeLLVM();
+    LLJITBuilder builder;
+    jitmem::detail::chooseModels(builder);
+    builder.setObjectLinkingLayerCreator(
+        [&memory](auto &session, auto &&...) -> std::unique_ptr<llvm::orc::ObjectLayer> {
+            return std::make_unique<llvm::orc::ObjectLinkingLayer>(session, memory);
+        });
+    return llvm::ExitOnError()(builder.create());
+}
 
 char *addressOf(LLJIT &jit, const std::string &name)
 {
@@ -220,6 +275,257 @@ template <typename Memory> void threadsShareTheMemory()
     CHECK_SIZE(stats_of(memory->mapper()).live_blocks, 0);
 }
 
+using Relay = int(int (*)(), int *);
+
+template <typename Jit> Relay *addRelay(Jit &jit, const std::string &name)
+{
+    std::string text = relayInIR;
+    llvm::ExitOnError()(addIR(jit, text.replace(text.find("NAME"), 4, name)));
+    return reinterpret_cast<Relay *>(addressOf(jit, name));
+}
+
+void checkThrow(Relay *relay)
+{
+    int cleanups = 0, caught = 0;
+    CHECK_INT(relay([] { return 7; }, &cleanups), 7);
+    try {
+        relay([]() -> int { throw 42; }, &cleanups);
+    } catch (const int thrown) {
+        caught = thrown;
+    }
+    CHECK_INT(caught, 42);
+    CHECK_INT(cleanups, 1);
+}
+
+std::string symbolAt(const void *address)
+{
+    jitmem_code_info info{};
+    return jitmem_find_code(address, &info) == 0 ? info.symbol : "nothing";
+}
+
+// The first few graphs get blocks, and the later ones share pages.
+template <typename Memory> void exceptionsPass()
+{
+    const auto memory = Memory::create(TEST_NAME);
+    const auto jit = newJit(*memory);
+    std::vector<Relay *> relays;
+    for (const char *name : {"a", "b", "c", "d", "e", "f"}) {
+        relays.push_back(addRelay(*jit, name));
+        checkThrow(relays.back());
+    }
+    checkThrow(relays.front());
+}
+
+void namesAndFramesEndWithTheCode()
+{
+    const auto memory = Eager::create(TEST_NAME);
+    auto jit = newJit(*memory);
+    auto *code = reinterpret_cast<char *>(addRelay(*jit, "relay"));
+    CHECK_STRING(symbolAt(code + 4).c_str(), "relay");
+    CHECK_POINTER(_Unwind_FindEnclosingFunction(code + 4), code);
+    jit.reset();
+    CHECK_STRING(symbolAt(code + 4).c_str(), "nothing");
+    CHECK_POINTER(_Unwind_FindEnclosingFunction(code + 4), nullptr);
+}
+
+// Runs a function on each graph, either before it is placed or after it is fixed up.
+struct Pass final : llvm::orc::ObjectLinkingLayer::Plugin {
+    using Stage = llvm::jitlink::LinkGraphPassList llvm::jitlink::PassConfiguration::*;
+
+    static void add(LLJIT &jit, Stage stage, std::function<void(LinkGraph &)> run)
+    {
+        auto pass = std::make_unique<Pass>();
+        pass->stage = stage;
+        pass->run = std::move(run);
+        static_cast<llvm::orc::ObjectLinkingLayer &>(jit.getObjLinkingLayer())
+            .addPlugin(std::move(pass));
+    }
+
+    void modifyPassConfig(llvm::orc::MaterializationResponsibility &, LinkGraph &,
+                          llvm::jitlink::PassConfiguration &passes) override
+    {
+        (passes.*stage).emplace_back([this](LinkGraph &graph) {
+            run(graph);
+            return llvm::Error::success();
+        });
+    }
+
+    llvm::Error notifyFailed(llvm::orc::MaterializationResponsibility &) override
+    {
+        return llvm::Error::success();
+    }
+
+    llvm::Error notifyRemovingResources(llvm::orc::JITDylib &, llvm::orc::ResourceKey) override
+    {
+        return llvm::Error::success();
+    }
+
+    void notifyTransferringResources(llvm::orc::JITDylib &, llvm::orc::ResourceKey,
+                                     llvm::orc::ResourceKey) override
+    {
+    }
+
+    Stage stage = nullptr;
+    std::function<void(LinkGraph &)> run;
+};
+
+// Whether a plugin of LLVM's would register the frames.
+template <typename Memory> bool pluginsFindFrames()
+{
+    const auto memory = Memory::create(TEST_NAME);
+    const auto jit = newJit(*memory);
+    bool isFound = false;
+    Pass::add(*jit, &llvm::jitlink::PassConfiguration::PostFixupPasses, [&](LinkGraph &graph) {
+        isFound |= graph.findSectionByName(".eh_frame") != nullptr;
+    });
+    addRelay(*jit, "relay");
+    return isFound;
+}
+
+void framesHaveOneOwner()
+{
+    CHECK(pluginsFindFrames<MemoryManager>());
+    CHECK(!pluginsFindFrames<Eager>());
+}
+
+void temporarySegmentsGoOnceFinalized()
+{
+    const auto memory = MemoryManager::create(TEST_NAME);
+    const auto jit = newJit(*memory);
+    Pass::add(*jit, &llvm::jitlink::PassConfiguration::PrePrunePasses, [](LinkGraph &graph) {
+        if (auto *section = graph.findSectionByName("temporary"))
+            section->setMemLifetime(llvm::orc::MemLifetime::Finalize);
+    });
+    llvm::ExitOnError()(addIR(*jit, R"(
+        @brief = dso_local global [1000000 x i8] zeroinitializer, section "temporary"
+        define ptr @where() { ret ptr @brief })"));
+    const char *brief = reinterpret_cast<char *(*)()>(addressOf(*jit, "where"))();
+    const jitmem_mapper_stats stats = stats_of(memory->mapper());
+    CHECK_AT_LEAST(stats.peak_bytes[JITMEM_RWDATA], 1000000);
+    CHECK_SIZE(stats.live_bytes[JITMEM_RWDATA], 0);
+    CHECK_POINTER(brief, addressOf(*jit, "brief"));
+}
+
+void writableCodeNeedsTheFlag()
+{
+    for (const unsigned flags : {0U, unsigned{JITMEM_ALLOW_WX}}) {
+        const auto memory = MemoryManager::create(TEST_NAME, flags);
+        const auto jit = newJit(*memory);
+        jit->getExecutionSession().setErrorReporter(llvm::consumeError);
+        Pass::add(*jit, &llvm::jitlink::PassConfiguration::PrePrunePasses, [](LinkGraph &graph) {
+            if (auto *section = graph.findSectionByName("both"))
+                section->setMemProt(
+                    llvm::operator|(section->getMemProt(), llvm::orc::MemProt::Write));
+        });
+        llvm::ExitOnError()(addIR(*jit, R"(define i32 @five() section "both" { ret i32 5 })"));
+        CHECK_INT(llvm::errorToBool(jit->lookup("five").takeError()), !flags);
+        if (!flags)
+            continue;
+        CHECK_INT(callNamed(*jit, "five"), 5);
+        CHECK_STRING(permissionsAt(addressOf(*jit, "five")).c_str(), "rwx");
+        CHECK_STRING(symbolAt(addressOf(*jit, "five")).c_str(), "five");
+    }
+}
+
+void smallGraphsShareMappings()
+{
+    constexpr size_t count = 2000;
+    const auto memory = Eager::create(TEST_NAME);
+    auto jit = newJit(*memory);
+    const CounterObjects objects(*jit);
+    const size_t before = mapping_count("");
+    Counter *last = nullptr;
+    for (size_t index = 0; index < count; index++) {
+        last = objects.link(*jit, index, jit->getMainJITDylib().getDefaultResourceTracker());
+        CHECK_INT(last(), CounterObjects::first);
+    }
+    CHECK_INT(last(), CounterObjects::first + 1);
+    CHECK_AT_MOST(mapping_count(""), before + 100);
+    CHECK_STRING(permissionsAt(reinterpret_cast<void *>(last)).c_str(), "r-x");
+    CHECK_STRING(symbolAt(reinterpret_cast<void *>(last)).c_str(),
+                 CounterObjects::nameOf(count - 1).c_str());
+    jit.reset();
+    CHECK_SIZE(stats_of(memory->mapper()).live_blocks, 0);
+}
+
+// It has more functions than the first block has stubs, on pages of 4 KiB.
+void checkLaziness(llvm::orc::LLLazyJIT &jit)
+{
+    std::string text;
+    for (int index = 0; index < 600; index++)
+        text += "define i32 @f" + std::to_string(index) + "(i32 %x) { %y = add i32 %x, " +
+                std::to_string(index) + " ret i32 %y }\n";
+    llvm::ExitOnError()(addIR(jit, text));
+    std::vector<int (*)(int)> stubs;
+    for (int index = 0; index < 600; index++)
+        stubs.push_back(
+            reinterpret_cast<int (*)(int)>(addressOf(jit, "f" + std::to_string(index))));
+    CHECK_STRING(symbolAt(reinterpret_cast<void *>(stubs.back())).c_str(), "lazy stubs");
+    for (int round = 0; round < 2; round++) {
+        CHECK_INT(stubs.front()(1000), 1000);
+        CHECK_INT(stubs.back()(1000), 1599);
+    }
+    checkThrow(addRelay(jit, "relay"));
+}
+
+void lazinessWorksUnderMDWE()
+{
+    deny_exec_by_mdwe();
+    initializeLLVM();
+    checkLaziness(*llvm::ExitOnError()(jitmem::setUp(LLLazyJITBuilder(), TEST_NAME).create()));
+    CHECK_SIZE(mapping_count(TEST_NAME), 0);
+}
+
+void lazinessWorksWithCompileThreads()
+{
+    initializeLLVM();
+    const auto jit = llvm::ExitOnError()(
+        jitmem::setUp(LLLazyJITBuilder().setNumCompileThreads(2), TEST_NAME).create());
+    Relay *const relay = addRelay(*jit, "relay");
+    std::thread threads[4];
+    for (std::thread &thread : threads)
+        thread = std::thread(checkThrow, relay);
+    for (std::thread &thread : threads)
+        thread.join();
+}
+
+void failedLazinessGoesToTheHandler()
+{
+    initializeLLVM();
+    LLLazyJITBuilder builder;
+    builder.setLazyCompileFailureAddr(llvm::orc::ExecutorAddr::fromPtr(+[] { return -1; }));
+    const auto jit = llvm::ExitOnError()(jitmem::setUp(builder, TEST_NAME).create());
+    jit->getExecutionSession().setErrorReporter(llvm::consumeError);
+    llvm::ExitOnError()(addIR(
+        *jit, "declare i32 @absent() define i32 @broken() { %r = call i32 @absent() ret i32 %r }"));
+    CHECK_INT(callNamed(*jit, "broken"), -1);
+}
+
+void bothSidesOfAForkCompile()
+{
+    const auto memory = Lazy::create(TEST_NAME);
+    const auto jit = newJit(*memory);
+    for (const char *name : {"a", "b", "c", "d", "e"})
+        checkThrow(addRelay(*jit, name));
+    Relay *const waiting = addRelay(*jit, "waiting");
+    const pid_t child = test_fork();
+    if (child == 0) {
+        checkSections(*jit);
+        checkThrow(waiting);
+        _exit(0);
+    }
+    checkThrow(waiting);
+    test_wait(child);
+    checkThrow(waiting);
+}
+
+void createReportsABadSetUp()
+{
+    initializeLLVM();
+    auto jit = jitmem::setUp(LLJITBuilder(), TEST_NAME, 1U << 30).create();
+    CHECK_CONTAINS(llvm::toString(jit.takeError()).c_str(), "flag");
+}
+
 const test_case cases[] = {
     CASE(sectionsAreNamedProtectedAndReturned<MemoryMapper>),
     CASE(sectionsAreNamedProtectedAndReturned<MemoryManager>),
@@ -233,6 +539,19 @@ const test_case cases[] = {
     CASE(managerUndoesFailedLinks),
     CASE(threadsShareTheMemory<MemoryMapper>),
     CASE(threadsShareTheMemory<MemoryManager>),
+    CASE(exceptionsPass<MemoryMapper>),
+    CASE(exceptionsPass<Eager>),
+    CASE(exceptionsPass<Lazy>),
+    CASE(namesAndFramesEndWithTheCode),
+    CASE(framesHaveOneOwner),
+    CASE(temporarySegmentsGoOnceFinalized),
+    CASE(writableCodeNeedsTheFlag),
+    CASE(smallGraphsShareMappings),
+    CASE_IF(lazinessWorksUnderMDWE, backend_has_names),
+    CASE(lazinessWorksWithCompileThreads),
+    CASE(failedLazinessGoesToTheHandler),
+    CASE(bothSidesOfAForkCompile),
+    CASE(createReportsABadSetUp),
 };
 
 } // namespace

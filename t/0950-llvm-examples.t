@@ -49,17 +49,18 @@ checks_on() {
 
 planned=0
 for backend in $BACKENDS; do
-    planned=$((planned + 3 * $(checks_on "$backend")))
+    planned=$((planned + 4 * $(checks_on "$backend")))
 done
 plan $planned
 for backend in $BACKENDS; do
     if [ "$backend" = shm ] && grep -qs '^[^ ]* /dev/shm .*noexec' /proc/mounts; then
-        skip 9 '/dev/shm is mounted noexec'
+        skip 12 '/dev/shm is mounted noexec'
         continue
     fi
     export JITMEM_TEST_BACKEND="$backend"
     check_example my-runtimedyld examples/llvm/lljit-test runtimedyld
     check_example my-jitlink examples/llvm/lljit-test jitlink
+    check_example my-lazy-jit examples/llvm/lljit-test lazy
     case $llvm_examples in
     *mlir*) check_example my-mlir examples/llvm/mlir-test ;;
     *) skip "$(checks_on "$backend")" 'configure found no MLIR beside this LLVM' ;;

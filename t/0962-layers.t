@@ -5,7 +5,7 @@
 . "$(dirname "$0")/lib/tap.sh"
 
 plan 6
-layers=' base arch os linux posix fallback dwarf tools code mapper pool/storage pool engine buffers'
+layers=' base arch os linux posix fallback dwarf tools code mapper pool/storage pool engine linkers buffers'
 
 # may_use LAYER: itself and those below it, as a pattern.
 may_use() {

@@ -8,6 +8,10 @@ script_tests += \
 	t/0953-llvm-install.t
 EXTRA_DIST += t/fixtures/llvm
 
+program_tests += t/0840-images.t t/0841-rtdyld-callbacks.t
+if HAVE_LLJIT
+program_tests += t/0860-llvm-rtdyld.t
+endif
 if HAVE_LLVM_CXX
 program_tests += t/0850-llvm-memory.t
 check_PROGRAMS += examples/llvm/lljit-test
@@ -22,8 +26,13 @@ endif
 
 t_0850_llvm_memory_t_SOURCES = t/0850-llvm-memory.cpp
 t_0850_llvm_memory_t_LDADD = t/libtest.la $(LLVM_LIBS)
-t/0850-llvm-memory.$(OBJEXT): t/0850-llvm-memory.cpp $(llvm_cxx_headers) t/lib/harness.h t/lib/test.h
+t/0850-llvm-memory.$(OBJEXT): t/0850-llvm-memory.cpp $(llvm_cxx_headers) \
+	t/fixtures/llvm/objects.hpp t/lib/harness.h t/lib/test.h
 	$(compile_llvm_cxx) $(srcdir)/t/0850-llvm-memory.cpp
+
+# .ci/matrix builds it for versions of LLVM that are too old for the rest.
+t_0860_llvm_rtdyld_t_CPPFLAGS = $(ir_cppflags)
+t_0860_llvm_rtdyld_t_LDADD = t/libtest.la $(LLVM_LIBS)
 
 # The examples' objects, with the library that takes its backend from JITMEM_TEST_BACKEND.
 examples_llvm_lljit_test_SOURCES = $(examples_llvm_lljit_SOURCES)

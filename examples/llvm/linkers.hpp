@@ -6,50 +6,67 @@
 
 #include <llvm/AsmParser/Parser.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
-#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/ExecutionEngine/Orc/RTDyldObjectLinkingLayer.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 
-using Layer = std::unique_ptr<llvm::orc::ObjectLayer>;
-
-// RuntimeDyld. Here and below, "auto &&..." takes the arguments that vary with LLVM's version.
-inline Layer newLayer(llvm::orc::ExecutionSession &session, jitmem::MemoryMapper &memory)
+inline void initializeLLVM()
 {
-    return std::make_unique<llvm::orc::RTDyldObjectLinkingLayer>(session, [&memory](auto &&...) {
-        return std::make_unique<llvm::SectionMemoryManager>(&memory);
-    });
-}
-
-// JITLink.
-inline Layer newLayer(llvm::orc::ExecutionSession &session, jitmem::MemoryManager &memory)
-{
-    return std::make_unique<llvm::orc::ObjectLinkingLayer>(session, memory);
-}
-
-template <typename Memory> std::unique_ptr<llvm::orc::LLJIT> newJit(Memory &memory)
-{
-    const llvm::ExitOnError check;
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+}
+
+// JITLink, for an LLJITBuilder or an LLLazyJITBuilder. A name in the mapper's place would give the
+// JIT a mapper of its own.
+template <typename Builder = llvm::orc::LLJITBuilder> auto newJit(jitmem_mapper &mapper)
+{
+    initializeLLVM();
+    return llvm::ExitOnError()(jitmem::setUp(Builder(), mapper).create());
+}
+
+// RuntimeDyld. "auto &&..." takes the arguments that vary with LLVM's version.
+inline std::unique_ptr<llvm::orc::LLJIT> newJit(jitmem::MemoryMapper &memory)
+{
+    const llvm::ExitOnError check;
+    initializeLLVM();
     // Sections stay in range of each other, so there is no need for the large code model.
     auto machine = check(llvm::orc::JITTargetMachineBuilder::detectHost());
     machine.setCodeModel(llvm::CodeModel::Small).setRelocationModel(llvm::Reloc::PIC_);
+    const auto newManager = [&memory](auto &&...) {
+        return std::make_unique<llvm::SectionMemoryManager>(&memory);
+    };
+    const auto newLayer = [newManager](auto &session,
+                                       auto &&...) -> std::unique_ptr<llvm::orc::ObjectLayer> {
+        auto layer = std::make_unique<llvm::orc::RTDyldObjectLinkingLayer>(session, newManager);
+        // Code that handles exceptions defines a symbol that is not in its IR.
+        layer->setAutoClaimResponsibilityForObjectSymbols(true);
+        return layer;
+    };
     return check(llvm::orc::LLJITBuilder()
                      .setJITTargetMachineBuilder(std::move(machine))
-                     .setObjectLinkingLayerCreator(
-                         [&memory](auto &session, auto &&...) { return newLayer(session, memory); })
+                     .setObjectLinkingLayerCreator(newLayer)
                      .create());
 }
 
-inline llvm::Error addIR(llvm::orc::LLJIT &jit, llvm::StringRef text)
+inline llvm::orc::ThreadSafeModule parseIR(llvm::StringRef text)
 {
     auto context = std::make_unique<llvm::LLVMContext>();
     llvm::SMDiagnostic problem;
     auto module = llvm::parseAssemblyString(text, problem, *context);
     if (!module)
-        return llvm::createStringError(problem.getMessage());
-    return jit.addIRModule({std::move(module), std::move(context)});
+        llvm::ExitOnError()(llvm::createStringError(problem.getMessage()));
+    return {std::move(module), std::move(context)};
+}
+
+inline llvm::Error addIR(llvm::orc::LLJIT &jit, llvm::StringRef text)
+{
+    return jit.addIRModule(parseIR(text));
+}
+
+// Each function is compiled when it is first called.
+inline llvm::Error addIR(llvm::orc::LLLazyJIT &jit, llvm::StringRef text)
+{
+    return jit.addLazyIRModule(parseIR(text));
 }
 
 #endif

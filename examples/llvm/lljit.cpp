@@ -1,4 +1,4 @@
-// Runs a function under LLJIT, in memory named after the linker. linkers.hpp has the set-up.
+// Runs a function under LLJIT or LLLazyJIT, in named memory. linkers.hpp has the set-up.
 #include "linkers.hpp"
 #include "report.hpp"
 
@@ -18,26 +18,37 @@ done:
   ret i64 %after
 })";
 
-template <typename Memory> static int runIn(std::unique_ptr<Memory> memory)
+template <typename Jit> static int runIn(std::unique_ptr<Jit> jit, const jitmem_mapper *mapper)
 {
-    if (!memory)
-        return reportFailure();
     const llvm::ExitOnError check;
-    std::unique_ptr<llvm::orc::LLJIT> jit = newJit(*memory);
     check(addIR(*jit, sumInIR));
-    reportCall(check(jit->lookup("sum")).toPtr<Sum *>());
+    reportCall(check(jit->lookup("sum")).template toPtr<Sum *>());
     jit.reset();
-    reportBlocks(memory->mapper());
+    reportBlocks(mapper);
     return EXIT_SUCCESS;
+}
+
+template <typename Builder> static int runWithJITLink(const char *name)
+{
+    jitmem_mapper *mapper = nullptr;
+    if (jitmem_mapper_new(name, nullptr, &mapper) != 0)
+        return reportFailure();
+    const int status = runIn(newJit<Builder>(*mapper), mapper);
+    jitmem_mapper_free(mapper);
+    return status;
 }
 
 int main(int argc, char **argv)
 {
-    const llvm::StringRef linker = argc == 2 ? argv[1] : "";
-    if (linker == "runtimedyld")
-        return runIn(jitmem::MemoryMapper::create("my-runtimedyld"));
-    if (linker == "jitlink")
-        return runIn(jitmem::MemoryManager::create("my-jitlink"));
-    std::fputs("Usage: lljit runtimedyld|jitlink\n", stderr);
+    const llvm::StringRef way = argc == 2 ? argv[1] : "";
+    if (way == "jitlink")
+        return runWithJITLink<llvm::orc::LLJITBuilder>("my-jitlink");
+    if (way == "lazy")
+        return runWithJITLink<llvm::orc::LLLazyJITBuilder>("my-lazy-jit");
+    if (way == "runtimedyld") {
+        const auto memory = jitmem::MemoryMapper::create("my-runtimedyld");
+        return memory ? runIn(newJit(*memory), memory->mapper()) : reportFailure();
+    }
+    std::fputs("Usage: lljit jitlink|lazy|runtimedyld\n", stderr);
     return 2;
 }

@@ -1,0 +1,50 @@
+/*
+ * Memory for RuntimeDyld through LLVM's C interface. It needs no header or library of LLVM.
+ *
+ * The functions that take void pointers have the types of the callbacks of
+ * LLVMCreateSimpleMCJITMemoryManager and of
+ * LLVMOrcCreateRTDyldObjectLinkingLayerWithMCJITMemoryManagerLikeCallbacks, and so they report
+ * failure as LLVM expects.
+ */
+#ifndef JITMEM_RTDYLD_H
+#define JITMEM_RTDYLD_H
+
+#include <jitmem/mapper.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One span of 2 GiB, which keeps all of its sections within reach of each other. */
+typedef struct jitmem_rtdyld jitmem_rtdyld;
+
+/* name and flags are a mapper's. */
+JITMEM_API int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory);
+
+/* For statistics, trimming and jitmem_name_code. It stays the memory's. */
+JITMEM_API jitmem_mapper *jitmem_rtdyld_mapper(const jitmem_rtdyld *memory);
+
+/* The memory goes once its contexts are destroyed too. It can serve as ORC's NotifyTerminating. */
+JITMEM_API void jitmem_rtdyld_free(void *memory);
+
+/* A context holds the sections of one object, or of one MCJIT. One thread at a time may use it. */
+JITMEM_API void *jitmem_rtdyld_create_context(void *memory);
+
+/* Each gives writable zeros, or NULL. */
+JITMEM_API uint8_t *jitmem_rtdyld_allocate_code(void *context, uintptr_t size, unsigned alignment,
+                                                unsigned id, const char *section);
+JITMEM_API uint8_t *jitmem_rtdyld_allocate_data(void *context, uintptr_t size, unsigned alignment,
+                                                unsigned id, const char *section, int is_read_only);
+
+/* Protects the sections so far. On failure it returns 1, and a message that the caller frees. */
+JITMEM_API int jitmem_rtdyld_finalize(void *context, char **message);
+
+/* Releases the context's sections. */
+JITMEM_API void jitmem_rtdyld_destroy(void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,147 @@
+/* Checks and sorts an image's functions and frames, and pairs each function with its frame. */
+#include "linkers/details.h"
+
+#include "base/error.h"
+#include "base/options.h"
+
+enum { WORD = sizeof(uint32_t) };
+
+static bool holds(const jm_part *part, uintptr_t start, size_t size)
+{
+    return start - part->address <= part->size && size <= part->size - (start - part->address);
+}
+
+/* From the table's start to the end of its part; empty if it is in neither of those that it may. */
+static jm_reader table_at(const jm_part *parts, uintptr_t table)
+{
+    for (const jm_part *part = &parts[JM_CONSTANTS]; part <= &parts[JM_DATA]; part++)
+        if (holds(part, table, WORD))
+            return jm_reader_of(jm_pointer(table), part->address + part->size - table);
+    return jm_reader_of(NULL, 0);
+}
+
+/* False if the table has no end. */
+static bool count_records(jm_reader table, size_t *count)
+{
+    for (jm_reader record; record = jm_take_record(&table), jm_bytes_left(&record);)
+        ++*count;
+    return !table.has_failed;
+}
+
+/* Lists the FDEs of the code. The others are for code that was discarded, or lies elsewhere. */
+static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, jm_pair *fdes)
+{
+    for (;;) {
+        size_t offset = (uintptr_t)table.next - frames->table;
+        jm_reader record = jm_take_record(&table);
+        if (!jm_bytes_left(&record))
+            return 0;
+        size_t distance = (size_t)jm_read_fixed(&record, WORD);
+        if (distance == 0 && !record.has_failed)
+            continue;
+        jm_frame frame;
+        bool has_cie = distance > WORD && distance <= offset + WORD;
+        jm_reader before = jm_reader_of(jm_pointer(frames->table + offset + WORD - distance),
+                                        has_cie ? distance - WORD : 0);
+        if (!jm_cie_read(jm_take_record(&before), &frame.cie) ||
+            !jm_fde_read(record, (uintptr_t)record.next, &frame))
+            return jm_fail(-ENOEXEC, "the record at .eh_frame+0x%zx is damaged or of no known form",
+                           offset);
+        if (!frame.size || !holds(code, frame.start, frame.size))
+            continue;
+        bool is_alike = !frames->count || frames->encoding == frame.cie.encoding;
+        frames->encoding = is_alike ? frame.cie.encoding : JM_MIXED_ENCODING;
+        fdes[frames->count++] = (jm_pair){frame.start, frames->table + offset};
+    }
+}
+
+/* Lists the start and the entry of each function that is not empty. */
+static int list_functions(const jitmem_image_details *details, const jm_part *code, jm_pair *pairs,
+                          size_t *count)
+{
+    for (size_t index = 0; index < details->function_count; index++) {
+        const jitmem_image_function *function = &details->functions[index];
+        if (!holds(code, (uintptr_t)function->start, function->size))
+            return jm_fail(-EINVAL,
+                           "the function of %zu bytes at %p is not inside the image's code; give "
+                           "the address at which it runs",
+                           function->size, function->start);
+        if (function->size)
+            pairs[(*count)++] = (jm_pair){(uintptr_t)function->start, (uintptr_t)function};
+    }
+    return 0;
+}
+
+/* Makes one function of the entries at each address, up to the next, and returns their number. */
+static size_t describe(const jm_pair *entries, size_t count, const jm_frames *frames,
+                       jm_description *functions)
+{
+    size_t made = 0;
+    for (size_t next = 0; next < count;) {
+        uintptr_t start = entries[next].key;
+        const jitmem_image_function *function = jm_pointer(entries[next].value);
+        while (next < count && entries[next].key == start)
+            next++;
+        size_t rank = jm_rank(frames->fdes, frames->count, start);
+        functions[made++] = (jm_description){
+            .start = start,
+            .size = jm_min(function->size, next < count ? entries[next].key - start : SIZE_MAX),
+            .name = function->symbol,
+            .frame =
+                rank && frames->fdes[rank - 1].key == start ? frames->fdes[rank - 1].value : 0};
+    }
+    return made;
+}
+
+/* pairs has room for twice the records and the functions together. */
+static int record(const jm_image *image, const jm_part *parts, const jitmem_image_details *details,
+                  jm_pair *pairs, jm_description *functions, jm_bounds *named)
+{
+    const jm_part *code = &parts[JM_CODE];
+    jm_frames frames = {.table = (uintptr_t)details->eh_frame, .fdes = pairs};
+    int error = frames.table ? list_frames(table_at(parts, frames.table), code, &frames, pairs) : 0;
+    jm_pair *entries = pairs + frames.count;
+    size_t count = 0;
+    if (!error)
+        error = list_functions(details, code, entries, &count);
+    if (error || (!count && !frames.count))
+        return error;
+    jm_sort(pairs, entries + count, frames.count);
+    jm_sort(entries, entries + count, count);
+    if (frames.count)
+        jm_unwinder_find();
+    jm_code_place place = {.owner = jm_mapper_code(image->mapper),
+                           .range = {code->address, code->address + code->size},
+                           .block = jm_block_bounds(image->mapper, code->address),
+                           .tools = image->tools};
+    if (jm_code_name(&place, functions, describe(entries, count, &frames, functions), &frames) != 0)
+        return jm_fail_heap("the records of the functions");
+    *named = place.range;
+    return 0;
+}
+
+int jm_image_describe(const jm_image *image, const jm_part *parts,
+                      const jitmem_image_details *given, jm_bounds *named)
+{
+    jitmem_image_details details;
+    int error = jm_read_options(&details, sizeof details,
+                                JM_SIZE_THROUGH(jitmem_image_details, eh_frame), given);
+    if (error)
+        return error;
+    if (details.function_count && !details.functions)
+        return jm_fail(-EINVAL, "function_count is %zu, but functions is NULL",
+                       details.function_count);
+    size_t count = details.function_count;
+    if (details.eh_frame && !count_records(table_at(parts, (uintptr_t)details.eh_frame), &count))
+        return jm_fail(-EINVAL,
+                       "the .eh_frame at %p does not lie in the image's constants or data, up to "
+                       "and including a zero word",
+                       details.eh_frame);
+    jm_description *functions = jm_heap_zeroed(details.function_count, sizeof *functions);
+    jm_pair *pairs = functions ? jm_heap_zeroed(count, 2 * sizeof *pairs) : NULL;
+    error = pairs ? record(image, parts, &details, pairs, functions, named)
+                  : jm_fail_heap("the records of the functions");
+    jm_heap_free(pairs);
+    jm_heap_free(functions);
+    return error;
+}

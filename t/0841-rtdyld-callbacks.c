@@ -1,0 +1,84 @@
+/* The callbacks for RuntimeDyld, called as LLVM calls them. t/0860 has LLVM call them. */
+#include "lib/test.h"
+
+#include <stdlib.h>
+
+/* The context keeps its memory alive. */
+static void *new_context(jitmem_mapper **mapper)
+{
+    jitmem_rtdyld *memory;
+    CHECK_OK(jitmem_rtdyld_new(TEST_NAME, 0, &memory));
+    *mapper = jitmem_rtdyld_mapper(memory);
+    void *context = jitmem_rtdyld_create_context(memory);
+    CHECK(context);
+    jitmem_rtdyld_free(memory);
+    return context;
+}
+
+static void sections_are_protected_round_by_round(void)
+{
+    jitmem_mapper *mapper;
+    void *context = new_context(&mapper);
+    for (int round = 0; round < 3; round++) {
+        uint8_t *code = jitmem_rtdyld_allocate_code(context, CODE_SIZE, 0, 0, ".text");
+        uint8_t *fixed = jitmem_rtdyld_allocate_data(context, 0, 1, 1, ".rodata", 1);
+        uint8_t *aligned = jitmem_rtdyld_allocate_data(context, PAGE, 1 << 18, 2, ".rodata", 1);
+        uint8_t *changing = jitmem_rtdyld_allocate_data(context, 8, 8, 3, ".data", 0);
+        CHECK(can_write(code) && can_write(fixed) && can_write(aligned + PAGE - 1));
+        CHECK_SIZE((uintptr_t)aligned % (1 << 18), 0);
+        CHECK(can_read(code - 8));
+        code_write(code, round);
+        CHECK_INT(jitmem_rtdyld_finalize(context, NULL), 0);
+        CHECK_INT(code_run(code), round);
+        CHECK(!can_write(code) && !can_write(fixed) && !can_write(aligned) && can_write(changing));
+    }
+    CHECK_SIZE(stats_of(mapper).live_bytes[JITMEM_RWDATA], PAGE);
+    jitmem_rtdyld_destroy(context);
+    CHECK_SIZE(mapping_count(TEST_NAME), 0);
+}
+
+static void a_full_span_refuses_and_never_strays(void)
+{
+    if (sizeof(void *) < sizeof(uint64_t))
+        test_skip("every address is within reach of every other");
+    jitmem_mapper *mapper;
+    void *context = new_context(&mapper);
+    const uint8_t *code = jitmem_rtdyld_allocate_code(context, 1, 0, 0, ".text");
+    size_t count = 0;
+    for (uint8_t *data; (data = jitmem_rtdyld_allocate_data(context, 60 * MIB, 0, 0, "", 0));
+         count++)
+        CHECK_AT_MOST(distance_to((jitmem_block){data, 60 * MIB}, code), INT32_MAX);
+    CHECK_AT_LEAST(count, 3);
+    CHECK(*jitmem_last_error());
+    jitmem_rtdyld_destroy(context);
+}
+
+static void failures_have_messages(void)
+{
+    jitmem_rtdyld *memory;
+    CHECK_RESULT(jitmem_rtdyld_new(TEST_NAME, 1U << 30, &memory), -EINVAL);
+    CHECK_POINTER(memory, NULL);
+    CHECK_POINTER(jitmem_rtdyld_create_context(NULL), NULL);
+    CHECK_POINTER(jitmem_rtdyld_allocate_code(NULL, 1, 0, 0, ""), NULL);
+    CHECK_CONTAINS(jitmem_last_error(), "jitmem_rtdyld_create_context");
+    char *message = NULL;
+    CHECK_INT(jitmem_rtdyld_finalize(NULL, &message), 1);
+    CHECK_STRING(message, jitmem_last_error());
+    free(message);
+
+    jitmem_mapper *mapper;
+    void *context = new_context(&mapper);
+    CHECK_POINTER(jitmem_rtdyld_allocate_code(context, UINTPTR_MAX, 0, 0, ""), NULL);
+    CHECK_CONTAINS(jitmem_last_error(), "2 GiB");
+    CHECK_POINTER(jitmem_rtdyld_allocate_code(context, 1, 3, 0, ""), NULL);
+    CHECK_CONTAINS(jitmem_last_error(), "alignment");
+    jitmem_rtdyld_destroy(context);
+}
+
+static const test_case cases[] = {
+    CASE(sections_are_protected_round_by_round),
+    CASE(a_full_span_refuses_and_never_strays),
+    CASE(failures_have_messages),
+};
+
+TEST_MAIN(cases)
