@@ -47,7 +47,7 @@ checks_on() {
     if [ "$1" = anon ]; then echo 1; else echo 3; fi
 }
 
-planned=0
+planned=1
 for backend in $BACKENDS; do
     planned=$((planned + 4 * $(checks_on "$backend")))
 done
@@ -66,3 +66,13 @@ for backend in $BACKENDS; do
     *) skip "$(checks_on "$backend")" 'configure found no MLIR beside this LLVM' ;;
     esac
 done
+
+if [ -n "$no_perf" ]; then
+    skip 1 "$no_perf"
+else
+    export JITMEM_TEST_BACKEND=anon JITMEM_TOOLS=perf JITDUMPDIR="$scratch"
+    run record examples/llvm/lljit-test lazy
+    run perf script -F ip,sym,dso -i "$scratch/data"
+    like "$(echo "$out" | awk '{ print $2, $3 }' | sort -u)" '*sum (*/my-lazy-jit)*' \
+        'under the perf tool, a function that was compiled lazily has its name'
+fi
