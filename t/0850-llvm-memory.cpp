@@ -56,18 +56,23 @@ clean:
 })";
 
 // A mapper for jitmem::setUp, in the shape of the two classes.
-template <typename Builder> struct SetUp {
+template <typename Builder> class SetUp
+{
+  public:
     static std::unique_ptr<SetUp> create(const char *name)
     {
-        return std::unique_ptr<SetUp>(new SetUp{{new_named_mapper(name), jitmem_mapper_free}});
+        auto self = std::make_unique<SetUp>();
+        self->mapper_.reset(new_named_mapper(name), jitmem_mapper_free);
+        return self;
     }
 
     jitmem_mapper *mapper() const
     {
-        return owned.get();
+        return mapper_.get();
     }
 
-    std::shared_ptr<jitmem_mapper> owned;
+  private:
+    std::shared_ptr<jitmem_mapper> mapper_;
 };
 using Eager = SetUp<LLJITBuilder>;
 using Lazy = SetUp<LLLazyJITBuilder>;
@@ -329,14 +334,16 @@ void namesAndFramesEndWithTheCode()
 }
 
 // Runs a function on each graph, either before it is placed or after it is fixed up.
-struct Pass final : llvm::orc::ObjectLinkingLayer::Plugin {
+class Pass final : public llvm::orc::ObjectLinkingLayer::Plugin
+{
+  public:
     using Stage = llvm::jitlink::LinkGraphPassList llvm::jitlink::PassConfiguration::*;
 
     static void add(LLJIT &jit, Stage stage, std::function<void(LinkGraph &)> run)
     {
         auto pass = std::make_unique<Pass>();
-        pass->stage = stage;
-        pass->run = std::move(run);
+        pass->stage_ = stage;
+        pass->run_ = std::move(run);
         static_cast<llvm::orc::ObjectLinkingLayer &>(jit.getObjLinkingLayer())
             .addPlugin(std::move(pass));
     }
@@ -344,8 +351,8 @@ struct Pass final : llvm::orc::ObjectLinkingLayer::Plugin {
     void modifyPassConfig(llvm::orc::MaterializationResponsibility &, LinkGraph &,
                           llvm::jitlink::PassConfiguration &passes) override
     {
-        (passes.*stage).emplace_back([this](LinkGraph &graph) {
-            run(graph);
+        (passes.*stage_).emplace_back([this](LinkGraph &graph) {
+            run_(graph);
             return llvm::Error::success();
         });
     }
@@ -365,8 +372,9 @@ struct Pass final : llvm::orc::ObjectLinkingLayer::Plugin {
     {
     }
 
-    Stage stage = nullptr;
-    std::function<void(LinkGraph &)> run;
+  private:
+    Stage stage_ = nullptr;
+    std::function<void(LinkGraph &)> run_;
 };
 
 // Whether a plugin of LLVM's would register the frames.
@@ -457,6 +465,7 @@ void checkLaziness(llvm::orc::LLLazyJIT &jit)
                 std::to_string(index) + " ret i32 %y }\n";
     llvm::ExitOnError()(addIR(jit, text));
     std::vector<int (*)(int)> stubs;
+    stubs.reserve(600);
     for (int index = 0; index < 600; index++)
         stubs.push_back(
             reinterpret_cast<int (*)(int)>(addressOf(jit, "f" + std::to_string(index))));

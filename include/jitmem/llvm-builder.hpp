@@ -77,22 +77,22 @@ template <typename Builder, typename GetMapper> void setUp(Builder &builder, Get
 // builder's setters, and then call create, which reports any failure. Do not move a lazy builder in
 // between.
 template <typename Builder>
-Builder &&setUp(Builder &&builder, llvm::StringRef name, unsigned flags = 0)
+Builder &setUp(Builder &&builder, llvm::StringRef name, unsigned flags = 0)
 {
     detail::setUp(builder, [name = name.str(), flags](detail::SharedMapper &mapper) {
         return detail::newMapper(name, flags, nullptr, 0, mapper);
     });
-    return std::forward<Builder>(builder);
+    return builder;
 }
 
 // The same with a mapper of yours, which several JITs may share. It must outlive them.
-template <typename Builder> Builder &&setUp(Builder &&builder, jitmem_mapper &mapper)
+template <typename Builder> Builder &setUp(Builder &&builder, jitmem_mapper &mapper)
 {
     detail::setUp(builder, [&mapper](detail::SharedMapper &shared) {
         shared.reset(&mapper, [](jitmem_mapper *) {});
         return 0;
     });
-    return std::forward<Builder>(builder);
+    return builder;
 }
 
 } // namespace jitmem

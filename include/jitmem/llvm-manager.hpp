@@ -12,6 +12,7 @@
 #include <llvm/ExecutionEngine/JITLink/JITLinkMemoryManager.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace jitmem
@@ -28,20 +29,19 @@ struct LinkedGraph {
     jitmem_image *image = nullptr;
     std::vector<jitmem_block> blocks;
     std::vector<llvm::orc::shared::WrapperFunctionCall> undoActions;
-
-    llvm::Error undo(jitmem_mapper *mapper)
-    {
-        llvm::Error errors = llvm::Error::success();
-        for (; !undoActions.empty(); undoActions.pop_back())
-            errors =
-                llvm::joinErrors(std::move(errors), undoActions.back().runWithSPSRetErrorMerged());
-        for (; !blocks.empty(); blocks.pop_back())
-            errors =
-                llvm::joinErrors(std::move(errors), error(jitmem_release(mapper, &blocks.back())));
-        jitmem_image_free(std::exchange(image, nullptr));
-        return errors;
-    }
 };
+
+inline llvm::Error undo(jitmem_mapper *mapper, LinkedGraph &linked)
+{
+    llvm::Error errors = llvm::Error::success();
+    for (; !linked.undoActions.empty(); linked.undoActions.pop_back())
+        errors = llvm::joinErrors(std::move(errors),
+                                  linked.undoActions.back().runWithSPSRetErrorMerged());
+    for (jitmem_block &block : linked.blocks)
+        errors = llvm::joinErrors(std::move(errors), error(jitmem_release(mapper, &block)));
+    jitmem_image_free(std::exchange(linked.image, nullptr));
+    return errors;
+}
 
 // A graph from the time that it gets its addresses until it can run.
 class GraphAllocation final : public llvm::jitlink::JITLinkMemoryManager::InFlightAlloc
@@ -73,7 +73,7 @@ class GraphAllocation final : public llvm::jitlink::JITLinkMemoryManager::InFlig
 
     void abandon(OnAbandonedFunction done) override
     {
-        done(linked_->undo(mapper_));
+        done(undo(mapper_, *linked_));
     }
 
   private:
@@ -176,7 +176,7 @@ class GraphAllocation final : public llvm::jitlink::JITLinkMemoryManager::InFlig
 
     llvm::Error undoIf(llvm::Error failure)
     {
-        return failure ? llvm::joinErrors(std::move(failure), linked_->undo(mapper_))
+        return failure ? llvm::joinErrors(std::move(failure), undo(mapper_, *linked_))
                        : std::move(failure);
     }
 
@@ -296,7 +296,7 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
         for (; !allocations.empty(); allocations.pop_back()) {
             const std::unique_ptr<detail::LinkedGraph> linked(
                 allocations.back().release().toPtr<detail::LinkedGraph *>());
-            errors = llvm::joinErrors(std::move(errors), linked->undo(mapper()));
+            errors = llvm::joinErrors(std::move(errors), detail::undo(mapper(), *linked));
         }
         done(std::move(errors));
     }
