@@ -41,10 +41,14 @@ define i32 @next() {
   ret i32 %sum
 })";
 
-// Passes on what the function throws, and counts that. The first function is there to be discarded.
+// Passes on what the function throws, and counts that. The other functions put a weak one's frame
+// in the midst of the table.
 const char *const relayInIR = R"(
 declare i32 @__gxx_personality_v0(...)
-define weak i32 @twice() uwtable { ret i32 2 }
+@kept.NAME = global ptr @once
+define internal i32 @once() uwtable { ret i32 1 }
+$twice = comdat any
+define weak_odr i32 @twice() uwtable comdat { ret i32 2 }
 define i32 @NAME(ptr %function, ptr %cleanups) personality ptr @__gxx_personality_v0 {
   %result = invoke i32 %function() to label %done unwind label %clean
 done:
@@ -282,10 +286,17 @@ template <typename Memory> void threadsShareTheMemory()
 
 using Relay = int(int (*)(), int *);
 
-template <typename Jit> Relay *addRelay(Jit &jit, const std::string &name)
+std::string relayNamed(const std::string &name)
 {
     std::string text = relayInIR;
-    llvm::ExitOnError()(addIR(jit, text.replace(text.find("NAME"), 4, name)));
+    for (size_t at; (at = text.find("NAME")) != std::string::npos;)
+        text.replace(at, 4, name);
+    return text;
+}
+
+template <typename Jit> Relay *addRelay(Jit &jit, const std::string &name)
+{
+    llvm::ExitOnError()(addIR(jit, relayNamed(name)));
     return reinterpret_cast<Relay *>(addressOf(jit, name));
 }
 
@@ -319,6 +330,18 @@ template <typename Memory> void exceptionsPass()
         checkThrow(relays.back());
     }
     checkThrow(relays.front());
+}
+
+// As objects, since IR would lose its second @twice before it was compiled.
+void aDiscardedFrameHidesNoOthers()
+{
+    const auto memory = Eager::create(TEST_NAME);
+    const auto jit = newJit(*memory);
+    for (const char *name : {"a", "b"}) {
+        llvm::ExitOnError()(jit->addObjectFile(
+            llvm::MemoryBuffer::getMemBufferCopy(compileIR(*jit, relayNamed(name)))));
+        checkThrow(reinterpret_cast<Relay *>(addressOf(*jit, name)));
+    }
 }
 
 void namesAndFramesEndWithTheCode()
@@ -551,6 +574,7 @@ const test_case cases[] = {
     CASE(exceptionsPass<MemoryMapper>),
     CASE(exceptionsPass<Eager>),
     CASE(exceptionsPass<Lazy>),
+    CASE(aDiscardedFrameHidesNoOthers),
     CASE(namesAndFramesEndWithTheCode),
     CASE(framesHaveOneOwner),
     CASE(temporarySegmentsGoOnceFinalized),

@@ -108,8 +108,8 @@ static int record(const jm_image *image, const jm_part *parts, const jitmem_imag
         return error;
     jm_sort(pairs, entries + count, frames.count);
     jm_sort(entries, entries + count, count);
-    if (frames.count)
-        jm_unwinder_find();
+    if (frames.count && jm_unwinder_find() != 0)
+        return jm_fail_heap("the unwinder's tables");
     jm_code_place place = {.owner = jm_mapper_code(image->mapper),
                            .range = {code->address, code->address + code->size},
                            .block = jm_block_bounds(image->mapper, code->address),
