@@ -144,6 +144,7 @@ static void unless_it_is_in_use_outside_static_tls(void)
 }
 #endif
 
+#ifndef __riscv /* whose compilers use no descriptors by default */
 static void *check_registers(void *unused)
 {
     unsigned char expected[640], state[sizeof expected];
@@ -165,6 +166,7 @@ static void a_descriptor_keeps_the_registers(void)
     run_threads(2, check_registers);
     finish(engine);
 }
+#endif
 
 static const test_case cases[] = {
     CASE(old_and_new_threads_start_with_the_first_values),
@@ -174,7 +176,9 @@ static const test_case cases[] = {
 #ifdef __x86_64__
     CASE(unless_it_is_in_use_outside_static_tls),
 #endif
+#ifndef __riscv
     CASE(a_descriptor_keeps_the_registers),
+#endif
 };
 
 TEST_MAIN(cases, VARIANTS(placements))

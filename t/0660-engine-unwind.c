@@ -24,7 +24,10 @@ static int count_frames(void *const *rest)
     (void)rest;
 #ifdef __GLIBC__
     void *frames[MOST_FRAMES];
-    return backtrace(frames, MOST_FRAMES);
+    const int count = backtrace(frames, MOST_FRAMES);
+    if (count < 2)
+        test_skip("this program has no unwind tables; add -funwind-tables to CFLAGS");
+    return count;
 #else
     test_skip("this C library has no backtrace");
 #endif

@@ -11,7 +11,15 @@ static jm_elf_header *const header = (jm_elf_header *)spoilt_bytes;
 static jm_elf_relocation *fresh_relocation(void)
 {
     start_from("parts.o");
-    return (jm_elf_relocation *)(spoilt_bytes + section_named(".rela.text")->offset);
+    jm_elf_relocation *first =
+        (jm_elf_relocation *)(spoilt_bytes + section_named(".rela.text")->offset);
+#ifdef __riscv /* where the second depends on the first */
+    first->offset += 2;
+    CHECK_REFUSED(-ENOEXEC, "no high half");
+    first->offset -= 2;
+    first[1].info = 0;
+#endif
+    return first;
 }
 
 static void something_else_altogether(void)
@@ -39,8 +47,8 @@ static void a_truncated_file(void)
 static void another_architecture(void)
 {
     start_from("tiny.o");
-    header->machine = JM_EM_RISCV;
-    CHECK_REFUSED(-ENOEXEC, "architecture", "riscv");
+    header->machine = JM_EM_386;
+    CHECK_REFUSED(-ENOEXEC, "architecture", "32-bit x86");
     start_from("tiny.o");
     header->word_class = 1;
     CHECK_REFUSED(-ENOEXEC, "architecture");

@@ -80,10 +80,9 @@ cp one.o unused.o 'lib dir/objects'
 fixture_cc -shared two.o -o 'lib dir/libtwo.so.1'
 agrees 'a thin archive' fixture_cc main.o 'lib dir/thin.a' two.o
 agrees 'a thin archive of archives' fixture_cc main.o 'lib dir/nested.a'
-printf '/* GNU ld script */\nOUTPUT_ARCH(%s)\nGROUP ( thin.a , "%s" )\n' \
-    "$(echo "$architecture" | sed 's/x86_64/i386:x86-64/')" "$PWD/lib dir/usual.a" >'lib dir/libboth.a'
+printf '/* GNU ld script */\nGROUP ( thin.a , "%s" )\n' "$PWD/lib dir/usual.a" >'lib dir/libboth.a'
 agrees 'a linker script' fixture_cc main.o 'lib dir/libboth.a'
-printf 'INPUT(thin.a AS_NEEDED(libtwo.so.1) -lm)\r\n' >'lib dir/libshared.so'
+printf 'OUTPUT_FORMAT(any)\r\nINPUT(thin.a AS_NEEDED(libtwo.so.1) -lm)\r\n' >'lib dir/libshared.so'
 run target "$jitmem" run main.o 'lib dir/libshared.so'
 is "$status:$err" 42: 'a script that names shared libraries'
 object root '#include <math.h>

@@ -47,21 +47,32 @@ checks_on() {
     if [ "$1" = anon ]; then echo 1; else echo 3; fi
 }
 
-planned=0
+planned=1
 for backend in $BACKENDS; do
-    planned=$((planned + 3 * $(checks_on "$backend")))
+    planned=$((planned + 4 * $(checks_on "$backend")))
 done
 plan $planned
 for backend in $BACKENDS; do
     if [ "$backend" = shm ] && grep -qs '^[^ ]* /dev/shm .*noexec' /proc/mounts; then
-        skip 9 '/dev/shm is mounted noexec'
+        skip 12 '/dev/shm is mounted noexec'
         continue
     fi
     export JITMEM_TEST_BACKEND="$backend"
     check_example my-runtimedyld examples/llvm/lljit-test runtimedyld
     check_example my-jitlink examples/llvm/lljit-test jitlink
+    check_example my-lazy-jit examples/llvm/lljit-test lazy
     case $llvm_examples in
     *mlir*) check_example my-mlir examples/llvm/mlir-test ;;
     *) skip "$(checks_on "$backend")" 'configure found no MLIR beside this LLVM' ;;
     esac
 done
+
+if [ -n "$no_perf" ]; then
+    skip 1 "$no_perf"
+else
+    export JITMEM_TEST_BACKEND=anon JITMEM_TOOLS=perf JITDUMPDIR="$scratch"
+    run record examples/llvm/lljit-test lazy
+    run perf script -F ip,sym,dso -i "$scratch/data"
+    like "$(echo "$out" | awk '{ print $2, $3 }' | sort -u)" '*sum (*/my-lazy-jit)*' \
+        'under the perf tool, a function that was compiled lazily has its name'
+fi

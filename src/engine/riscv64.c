@@ -415,6 +415,23 @@ static int prepare(jm_link *link, jm_object *object)
     return error ? error : for_each_list(link, object, NULL, join_list);
 }
 
+/* An AUIPC becomes a load of what its low halves expect, so those need no change. */
+static bool move(const jm_moving *self)
+{
+    enum { AUIPC = 0x17, LOAD = 0x01003003, JUMP = 0x6f }; /* ld from 16 bytes on; j */
+    const uint64_t old = load(self->instruction, 4), target = old & 0xf80;
+    const uint64_t upper = (self->target - self->address + 0x800) & ~(uint64_t)0xfff;
+    if (self->type != R_PCREL_HI20 || (old & 0x7f) != AUIPC || !target)
+        return false;
+    jm_store(self->stub, AUIPC | target, 4);
+    jm_store(self->stub + 4, LOAD | target | target << 8, 4);
+    jm_store(self->stub + 8, JUMP, 4);
+    jm_store(self->stub + 16, self->address + upper, 8);
+    jm_store(self->instruction, JUMP, 4);
+    return put_branch(R_JAL, self->stub + 8, self->address - self->stub_address - 4) &&
+           put_branch(R_JAL, self->instruction, self->stub_address - self->address);
+}
+
 static void write_stub(unsigned char *at, uint64_t place, uint64_t slot)
 {
     static const uint32_t stub[] = {0x00000e17, /* auipc t3, slot */
@@ -445,6 +462,7 @@ const jm_arch *jm_arch_riscv64(void)
                                  .type_count = sizeof types / sizeof types[0],
                                  .prepare = prepare,
                                  .relocate = relocate,
+                                 .move = move,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
                                  .module_relocation = R_TLS_DTPMOD64,

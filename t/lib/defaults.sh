@@ -21,6 +21,7 @@ without_plus() {
     "$@"
 }
 
+# shellcheck disable=SC2120
 check_copies() {
     source='#include <signal.h>
         #include <unistd.h>
@@ -34,7 +35,8 @@ check_copies() {
         skip 1 'a sanitizer takes the low addresses'
         return
     fi
-    object fixed 'int main(void) { fputs("out\n", stdout); fputs("error", stderr); return 42; }' -O2 -fno-pie
+    [ "${architecture:?}" != riscv64 ] || set -- -mcmodel=medany # its default takes absolute addresses
+    object fixed 'int main(void) { fputs("out\n", stdout); fputs("error", stderr); return 42; }' -O2 -fno-pie "$@"
     in_host 'the same without -fPIE' 'fixture_cc -no-pie' fixed.o
 }
 
@@ -87,6 +89,7 @@ END
 }
 
 check_defaults() {
+    # shellcheck disable=SC2119 # it uses its arguments only as a list
     check_copies
     check_links
     check_newer_objects
