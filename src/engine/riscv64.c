@@ -36,7 +36,7 @@
     X(TPREL_ADD, 32, 0, NOTHING, 0)                                                                \
     X(ADD8, 33, 1, NOTHING, 0)                                                                     \
     X(ADD16, 34, 2, NOTHING, 0)                                                                    \
-    X(ADD32, 35, 4, NOTHING, 0)                                                                    \
+    X(ADD32, 35, 4, NEAR, 31)                                                                      \
     X(ADD64, 36, 8, NOTHING, 0)                                                                    \
     X(SUB8, 37, 1, NOTHING, 0)                                                                     \
     X(SUB16, 38, 2, NOTHING, 0)                                                                    \
@@ -139,7 +139,7 @@ static bool put_leb128(unsigned char *at, size_t room, uint64_t value, bool subt
     return true;
 }
 
-/* The halves of a difference are stored in turn, so each may overflow. */
+/* The halves of a difference are stored in turn, so each may overflow. ADD32 is NEAR for that. */
 static bool relocate_data(uint32_t type, unsigned char *at, uint64_t X, size_t room)
 {
     const size_t size = types[type].size;
