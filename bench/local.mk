@@ -69,7 +69,8 @@ if HAVE_SQLITE_ARCHIVE
 bench_inputs += bench/sqlite.o
 endif
 CLEANFILES += $(bench_inputs)
-EXTRA_DIST += bench/inputs
+CLEANFILES += bench/failed
+EXTRA_DIST += bench/inputs bench/plot.awk
 compile_input = $(AM_V_GEN)$(MKDIR_P) bench && $(CC) -O2 -fPIC
 join_input = $(AM_V_GEN)$(MKDIR_P) bench && CC='$(CC)' $(srcdir)/bench/inputs/join.sh $@
 
@@ -91,5 +92,6 @@ bench/sqlite.o: bench/inputs/sqlite.c bench/inputs/join.sh
 .PHONY: bench bench-programs
 bench-programs: $(benchmarks) $(bench_inputs) jitmem$(EXEEXT) t/objects/stamp
 bench: bench-programs
-	@bench/blocks --head
-	@status=0; for program in $(benchmarks); do $$program "$(ROWS)" || status=1; done; exit $$status
+	@rm -f bench/failed; { bench/blocks --head; for program in $(benchmarks); do \
+	    $$program "$(ROWS)" || touch bench/failed; \
+	done; } | $(AWK) -f $(srcdir)/bench/plot.awk; test ! -f bench/failed

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Programs built against the baseline still work with these sources. The baseline is the revision
-# in ABI_BASELINE, else the latest release tag, else HEAD's parent.
+# in ABI_BASELINE, else the latest release tag, else the first release.
 # shellcheck source=common.sh
 . "$(dirname "$0")/common.sh"
 
@@ -73,7 +73,7 @@ check_the_check() {
 }
 
 build_libraries() {
-    "$1/bootstrap" && build "$1" "libjitmem.la ${llvm_config:+libjitmem-llvm.la}" CFLAGS=-g \
+    "$1/bootstrap" && build "$1" "${2-} libjitmem.la ${llvm_config:+libjitmem-llvm.la}" CFLAGS=-g \
         --disable-static --with-llvm="${llvm_config:-no}"
 }
 
@@ -97,9 +97,9 @@ check_library() {
 llvm_config=$(command -v "${LLVM_CONFIG:-llvm-config-19}")
 llvm_include=$("${llvm_config:-false}" --includedir) || llvm_config='' llvm_include=.
 revision=${ABI_BASELINE:-$(git -C "$srcdir" describe --tags --abbrev=0 --match 'v[0-9]*' \
-    2>/dev/null || echo HEAD^)}
+    2>/dev/null || echo d257d80)}
 
-plan 17
+plan 21
 check_the_check
 
 mkdir baseline current
@@ -107,7 +107,8 @@ git -C "$srcdir" archive -o "$scratch/baseline.tar" "$revision" ||
     bail_out "there is no revision $revision; set ABI_BASELINE"
 tar -C baseline -xf baseline.tar
 (cd "$srcdir" && git ls-files -z | tar --null -T - -cf -) | tar -C current -xf -
-succeeds 'the baseline builds' build_libraries baseline || bail_out 'nothing to compare with'
+succeeds 'the baseline builds' build_libraries baseline \
+    'examples/expr examples/host examples/kernel.o examples/brainfuck/brainfuck' || bail_out 'nothing to compare with'
 succeeds 'these sources build' build_libraries current || bail_out 'nothing to compare'
 
 check_library libjitmem jitmem.h
@@ -116,3 +117,23 @@ if [ -n "$llvm_config" ]; then
 else
     skip 1 'there is no llvm-config-19; LLVM_CONFIG names another'
 fi
+
+# example PROGRAM [ARGUMENT...]: without addresses and the version, which may differ.
+example() {
+    (cd baseline/_build/examples && "$@" 2>&1; echo "status $?") | grep -v -e region -e '^jitmem [0-9]'
+}
+
+# The baseline's own examples find today's library in the place of theirs.
+run_examples() {
+    example ./expr 'x*x + 1' >"expr.$1"
+    example ./host kernel.o >"host.$1"
+    example brainfuck/brainfuck --trace '++++++++[>++++++++<-]>+.' >"brainfuck.$1"
+}
+
+run_examples old
+cp current/_build/.libs/libjitmem.so.0 baseline/_build/.libs/libjitmem.so.0
+like "$(baseline/_build/examples/expr x)" "jitmem $VERSION,*" "its examples get today's library"
+run_examples new
+for name in expr host brainfuck; do
+    like "$(diff $name.old $name.new):$(cat $name.new)" ':?*status 0' "its example $name runs unchanged"
+done

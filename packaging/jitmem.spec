@@ -2,7 +2,7 @@
 %bcond_without llvm
 
 Name:           jitmem
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Memory for JIT compilers
 License:        MIT
@@ -101,5 +101,8 @@ rm -f %{buildroot}%{_libdir}/*.la
 %endif
 
 %changelog
+* Sun Dec 27 2026 The jitmem authors - 0.2.0-1
+- New upstream release.
+
 * Fri Dec 25 2026 The jitmem authors - 0.1.0-1
 - Initial release.

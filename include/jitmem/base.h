@@ -1,12 +1,6 @@
 /*
- * What every layer shares.
- *
- * A call returns 0 or a negative errno. Results go to out-parameters, which are zeroed on failure.
- * Every call is thread-safe unless it says otherwise. Only jitmem_find_code is async-signal-safe.
- *
- * Options and statistics start with struct_size, so that they can grow: set it to the sizeof the
- * struct; 0 stands for its size in the first release. NULL options and zero fields mean the
- * default.
+ * What every layer shares. A call returns 0 or a negative errno. Each has a manual page under its
+ * own name, which holds its contract, and jitmem(7) has the conventions.
  */
 #ifndef JITMEM_BASE_H
 #define JITMEM_BASE_H
@@ -31,10 +25,7 @@ JITMEM_API const char *jitmem_version(void);
 /* The backend that the library was built with: "memfd", "shm" or "anon". */
 JITMEM_API const char *jitmem_backend(void);
 
-/*
- * This thread's latest failure as one sentence, or "" if there was none. A call that succeeds
- * leaves it alone. The text is valid until the thread's next failure or its end.
- */
+/* This thread's latest failure, as one sentence. */
 JITMEM_API const char *jitmem_last_error(void);
 
 /* Sets that text, as printf would print it: for callbacks, and for libraries built on this one. */

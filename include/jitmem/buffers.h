@@ -28,14 +28,11 @@ typedef struct jitmem_buffer {
     unsigned roles;
 } jitmem_buffer;
 
-/* The size of the block: the sum of the buffers that get room, each rounded up to 64 bytes. */
+/* The size of the block that the buffers need. */
 JITMEM_API int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned flags,
                                    size_t *bytes);
 
-/*
- * Allocates the block, aligned to 64 and not zeroed. slots[i] points at buffer i, or is NULL if
- * that gets no room. A total of 0 gives a NULL block and NULL slots.
- */
+/* Allocates that block, and points slots into it. */
 JITMEM_API int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned flags,
                                        void **slots, void **block);
 

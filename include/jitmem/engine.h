@@ -66,26 +66,20 @@ typedef struct jitmem_engine_options {
     size_t link_count;
 } jitmem_engine_options;
 
-/*
- * Links the inputs and runs their constructors. Inputs and options may be freed once it returns.
- * If the inputs are all archives and nothing is exported or required, every member is loaded.
- */
+/* Links the inputs and runs their constructors. */
 JITMEM_API int jitmem_engine_load(const jitmem_input *inputs, size_t count,
                                   const jitmem_engine_options *options, jitmem_engine **engine);
 
-/* Finds a global symbol of the inputs or the links; for a thread-local, this thread's copy. */
+/* Finds a global symbol. */
 JITMEM_API int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address);
 
-/* NULL past the end. */
+/* A packed function, by its ordinal. */
 JITMEM_API jitmem_packed_fn jitmem_engine_exported(const jitmem_engine *engine, size_t ordinal);
 
-/* The copy of an input that JITMEM_ENGINE_KEEP_INPUTS kept. It lives as long as the engine. */
+/* The copy of an input that was kept. */
 JITMEM_API int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input *input);
 
-/*
- * Runs the destructors and returns all memory, once no other engine links to it. No other thread
- * may then be using the engine's code.
- */
+/* Runs the destructors and returns the memory. */
 JITMEM_API void jitmem_engine_free(jitmem_engine *engine);
 
 #ifdef __cplusplus

@@ -30,21 +30,14 @@ typedef struct jitmem_image_details {
     const void *eh_frame; /* the address of that section, which ends with a zero word, or NULL */
 } jitmem_image_details;
 
-/*
- * Places code, constants and data, indexed by jitmem_purpose, less than 2 GiB from each other.
- * Small images of one mapper share pages. The image and the mapper may be freed in either order.
- */
+/* Places code, constants and data, which are indexed by jitmem_purpose. */
 JITMEM_API int jitmem_image_new(jitmem_mapper *mapper, jitmem_image_part parts[3],
                                 jitmem_image **image);
 
-/*
- * Puts each part at its address with its protection, after which any thread may run the code. It
- * names the functions, and registers the frames with the unwinder. details may be NULL. It can be
- * called once, whatever the result.
- */
+/* Makes the image usable, with its names and frames. */
 JITMEM_API int jitmem_image_publish(jitmem_image *image, const jitmem_image_details *details);
 
-/* Ends the names and the frames, and releases the parts. No thread may be in the code. */
+/* Releases the parts. */
 JITMEM_API void jitmem_image_free(jitmem_image *image);
 
 #ifdef __cplusplus

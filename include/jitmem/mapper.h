@@ -45,9 +45,8 @@ typedef struct jitmem_mapper_options {
 
 /* Flags of a block, and of a pool. */
 enum {
-    JITMEM_HUGE_PAGES =
-        1,               /* pages of 2 MiB, to which a block's size and alignment are rounded up */
-    JITMEM_FORK_OMIT = 4 /* a child of fork does not get this code, and fork copies none of it */
+    JITMEM_HUGE_PAGES = 1, /* pages of 2 MiB */
+    JITMEM_FORK_OMIT = 4   /* a child of fork does not get this code, and fork copies none of it */
 };
 
 typedef struct jitmem_block_options {
@@ -67,61 +66,45 @@ typedef struct jitmem_mapper_stats {
     size_t tool_failures;  /* times that a profiler or debugger could not be told of code */
 } jitmem_mapper_stats;
 
-/*
- * Makes a mapper whose pages show name. Each slash, control character and byte that is not UTF-8
- * becomes '_', and the result is cut to the whole characters that fit in 200 bytes. NULL and ""
- * stand for "jitmem".
- */
+/* Makes a source of pages that show name. */
 JITMEM_API int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
                                  jitmem_mapper **mapper);
 
-/* Releases the blocks that the mapper still holds. No other thread may be using it. */
+/* Also releases the blocks that it still holds. */
 JITMEM_API void jitmem_mapper_free(jitmem_mapper *mapper);
 
-/* The name after cleaning, valid as long as the mapper is; NULL for a NULL mapper. */
+/* The name as the pages show it. */
 JITMEM_API const char *jitmem_mapper_name(const jitmem_mapper *mapper);
 
-/* Fills stats. Set stats->struct_size first. */
+/* Set stats->struct_size first. */
 JITMEM_API int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *stats);
 
-/* Empties the cache, and returns the address space set aside for blocks to come. */
+/* Returns what the mapper keeps for later. */
 JITMEM_API int jitmem_mapper_trim(jitmem_mapper *mapper);
 
-/*
- * Gets zeroed whole pages, close to hint if that is not NULL. Size 0 gives an empty block.
- */
+/* Gets whole pages of zeros. */
 JITMEM_API int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size,
                                const void *hint, unsigned prot, jitmem_block *block);
 
-/* The same with options, which may be NULL. */
+/* The same with options. */
 JITMEM_API int jitmem_allocate_with(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size,
                                     unsigned prot, const jitmem_block_options *options,
                                     jitmem_block *block);
 
-/*
- * Gets zeroed whole pages that are executable at span->exec and writable at span->write for their
- * whole life. Only those that are touched take memory. The other calls know them as the block
- * {exec, size}, whose protection cannot change.
- */
+/* Gets pages that run at one address and are written at another. */
 JITMEM_API int jitmem_allocate_dual(jitmem_mapper *mapper, size_t size,
                                     const jitmem_block_options *options, jitmem_span *span);
 
-/* After stores through a write view, lets any thread run them. range is where they run. */
+/* Lets any thread run what was stored through a write view. */
 JITMEM_API int jitmem_sync(jitmem_block range);
 
-/*
- * Gives back the memory of the pages that lie wholly in range, which is inside one live block. They
- * then read as zeros and keep their protection. The names in them end.
- */
+/* Gives back the memory of pages, and keeps their addresses. */
 JITMEM_API int jitmem_discard(jitmem_mapper *mapper, jitmem_block range);
 
-/*
- * Sets the protection of every page that range touches; range must lie inside one live block.
- * Once a call that grants JITMEM_EXEC returns, any thread may run the code.
- */
+/* Sets the protection of pages. */
 JITMEM_API int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot);
 
-/* Releases a whole live block and clears *block. On failure *block stays as it was. */
+/* Gives a block back. */
 JITMEM_API int jitmem_release(jitmem_mapper *mapper, jitmem_block *block);
 
 #ifdef __cplusplus

@@ -20,11 +20,7 @@ enum {
     JITMEM_TOOL_GDB = 0x800      /* use GDB's JIT interface */
 };
 
-/*
- * Names the function in range, which lies inside one live block, before or after it is made
- * executable. The name replaces those that it overlaps, and lasts until the block is released.
- * Pools and engines name their own code.
- */
+/* Names a function in a block. Pools and engines name their own. */
 JITMEM_API int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol);
 
 /* The code from offset up to the next line's comes from this line of the source. */
@@ -42,8 +38,7 @@ typedef enum jitmem_frame_change {
     JITMEM_FRAME_RESTORED     /* from offset on, that value is in reg again */
 } jitmem_frame_change;
 
-/* DWARF's numbers for the registers that x86-64 code saves. On aarch64, xN is N and dN is 64 + N.
- */
+/* DWARF's numbers for the registers that x86-64 code saves. */
 enum {
     JITMEM_X86_64_RBX = 3,
     JITMEM_X86_64_RBP = 6,
@@ -60,12 +55,7 @@ typedef struct jitmem_frame_step {
     uint32_t reg; /* by DWARF's number */
 } jitmem_frame_step;
 
-/*
- * All that can be said of a function. Its frame is given by cfi or by steps, and lets exceptions,
- * backtraces and profilers pass through it. cfi holds the instructions of one DWARF FDE, which
- * start from the state at a function's entry, with a code alignment of 1 and a data alignment of
- * minus the size of a pointer.
- */
+/* A function's frame is given by steps, or by the instructions of one DWARF FDE in cfi. */
 typedef struct jitmem_code_details {
     size_t struct_size;
     const char *symbol;
@@ -77,7 +67,7 @@ typedef struct jitmem_code_details {
     size_t step_count;
 } jitmem_code_details;
 
-/* jitmem_name_code with more to say. The details are checked first, and copied. */
+/* The same with a frame and lines. */
 JITMEM_API int jitmem_describe_code(jitmem_mapper *mapper, jitmem_block range,
                                     const jitmem_code_details *details);
 
@@ -89,10 +79,7 @@ typedef struct jitmem_code_info {
     char mapper[256];
 } jitmem_code_info;
 
-/*
- * Gives the function of any pool, block or engine that holds address, or returns -ENOENT. Set
- * info->struct_size first. It is async-signal-safe and never waits, and so it sets no error text.
- */
+/* Gives the function that holds address. It is async-signal-safe. */
 JITMEM_API int jitmem_find_code(const void *address, jitmem_code_info *info);
 
 #ifdef __cplusplus
