@@ -17,7 +17,7 @@ sed /HAVE_CPU_MODEL/d config.h >"$scratch/config.h"
 set --
 for file in ${command_sources:?}; do
     case $file in
-    src/cli/* | src/engine/*) ;;
+    src/cli/* | src/engine/* | src/linkers/*) ;;
     *.c) set -- "$@" "$srcdir/$file" ;;
     esac
 done

@@ -69,7 +69,7 @@ is "$(awk '$1 == ".Xr" && $2 ~ /^jitmem/ { print $2, $3 }' ./*.[137] |
 if have mandoc; then
     # mandoc looks for referenced pages among those installed, which says nothing about ours.
     run mandoc -T lint ./*.[137]
-    like "$status:$(echo "$out" | grep -v 'referenced manual not found')" '[01]:' \
+    like "$status:$(echo "$out" | grep -v -e 'referenced manual not found' -e 'outdated mandoc.db')" '[01]:' \
         'mandoc finds no fault'
 else
     skip 1 'mandoc is not installed'
