@@ -21,6 +21,7 @@ fuzz_sources = \
 	t/fuzz/calls/engines.c \
 	t/fuzz/calls/main.c \
 	t/fuzz/calls/mappers.c \
+	t/fuzz/calls/others.c \
 	t/fuzz/calls/pools.c \
 	t/fuzz/details.c \
 	t/fuzz/failure.c \
@@ -28,6 +29,7 @@ fuzz_sources = \
 	t/fuzz/linking.h \
 	t/fuzz/objects.c \
 	t/fuzz/processors.c \
+	t/fuzz/riscv.c \
 	t/fuzz/watch.c
 EXTRA_DIST += $(fuzz_sources) t/fuzz/merging.cpp t/fuzz/run.sh t/fuzz/seeds.sh t/fuzz/words.dict
 

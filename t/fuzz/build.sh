@@ -36,14 +36,14 @@ library=$!
 done && compile -c "$top/t/fuzz/failure.c")
 (cd model && compile -c "$top"/t/fuzz/calls/*.c)
 (cd linking && compile -c "$top/t/fuzz/linking.c" "$top/t/fuzz/watch.c" &&
-    compile -fsanitize=fuzzer-no-link -c "$top/t/fuzz/processors.c")
+    compile -fsanitize=fuzzer-no-link -c "$top/t/fuzz/processors.c" "$top/t/fuzz/riscv.c")
 wait $library
 
 # shellcheck disable=SC2086
 link() { compile -fsanitize=fuzzer "$@" helpers/*.o $LIBS; }
 link -o calls model/*.o library/*.o
 link -o details "$top/t/fuzz/details.c" library/*.o
-rm library/src-engine-arch.c.o library/src-engine-aarch64.c.o # processors.c has their place
+rm library/src-engine-arch.c.o library/src-engine-aarch64.c.o library/src-engine-riscv64.c.o # stood in for
 for name in objects archives; do
     link -o $name "$top/t/fuzz/$name.c" linking/*.o library/*.o \
         -Wl,--wrap=jm_scratch,--wrap=jm_scratch_free,--wrap=jm_exports_build,--wrap=jm_code_name

@@ -105,7 +105,7 @@ void link_files(const uint8_t *data, size_t size, const char *required)
         .resolver_count = !(switches & WITHOUT_RESOLVER),
         .required = &required,
         .required_count = required != NULL};
-    want_aarch64(switches & FOR_AARCH64);
+    want_processor(switches);
     jitmem_set_error("%s", "");
 
     jitmem_engine *engine = NULL;

@@ -16,7 +16,8 @@ enum {
     FAR_IMPORTS = 8,
     WITH_EXPORT = 16,
     WHOLE_ARCHIVES = 32,
-    KEEP_INPUTS = 64
+    KEEP_INPUTS = 64,
+    FOR_RISCV64 = 128
 };
 
 /* linking.c: required is a name that the files must define, or NULL. */
@@ -27,7 +28,7 @@ void check_linked(jitmem_engine *engine);
 void forget_link(void);
 
 /* processors.c */
-void want_aarch64(bool is_wanted);
+void want_processor(unsigned switches);
 
 /* libFuzzer's interface. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -24,14 +24,16 @@ jm_function jm_aarch64_tls_descriptor(void)
 }
 #endif
 
-static bool is_aarch64_wanted;
+static unsigned wanted;
 
-void want_aarch64(bool is_wanted)
+void want_processor(unsigned switches)
 {
-    is_aarch64_wanted = is_wanted;
+    wanted = switches;
 }
 
 const jm_arch *jm_arch_host(void)
 {
-    return jm_arch_x86_64() && !is_aarch64_wanted ? jm_arch_x86_64() : jm_arch_aarch64();
+    if (wanted & FOR_RISCV64)
+        return jm_arch_riscv64();
+    return jm_arch_x86_64() && !(wanted & FOR_AARCH64) ? jm_arch_x86_64() : jm_arch_aarch64();
 }

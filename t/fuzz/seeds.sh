@@ -32,7 +32,7 @@ object() {
 }
 
 objects() {
-    for name in handlers ifunc imports near order packed parts provider tls; do
+    for name in handlers ifunc imports near order packed parts provider tls static-tls weak; do
         object $name $name.c -fexceptions
     done
     object exceptions exceptions.cpp
@@ -46,7 +46,11 @@ objects() {
     seed objects 4 order.o parts.o
     seed objects 8 near.o imports.o
     seed objects 80 packed.o provider.o imports.o
+    object padded order.c -falign-functions=16 -fexceptions
     if [ "$processor" = 0 ]; then
+        object forms forms.c
+        [ ! -f forms.o ] || seed objects 8 forms.o
+        object compact order.c -Wa,--crel,--allow-experimental-crel
         object dialect tls.c -mtls-dialect=gnu2
         object large-pic imports.c -mcmodel=large
     else
@@ -71,10 +75,11 @@ archives() {
     seed archives 0 imports.o parts.o provider.a
 }
 
-for compiler in "$FUZZ_CC" gcc aarch64-linux-gnu-gcc; do
+for compiler in "$FUZZ_CC" gcc clang-19 aarch64-linux-gnu-gcc riscv64-linux-gnu-gcc; do
     case $($compiler -dumpmachine 2>>errors.txt) in
     x86_64*) processor=0 ;;
     aarch64*) processor=1 ;;
+    riscv64*) processor=128 ;;
     *) continue ;;
     esac
     rm -f ./*.o

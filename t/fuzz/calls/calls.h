@@ -89,6 +89,12 @@ void step_use_engine(void);
 void check_engines(void);
 void free_engines(void);
 
+/* others.c */
+
+void step_image(void);
+void step_callbacks(void);
+void step_views(void);
+
 /* buffers.c */
 
 void step_buffers(void);

@@ -73,6 +73,11 @@ void step_load(void)
                                      EXPORTED(exported)};
     options.flags = (unsigned)choose(16) & ~(unsigned)JITMEM_ENGINE_NO_PROCESS;
     options.flags |= rarely() ? JITMEM_TOOL_GDB : 0;
+    /* A link outlives its handle, which the model of a shared mapper would not know. */
+    const model_engine *linked = PICK_USED(engines);
+    options.links = &linked->handle;
+    options.link_count =
+        linked->handle && !linked->home.mapper && !(linked->flags & JITMEM_ENGINE_LINK_ONLY);
     inputs[0].name = MAPPER_NAME;
     int expected = spoil(inputs, &options);
     const int result = jitmem_engine_load(inputs, COUNT(inputs), &options, &self->handle);

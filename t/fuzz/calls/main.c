@@ -110,7 +110,7 @@ static void take_steps(size_t most) // NOLINT(misc-no-recursion)
         step_write,      step_release,     step_new_pool,         step_trim_pool, step_reserve,
         step_commit,     step_add,         step_release_function, step_patch,     step_load,
         step_use_engine, step_buffers,     check_everything,      step_fork,      step_discard,
-        step_find};
+        step_find,       step_image,       step_callbacks,        step_views};
     while (next < end && most > 0) {
         void (*const step)(void) = *PICK(steps);
         /* Some paths need dozens of blocks or functions, so a step may be repeated. */
