@@ -186,12 +186,12 @@ static entry *own_entry(const jm_tls_module *module)
     if (!watch_thread())
         return NULL;
     thread_state *state = own_state;
-    if (module->slot >= state->count) {
+    if (!state->entries || module->slot >= state->count) {
         entry *old = state->entries,
               *entries = jm_heap_zeroed(2 * module->slot + 1, sizeof *entries);
         if (!entries)
             return NULL;
-        if (state->count)
+        if (old)
             memcpy(entries, old, state->count * sizeof *entries);
         state->entries = entries;
         state->count = 2 * module->slot + 1;

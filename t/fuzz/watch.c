@@ -86,6 +86,8 @@ static void check_symbol(jitmem_engine *engine, const jm_symbol *symbol)
     const jm_part *part = &seen.parts[section ? section->place : symbol->place];
     if (symbol->place == JM_TLS && part->size + part->alignment > MIB)
         return; /* the lookup would allocate it */
+    if (strcmp(symbol->name, JM_TLS_BASE) == 0)
+        return; /* which every engine with thread-locals has */
     void *address = NULL;
     CHECK_RESULT(jitmem_engine_lookup(engine, symbol->name, &address), is_defined ? 0 : -ENOENT);
     if (is_defined && symbol->place < JM_IMAGE_PARTS)
