@@ -1,8 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
-# Without -fPIC, copy relocations would move some of libc's data into the commands, and no image could
-# reach both that and the rest with the 32-bit references that compilers emit by default.
+# Without -fPIC, copy relocations would move some of libc's data into the commands, and the objects
+# that they run would reach that only through stubs.
 AM_CFLAGS = -Wall -Wextra -fvisibility=hidden -fPIC
 
 CLEANFILES =

@@ -83,6 +83,43 @@ static void the_room_runs_out_and_comes_back_in_any_order(void)
     finish(NULL);
 }
 
+static size_t count_room(void)
+{
+    static jitmem_engine *engines[3000];
+    const size_t count = fill_room(engines, COUNT(engines));
+    for (size_t i = 0; i < count; i++)
+        jitmem_engine_free(engines[i]);
+    return count;
+}
+
+static void load_aligned(void)
+{
+    for (size_t round = 0; round < 40; round++) {
+        jitmem_engine *below = load("static-tls.o"), *aligned = load("aligned-tls.o");
+        CHECK_SIZE((uintptr_t)address_of(aligned, "thread_zeros") % 64, 0);
+        jitmem_engine_free(aligned);
+        jitmem_engine_free(below);
+    }
+}
+
+static void *take_turns(void *index)
+{
+    for (size_t round = 0; round < 8; round++)
+        jitmem_engine_free(load("static-tls.o"));
+    return index;
+}
+
+static void neither_padding_nor_other_threads_lose_room(void)
+{
+    need_static_tls();
+    const size_t count = count_room();
+    load_aligned();
+    for (size_t round = 0; round < 10; round++)
+        run_threads(3, take_turns);
+    CHECK_SIZE(count_room(), count);
+    finish(NULL);
+}
+
 static int (*bump_elsewhere)(void);
 
 static void *bump_in_turn(void *unused)
@@ -171,6 +208,7 @@ static void a_descriptor_keeps_the_registers(void)
 static const test_case cases[] = {
     CASE(old_and_new_threads_start_with_the_first_values),
     CASE(the_room_runs_out_and_comes_back_in_any_order),
+    CASE(neither_padding_nor_other_threads_lose_room),
     CASE(the_programs_own_may_be_bound),
     CASE(a_librarys_may_be_imported),
 #ifdef __x86_64__

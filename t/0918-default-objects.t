@@ -14,7 +14,7 @@ gxx='' clang19=''
 ! eval "${CXX?}" -std=c++17 -E -x c++ /dev/null >/dev/null 2>&1 || gxx=$CXX
 ! is_native || ! have clang-19 || clang19=clang-19
 
-plan $((default_cases + 18))
+plan $((default_cases + 21))
 check_defaults
 
 # refuses NAME PATTERN FILE...
@@ -67,6 +67,22 @@ if is_native && have clang; then
 else
     skip 1 'there is no clang for this build'
 fi
+
+object small 'int shared[1]; __attribute__((weak)) int answer(void) { return 42; }' -fPIC -fcommon
+object same 'int shared[1]; __attribute__((weak)) int answer(void) { return 1; }
+    int main(void) { int (*volatile function)(void) = answer; return function() + *shared; }' -fno-pie -fcommon
+object larger 'int shared[8];' -fcommon
+object mistaken 'int answer;' -fcommon
+if sanitized; then
+    skip 1 'a sanitizer takes the low addresses'
+else
+    run target "$host_program" run small.o + same.o
+    is "$status:$err" 42: "an object without -fPIE takes the address of a link's function"
+fi
+run target "$host_program" run small.o + larger.o
+like "$status:$err" '1:larger.o*shared*smaller' 'a COMMON symbol does not give way to a smaller one'
+run target "$host_program" run small.o + mistaken.o
+like "$status:$err" '1:mistaken.o*answer*a function' 'nor to a function'
 
 mkdir -p 'lib dir/objects'
 object main 'int one(void), two(void); int main(void) { return one() + two(); }'

@@ -111,7 +111,7 @@ enum {
     JM_STT_GNU_IFUNC = 10
 };
 enum { JM_GRP_COMDAT = 1 };
-enum { JM_STV_INTERNAL = 1, JM_STV_HIDDEN = 2, JM_STV_MASK = 3 };
+enum { JM_STV_MASK = 3 };
 enum {
     JM_PT_LOAD = 1,
     JM_PT_DYNAMIC = 2,

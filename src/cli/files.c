@@ -91,7 +91,8 @@ static int add_named(file_list *self, const char *from, const char *name, const 
     char archive[256];
     const bool is_short = strncmp(name, "-l", 2) == 0;
     snprintf(archive, sizeof archive, "lib%s.a", name + (is_short ? 2 : 0));
-    const char *wanted = is_short ? archive : name, *suffix = strstr(name, ".so");
+    const char *wanted = is_short ? archive : name, *slash = strrchr(name, '/');
+    const char *suffix = strstr(slash ? slash : name, ".so");
     char *beside = path_beside(from, wanted, strlen(wanted));
     jitmem_input file = {.name = access(beside, F_OK) == 0 ? beside : name};
     const char *why = NULL;

@@ -40,9 +40,9 @@ typedef struct jm_records_root {
     jm_directory_page *_Atomic *directory;
 } jm_records_root;
 
-/* The words of a record. Its name follows, with zeros up to a whole word. */
+/* A record's first word has a serial number, its kind and its length. Its name follows these. */
 enum {
-    JM_STATE_WORD = 0, /* a serial number, the kind, and the number of words */
+
     JM_START_WORD = 1, /* this and the others are 64-bit numbers, with the low word first */
     JM_SIZE_WORD = 3,
     JM_PLAIN_WORDS = 5,

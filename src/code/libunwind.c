@@ -9,8 +9,10 @@
 #define PROCESSOR "x86"
 #elif defined __aarch64__
 #define PROCESSOR "aarch64"
-#else
+#elif defined __riscv
 #define PROCESSOR "riscv"
+#else
+#define PROCESSOR "unknown" /* no frames are registered there */
 #endif
 
 /* UNW_INFO_FORMAT_DYNAMIC and UNW_INFO_FORMAT_IP_OFFSET. */

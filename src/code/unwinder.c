@@ -60,7 +60,7 @@ static int use_libunwind(jm_library *library)
 
 int jm_unwinder_find(void)
 {
-    static const char *const names[] = {"/libgcc_s", "/libunwind", "/libc++"};
+    static const char *const names[] = {"libgcc_s.", "libunwind.", "libc++.", "libc++abi."};
     static _Atomic uint64_t searched = UINT64_MAX;
     const uint64_t count = jm_library_count();
     if (count == searched)

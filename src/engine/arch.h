@@ -1,4 +1,8 @@
-/* What the engine needs to know about a processor. Each has one file, and a line in arch.c. */
+/*
+ * What the engine needs to know about a processor. Each has a file that fills in a jm_arch, and a
+ * line in arch.c. More files with its name may hold what is long. Only prepare may use link.h, and
+ * of that only scratch.c, object.c and lists.c.
+ */
 #ifndef JM_ARCH_H
 #define JM_ARCH_H
 

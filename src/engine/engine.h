@@ -43,8 +43,9 @@ typedef struct jm_part {
 typedef struct jm_export {
     uintptr_t address; /* for a thread-local, its offset */
     uint32_t name;     /* an offset from the start of the table; 0 in a free entry */
+    uint32_t size;
     uint16_t hash_bits;
-    bool is_thread_local;
+    bool is_thread_local, is_code;
 } jm_export;
 
 typedef struct jm_family jm_family;

@@ -50,9 +50,9 @@ int jm_exports_build(jm_link *link)
         const jm_symbol *symbol = &global->symbol;
         if (!is_exported(global))
             continue;
-        *jm_export_entry(engine, symbol->name, global->hash) =
-            (jm_export){jm_public_address(link, symbol), (uint32_t)used, (uint16_t)global->hash,
-                        symbol->place == JM_TLS};
+        *jm_export_entry(engine, symbol->name, global->hash) = (jm_export){
+            jm_public_address(link, symbol), (uint32_t)used,          (uint32_t)symbol->size,
+            (uint16_t)global->hash,          symbol->place == JM_TLS, symbol->place == JM_CODE};
         memcpy((char *)engine->exports + used, symbol->name, global->length);
         used += global->length + 1;
     }

@@ -145,8 +145,11 @@ static int import_thread_local(jm_link *link, jm_global *global, uintptr_t addre
     return 0;
 }
 
-static void import_export(jm_symbol *symbol, const jitmem_engine *owner, const jm_export *entry)
+static void import_export(jm_global *global, const jitmem_engine *owner, const jm_export *entry)
 {
+    jm_symbol *symbol = &global->symbol;
+    global->is_linked = true;
+    global->is_linked_code = entry->is_code;
     define(symbol, JM_ABSOLUTE, entry->address);
     symbol->module = entry->is_thread_local ? owner->tls : NULL;
     symbol->is_ifunc = false;
@@ -158,15 +161,21 @@ int jm_imports_yield(jm_link *link)
          global = global->next) {
         jm_symbol *symbol = &global->symbol;
         /* A function that the options ask for is the one in these inputs. */
-        if ((symbol->strength != JM_WEAK && symbol->strength != JM_COMMON) || symbol->is_hidden ||
-            (global->is_root && symbol->place == JM_CODE))
+        if ((symbol->strength != JM_WEAK && symbol->strength != JM_COMMON) ||
+            symbol->binds_locally || (global->is_root && symbol->place == JM_CODE))
             continue;
         const jitmem_engine *owner;
         const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
-        global->is_linked = entry && entry->is_thread_local == symbol->is_tls;
-        global->has_yielded = global->is_linked;
-        if (global->is_linked)
-            import_export(symbol, owner, entry);
+        if (!entry || entry->is_thread_local != symbol->is_tls)
+            continue;
+        if (symbol->strength == JM_COMMON && (entry->is_code || entry->size < symbol->size))
+            return jm_fail(
+                -EEXIST,
+                "%.200s has a COMMON symbol %.400s of %ju bytes, and a linked engine's is %s",
+                symbol->object->name, symbol->name, (uintmax_t)symbol->size,
+                entry->is_code ? "a function" : "smaller");
+        global->has_yielded = true;
+        import_export(global, owner, entry);
     }
     return 0;
 }
@@ -181,8 +190,7 @@ static int import_from_links(const jm_link *link, jm_global *global)
                        "%.200s and a linked engine disagree on whether %.400s is thread-local",
                        symbol->object->name, symbol->name);
     if (entry)
-        import_export(symbol, owner, entry);
-    global->is_linked = entry;
+        import_export(global, owner, entry);
     return 0;
 }
 

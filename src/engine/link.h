@@ -1,14 +1,17 @@
 /*
  * The state of one load. It goes through these steps, each in the file of that name:
  *
- *   inputs     which objects take part, with archive and object reading the formats
+ *   inputs     which objects take part, with archive, object and lists reading the formats
  *   sections   which sections are kept, and their offsets in the parts of the image
  *   symbols    which definition each name has
  *   relocate   first to see what the relocations need, and later to apply them
  *   imports    addresses for the names that are left
  *   reach      where the image may lie; moves helps the references that no place suits
+ *   got        the slots and stubs through which code reaches any address
  *   frames     whether the unwind tables are safe to register
  *   exports    the table that outlives the load
+ *   names      the records of the functions
+ *   startup    the constructors
  *
  * A function that returns int sets the error text when it fails.
  */
@@ -76,7 +79,7 @@ typedef struct jm_symbol {
     bool is_required; /* by a reference that is not weak */
     bool is_tls;
     bool is_ifunc;
-    bool is_hidden;
+    bool binds_locally;   /* it is hidden or protected */
     bool has_small_slot;  /* for JM_NEED_SMALL_GOT */
     bool is_stub_address; /* its stub stands in for it everywhere */
 } jm_symbol;
@@ -95,14 +98,14 @@ typedef struct jm_global {
     jm_symbol symbol; /* first */
     size_t length;
     uint32_t hash;
-    bool has_group;    /* it is the signature of a COMDAT group that has been kept */
-    bool is_dynamic;   /* the process defines it */
-    bool is_linked;    /* a link defines it */
-    bool has_yielded;  /* and so does an input */
-    bool needs_static; /* as an imported thread-local, it has to be in static TLS */
-    bool is_root;      /* exported or required by the options */
-    bool is_unwinder;  /* part of the unwinder, which the inputs may not replace */
-    size_t alignment;  /* of a COMMON symbol */
+    bool has_group;                 /* it is the signature of a COMDAT group that has been kept */
+    bool is_dynamic;                /* the process defines it */
+    bool is_linked, is_linked_code; /* a link defines it */
+    bool has_yielded;               /* and so does an input */
+    bool needs_static;              /* as an imported thread-local, it has to be in static TLS */
+    bool is_root;                   /* exported or required by the options */
+    bool is_unwinder;               /* part of the unwinder, which the inputs may not replace */
+    size_t alignment;               /* of a COMMON symbol */
     jm_offer *offers;
     jm_section_list named;
     /* As an import: its distance from the image, and its address, must fit this many bits. */

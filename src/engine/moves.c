@@ -146,7 +146,7 @@ static bool apply(const jm_link *link, const jm_reference *self)
 int jm_moves_apply(const jm_link *link)
 {
     for (const jm_reference *each = link->references; each && link->has_moves; each = each->next)
-        if (!apply(link, each))
+        if (each->global->symbol.place == JM_ABSOLUTE && !apply(link, each))
             return jm_fail(-ERANGE,
                            "%.200s: the reference to %.300s in section %.200s+0x%zx is out of "
                            "range or misaligned; compile with -fPIC",

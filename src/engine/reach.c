@@ -99,7 +99,8 @@ int jm_reach_confine(jm_link *link)
     for (jm_global *global = link->globals; global; global = global->next) {
         jm_symbol *symbol = &global->symbol;
         bool stands_in = is_short(link, global) && symbol->place == JM_ABSOLUTE &&
-                         jm_is_function((uintptr_t)symbol->value, global->is_dynamic);
+                         (global->is_linked_code ||
+                          jm_is_function((uintptr_t)symbol->value, global->is_dynamic));
         int error = stands_in ? jm_give_stand_in(link, symbol) : 0;
         if (error)
             return error;

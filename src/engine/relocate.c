@@ -174,11 +174,11 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     }
 }
 
-/* The list of references holds all of a symbol's or none. */
+/* Each of these is in the list of references. */
 static bool is_left_to_moves(const jm_link *link, const site *at)
 {
     return link->has_moves && at->type->need == JM_NEED_NEAR && at->is_global &&
-           ((const jm_global *)at->symbol)->near_bits && !is_branch(link, at);
+           at->symbol->place == JM_ABSOLUTE && !is_branch(link, at);
 }
 
 static size_t slot_for(const jm_link *link, const site *at)

@@ -11,7 +11,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-/* All rooms are alike in this, so that no padding comes between them. */
+/* glibc never takes padding back, so each room has at least this alignment, and fillers come first.
+ */
 enum { UNIT = 16 };
 
 /* The thread pointer has the first, or more if the executable's thread-locals ask for it. */
@@ -45,6 +46,9 @@ struct jm_tls_room {
 
 /* The farthest from the thread pointer comes first. */
 static jm_list rooms = JM_EMPTY_LIST(rooms);
+
+/* 1 + the generation of the process in which a thread is opening or closing rooms, or 0. */
+static unsigned busy;
 
 #define AT(field) offsetof(shim, field)
 
@@ -150,6 +154,8 @@ bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distan
 
 static int fail_room(int error, const char *why, const jm_tls_image *image)
 {
+    if (error == -ENOMEM)
+        return jm_fail_heap("static TLS");
     if (error != -ENOEXEC)
         return jm_fail(error,
                        "static TLS needs memfd_create and /proc, and cannot be had (%s); compile "
@@ -174,48 +180,107 @@ static int fail_room(int error, const char *why, const jm_tls_image *image)
         wanted);
 }
 
-int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
-                 uintptr_t *distance)
+/*
+ * No lock may be held while the dynamic linker works, so threads take turns. Without its turn a
+ * thread can only waste room, and it gives up waiting since it may itself hold the dynamic linker's
+ * lock.
+ */
+static bool take_turn(uint64_t patience)
 {
-    if (image->alignment > LARGEST_ALIGNMENT)
-        return jm_fail(-ENOTSUP,
-                       "static TLS can be aligned to %d bytes, and not to %zu; compile with -fPIC",
-                       LARGEST_ALIGNMENT, image->alignment);
-    request asked = {arch, arch->static_relocation, NULL, *image};
-    asked.image.alignment = jm_max(image->alignment, UNIT);
-    asked.image.size = jm_round_up(jm_max(image->size, 1), UNIT);
-    jm_tls_room *made = jm_heap_zeroed(1, sizeof *made);
-    if (!made)
-        return jm_fail_heap("the engine's thread-locals");
-    const char *why = "";
-    int error = open_shim(&asked, &made->library, distance, &why);
-    if (error) {
-        jm_heap_free(made);
-        return fail_room(error, why, &asked.image);
+    const uint64_t start = patience ? jm_nanoseconds() : 0;
+    for (unsigned attempt = 0;; jm_pause(attempt++)) {
+        jm_lock(JM_LOCK_ENGINE);
+        const bool is_free = busy != 1 + jm_process_generation();
+        busy = 1 + jm_process_generation();
+        jm_unlock(JM_LOCK_ENGINE);
+        if (is_free || !patience || jm_nanoseconds() - start > patience)
+            return is_free;
     }
-    made->depth = jm_min(*distance, -*distance);
-    made->size = asked.image.size;
-    jm_lock(JM_LOCK_ENGINE);
-    jm_list *before = &rooms;
-    while (before->next != &rooms && ((const jm_tls_room *)before->next)->depth > made->depth)
-        before = before->next;
-    jm_list_push(before, &made->in_all);
-    jm_unlock(JM_LOCK_ENGINE);
-    *room = made;
-    return 0;
 }
 
-/* glibc takes back only the farthest room, and forgets any other. So those wait for their turn. */
-void jm_room_close(jm_tls_room *room)
+/* glibc takes back only the farthest room, and forgets any other. So those stay open until then. */
+static void end_turn(void)
 {
     jm_lock(JM_LOCK_ENGINE);
-    room->is_closed = true;
-    while (!jm_list_is_empty(&rooms) && (room = (jm_tls_room *)rooms.next)->is_closed) {
+    for (jm_tls_room *room;
+         !jm_list_is_empty(&rooms) && (room = (jm_tls_room *)rooms.next)->is_closed;) {
         jm_list_remove(&room->in_all);
         jm_unlock(JM_LOCK_ENGINE);
         jm_library_close(room->library);
         jm_heap_free(room);
         jm_lock(JM_LOCK_ENGINE);
     }
+    busy = 0;
     jm_unlock(JM_LOCK_ENGINE);
+}
+
+/* Without room to give it in, it is a filler, which goes with the room after it. */
+static int add_room(const jm_arch *arch, jm_tls_image image, jm_tls_room **room,
+                    uintptr_t *distance, const char **why)
+{
+    jm_tls_room *made = jm_heap_zeroed(1, sizeof *made);
+    int error = made ? open_shim(&(request){arch, arch->static_relocation, NULL, image},
+                                 &made->library, distance, why)
+                     : -ENOMEM;
+    if (error) {
+        jm_heap_free(made);
+        return error;
+    }
+    made->depth = (intptr_t)*distance < 0 ? -*distance : *distance + image.size;
+    made->size = image.size;
+    made->is_closed = !room;
+    jm_lock(JM_LOCK_ENGINE);
+    jm_list *before = &rooms;
+    while (before->next != &rooms && ((const jm_tls_room *)before->next)->depth > made->depth)
+        before = before->next;
+    jm_list_push(before, &made->in_all);
+    jm_unlock(JM_LOCK_ENGINE);
+    if (room)
+        *room = made;
+    return 0;
+}
+
+/* The first filler shows where the rooms end. */
+static int add_fillers(const jm_arch *arch, size_t alignment, const char **why)
+{
+    uintptr_t distance;
+    int error =
+        add_room(arch, (jm_tls_image){.size = UNIT, .alignment = UNIT}, NULL, &distance, why);
+    const size_t gap =
+        error ? 0 : ((intptr_t)distance < 0 ? distance : -(distance + UNIT)) % alignment;
+    return gap ? add_room(arch, (jm_tls_image){.size = gap, .alignment = UNIT}, NULL, &distance,
+                          why)
+               : error;
+}
+
+int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
+                 uintptr_t *distance)
+{
+    enum { SECOND = 1000000000 };
+    if (image->alignment > LARGEST_ALIGNMENT)
+        return jm_fail(-ENOTSUP,
+                       "static TLS can be aligned to %d bytes, and not to %zu; compile with -fPIC",
+                       LARGEST_ALIGNMENT, image->alignment);
+    jm_tls_image rounded = *image;
+    rounded.alignment = jm_max(image->alignment, UNIT);
+    rounded.size = jm_round_up(jm_max(image->size, 1), rounded.alignment);
+    const char *why = "";
+    const bool has_turn = take_turn(SECOND);
+    int error = rounded.alignment > UNIT ? add_fillers(arch, rounded.alignment, &why) : 0;
+    if (!error)
+        error = add_room(arch, rounded, room, distance, &why);
+    if (error)
+        error = fail_room(error, why, &rounded);
+    if (has_turn)
+        end_turn();
+    return error;
+}
+
+void jm_room_close(jm_tls_room *room)
+{
+    jm_lock(JM_LOCK_ENGINE);
+    room->is_closed = true;
+    jm_unlock(JM_LOCK_ENGINE);
+    if (take_turn(0)) /* or else the thread whose turn it is will see to it */
+        end_turn();
 }

@@ -6,15 +6,13 @@ static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
 {
     const jm_elf_symbol *entry = &object->entries[index];
     unsigned binding = jm_binding_of(entry), type = jm_type_of(entry);
-    unsigned visibility = entry->other & JM_STV_MASK;
-    *symbol =
-        (jm_symbol){.name = object->names + entry->name,
-                    .object = object,
-                    .value = entry->value,
-                    .size = entry->size,
-                    .place = JM_NOWHERE,
-                    .is_tls = type == JM_STT_TLS,
-                    .is_hidden = visibility == JM_STV_HIDDEN || visibility == JM_STV_INTERNAL};
+    *symbol = (jm_symbol){.name = object->names + entry->name,
+                          .object = object,
+                          .value = entry->value,
+                          .size = entry->size,
+                          .place = JM_NOWHERE,
+                          .is_tls = type == JM_STT_TLS,
+                          .binds_locally = entry->other & JM_STV_MASK};
     uint8_t strength = binding == JM_STB_WEAK || binding == JM_STB_GNU_UNIQUE ? JM_WEAK : JM_STRONG;
     if (entry->section == JM_SHN_ABS || index == 0) {
         symbol->place = JM_ABSOLUTE;

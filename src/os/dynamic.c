@@ -95,7 +95,9 @@ static int visit(struct dl_phdr_info *library, size_t size, void *data)
     if (!self->text)
         return 1;
     const char *path = library->dlpi_name;
-    if (!path || !strstr(path, self->text) || strlen(path) >= JM_PATH_SIZE || self->passed_over--)
+    const char *slash = path ? strrchr(path, '/') : NULL;
+    if (!slash || strncmp(slash + 1, self->text, strlen(self->text)) != 0 ||
+        strlen(path) >= JM_PATH_SIZE || self->passed_over--)
         return 0;
     stpcpy(self->path, path);
     return 1;

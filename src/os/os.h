@@ -186,7 +186,8 @@ uintptr_t jm_runtime_symbol(const char *name);
 /* Rises when the process loads a library. */
 uint64_t jm_library_count(void);
 
-/* The loaded library with this index among those whose path has text in it, or NULL. It stays. */
+/* The loaded library with this index among those whose file's name starts with text, or NULL. It
+ * stays. */
 jm_library *jm_library_like(const char *text, size_t index);
 
 /* Keeps dlclose from unmapping the file that holds this library. */
