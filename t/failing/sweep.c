@@ -184,11 +184,11 @@ void sweep(void (*scenario)(void), void (*survivors)(void))
     begin(scenario, survivors, SIZE_MAX);
     run(); /* without a fault, for what the process keeps */
     blocks_allowed = 0;
-    for_every_call(run, is_emulated() ? SAMPLE_STRIDE : 1);
+    for_every_call(run, is_slow() ? SAMPLE_STRIDE : 1);
 }
 
 void sweep_first_use(void (*scenario)(void), void (*survivors)(void), size_t kept_blocks)
 {
     begin(scenario, survivors, kept_blocks);
-    for_every_call(run_in_child, is_emulated() || is_sanitized() ? SAMPLE_STRIDE : 1);
+    for_every_call(run_in_child, is_slow() || is_sanitized() ? SAMPLE_STRIDE : 1);
 }

@@ -3,6 +3,7 @@
 
 #include "backends.h"
 #include "check.h"
+#include "sandbox.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -16,9 +17,6 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-
-/* Only a hang should reach this, even under an emulator on a busy machine. */
-enum { HANG_SECONDS = 120 };
 
 enum { MOST_RUNS = 1024 };
 
@@ -36,6 +34,12 @@ static struct {
     const char *backend; /* NULL if the suite ignores it */
     test_variant variant;
 } selected;
+
+/* Only a hang should reach this, even on a busy machine. */
+static unsigned hang_seconds(void)
+{
+    return is_slow() ? 600 : 120;
+}
 
 /* The first verdict stands: later ones are usually its consequences. */
 static bool conclude(outcome verdict)
@@ -115,7 +119,7 @@ pid_t test_fork(void)
         const pid_t child = fork();
         CHECK_SYSTEM(child);
         if (child == 0)
-            alarm(HANG_SECONDS);
+            alarm(hang_seconds());
         if (!is_taken(child ? child : getpid(), before))
             return child;
         if (child == 0)
@@ -137,7 +141,7 @@ static void explain_failure(int status)
     if (report->outcome == FAILED)
         printf("#   %s\n", report->message);
     else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-        printf("#   still running after %d seconds\n", HANG_SECONDS);
+        printf("#   still running after %u seconds\n", hang_seconds());
     else if (WIFSIGNALED(status))
         printf("#   killed by signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
     else

@@ -40,9 +40,15 @@ bool is_emulated(void)
     return emulator && *emulator;
 }
 
+bool is_slow(void)
+{
+    const char *slow = getenv("JITMEM_TEST_SLOW");
+    return is_emulated() || (slow && *slow);
+}
+
 size_t affordable(size_t count)
 {
-    return is_emulated() ? count / 10 : count;
+    return is_slow() ? count / 10 : count;
 }
 
 bool is_sanitized(void)

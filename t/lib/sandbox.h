@@ -12,7 +12,10 @@ rlim_t set_limit(int resource, rlim_t value);
 /* Whether the tests run through EMULATOR. */
 bool is_emulated(void);
 
-/* A count of repetitions: a tenth of it under an emulator. */
+/* That, or JITMEM_TEST_SLOW is set, as it is in a guest. It says nothing of what the system can do. */
+bool is_slow(void);
+
+/* A count of repetitions: a tenth of it on a slow system. */
 size_t affordable(size_t count);
 
 bool is_sanitized(void);
