@@ -87,16 +87,19 @@ size_t jm_file_size_limit(void)
     return limit.rlim_cur > PTRDIFF_MAX ? PTRDIFF_MAX : (size_t)limit.rlim_cur;
 }
 
-static int grow_once(int file, size_t old_size, size_t size, bool reserve)
+static int grow_once(int file, size_t old_size, size_t size, bool reserve, size_t limit)
 {
 #ifdef HAVE_POSIX_FALLOCATE
     if (reserve) {
-        int error = posix_fallocate(file, (off_t)old_size, (off_t)(size - old_size));
-        if (error != EOPNOTSUPP && error != ENODEV && error != EINVAL)
+        /* gVisor raises SIGXFSZ for the last byte that the limit allows. Its page comes anyway. */
+        size_t end = size == limit && size % jitmem_page_size() == 0 ? size - 1 : size;
+        int error = posix_fallocate(file, (off_t)old_size, (off_t)(end - old_size));
+        if (error ? error != EOPNOTSUPP && error != ENODEV && error != EINVAL : end == size)
             return -error;
     }
 #else
     (void)old_size;
+    (void)limit;
 #endif
     struct stat status; /* a part in the middle may have been asked for */
     if (reserve && fstat(file, &status) == 0 && (uintmax_t)status.st_size >= size)
@@ -106,12 +109,13 @@ static int grow_once(int file, size_t old_size, size_t size, bool reserve)
 
 int jm_file_grow(int file, size_t old_size, size_t size, bool reserve)
 {
-    if (size > jm_file_size_limit())
+    size_t limit = jm_file_size_limit();
+    if (size > limit)
         return -EFBIG;
     int state = jm_hold_cancellation();
     int error;
     do
-        error = grow_once(file, old_size, size, reserve);
+        error = grow_once(file, old_size, size, reserve, limit);
     while (error == -EINTR);
     jm_resume_cancellation(state);
     return error;
