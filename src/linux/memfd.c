@@ -27,7 +27,7 @@ const jm_backend *jm_backend_get(void)
         .open = open_memfd,
         .suits_jitdump = true,
         .why_refused = "the kernel, a seccomp filter or a security module refuses memfd_create or "
-                       "code in its files; allow both, or configure jitmem --with-backend=shm",
+                       "code in its files; allow both",
     };
     return &backend;
 }

@@ -369,5 +369,7 @@ const char *jm_why_no_dual(const jitmem_mapper *mapper, int error)
         return "there is no second view, or old code goes on running after a write through it, as "
                "in valgrind and qemu-user; change code through a pool's own calls, or "
                "jitmem_protect";
+    if (jm_is_refusal(error) && !mapper->backend->open)
+        return jm_why_no_exec();
     return jm_why_no_name(mapper, error);
 }

@@ -5,8 +5,10 @@
 
 const char *jm_why_no_name(const jitmem_mapper *mapper, int error)
 {
+    const char *policy = error == -EACCES ? jm_why_no_code_in_files() : NULL;
     switch (-error) {
     case EACCES:
+        return policy ? policy : mapper->backend->why_refused;
     case ENOENT:
     case ENOSYS:
     case ENOTSUP:

@@ -89,6 +89,74 @@ const char *jm_why_no_memory(void)
     return "the system has not that much memory or address space to give";
 }
 
+#ifdef __linux__
+static bool selinux_enforces(void)
+{
+    char mode[2];
+    jm_read_setting("/sys/fs/selinux/enforce", mode, sizeof mode);
+    return *mode == '1';
+}
+
+/* Whether a private page of the file is denied execution, which SELinux does with EACCES. */
+static bool page_is_denied(int file, bool is_written)
+{
+    size_t page = jitmem_page_size();
+    uintptr_t address;
+    if (jm_map(&address, page, JM_READ_WRITE, JM_ANYWHERE, file, 0) != 0)
+        return false;
+    if (is_written)
+        *(volatile char *)jm_pointer(address) = 1;
+    int error = jm_set_protection(address, page, JM_READ_EXEC);
+    jm_drop(address, page);
+    return error == -EACCES;
+}
+
+/* execmod shows only where execute is allowed. */
+static bool selinux_denies_execmod(void)
+{
+    int file;
+    if (jm_file_open_memory("jitmem", &file) != 0)
+        return false;
+    bool denies = jm_file_grow(file, 0, jitmem_page_size(), true) == 0 &&
+                  !page_is_denied(file, false) && page_is_denied(file, true);
+    jm_file_close(file);
+    return denies;
+}
+
+/* A process may not read the policy, so each permission is tried. NULL if it has both. */
+static const char *why_selinux_refuses(void)
+{
+    bool execmem = page_is_denied(JM_NO_FILE, true), execmod = selinux_denies_execmod();
+    if (execmem && execmod)
+        return "SELinux denies execmem and execmod; allow the program's domain process execmem, "
+               "and file execmod on memfd and tmpfs files";
+    if (execmem)
+        return "SELinux denies execmem; allow the program's domain process execmem";
+    if (execmod)
+        return "SELinux denies execmod; allow the program's domain file execmod on memfd and tmpfs "
+               "files";
+    return NULL;
+}
+#endif
+
+const char *jm_why_no_code_in_files(void)
+{
+#ifdef __linux__
+    int file;
+    uintptr_t address;
+    if (!selinux_enforces() || jm_file_open_memory("jitmem", &file) != 0)
+        return NULL;
+    int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, file, 0);
+    if (!error)
+        jm_drop(address, jitmem_page_size());
+    jm_file_close(file);
+    if (error == -EACCES)
+        return "SELinux denies execute on files in memory; allow the program's domain file execute "
+               "on memfd and tmpfs files";
+#endif
+    return NULL;
+}
+
 const char *jm_why_no_exec(void)
 {
 #if defined JM_HAS_SIGNING
@@ -109,12 +177,15 @@ const char *jm_why_no_exec(void)
     if (prctl(GET_MDWE, 0UL, 0UL, 0UL, 0UL) > 0)
         return "the PR_SET_MDWE policy forbids it; start the program without that policy "
                "(MemoryDenyWriteExecute=no in systemd)";
+    const char *why = selinux_enforces() ? why_selinux_refuses() : NULL;
+    if (why)
+        return why;
     if (prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) > 0)
         return "a seccomp filter or a security module forbids it; allow PROT_EXEC in mmap and "
                "mprotect (MemoryDenyWriteExecute=no in systemd)";
 #endif
     return "a security policy such as SELinux or PaX forbids it; allow this program to generate "
-           "code";
+           "code, which SELinux calls execmem and execmod";
 #endif
 }
 

@@ -270,9 +270,10 @@ int jm_storage_error(int error, size_t size);
 
 const char *jm_why_no_memory(void);
 const char *jm_why_no_exec(void);
+const char *jm_why_no_file(int error);
 /* NULL if nothing is known to stand in their way. */
 const char *jm_why_no_huge_pages(void);
-const char *jm_why_no_file(int error);
+const char *jm_why_no_code_in_files(void);
 
 /* lock.c */
 

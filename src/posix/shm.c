@@ -60,7 +60,7 @@ const jm_backend *jm_backend_get(void)
         .open = open_shm,
         .must_reserve = true,
         .why_refused = "/dev/shm is missing, read-only, mounted noexec or forbidden by a policy; "
-                       "mount it rw,exec, or configure jitmem --with-backend=memfd",
+                       "mount it rw,exec and allow its use",
     };
     return &backend;
 }
