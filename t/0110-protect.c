@@ -1,12 +1,16 @@
 /* The contract of jitmem_protect, and W^X, held against real faults. */
 #include "lib/test.h"
 
+enum { WX = JITMEM_WRITE | JITMEM_EXEC };
+
 static void every_change_takes_effect_and_keeps_contents(void)
 {
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_ALLOW_WX);
     const jitmem_block block = new_function(mapper, 123456789);
     for (unsigned pair = 0; pair < 64; pair++) {
         const unsigned prot = pair % 8;
+        if (!system_has(for_writable_code()) && (pair / 8 >= WX || prot >= WX))
+            continue;
         test_context("from %u to %u", pair / 8, prot);
         CHECK_OK(jitmem_protect(mapper, block, pair / 8));
         CHECK_OK(jitmem_protect(mapper, block, prot));
@@ -132,6 +136,7 @@ static void write_with_exec_is_refused_by_default(void)
 
 static void write_with_exec_can_be_allowed(void)
 {
+    need(WRITABLE_CODE);
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_ALLOW_WX);
     jitmem_block block;
     CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, 1, NULL, READ_WRITE | JITMEM_EXEC, &block));

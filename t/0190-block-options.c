@@ -2,6 +2,7 @@
 #include "fixtures/views/settings.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
@@ -90,6 +91,11 @@ SCRATCH_CASE(a_private_block_gets_huge_pages)
 {
     if (is_emulated())
         test_skip("an emulator does not pass the advice on");
+    enum { ADVISE_HUGE = 14 }; /* Linux's MADV_HUGEPAGE */
+    const jitmem_block foreign = map_foreign(2 * HUGE_PAGE);
+    if (madvise(foreign.base, foreign.size, ADVISE_HUGE) == 0 && !asks_for_huge_pages(foreign.base))
+        test_skip("this system does not show MADV_HUGEPAGE in smaps");
+    CHECK_SYSTEM(munmap(foreign.base, foreign.size));
     jitmem_mapper *mapper = new_setting_mapper(0);
     jitmem_block block;
     skip_without_huge_pages(mapper, jitmem_allocate_with(mapper, JITMEM_CODE, 1, READ_WRITE,

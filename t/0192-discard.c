@@ -55,7 +55,7 @@ static void check_memory_goes_back(jitmem_mapper *mapper, jitmem_block block)
         CHECK_INT(((unsigned char *)page_of(block, page).base)[CODE_SIZE], FILLER);
     const size_t before = proc_bytes("/proc/self/smaps", "Rss:");
     CHECK_OK(jitmem_discard(mapper, gone));
-    if (runs_natively_on_linux() && !is_sanitized())
+    if (runs_natively_on_linux() && !is_sanitized() && system_has(EXACT_RSS))
         CHECK_AT_MOST(proc_bytes("/proc/self/smaps", "Rss:"), before - block.size / 2);
     CHECK_FILLED(gone.base, gone.size, 0);
     CHECK_INT(code_run(block.base), 0);
@@ -73,6 +73,7 @@ SCRATCH_CASE(code_gives_its_memory_back)
 
 SCRATCH_CASE(writable_code_never_comes_back)
 {
+    need(for_writable_code());
     jitmem_mapper *mapper = new_setting_mapper(JITMEM_ALLOW_WX);
     jitmem_block block;
     CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, MIB, NULL, WX, &block));
@@ -97,6 +98,7 @@ static size_t room_of_image(void)
 
 SCRATCH_CASE(discarded_writable_code_leaves_the_disk)
 {
+    need(WRITABLE_CODE | FILE_HOLES);
     jitmem_mapper *mapper = new_setting_mapper(JITMEM_ALLOW_WX);
     jitmem_block block;
     CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, 4 * MIB, NULL, WX, &block));
@@ -119,7 +121,8 @@ static void check_dual_discard(jitmem_mapper *mapper)
     fill_with_code((jitmem_block){span.write, span.size});
     CHECK_OK(jitmem_sync(block_of(span)));
     CHECK_OK(jitmem_discard(mapper, part_of(block_of(span), 1, span.size - 1)));
-    CHECK_AT_MOST(resident_bytes(span), span.size / 2);
+    if (system_has(EXACT_RESIDENCE))
+        CHECK_AT_MOST(resident_bytes(span), span.size / 2);
     CHECK_FILLED((char *)span.exec + PAGE, span.size - PAGE, 0);
     CHECK_FILLED((char *)span.write + PAGE, span.size - PAGE, 0);
     CHECK_INT(run_at(span, 0), 0);

@@ -9,7 +9,7 @@ static size_t bytes_written(void)
     if (!file)
         test_skip("cannot open /proc/self/io: %s", strerror(errno));
     char figure[32];
-    CHECK_INT(fscanf(file, "rchar: %*s wchar: %31s", figure), 1);
+    CHECK_INT(fscanf(file, "%*s %*s wchar: %31s", figure), 1); /* gVisor misspells the first */
     CHECK_SYSTEM(fclose(file));
     return strtoul(figure, NULL, 10);
 }

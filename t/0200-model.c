@@ -212,6 +212,8 @@ static void random_calls_match_the_model(void)
     const char *text = getenv("JITMEM_TEST_SEED");
     const unsigned long first_seed = text ? strtoul(text, NULL, 0) : 1;
     seed = first_seed;
+    if (test_variant_value() & JITMEM_ALLOW_WX)
+        need(for_writable_code());
     mapper = NEW_MAPPER(.flags = test_variant_value(), .limit = LIMIT_PAGES * PAGE);
     for (size_t number = 0; number < affordable(STEPS); number++) {
         test_context("seed %lu, step %zu", first_seed, number);

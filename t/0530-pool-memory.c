@@ -48,6 +48,8 @@ static void check_cost(size_t before, size_t most)
 
 static void check_returned(size_t before)
 {
+    if (on_dual())
+        need(SHARED_DISCARD);
     CHECK_SIZE(pool_stats(pool).live_functions, 0);
     check_cost(before, 4 * MIB);
     CHECK_OK(jitmem_pool_trim(pool));
@@ -105,6 +107,8 @@ static void memory_returns_from_threads_that_have_ended(void)
 
 static void a_few_survivors_pin_only_their_own_pages(void)
 {
+    if (on_dual())
+        need(SHARED_DISCARD);
     enum { SURVIVORS = 20 };
     const size_t before = start();
     fill(FEW);

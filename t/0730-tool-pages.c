@@ -87,6 +87,7 @@ static bool has_a_tool(void)
 
 SCRATCH_CASE(a_released_block_of_writable_code_leaves_the_disk)
 {
+    need(WRITABLE_CODE | FILE_HOLES);
     jitmem_mapper *mapper = new_kind_mapper(JITMEM_ALLOW_WX);
     for (int value = 0; value < 20; value++) {
         jitmem_block block;

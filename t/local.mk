@@ -60,6 +60,7 @@ t_libtest_la_SOURCES = \
 	t/lib/pools.c t/lib/pools.h \
 	t/lib/process.c t/lib/process.h \
 	t/lib/sandbox.c t/lib/sandbox.h \
+	t/lib/system.c t/lib/system.h \
 	t/lib/test.c t/lib/test.h
 test_backends = t/lib/backend-anon.c
 if CAN_BUILD_MEMFD

@@ -2,6 +2,7 @@
 
 program_tests += \
 	t/0311-refused-exec.t \
+	t/0312-probe.t \
 	t/0531-pool-packing.t \
 	t/0532-pool-mappings.t \
 	t/0533-remapped-pages.t \
@@ -21,6 +22,7 @@ storage_helpers = \
 	t/fixtures/storage/peers.c t/fixtures/storage/peers.h \
 	$(tool_helpers)
 t_0311_refused_exec_t_SOURCES = t/0311-refused-exec.c $(storage_helpers)
+t_0312_probe_t_SOURCES = t/0312-probe.c src/cli/trials.c
 t_0531_pool_packing_t_SOURCES = t/0531-pool-packing.c $(storage_helpers)
 t_0532_pool_mappings_t_SOURCES = t/0532-pool-mappings.c $(storage_helpers)
 t_0533_remapped_pages_t_SOURCES = t/0533-remapped-pages.c $(storage_helpers)

@@ -30,6 +30,9 @@ static void judge(const trial *experiment, verdict *result)
         result->works = experiment->run() == 0;
         result->strategy = trial_strategy;
         snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
+        if (!result->works) /* if a policy kills us for this, the first text stands */
+            trial_improve_remedy();
+        snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
         _exit(EXIT_SUCCESS);
     }
     int status = 0;
@@ -37,7 +40,7 @@ static void judge(const trial *experiment, verdict *result)
         snprintf(result->text, sizeof result->text,
                  "no process could be started for the trial (%s); raise ulimit -u",
                  strerror(errno));
-    else if (WIFSIGNALED(status))
+    else if (WIFSIGNALED(status) && !*result->text)
         snprintf(result->text, sizeof result->text,
                  "the trial was killed by signal %d (%s); look for a seccomp filter or "
                  "security policy that kills, and have it allow the call or return an error",
@@ -112,7 +115,6 @@ int probe_command(int argc, char **argv)
 {
     bool json = false;
     for (int index = 0; index < argc; index++) {
-
         if (strcmp(argv[index], "--json") != 0)
             return usage_error("probe does not take", argv[index]);
         json = true;

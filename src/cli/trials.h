@@ -15,6 +15,9 @@ typedef struct trial {
 extern const trial trials[];
 extern const size_t trial_count;
 
+/* After a trial has failed: makes its text advise only a backend that the system allows. */
+void trial_improve_remedy(void);
+
 /* Set by the trial that makes a pool: the strategy that the pool chose. */
 extern const char *trial_strategy;
 

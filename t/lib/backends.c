@@ -2,6 +2,7 @@
 #include "backends.h"
 
 #include "backend.h"
+#include "system.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,7 +71,7 @@ bool backend_is(const char *name)
 
 bool backend_has_names(void)
 {
-    return !backend_is("anon");
+    return !backend_is("anon") && system_has(FILE_CODE);
 }
 
 bool backend_survives_hardening(void)

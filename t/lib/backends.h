@@ -16,6 +16,8 @@ const char *backend_name(size_t index);
 void backend_select(size_t index);
 
 bool backend_is(const char *name);
+
+/* Not anon, nor any other on a system that refuses to execute files in memory. */
 bool backend_has_names(void);
 
 /* Whether code can be made where written pages may not become executable. That takes a file. */

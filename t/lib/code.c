@@ -2,6 +2,8 @@
 #include "code.h"
 
 #include "check.h"
+#include "process.h"
+#include "system.h"
 
 #include <setjmp.h>
 #include <signal.h>
@@ -121,7 +123,14 @@ bool can_read(const void *address)
 
 bool can_write(void *address)
 {
-    return survives(rewrite_byte, address);
+    mapping found;
+    if (!survives(rewrite_byte, address))
+        return false;
+    /* Where the kernel does not keep to it, we can only check that it was asked. */
+    if (!system_has(FIRM_PROTECTION) && mapping_find(address, &found) && found.inode &&
+        found.permissions[3] == 'p')
+        return found.permissions[1] == 'w';
+    return true;
 }
 
 bool can_run(const void *code)

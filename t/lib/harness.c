@@ -4,6 +4,7 @@
 #include "backends.h"
 #include "check.h"
 #include "sandbox.h"
+#include "system.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -33,6 +34,7 @@ static struct {
     const test_case *test;
     const char *backend; /* NULL if the suite ignores it */
     test_variant variant;
+    unsigned needs; /* what would make its predicate hold */
 } selected;
 
 /* Only a hang should reach this, even on a busy machine. */
@@ -134,6 +136,8 @@ void test_wait(pid_t child)
     if (WIFSIGNALED(status))
         FAIL("a child was killed by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
     CHECK_INT(WEXITSTATUS(status), 0);
+    if (report && report->outcome == SKIPPED)
+        _exit(EXIT_SUCCESS);
 }
 
 static void explain_failure(int status)
@@ -158,6 +162,7 @@ static int run_selected(void)
     (void)fflush(stdout);
     const pid_t child = test_fork();
     if (child == 0) {
+        need(selected.needs);
         selected.test->run();
         conclude(PASSED);
         exit(EXIT_SUCCESS); /* not _exit: leak checks and coverage happen here */
@@ -198,6 +203,7 @@ static bool select_run(const test_suite *suite, size_t run)
         return false;
     backend_select(backend);
     selected.test = &suite->cases[test];
+    selected.needs = 0;
     selected.backend = suite->ignores_backend ? NULL : backend_name(backend);
     selected.variant = suite->variant_count ? suite->variants[run % variants] : (test_variant){0};
     return true;
@@ -206,18 +212,30 @@ static bool select_run(const test_suite *suite, size_t run)
 /* Each predicate is asked once, since a rehearsal takes time. */
 static bool plan_and_run(const test_suite *suite, const char *filter)
 {
-    size_t plan[MOST_RUNS], count = 0;
+    struct {
+        size_t run;
+        unsigned needs;
+    } plan[MOST_RUNS];
+    size_t count = 0;
     for (size_t run = 0; select_run(suite, run); run++) {
         const test_case *test = selected.test;
-        if (strstr(test->name, filter) && (!test->applies || test->applies())) {
+        if (!strstr(test->name, filter))
+            continue;
+        const bool applies = !test->applies || test->applies();
+        /* Where a policy takes a backend's names, the cases about them are skipped, not dropped. */
+        if (applies || (!system_has(FILE_CODE) && holds_on_full_system(test->applies))) {
             CHECK(count < MOST_RUNS);
-            plan[count++] = run;
+            plan[count].run = run;
+            plan[count++].needs = applies ? 0 : FILE_CODE;
         }
     }
     printf("1..%zu%s\n", count, count ? "" : " # SKIP no case applies to this build");
     bool all_good = true;
-    for (size_t i = 0; i < count; i++)
-        all_good &= select_run(suite, plan[i]) && run_and_report(i + 1);
+    for (size_t i = 0; i < count; i++) {
+        all_good &= select_run(suite, plan[i].run);
+        selected.needs = plan[i].needs;
+        all_good &= run_and_report(i + 1);
+    }
     return all_good;
 }
 
@@ -237,6 +255,7 @@ int test_run(const test_suite *suite, const char *filter)
     }
     void *shared = mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     CHECK(shared != MAP_FAILED);
+    system_survey();
     report = shared;
     return plan_and_run(suite, filter) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -72,7 +72,7 @@ pid_t test_fork(void);
 /* The perf map of a process. test_wait removes it. */
 const char *map_path(pid_t process);
 
-/* Fails unless the child ends well. */
+/* Fails unless the child ends well. If it has skipped the case, that ends here too. */
 void test_wait(pid_t child);
 
 #endif

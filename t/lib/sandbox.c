@@ -71,6 +71,7 @@ void skip_under_sanitizer(const char *reason)
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 /* The kernel's ABI, spelled out because musl and old systems lack the headers. */
@@ -173,12 +174,17 @@ static void mount_shm(size_t size, bool noexec)
     (void)snprintf(options, sizeof options, "size=%zu", size);
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0)
         test_skip("cannot make a user and mount namespace: %s", strerror(errno));
-    write_setting("/proc/self/setgroups", "deny");
+    if (access("/proc/self/setgroups", F_OK) == 0) /* gVisor has none */
+        write_setting("/proc/self/setgroups", "deny");
     write_setting("/proc/self/uid_map", user);
     write_setting("/proc/self/gid_map", group);
     if (mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
         mount("tmpfs", "/dev/shm", "tmpfs", noexec ? MS_NOEXEC : 0, options) != 0)
         test_skip("cannot mount a private /dev/shm: %s", strerror(errno));
+    struct statvfs mounted;
+    CHECK_SYSTEM(statvfs("/dev/shm", &mounted));
+    if (mounted.f_blocks > size / mounted.f_frsize + 1)
+        test_skip("this system ignores the size of a tmpfs");
 }
 
 #else

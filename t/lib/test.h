@@ -8,6 +8,7 @@
 #include "harness.h"
 #include "process.h"
 #include "sandbox.h"
+#include "system.h"
 
 #include <errno.h>
 #include <jitmem.h>

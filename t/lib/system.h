@@ -1,0 +1,36 @@
+/*
+ * What this system lacks. Each is found out by a trial that does not use the library, so that a
+ * fault of the library cannot skip a case.
+ */
+#ifndef TEST_SYSTEM_H
+#define TEST_SYSTEM_H
+
+#include <stdbool.h>
+
+enum {
+    ANONYMOUS_CODE = 1 << 0,    /* SELinux's execmem */
+    FILE_CODE = 1 << 1,         /* its execute, on a file in memory */
+    WRITTEN_FILE_CODE = 1 << 2, /* its execmod */
+    WRITABLE_CODE = 1 << 3,     /* a page can be mapped writable and executable */
+    FIRM_PROTECTION = 1 << 4,   /* a store to a private file page leaves its neighbour read-only */
+    EXACT_RESIDENCE = 1 << 5,   /* mincore tells shared pages that were never touched */
+    EXACT_RSS = 1 << 6,         /* discarded anonymous pages leave Rss at once */
+    FILE_HOLES = 1 << 7,        /* a hole that is punched in a file in /tmp frees its room */
+    SHARED_DISCARD = 1 << 8,    /* MADV_REMOVE */
+};
+
+/* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
+void system_survey(void);
+
+bool system_has(unsigned abilities);
+
+/* Skips the case, with the cause, unless the system has them all. */
+void need(unsigned abilities);
+
+/* What a block of the selected backend needs to become writable and executable once written. */
+unsigned for_writable_code(void);
+
+/* Asks the question as if nothing were lacking. */
+bool holds_on_full_system(bool (*question)(void));
+
+#endif
