@@ -22,7 +22,8 @@ bool jm_tools_need_anonymous(const jitmem_mapper *mapper, unsigned tools)
     unsigned needs = jm_tools_needs(tools);
     unsigned unmet =
         JM_NEEDS_ANONYMOUS | (mapper->backend->suits_jitdump ? 0 : JM_NEEDS_JIT_MEMORY);
-    return (needs & unmet) && !(needs & JM_NEEDS_IMAGE) && !(mapper->flags & JITMEM_REQUIRE_NAME);
+    return (needs & unmet) && !(needs & JM_NEEDS_IMAGE) && !(mapper->flags & JITMEM_REQUIRE_NAME) &&
+           !jm_anonymous_code_is_refused();
 }
 
 int jm_named_file_open(const jitmem_mapper *mapper, int *file)
@@ -178,6 +179,8 @@ int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, 
     int error = jm_record_prepare(record, size);
     if (error)
         return error;
+    if (!pages.view_size && (prot & JITMEM_EXEC) && jm_anonymous_code_is_refused())
+        pages.view_size = jm_max(JM_SMALLEST_VIEW, jitmem_page_size());
     if (pages.view_size && (error = jm_zero_file_prepare(mapper, pages.view_size)) == 0) {
         pages.offset = (pages.offset + (address - pages.base)) % pages.view_size;
         pages.base = address;

@@ -61,6 +61,20 @@ const char *jm_why_no_huge_pages(void)
 #endif
 }
 
+bool jm_anonymous_code_is_refused(void)
+{
+    enum { UNKNOWN, ALLOWED, REFUSED };
+    static atomic_int known;
+    uintptr_t address;
+    if (known == UNKNOWN) {
+        int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, JM_NO_FILE, 0);
+        if (!error)
+            jm_drop(address, jitmem_page_size());
+        known = !error ? ALLOWED : error == -EACCES ? REFUSED : UNKNOWN;
+    }
+    return known == REFUSED;
+}
+
 int jm_storage_error(int error, size_t size)
 {
     uintptr_t address;
@@ -89,7 +103,7 @@ const char *jm_why_no_memory(void)
     return "the system has not that much memory or address space to give";
 }
 
-#ifdef __linux__
+#if defined __linux__ && !defined JM_HAS_SIGNING
 static bool selinux_enforces(void)
 {
     char mode[2];
@@ -141,7 +155,7 @@ static const char *why_selinux_refuses(void)
 
 const char *jm_why_no_code_in_files(void)
 {
-#ifdef __linux__
+#if defined __linux__ && !defined JM_HAS_SIGNING
     int file;
     uintptr_t address;
     if (!selinux_enforces() || jm_file_open_memory("jitmem", &file) != 0)

@@ -263,6 +263,8 @@ int jm_directory_check(const char *path, char *absolute);
 
 /* Whether a file in memory may be refused a page that it was promised: vm.overcommit_memory=2. */
 bool jm_commit_is_strict(void);
+/* Whether anonymous pages cannot even start out executable, as without SELinux's execmem. */
+bool jm_anonymous_code_is_refused(void);
 /* Files say -ENOSPC at the system's commit limit too. This makes that -ENOMEM. */
 int jm_storage_error(int error, size_t size);
 
