@@ -5,12 +5,13 @@ guest_targets=(linux-{5.10,6.1,6.12,arm64-4k,arm64-16k} gvisor selinux-{execmem,
     overcommit strict-commit few-mappings memfd-noexec huge-pages-{always,never} quick-{oldest,16k})
 
 # Short tests of what differs between kernels. None waits for a clock or for another thread.
-quick_tests=(t/0100-allocate.t t/0110-protect.t t/0150-placement.t t/0300-degrading.t
-    t/0500-pool-functions.t t/0550-pool-fork.t t/0600-engine-symbols.t t/0620-engine-memory.t)
+quick_tests=(t/0100-allocate.t t/0110-protect.t t/0300-degrading.t t/0520-pool-strategy.t
+    t/0580-pool-descriptors.t t/0600-engine-symbols.t)
 
 # guest SYSTEM [OPTION-OF-GUEST...]: shares the build of gcc-memfd, or of the aarch64 targets.
 guest() {
     system=$1 guest_options=("${@:2}") guest_tests=() runner=run_in_guest
+    goals=(libjitmem.la t/objects/stamp t/fixtures/limits/overcommit)
     directory=gcc-memfd options=(CC=gcc CXX=g++) packages=(qemu-system-x86)
     case $system in
     arm64-*)
@@ -31,8 +32,9 @@ huge_pages() {
 # quick SYSTEM: has a build of its own, of nothing but what it runs.
 quick() {
     guest "$1"
-    directory=quick-$1 guest_tests=("${quick_tests[@]}") goals=("${quick_tests[@]}" t/objects/stamp)
+    directory=quick-$1 guest_tests=("${quick_tests[@]}") goals=(t/libtest.la t/objects/stamp)
     options+=(CFLAGS=-O0 --disable-shared --enable-static)
+    runner=run_quickly
 }
 
 describe_guest() {
@@ -59,7 +61,7 @@ run_in_guest() {
     local file files=() status=0
     [[ -z ${JITMEM_MATRIX_TESTS-} ]] || read -ra guest_tests <<<"$JITMEM_MATRIX_TESTS"
     ((${#guest_tests[@]})) || read -ra guest_tests < <(program_tests)
-    make -s "${guest_tests[@]}" >/dev/null || return
+    make -s -j"$(nproc)" "${guest_tests[@]}" >/dev/null || return
     for file in "${guest_tests[@]}" t/objects .libs/libjitmem.so; do
         [[ ! -e $file ]] || files+=(-f "$file")
     done
@@ -67,6 +69,11 @@ run_in_guest() {
         guest-tests "${guest_tests[@]}" >"t/$target.log" || status=1
     record_results "t/$target" | grep -v '^# .* took'
     return $status
+}
+
+# On a busy host, two processors spend much of their time waiting for each other.
+run_quickly() {
+    JITMEM_GUEST_CPUS=1 run_in_guest
 }
 
 # The program takes each backend in turn. 5.10 has no MADV_POPULATE_WRITE.

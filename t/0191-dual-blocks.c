@@ -97,6 +97,7 @@ static void misuse_changes_nothing(void)
 
 static void without_memfd_it_works_or_says_why(void)
 {
+    need(ANONYMOUS_CODE);
     need_views();
     deny_memfd(EPERM);
     jitmem_mapper *mapper = new_setting_mapper(0);
@@ -106,7 +107,7 @@ static void without_memfd_it_works_or_says_why(void)
     mapper = new_setting_mapper(JITMEM_REQUIRE_NAME);
     jitmem_span span;
     CHECK_RESULT(jitmem_allocate_dual(mapper, PAGE, NULL, &span),
-                 backend_has_names() ? -EPERM : -ENOTSUP);
+                 backend_is("anon") ? -ENOTSUP : -EPERM);
     CHECK_SIZE(stats_of(mapper).live_blocks, 0);
     jitmem_mapper_free(mapper);
 }

@@ -21,12 +21,14 @@ static size_t use_blocks(jitmem_mapper *mapper)
 static void check_degrading(bool affected, int cause)
 {
     const bool named = backend_has_names() && !affected;
+    if (!named)
+        need(ANONYMOUS_CODE);
     jitmem_mapper *mapper = new_mapper();
     const size_t count = use_blocks(mapper);
     CHECK_SIZE(stats_of(mapper).unnamed_blocks, named ? 0 : count);
     jitmem_mapper_free(mapper);
 
-    const int refusal = backend_has_names() ? -cause : -ENOTSUP;
+    const int refusal = backend_is("anon") ? -ENOTSUP : affected ? -cause : -EACCES;
     jitmem_block block;
     mapper = NEW_MAPPER(.flags = JITMEM_REQUIRE_NAME);
     CHECK_RESULT(jitmem_allocate(mapper, JITMEM_CODE, 1, NULL, READ_WRITE, &block),
@@ -51,6 +53,7 @@ static void no_file_size_is_allowed(void)
 
 static void the_file_size_limit_is_small(void)
 {
+    need(ANONYMOUS_CODE);
     const size_t limits[] = {1, PAGE, PAGE + 1, 100 * KIB, MIB};
     for (size_t i = 0; i < COUNT(limits); i++) {
         test_context("limit %zu", limits[i]);
@@ -62,6 +65,7 @@ static void the_file_size_limit_is_small(void)
 
 static void the_file_size_limit_drops_later(void)
 {
+    need(ANONYMOUS_CODE);
     jitmem_mapper *mapper = new_mapper();
     new_function(mapper, 1);
     const rlim_t old = set_limit(RLIMIT_FSIZE, 0);
@@ -79,6 +83,7 @@ static void no_descriptor_is_left(void)
 
 static void names_return_with_the_descriptors(void)
 {
+    need(ANONYMOUS_CODE);
     jitmem_mapper *mapper = new_mapper();
     const rlim_t old = set_limit(RLIMIT_NOFILE, 0);
     new_function(mapper, 1);
@@ -110,6 +115,7 @@ static void dev_shm_is_full(void)
 
 static void dev_shm_is_small(void)
 {
+    need(ANONYMOUS_CODE);
     private_shm(128 * KIB);
     check_still_works();
 }

@@ -12,9 +12,17 @@ static bool is(unsigned setting)
     return test_variant_value() == setting;
 }
 
+static bool takes_files_away(void)
+{
+    return is(FILE_SIZE) || is(DESCRIPTORS) || (is(NO_MEMFD) && backend_is("memfd")) ||
+           ((is(FULL_SHM) || is(NOEXEC_SHM)) && backend_is("shm"));
+}
+
 /* What has to be in place before the library opens anything. */
 static void prepare(void)
 {
+    if (takes_files_away() || !backend_has_names())
+        need(ANONYMOUS_CODE);
     if (is(FULL_SHM))
         private_shm(16 * MIB);
 }
@@ -42,12 +50,6 @@ static void lift(void)
 {
     if (is(FILE_SIZE) || is(DESCRIPTORS))
         set_limit(is(FILE_SIZE) ? RLIMIT_FSIZE : RLIMIT_NOFILE, old_limit);
-}
-
-static bool takes_files_away(void)
-{
-    return is(FILE_SIZE) || is(DESCRIPTORS) || (is(NO_MEMFD) && backend_is("memfd")) ||
-           ((is(FULL_SHM) || is(NOEXEC_SHM)) && backend_is("shm"));
 }
 
 static bool forbids_all_code(const jitmem_pool *pool)

@@ -31,6 +31,8 @@ static void finish(void)
 
 static void pools_work_and_keep_their_name(void)
 {
+    if (!backend_has_names())
+        need(ANONYMOUS_CODE);
     start(backend_has_names() ? JITMEM_REQUIRE_NAME : 0);
     for (int step = 0; step < ROUNDS * POOLS; step++) {
         const function added = add_function(pools[step % POOLS], SIZE, step);
@@ -53,6 +55,7 @@ static void start_with_full_shm(unsigned flags)
 
 static void a_full_shm_costs_the_name(void)
 {
+    need(ANONYMOUS_CODE);
     start_with_full_shm(0);
     for (int step = 0; step < ROUNDS * POOLS; step++)
         check_function(add_function(pools[step % POOLS], SIZE, step));

@@ -196,6 +196,7 @@ static void check_recovery(void)
 
 SCRATCH_CASE(a_file_size_limit_loses_only_names)
 {
+    need(ANONYMOUS_CODE);
     const rlim_t old = set_limit(RLIMIT_FSIZE, 0);
     start();
     add_past_the_room();
@@ -207,6 +208,7 @@ SCRATCH_CASE(a_file_size_limit_loses_only_names)
 
 SCRATCH_CASE(a_full_disk_loses_only_names)
 {
+    need(ANONYMOUS_CODE);
     private_shm(4 * MIB);
 #ifdef __linux__
     CHECK_SYSTEM(mount("/dev/shm", "/tmp", NULL, MS_BIND, NULL));
@@ -224,6 +226,7 @@ SCRATCH_CASE(a_full_disk_loses_only_names)
 
 SCRATCH_CASE(a_noexec_directory_is_passed_over)
 {
+    need(ANONYMOUS_CODE);
     private_noexec_shm();
     CHECK_SYSTEM(setenv("TMPDIR", ".", 1));
     CHECK_SYSTEM(setenv("JITDUMPDIR", "/dev/shm", 1));

@@ -55,6 +55,7 @@ static void *count_in(void *place)
 
 SCRATCH_CASE(naming_writable_code_loses_no_store)
 {
+    need(WRITABLE_CODE);
     jitmem_mapper *mapper = new_kind_mapper(JITMEM_ALLOW_WX);
     jitmem_block block;
     CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, READ_WRITE | JITMEM_EXEC, &block));
