@@ -55,6 +55,7 @@ static void *count_in(void *place)
 
 SCRATCH_CASE(naming_writable_code_loses_no_store)
 {
+    need(WRITABLE_CODE);
     jitmem_mapper *mapper = new_kind_mapper(JITMEM_ALLOW_WX);
     jitmem_block block;
     CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, READ_WRITE | JITMEM_EXEC, &block));
@@ -87,6 +88,7 @@ static bool has_a_tool(void)
 
 SCRATCH_CASE(a_released_block_of_writable_code_leaves_the_disk)
 {
+    need(WRITABLE_CODE | FILE_HOLES);
     jitmem_mapper *mapper = new_kind_mapper(JITMEM_ALLOW_WX);
     for (int value = 0; value < 20; value++) {
         jitmem_block block;

@@ -264,6 +264,8 @@ int jm_directory_check(const char *path, char *absolute);
 
 /* Whether a file in memory may be refused a page that it was promised: vm.overcommit_memory=2. */
 bool jm_commit_is_strict(void);
+/* Whether anonymous pages cannot even start out executable, as without SELinux's execmem. */
+bool jm_anonymous_code_is_refused(void);
 /* Files say -ENOSPC at the system's commit limit too. This makes that -ENOMEM. */
 int jm_storage_error(int error, size_t size);
 
@@ -271,9 +273,10 @@ int jm_storage_error(int error, size_t size);
 
 const char *jm_why_no_memory(void);
 const char *jm_why_no_exec(void);
+const char *jm_why_no_file(int error);
 /* NULL if nothing is known to stand in their way. */
 const char *jm_why_no_huge_pages(void);
-const char *jm_why_no_file(int error);
+const char *jm_why_no_code_in_files(void);
 
 /* lock.c */
 
