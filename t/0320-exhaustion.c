@@ -74,7 +74,7 @@ static void the_same_where_code_cannot_get_its_permission_back(void)
 
 static void protect_itself_uses_up_the_mappings(void)
 {
-    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    need_to_survive_without_mappings();
     jitmem_mapper *mapper = new_mapper();
     const jitmem_block early = new_function(mapper, 1);
     const size_t pages = 70000;

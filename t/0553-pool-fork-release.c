@@ -130,7 +130,7 @@ static void release_without_mappings(void)
 
 static void check_release(void (*release)(void))
 {
-    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    need_to_survive_without_mappings();
     for (child_state state = ALIVE; state <= GONE; state++) {
         test_context("the child is %s", state == ALIVE ? "alive" : "gone");
         pool = new_kind_pool();
@@ -155,7 +155,7 @@ static void check_release(void (*release)(void))
 
 static void traps_that_had_to_wait_come_with_the_next_change(void)
 {
-    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    need_to_survive_without_mappings();
     pool = new_kind_pool();
     count = MOST / 2;
     add_functions(pool, held, count, 64);

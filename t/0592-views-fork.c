@@ -151,7 +151,7 @@ SCRATCH_CASE(omitted_views_are_not_inherited)
 
 SCRATCH_CASE(what_cannot_be_copied_is_not_shared)
 {
-    skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    need_to_survive_without_mappings();
     begin(0);
     store_all(1);
     const rlim_t old = set_limit(RLIMIT_AS, PAGE);

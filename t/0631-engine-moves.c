@@ -10,7 +10,7 @@ static void map_far_apart(jitmem_binding bindings[2])
 {
     fixture("near.o");
     const size_t size = (size_t)((uint64_t)16 << 30);
-    char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *start = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(start != MAP_FAILED);
     bindings[0] = (jitmem_binding){"first_datum", start + size / 2};
     bindings[1] = (jitmem_binding){"second_datum", start + size - PAGE};

@@ -227,7 +227,7 @@ static jm_libgcc_object *look_and_remove(uintptr_t table)
 
 static uintptr_t find(uintptr_t address, uintptr_t bases[3])
 {
-    return (uintptr_t)_Unwind_Find_FDE((void *)address, (void **)bases);
+    return (uintptr_t)find_fde((void *)address, (void **)bases);
 }
 
 static void no_function_is_lost_for_a_moment_when_groups_split_and_join(void)

@@ -31,6 +31,9 @@ static int real_munmap(void *address, size_t size)
 }
 
 #undef MAP_FIXED_NOREPLACE
+#ifndef MADV_FREE
+#define MADV_FREE MADV_DONTNEED
+#endif
 #define MAP_JIT 0x400000
 #define JM_HAS_SIGNING
 #define JM_JIT_FOLLOWS_THREAD (test_variant_value() == APPLE_SILICON)

@@ -66,11 +66,18 @@ const jitmem_code_details *full_details(const char *symbol)
     return &details;
 }
 
+const void *_Unwind_Find_FDE(void *address, void *bases[3]);
+
+const void *find_fde(void *address, void *bases[3])
+{
+    return _Unwind_Find_FDE(address, bases);
+}
+
 void *unwound_at(void *address)
 {
 #if defined(__linux__) && !defined(__arm__)
     void *bases[3] = {0};
-    return _Unwind_Find_FDE(address, bases) ? bases[2] : NULL;
+    return find_fde(address, bases) ? bases[2] : NULL;
 #else
     test_skip("there is no search for the DWARF frame at %p", address);
 #endif

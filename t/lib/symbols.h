@@ -29,8 +29,8 @@ jitmem_block add_described(jitmem_pool *pool, size_t size, const jitmem_code_det
 /* Details with a frame and a line, for a function of any size. */
 const jitmem_code_details *full_details(const char *symbol);
 
-/* libgcc's */
-const void *_Unwind_Find_FDE(void *address, void *bases[3]);
+/* The unwinder's _Unwind_Find_FDE, whose declaration differs between systems. */
+const void *find_fde(void *address, void *bases[3]);
 
 /* The start of the function whose frame the unwinder has for address, or NULL. */
 void *unwound_at(void *address);

@@ -86,9 +86,16 @@ size_t random_below(uint64_t *seed, size_t bound)
     return (size_t)(*seed >> 33) % bound;
 }
 
-jitmem_block use_up_mappings(void)
+void need_to_survive_without_mappings(void)
 {
     skip_under_sanitizer("the sanitizer dies when it cannot map memory");
+    if (is_emulated())
+        test_skip("the emulator hangs when it cannot map memory for itself");
+}
+
+jitmem_block use_up_mappings(void)
+{
+    need_to_survive_without_mappings();
     const size_t pages = 70000;
     const jitmem_block region = map_foreign(pages * PAGE);
     for (size_t page = 0; page < pages; page++) {

@@ -48,6 +48,9 @@ size_t distance_to(jitmem_block block, const void *address);
 /* Readable and writable memory that is not the library's. Untouched pages cost nothing. */
 jitmem_block map_foreign(size_t size);
 
+/* Skips the case where something beneath the test could not bear the limit on mappings. */
+void need_to_survive_without_mappings(void);
+
 /* Splits such memory, page by page from its start, until the kernel refuses another mapping. */
 jitmem_block use_up_mappings(void);
 
