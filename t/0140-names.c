@@ -102,6 +102,8 @@ static void mappers_may_share_a_name(void)
 
 static void a_required_name_needs_a_named_backend(void)
 {
+    if (!backend_is("anon"))
+        need(FILE_CODE);
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_REQUIRE_NAME);
     jitmem_block block;
     CHECK_RESULT(jitmem_allocate(mapper, JITMEM_CODE, 1, NULL, READ_WRITE, &block),

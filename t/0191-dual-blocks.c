@@ -115,6 +115,7 @@ static void without_memfd_it_works_or_says_why(void)
 /* The address space of a 32-bit process has to hold two views, and at fork two more. */
 static jitmem_span set_much_aside(jitmem_mapper *mapper)
 {
+    need(FILE_CODE); /* only a file can be asked for its holes */
     if (proc_bytes("/proc/sys/vm/overcommit_memory", "") == 2 * KIB)
         test_skip("with vm.overcommit_memory=2 a dual block gets all its memory at once");
     const jitmem_span span = new_dual(mapper, sizeof(void *) > 4 ? 1024 * MIB : 288 * MIB, 0);
