@@ -121,17 +121,20 @@ static int append_under_limit(int file, const void *bytes, size_t size, off_t en
 }
 
 /* On a full disk a write that needs a new block would stop halfway, and spoil the next line. */
-static int make_room(int file, off_t end, size_t size, size_t *room)
+static int make_room(int file, off_t end, size_t size, size_t limit, size_t *room)
 {
 #ifdef FALLOC_FL_KEEP_SIZE
     /* We count on half of it, and leave the rest to the file's other writers. */
     size = jm_max(size, jm_min(jm_max((size_t)end, (size_t)4 * JM_KIB), (size_t)128 * JM_KIB));
-    if (fallocate(file, FALLOC_FL_KEEP_SIZE, end, 2 * (off_t)size) != 0 &&
+    /* On tmpfs, even room beyond the file's end raises SIGXFSZ if it passes the limit. */
+    size_t wanted = jm_min(2 * size, limit - (size_t)end - 1);
+    if (fallocate(file, FALLOC_FL_KEEP_SIZE, end, (off_t)wanted) != 0 &&
         (errno == ENOSPC || errno == EDQUOT))
         return -ENOSPC;
 #else
     (void)file;
     (void)end;
+    (void)limit;
 #endif
     *room = size;
     return 0;
@@ -146,7 +149,7 @@ int jm_file_append(int file, const void *bytes, size_t size, size_t *room)
         (fstat(file, &status) != 0 || (uintmax_t)status.st_size + size > limit))
         return -EFBIG;
     int state = jm_hold_cancellation();
-    int error = size > *room ? make_room(file, status.st_size, size, room) : 0;
+    int error = size > *room ? make_room(file, status.st_size, size, limit, room) : 0;
     if (!error) {
         *room -= size;
         error = (is_limited ? append_under_limit : append)(file, bytes, size, status.st_size);
