@@ -61,6 +61,7 @@ SCRATCH_CASE(a_range_keeps_its_first_name)
 
 static void a_dual_block_is_a_memfd_within_reach(void)
 {
+    need(FILE_CODE);
     need_views();
     const jitmem_block room = map_foreign(16 * MIB);
     CHECK_SYSTEM(munmap(room.base, room.size));

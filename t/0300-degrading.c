@@ -133,6 +133,7 @@ static void dev_shm_fills_up_later(void)
 
 static void dev_shm_is_noexec(void)
 {
+    need(FILE_CODE);
     private_noexec_shm();
     check_degrading(backend_is("shm"), EPERM);
 }

@@ -65,6 +65,7 @@ static void a_full_shm_costs_the_name(void)
 
 static void a_full_shm_is_an_error_if_the_name_is_required(void)
 {
+    need(FILE_CODE);
     start_with_full_shm(JITMEM_REQUIRE_NAME);
     size_t refused = 0;
     for (int step = 0; step < ROUNDS * POOLS; step++) {

@@ -89,6 +89,8 @@ SCRATCH_CASE(threads_and_other_writers_lose_nothing)
 
 SCRATCH_CASE(a_child_writes_files_of_its_own)
 {
+    if (TOOL == JITMEM_TOOL_JITDUMP && backend_is("shm"))
+        need(ANONYMOUS_CODE); /* in shm's files, code is announced again at each remapping */
     start();
     const void *inherited = add_named(pool, "inherited");
     const pid_t child = test_fork();
@@ -194,7 +196,7 @@ static void check_recovery(void)
         CHECK_SIZE(written(" "), 2 * written("\n"));
 }
 
-SCRATCH_CASE(a_file_size_limit_loses_only_names)
+static void check_file_size_limit(void)
 {
     need(ANONYMOUS_CODE);
     const rlim_t old = set_limit(RLIMIT_FSIZE, 0);
@@ -206,15 +208,31 @@ SCRATCH_CASE(a_file_size_limit_loses_only_names)
     check_recovery();
 }
 
-SCRATCH_CASE(a_full_disk_loses_only_names)
+SCRATCH_CASE(a_file_size_limit_loses_only_names)
 {
-    need(ANONYMOUS_CODE);
+    check_file_size_limit();
+}
+
+static void move_to_small_tmpfs(void)
+{
+    need(ANONYMOUS_CODE | FILE_CODE);
     private_shm(4 * MIB);
 #ifdef __linux__
     CHECK_SYSTEM(mount("/dev/shm", "/tmp", NULL, MS_BIND, NULL));
 #endif
     CHECK_SYSTEM(chdir("/tmp"));
     CHECK_SYSTEM(setenv("JITDUMPDIR", "/tmp", 1));
+}
+
+SCRATCH_CASE(a_file_size_limit_on_tmpfs_loses_only_names)
+{
+    move_to_small_tmpfs();
+    check_file_size_limit();
+}
+
+SCRATCH_CASE(a_full_disk_loses_only_names)
+{
+    move_to_small_tmpfs();
     start();
     add_named(pool, "early");
     fill_private_shm();
@@ -284,6 +302,7 @@ static const test_case cases[] = {
     CASE_IF(a_planted_hard_link_is_not_written, path_is_predictable),
     CASE_IF(a_planted_pipe_is_not_waited_for, path_is_predictable),
     CASE(a_file_size_limit_loses_only_names),
+    CASE(a_file_size_limit_on_tmpfs_loses_only_names),
     CASE(a_full_disk_loses_only_names),
     CASE(a_noexec_directory_is_passed_over),
     CASE(descriptors_may_be_closed_and_reused),

@@ -12,7 +12,8 @@ rlim_t set_limit(int resource, rlim_t value);
 /* Whether the tests run through EMULATOR. */
 bool is_emulated(void);
 
-/* That, or JITMEM_TEST_SLOW is set, as it is in a guest. It says nothing of what the system can do. */
+/* That, or JITMEM_TEST_SLOW is set, as it is in a guest. It says nothing of what the system can do.
+ */
 bool is_slow(void);
 
 /* A count of repetitions: a tenth of it on a slow system. */
