@@ -82,7 +82,9 @@ static bool discarded_pages_stay(void)
         return false;
     memset(pages, 1, SIZE);
     const size_t before = resident_kib();
-    return before && madvise(pages, SIZE, MADV_DONTNEED) == 0 && resident_kib() >= before;
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return before && madvise(pages + page, SIZE - page, MADV_DONTNEED) == 0 &&
+           resident_kib() >= before;
 }
 
 static bool removal_is_refused(int file)

@@ -14,7 +14,7 @@ enum {
     WRITABLE_CODE = 1 << 3,     /* a page can be mapped writable and executable */
     FIRM_PROTECTION = 1 << 4,   /* a store to a private file page leaves its neighbour read-only */
     EXACT_RESIDENCE = 1 << 5,   /* mincore tells shared pages that were never touched */
-    EXACT_RSS = 1 << 6,         /* discarded anonymous pages leave Rss at once */
+    EXACT_RSS = 1 << 6,         /* a discarded part of anonymous pages leaves Rss */
     FILE_HOLES = 1 << 7,        /* a hole that is punched in a file in /tmp frees its room */
     SHARED_DISCARD = 1 << 8,    /* MADV_REMOVE */
 };
