@@ -61,6 +61,7 @@ SCRATCH_CASE(a_range_keeps_its_first_name)
 
 static void a_dual_block_is_a_memfd_within_reach(void)
 {
+    need(FILE_CODE);
     need_views();
     const jitmem_block room = map_foreign(16 * MIB);
     CHECK_SYSTEM(munmap(room.base, room.size));
@@ -115,6 +116,7 @@ static void without_memfd_it_works_or_says_why(void)
 /* The address space of a 32-bit process has to hold two views, and at fork two more. */
 static jitmem_span set_much_aside(jitmem_mapper *mapper)
 {
+    need(FILE_CODE); /* only a file can be asked for its holes */
     if (proc_bytes("/proc/sys/vm/overcommit_memory", "") == 2 * KIB)
         test_skip("with vm.overcommit_memory=2 a dual block gets all its memory at once");
     const jitmem_span span = new_dual(mapper, sizeof(void *) > 4 ? 1024 * MIB : 288 * MIB, 0);
