@@ -55,7 +55,7 @@ static void check_memory_goes_back(jitmem_mapper *mapper, jitmem_block block)
         CHECK_INT(((unsigned char *)page_of(block, page).base)[CODE_SIZE], FILLER);
     const size_t before = proc_bytes("/proc/self/smaps", "Rss:");
     CHECK_OK(jitmem_discard(mapper, gone));
-    if (runs_natively_on_linux() && !is_sanitized())
+    if (runs_natively_on_linux() && !is_sanitized() && system_has(EXACT_RSS))
         CHECK_AT_MOST(proc_bytes("/proc/self/smaps", "Rss:"), before - block.size / 2);
     CHECK_FILLED(gone.base, gone.size, 0);
     CHECK_INT(code_run(block.base), 0);

@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -62,6 +64,23 @@ static bool untouched_pages_are_resident(int file)
     return pages && mincore(pages, page, state) == 0 && (*state & 1);
 }
 
+static size_t resident_kib(void)
+{
+    FILE *smaps = fopen("/proc/self/smaps", "r");
+    size_t sum = 0;
+    for (char line[512]; smaps && fgets(line, sizeof line, smaps);)
+        sum += strncmp(line, "Rss:", 4) == 0 ? strtoul(line + 4, NULL, 10) : 0;
+    if (smaps)
+        (void)fclose(smaps);
+    return sum;
+}
+
+static bool untouched_pages_count(void)
+{
+    const size_t before = resident_kib();
+    return map(NO_FILE, READ_WRITE, MAP_PRIVATE) && resident_kib() >= before + SIZE / 1024;
+}
+
 static bool removal_is_refused(int file)
 {
     char *pages = map(file, READ_WRITE, MAP_SHARED);
@@ -84,6 +103,7 @@ static unsigned find_lacking(void)
     unsigned found = exec_is_refused(NO_FILE, true) ? ANONYMOUS_CODE : 0;
     if (!map(NO_FILE, READ_WRITE | PROT_EXEC, MAP_PRIVATE) && errno == EACCES)
         found |= WRITABLE_CODE;
+    found |= untouched_pages_count() ? EXACT_RSS : 0;
     found |= holes_take_room() ? FILE_HOLES : 0;
     const int file = memory_file();
     if (file == NO_FILE)
@@ -138,6 +158,7 @@ void need(unsigned abilities)
         {WRITABLE_CODE, "this system refuses pages that are writable and executable"},
         {FIRM_PROTECTION, "this system lets a store make the next page of a file writable"},
         {EXACT_RESIDENCE, "this system's mincore calls untouched pages resident"},
+        {EXACT_RSS, "this system counts untouched anonymous pages in Rss"},
         {FILE_HOLES, "this system counts a file's holes as room that it takes"},
         {SHARED_DISCARD, "this system refuses MADV_REMOVE, which frees shared pages"},
     };

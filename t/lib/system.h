@@ -14,8 +14,9 @@ enum {
     WRITABLE_CODE = 1 << 3,     /* a page can be mapped writable and executable */
     FIRM_PROTECTION = 1 << 4,   /* a store to a private file page leaves its neighbour read-only */
     EXACT_RESIDENCE = 1 << 5,   /* mincore tells shared pages that were never touched */
-    FILE_HOLES = 1 << 6,        /* a hole that is punched in a file in /tmp frees its room */
-    SHARED_DISCARD = 1 << 7,    /* MADV_REMOVE */
+    EXACT_RSS = 1 << 6,         /* anonymous pages count in Rss only once they are touched */
+    FILE_HOLES = 1 << 7,        /* a hole that is punched in a file in /tmp frees its room */
+    SHARED_DISCARD = 1 << 8,    /* MADV_REMOVE */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
