@@ -4,7 +4,7 @@
 # shellcheck source=common.sh
 . "$(dirname "$0")/common.sh"
 
-require abidiff abidw git readelf
+require abidiff abidw git nm readelf
 
 # constants NAMES-TREE VALUES-TREE: prints the enumerators of one with their values in the other.
 # abidiff sees none that is passed as a plain integer, as flags are.
@@ -26,13 +26,17 @@ compare() {
         abidw --out-file "$tree/abi.xml" "$tree/$library" &&
             grep -q "<function-decl name='jitmem_" "$tree/abi.xml" &&
             awk -f "$srcdir/packaging/abi.awk" "$1/abi.xml" "$tree/abi.xml" >"$tree/public.xml" &&
-            constants "$1" "$tree" >"$tree/constants" || return
+            constants "$1" "$tree" >"$tree/constants" &&
+            nm -D --defined-only -j "$tree/$library" >"$tree/exports" || return
     done
-    run abidiff --no-added-syms "$1/public.xml" "$2/public.xml"
+    # abidiff cannot see GDB's symbols, which have no type. They count among the exports.
+    run abidiff --no-added-syms --drop '^__jit_debug_' "$1/public.xml" "$2/public.xml"
     # The two lowest bits are abidiff's own failures.
     [ $((status & 3)) -eq 0 ] || return
     result=incompatible
-    out=$out$(diff "$1/constants" "$2/constants") && [ $status -eq 0 ] && result=compatible
+    lost=$(diff "$1/constants" "$2/constants"; grep -Fxv -f "$2/exports" "$1/exports")
+    out=$out$lost
+    [ -z "$lost" ] && [ $status -eq 0 ] && result=compatible
 }
 
 # sample TREE SED-SCRIPT: builds the sample library after that change.
@@ -132,6 +136,7 @@ run_examples() {
 
 run_examples old
 cp current/_build/.libs/libjitmem.so.0 baseline/_build/.libs/libjitmem.so.0
+# shellcheck disable=SC2003,SC2307 # this expr is ours
 like "$(baseline/_build/examples/expr x)" "jitmem $VERSION,*" "its examples get today's library"
 run_examples new
 for name in expr host brainfuck; do
