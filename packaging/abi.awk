@@ -27,6 +27,13 @@ skip_until {
     next
 }
 
+# GDB's symbols have no type, so abidw cannot see them. The list of exports covers them instead.
+$1 == "<elf-symbol" && attribute("name") ~ /^__jit_debug_/ {
+    next
+}
+
+{ sub(/ elf-symbol-id='__jit_debug_[^']*'/, "") }
+
 # A struct that no installed header defines is opaque.
 is_definition() && attribute("filepath") !~ /(^|\/)include\/jitmem\/[^\/]*$/ {
     printf "<class-decl name='%s' is-struct='yes' is-declaration-only='yes' id='%s'/>\n",

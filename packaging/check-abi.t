@@ -29,8 +29,7 @@ compare() {
             constants "$1" "$tree" >"$tree/constants" &&
             nm -D --defined-only -j "$tree/$library" >"$tree/exports" || return
     done
-    # abidiff cannot see GDB's symbols, which have no type. They count among the exports.
-    run abidiff --no-added-syms --drop '^__jit_debug_' "$1/public.xml" "$2/public.xml"
+    run abidiff --no-added-syms "$1/public.xml" "$2/public.xml"
     # The two lowest bits are abidiff's own failures.
     [ $((status & 3)) -eq 0 ] || return
     result=incompatible

@@ -31,7 +31,7 @@ for source; do
 done &
 library=$!
 # These are not instrumented, so that what guides the fuzzers is the library alone.
-(cd helpers && for name in backends check code engines process sandbox symbols system test; do
+(cd helpers && for name in backends check code engines process sandbox symbols test; do
     compile -c "$top/t/lib/$name.c"
 done && compile -c "$top/t/fuzz/failure.c")
 (cd model && compile -c "$top"/t/fuzz/calls/*.c)

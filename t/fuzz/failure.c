@@ -1,5 +1,6 @@
 /* Stands in for the tests' harness. A failed check aborts, so that libFuzzer saves the input. */
 #include "lib/check.h"
+#include "lib/system.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,4 +30,16 @@ unsigned test_variant_value(void)
 void test_context(const char *format, ...)
 {
     (void)format;
+}
+
+/* The fuzzers take the system to lack nothing, and fail where it does. */
+bool system_has(unsigned abilities)
+{
+    (void)abilities;
+    return true;
+}
+
+void need(unsigned abilities)
+{
+    (void)abilities;
 }
