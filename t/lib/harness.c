@@ -92,7 +92,7 @@ unsigned test_variant_value(void)
 
 const char *map_path(pid_t process)
 {
-    static char path[64];
+    static _Thread_local char path[64];
     (void)snprintf(path, sizeof path, "/tmp/perf-%ld.map", (long)process);
     return path;
 }
