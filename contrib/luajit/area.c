@@ -113,8 +113,9 @@ int area_end_patch(code_area *area)
 
 void area_name(void *code, size_t size, const char *symbol)
 {
-    /* Code without a name still runs. */
-    jitmem_name_code(traces, (jitmem_block){code, size}, symbol);
+    /* Names would add a quarter to the memory of a program that mostly compiles. */
+    if (getenv("JITMEM_TOOLS"))
+        jitmem_name_code(traces, (jitmem_block){code, size}, symbol);
 }
 
 void *callbacks_map(size_t size)
