@@ -238,7 +238,9 @@ EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
 if HAVE_VERSION_SCRIPT
 libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map
 # See src/tools/gdb.c.
+if HAVE_DEFSYM
 libjitmem_la_LDFLAGS += -Wl,--defsym=__jit_debug_descriptor=jm_gdb_list
+endif
 endif
 
 # The command holds its own copy of the library, because probe works below the public interface.
