@@ -61,12 +61,8 @@ AC_DEFUN([JITMEM_LINKER_FLAG], [
 JITMEM_LINKER_FLAG([version_script], [-Wl,--version-script=conftest.map], [:])
 AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test "$jitmem_cv_ld_version_script" = yes])
 
-AC_CACHE_CHECK([whether the linker takes --defsym], [jitmem_cv_defsym],
-  [jitmem_saved_LDFLAGS=$LDFLAGS
-   LDFLAGS="$LDFLAGS -Wl,--defsym=jitmem_alias=main"
-   AC_LINK_IFELSE([AC_LANG_PROGRAM], [jitmem_cv_defsym=yes], [jitmem_cv_defsym=no])
-   LDFLAGS=$jitmem_saved_LDFLAGS])
-AM_CONDITIONAL([HAVE_DEFSYM], [test "$jitmem_cv_defsym" = yes])
+JITMEM_LINKER_FLAG([defsym], [-Wl,--defsym=jitmem_alias=main], [:])
+AM_CONDITIONAL([HAVE_DEFSYM], [test "$jitmem_cv_ld_defsym" = yes])
 
 dnl Backends. missing_NAME holds the reason why one cannot be built, and is empty if it can.
 
