@@ -83,6 +83,13 @@ static void mappings_run_out(void)
     end(rounds);
 }
 
+/* The cause is then the want of a mapping for the copy, which the user can mend, not the policy. */
+static void mappings_run_out_where_code_is_copied(void)
+{
+    deny_exec_by_mdwe();
+    mappings_run_out();
+}
+
 /* mmap allows one mapping more than a split does, so what merges then cannot be split again. */
 static void a_patch_between_writable_pages_gets_back(void)
 {
@@ -114,6 +121,7 @@ static void address_space_runs_out(void)
 
 static const test_case cases[] = {
     CASE(mappings_run_out),
+    CASE_IF(mappings_run_out_where_code_is_copied, backend_survives_hardening),
     CASE(a_patch_between_writable_pages_gets_back),
     CASE(address_space_runs_out),
 };

@@ -55,7 +55,7 @@ static int flip_in_place(jitmem_mapper *mapper, jm_record *record, const jm_repl
         error = jm_record_protect(mapper, record, job->address, job->size, job->prot, &copy_error);
     if (!error || edit->size == 0) /* nothing is lost if traps cannot be run */
         return 0;
-    jm_fail_mapping(mapper, error, "make executable", job->size, copy_error);
+    error = jm_fail_mapping(mapper, error, "make executable", job->size, copy_error);
     if (edit->is_patch)
         jitmem_set_error("the function cannot run until this patch is repeated: %s",
                          jitmem_last_error());

@@ -26,7 +26,9 @@ int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, si
     const char *why = jm_is_refusal(error) ? jm_why_no_exec()
                       : error == -ENOMEM   ? jm_why_no_memory()
                                            : strerror(-error);
-    return jm_fail(error, "cannot %s %zu bytes of \"%s\": %s%s%s", verb, size, mapper->name, why,
+    /* With room, the copy would have got round the policy. */
+    return jm_fail(copy_error == -ENOMEM ? copy_error : error,
+                   "cannot %s %zu bytes of \"%s\": %s%s%s", verb, size, mapper->name, why,
                    copy_error ? "; running a copy from a file would avoid that, but " : "",
                    copy_error ? jm_why_no_name(mapper, copy_error) : "");
 }
