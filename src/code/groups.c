@@ -224,9 +224,8 @@ static void tidy(group *self, size_t place)
 /* Replaces the functions that start in the range, and returns their place. */
 static size_t splice(group *self, const jm_frames *frames)
 {
-    size_t first = count_below(self, frames->range.low), end = first;
-    while (end < self->array->count && start_of(self, end) < frames->range.high)
-        end++;
+    size_t first = count_below(self, frames->range.low);
+    size_t end = count_below(self, frames->range.high);
     if (first == end && !frames->count)
         return first;
     self->spare->count = 0;
