@@ -41,7 +41,7 @@ static void replace_blocks(size_t mapper_count)
     }
     test_context("replacing");
     uint64_t seed = 1;
-    for (size_t step = 0; step < quick_or_full(STEPS, (size_t)10 * STEPS); step++) {
+    for (size_t step = 0; step < quick_or_full(affordable(STEPS), (size_t)10 * STEPS); step++) {
         const size_t i = random_below(&seed, LIVE);
         CHECK_OK(jitmem_release(mappers[i % mapper_count], &blocks[i]));
         blocks[i] = new_named_function(mappers[i % mapper_count], i);
@@ -67,7 +67,7 @@ static void change_functions(size_t pool_count)
     }
     test_context("patching and replacing");
     uint64_t seed = 1;
-    for (size_t step = 0; step < quick_or_full(STEPS, (size_t)10 * STEPS); step++) {
+    for (size_t step = 0; step < quick_or_full(affordable(STEPS), (size_t)10 * STEPS); step++) {
         const size_t i = random_below(&seed, LIVE);
         if (step % 2)
             patch_function(pools[i % pool_count], &held[i], (int)step);

@@ -57,6 +57,7 @@ static jitmem_engine *load_near(int *data, jitmem_block hole)
 
 static void a_function_may_be_8_gib_away(void)
 {
+    need(ANONYMOUS_CODE); /* for the test's own function */
     char *far = middle_of_nowhere();
     put_data(far);
     __builtin___clear_cache(far, far + code_write(far, 77));
@@ -144,11 +145,11 @@ static void fill_and_empty(void)
 {
     static jitmem_engine *engines[5000];
     const jitmem_input input = fixture("tiny.o");
-    size_t count = 0;
+    CHECK_OK(try_inputs(&input, 1, OPTIONS(.flags = 0), &engines[0]));
+    size_t count = 1;
     while (count < affordable(COUNT(engines)) &&
            try_inputs(&input, 1, OPTIONS(.flags = 0), &engines[count]) == 0)
         count++;
-    CHECK_AT_LEAST(count, 1);
     for (size_t i = 0; i < count; i++) {
         CHECK_INT(call(engines[i], "answer"), 42);
         jitmem_engine_free(engines[i]);

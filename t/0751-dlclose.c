@@ -192,7 +192,7 @@ static void repeat_cycles(void)
     if (host_is_static() || !*library_path)
         test_skip("this build has no " LIBRARY ", or cannot open it");
     use_notebook(&book);
-    const size_t cycles = can_measure_memory() ? CYCLES : FEW_CYCLES;
+    const size_t cycles = can_measure_memory() && !is_slow() ? CYCLES : FEW_CYCLES;
     warm_up();
     const size_t keys = free_keys();
     const usage early = usage_now();

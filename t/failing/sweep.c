@@ -155,6 +155,8 @@ static void begin(void (*scenario)(void), void (*survivors)(void), size_t kept_b
 #ifndef __linux__
     test_skip("the stand-ins are written for Linux's calls");
 #endif
+    if (backend_is("anon"))
+        need(ANONYMOUS_CODE);
     current_scenario = scenario;
     check_survivors = survivors;
     blocks_allowed = kept_blocks;
