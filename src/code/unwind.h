@@ -19,6 +19,15 @@ typedef struct jm_frames {
     unsigned encoding; /* of the addresses in those FDEs, or JM_MIXED_ENCODING */
 } jm_frames;
 
+/* Appends a function's FDE. fdes is the array that frames has, and is sorted afterwards. */
+static inline void jm_frames_append(jm_frames *frames, jm_pair *fdes, const jm_frame *frame,
+                                    uintptr_t fde)
+{
+    bool is_alike = !frames->count || frames->encoding == frame->cie.encoding;
+    frames->encoding = is_alike ? frame->cie.encoding : JM_MIXED_ENCODING;
+    fdes[frames->count++] = (jm_pair){frame->start, fde};
+}
+
 /* unwinder.c: call it before any new frames, with no lock held. It fails for want of heap. */
 int jm_unwinder_find(void);
 

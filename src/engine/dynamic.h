@@ -10,6 +10,22 @@
 
 typedef void (*jm_function)(void);
 
+/* Our own version of a function that loaded code imports. A list of them ends with a NULL name. */
+typedef struct jm_substitute {
+    const char *name;
+    jm_function function;
+} jm_substitute;
+
+static inline jm_function jm_substitute_find(const jm_substitute *list, const char *name)
+{
+    while (list->name && strcmp(list->name, name) != 0)
+        list++;
+    return list->function;
+}
+
+/* floats.c: the address to use for an import, given the one that was found for it, or 0. */
+uintptr_t jm_floats_supply(const char *name, uintptr_t found);
+
 /* Whether address is certainly a function. is_dynamic says that jm_process_symbol gave it. */
 bool jm_is_function(uintptr_t address, bool is_dynamic);
 

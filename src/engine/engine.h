@@ -40,6 +40,11 @@ typedef struct jm_part {
     jitmem_span span;
 } jm_part;
 
+static inline bool jm_part_holds(const jm_part *part, uint64_t start, uint64_t size)
+{
+    return start - part->address <= part->size && size <= part->size - (start - part->address);
+}
+
 typedef struct jm_export {
     uintptr_t address; /* for a thread-local, its offset */
     uint32_t name;     /* an offset from the start of the table; 0 in a free entry */
@@ -75,6 +80,10 @@ struct jitmem_engine {
 int jm_image_open(jm_image *image, jm_part *parts, jm_bounds bounds);
 /* Gives one of the parts its place and its protection. */
 int jm_image_publish(jm_image *image, jm_part *parts, size_t index);
+/* Records the functions of the code, which are sorted, and gives each its frame. Sets *named. */
+int jm_image_name(const jm_image *image, const jm_part *code, unsigned tools,
+                  jm_description *functions, size_t count, const jm_frames *frames,
+                  jm_bounds *named);
 void jm_image_close(jm_image *image);
 
 /* names.c */

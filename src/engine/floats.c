@@ -2,7 +2,7 @@
  * Conversions to and from floats of 16 bits, which compilers call and which the process's runtime
  * may be too old to have. Each rounds to the nearest, and ties to even.
  */
-#include "engine/link.h"
+#include "engine/dynamic.h"
 
 /* The bits of each format's fraction. */
 enum { DOUBLE = 52, HALF = 10, BRAIN = 7 };
@@ -108,21 +108,16 @@ static in_both double_to_half_in_both(double value)
 
 static jm_function find_own(const char *name)
 {
-    static const struct {
-        const char *name;
-        jm_function function;
-    } own[] = {{"__gnu_f2h_ieee", (jm_function)float_to_half_bits},
-               {"__gnu_h2f_ieee", (jm_function)half_bits_to_float},
-               {"__truncsfhf2", (jm_function)float_to_half},
-               {"__truncdfhf2", (jm_function)double_to_half},
-               {"__extendhfsf2", (jm_function)half_to_float},
-               {"__truncsfbf2", (jm_function)float_to_brain},
-               {"__truncdfbf2", (jm_function)double_to_brain},
-               {"__extendbfsf2", (jm_function)brain_to_float}};
-    for (size_t index = 0; index < sizeof own / sizeof own[0]; index++)
-        if (strcmp(name, own[index].name) == 0)
-            return own[index].function;
-    return NULL;
+    static const jm_substitute own[] = {{"__gnu_f2h_ieee", (jm_function)float_to_half_bits},
+                                        {"__gnu_h2f_ieee", (jm_function)half_bits_to_float},
+                                        {"__truncsfhf2", (jm_function)float_to_half},
+                                        {"__truncdfhf2", (jm_function)double_to_half},
+                                        {"__extendhfsf2", (jm_function)half_to_float},
+                                        {"__truncsfbf2", (jm_function)float_to_brain},
+                                        {"__truncdfbf2", (jm_function)double_to_brain},
+                                        {"__extendbfsf2", (jm_function)brain_to_float},
+                                        {NULL, NULL}};
+    return jm_substitute_find(own, name);
 }
 
 uintptr_t jm_floats_supply(const char *name, uintptr_t found)

@@ -9,11 +9,6 @@
 
 enum { WORD = sizeof(uint32_t), SMALLEST_FDE = WORD + WORD + 2 * sizeof(uint16_t) };
 
-static bool holds(const jm_part *part, uint64_t start, uint64_t size)
-{
-    return start - part->address <= part->size && size <= part->size - (start - part->address);
-}
-
 /* The rest of an FDE, which joins the list. Returns what is wrong with it, or NULL. */
 static const char *check_function(jm_link *link, jm_reader record, jm_frame *frame, jm_pair *fdes)
 {
@@ -22,15 +17,12 @@ static const char *check_function(jm_link *link, jm_reader record, jm_frame *fra
     if (!jm_fde_read(record, constants->address + field, frame))
         return "is not whole";
     bool has_code = frame->start && frame->size;
-    if (has_code && holds(&parts[JM_CODE], frame->start, frame->size)) {
-        jm_frames *frames = &link->frames;
-        bool is_alike = !frames->count || frames->encoding == frame->cie.encoding;
-        frames->encoding = is_alike ? frame->cie.encoding : JM_MIXED_ENCODING;
-        fdes[frames->count++] = (jm_pair){frame->start, constants->address + field - WORD - WORD};
+    if (has_code && jm_part_holds(&parts[JM_CODE], frame->start, frame->size)) {
+        jm_frames_append(&link->frames, fdes, frame, constants->address + field - WORD - WORD);
         return NULL;
     }
-    if (has_code && !holds(constants, frame->start, frame->size) &&
-        !holds(&parts[JM_DATA], frame->start, frame->size))
+    if (has_code && !jm_part_holds(constants, frame->start, frame->size) &&
+        !jm_part_holds(&parts[JM_DATA], frame->start, frame->size))
         return "covers addresses outside the image";
     /* It is for code that is discarded, empty, or kept as data. Unwinders pass over zeros. */
     memset(constants->bytes + field, 0, 2 * jm_encoded_size(frame->cie.encoding));

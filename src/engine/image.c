@@ -216,6 +216,28 @@ int jm_image_publish(jm_image *image, jm_part *parts, size_t index)
     return 0;
 }
 
+int jm_image_name(const jm_image *image, const jm_part *code, unsigned tools,
+                  jm_description *functions, size_t count, const jm_frames *frames,
+                  jm_bounds *named)
+{
+    for (size_t index = 0, fde = 0; index < count; index++) {
+        while (fde < frames->count && frames->fdes[fde].key < functions[index].start)
+            fde++;
+        if (fde < frames->count && frames->fdes[fde].key == functions[index].start)
+            functions[index].frame = frames->fdes[fde].value;
+    }
+    if (frames->count && jm_unwinder_find() != 0)
+        return jm_fail_heap("the unwinder's tables");
+    jm_code_place place = {.owner = jm_mapper_code(image->mapper),
+                           .range = {code->address, code->address + code->size},
+                           .block = jm_block_bounds(image->mapper, code->address),
+                           .tools = tools};
+    if (jm_code_name(&place, functions, count, frames) != 0)
+        return jm_fail_heap("the records of the functions");
+    *named = place.range;
+    return 0;
+}
+
 void jm_image_close(jm_image *image)
 {
     /* What cannot be released now goes with its pool or its mapper. */

@@ -280,17 +280,13 @@ static int own_at_quick_exit(jm_function function, const void *unused, const voi
 
 jm_function jm_lifetime_find(const char *name)
 {
-    static const struct {
-        const char *name;
-        jm_function function;
-    } own[] = {{"atexit", (jm_function)own_atexit},
-               {"__cxa_atexit", (jm_function)own_atexit},
-               {"__cxa_thread_atexit", (jm_function)own_thread_atexit},
-               {"__cxa_thread_atexit_impl", (jm_function)own_thread_atexit},
-               {"pthread_atfork", (jm_function)own_atfork},
-               {"at_quick_exit", (jm_function)own_at_quick_exit}};
-    for (size_t index = 0; index < sizeof own / sizeof own[0]; index++)
-        if (strcmp(name, own[index].name) == 0)
-            return own[index].function;
-    return NULL;
+    static const jm_substitute own[] = {
+        {"atexit", (jm_function)own_atexit},
+        {"__cxa_atexit", (jm_function)own_atexit},
+        {"__cxa_thread_atexit", (jm_function)own_thread_atexit},
+        {"__cxa_thread_atexit_impl", (jm_function)own_thread_atexit},
+        {"pthread_atfork", (jm_function)own_atfork},
+        {"at_quick_exit", (jm_function)own_at_quick_exit},
+        {NULL, NULL}};
+    return jm_substitute_find(own, name);
 }

@@ -366,10 +366,6 @@ int jm_imports_yield(jm_link *link);
 int jm_imports_resolve(jm_link *link);
 void jm_imports_fill(const jm_link *link);
 
-/* floats.c: the address to use for an import, given the one that was found for it, or 0. */
-
-uintptr_t jm_floats_supply(const char *name, uintptr_t found);
-
 /* moves.c */
 
 /* Gives a stub to each reference that can move, and an anchor to the symbols of the others. */

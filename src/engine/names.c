@@ -48,10 +48,9 @@ static size_t list_symbols(const jm_link *link, jm_pair *pairs)
 }
 
 /* Makes one function of the symbols at each address, and returns their number. */
-static size_t describe(const jm_pair *symbols, size_t count, const jm_frames *frames,
-                       jm_description *functions)
+static size_t describe(const jm_pair *symbols, size_t count, jm_description *functions)
 {
-    size_t made = 0, fde = 0;
+    size_t made = 0;
     for (size_t next = 0; next < count;) {
         uintptr_t start = symbols[next].key;
         const jm_symbol *symbol = jm_pointer(symbols[next].value);
@@ -59,14 +58,10 @@ static size_t describe(const jm_pair *symbols, size_t count, const jm_frames *fr
             symbol = better(symbol, jm_pointer(symbols[next].value));
         size_t room = jm_min(symbol->section->size - (size_t)symbol->value,
                              next < count ? symbols[next].key - start : SIZE_MAX);
-        while (fde < frames->count && frames->fdes[fde].key < start)
-            fde++;
         functions[made++] = (jm_description){
             .start = start,
             .size = symbol->size && symbol->size < room ? (size_t)symbol->size : room,
-            .name = symbol->name,
-            .frame = fde < frames->count && frames->fdes[fde].key == start ? frames->fdes[fde].value
-                                                                           : 0};
+            .name = symbol->name};
     }
     return made;
 }
@@ -75,7 +70,6 @@ int jm_names_give(jm_link *link)
 {
     jitmem_engine *engine = link->engine;
     const jm_image *image = &engine->image;
-    const jm_part *code = &link->parts[JM_CODE];
     size_t count = list_symbols(link, NULL);
     if (count == 0 && link->frames.count == 0)
         return 0;
@@ -84,18 +78,9 @@ int jm_names_give(jm_link *link)
     if (!functions)
         return -ENOMEM;
     jm_sort(symbols, symbols + count, list_symbols(link, symbols));
-    if (link->frames.count && jm_unwinder_find() != 0)
-        return jm_fail_heap("the unwinder's tables");
-    jm_code_place place = {.owner = jm_mapper_code(image->mapper),
-                           .range = {code->address, code->address + code->size},
-                           .block = jm_block_bounds(image->mapper, code->address),
-                           /* GDB gets whole objects. */
-                           .tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB};
-    if (jm_code_name(&place, functions, describe(symbols, count, &link->frames, functions),
-                     &link->frames) != 0)
-        return jm_fail_heap("the records of the functions");
-    engine->named = place.range;
-    return 0;
+    const unsigned tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB; /* GDB gets whole objects */
+    return jm_image_name(image, &link->parts[JM_CODE], tools, functions,
+                         describe(symbols, count, functions), &link->frames, &engine->named);
 }
 
 /* GDB relocates an object's debugging sections itself, given the address of each section. */

@@ -6,16 +6,11 @@
 
 enum { WORD = sizeof(uint32_t) };
 
-static bool holds(const jm_part *part, uintptr_t start, size_t size)
-{
-    return start - part->address <= part->size && size <= part->size - (start - part->address);
-}
-
 /* From the table's start to the end of its part; empty if it is in neither of those that it may. */
 static jm_reader table_at(const jm_part *parts, uintptr_t table)
 {
     for (const jm_part *part = &parts[JM_CONSTANTS]; part <= &parts[JM_DATA]; part++)
-        if (holds(part, table, WORD))
+        if (jm_part_holds(part, table, WORD))
             return jm_reader_of(jm_pointer(table), part->address + part->size - table);
     return jm_reader_of(NULL, 0);
 }
@@ -47,11 +42,8 @@ static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, 
             !jm_fde_read(record, (uintptr_t)record.next, &frame))
             return jm_fail(-ENOEXEC, "the record at .eh_frame+0x%zx is damaged or of no known form",
                            offset);
-        if (!frame.size || !holds(code, frame.start, frame.size))
-            continue;
-        bool is_alike = !frames->count || frames->encoding == frame.cie.encoding;
-        frames->encoding = is_alike ? frame.cie.encoding : JM_MIXED_ENCODING;
-        fdes[frames->count++] = (jm_pair){frame.start, frames->table + offset};
+        if (frame.size && jm_part_holds(code, frame.start, frame.size))
+            jm_frames_append(frames, fdes, &frame, frames->table + offset);
     }
 }
 
@@ -61,7 +53,7 @@ static int list_functions(const jitmem_image_details *details, const jm_part *co
 {
     for (size_t index = 0; index < details->function_count; index++) {
         const jitmem_image_function *function = &details->functions[index];
-        if (!holds(code, (uintptr_t)function->start, function->size))
+        if (!jm_part_holds(code, (uintptr_t)function->start, function->size))
             return jm_fail(-EINVAL,
                            "the function of %zu bytes at %p is not inside the image's code; give "
                            "the address at which it runs",
@@ -73,8 +65,7 @@ static int list_functions(const jitmem_image_details *details, const jm_part *co
 }
 
 /* Makes one function of the entries at each address, up to the next, and returns their number. */
-static size_t describe(const jm_pair *entries, size_t count, const jm_frames *frames,
-                       jm_description *functions)
+static size_t describe(const jm_pair *entries, size_t count, jm_description *functions)
 {
     size_t made = 0;
     for (size_t next = 0; next < count;) {
@@ -82,13 +73,10 @@ static size_t describe(const jm_pair *entries, size_t count, const jm_frames *fr
         const jitmem_image_function *function = jm_pointer(entries[next].value);
         while (next < count && entries[next].key == start)
             next++;
-        size_t rank = jm_rank(frames->fdes, frames->count, start);
         functions[made++] = (jm_description){
             .start = start,
             .size = jm_min(function->size, next < count ? entries[next].key - start : SIZE_MAX),
-            .name = function->symbol,
-            .frame =
-                rank && frames->fdes[rank - 1].key == start ? frames->fdes[rank - 1].value : 0};
+            .name = function->symbol};
     }
     return made;
 }
@@ -108,16 +96,8 @@ static int record(const jm_image *image, const jm_part *parts, const jitmem_imag
         return error;
     jm_sort(pairs, entries + count, frames.count);
     jm_sort(entries, entries + count, count);
-    if (frames.count && jm_unwinder_find() != 0)
-        return jm_fail_heap("the unwinder's tables");
-    jm_code_place place = {.owner = jm_mapper_code(image->mapper),
-                           .range = {code->address, code->address + code->size},
-                           .block = jm_block_bounds(image->mapper, code->address),
-                           .tools = image->tools};
-    if (jm_code_name(&place, functions, describe(entries, count, &frames, functions), &frames) != 0)
-        return jm_fail_heap("the records of the functions");
-    *named = place.range;
-    return 0;
+    return jm_image_name(image, code, image->tools, functions, describe(entries, count, functions),
+                         &frames, named);
 }
 
 int jm_image_describe(const jm_image *image, const jm_part *parts,
