@@ -94,48 +94,48 @@ libcore_la_SOURCES = \
 	src/dwarf/lines.c \
 	src/dwarf/lines.h \
 	src/dwarf/rules.c \
-	src/engine/aarch64.c \
-	src/engine/aarch64_atomics.c \
-	src/engine/aarch64_tls.c \
-	src/engine/arch.c \
-	src/engine/arch.h \
-	src/engine/archive.c \
-	src/engine/dynamic.c \
-	src/engine/dynamic.h \
+	src/engine/arch/aarch64.c \
+	src/engine/arch/aarch64_atomics.c \
+	src/engine/arch/aarch64_tls.c \
+	src/engine/arch/arch.c \
+	src/engine/arch/arch.h \
+	src/engine/arch/riscv64.c \
+	src/engine/arch/x86_64.c \
+	src/engine/arch/x86_64_decode.c \
+	src/engine/arch/x86_64_decode.h \
+	src/engine/arch/x86_64_move.c \
+	src/engine/arch/x86_64_tls.c \
 	src/engine/engine.c \
 	src/engine/engine.h \
-	src/engine/exports.c \
-	src/engine/features.c \
-	src/engine/floats.c \
-	src/engine/frames.c \
-	src/engine/got.c \
 	src/engine/image.c \
-	src/engine/imports.c \
-	src/engine/inputs.c \
-	src/engine/lifetime.c \
-	src/engine/link.h \
+	src/engine/link/archive.c \
+	src/engine/link/exports.c \
+	src/engine/link/frames.c \
+	src/engine/link/got.c \
+	src/engine/link/imports.c \
+	src/engine/link/inputs.c \
+	src/engine/link/link.h \
+	src/engine/link/moves.c \
+	src/engine/link/names.c \
+	src/engine/link/object.c \
+	src/engine/link/reach.c \
+	src/engine/link/rela.c \
+	src/engine/link/relocate.c \
+	src/engine/link/scratch.c \
+	src/engine/link/sections.c \
+	src/engine/link/startup.c \
+	src/engine/link/symbols.c \
+	src/engine/link/table.c \
 	src/engine/links.c \
-	src/engine/lists.c \
-	src/engine/moves.c \
-	src/engine/names.c \
-	src/engine/object.c \
-	src/engine/reach.c \
-	src/engine/relocate.c \
-	src/engine/riscv64.c \
-	src/engine/runtime.c \
-	src/engine/scratch.c \
-	src/engine/sections.c \
-	src/engine/shim.c \
-	src/engine/startup.c \
-	src/engine/symbols.c \
-	src/engine/table.c \
-	src/engine/tls.c \
-	src/engine/tls.h \
-	src/engine/x86_64.c \
-	src/engine/x86_64_decode.c \
-	src/engine/x86_64_decode.h \
-	src/engine/x86_64_move.c \
-	src/engine/x86_64_tls.c \
+	src/engine/runtime/crt.c \
+	src/engine/runtime/dynamic.c \
+	src/engine/runtime/dynamic.h \
+	src/engine/runtime/features.c \
+	src/engine/runtime/floats.c \
+	src/engine/runtime/lifetime.c \
+	src/engine/runtime/shim.c \
+	src/engine/runtime/tls.c \
+	src/engine/runtime/tls.h \
 	src/linkers/details.c \
 	src/linkers/details.h \
 	src/linkers/image.c \

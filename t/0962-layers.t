@@ -5,12 +5,14 @@
 . "$(dirname "$0")/lib/tap.sh"
 
 plan 6
-layers=' base arch os linux posix fallback dwarf tools code mapper pool/storage pool engine linkers buffers'
+engine='engine/runtime|engine/arch|engine/link|engine' # one layer
+layers=" base arch os linux posix fallback dwarf tools code mapper pool/storage pool $(echo "$engine" | tr '|' ' ') linkers buffers"
 
 # may_use LAYER: itself and those below it, as a pattern.
 may_use() {
     case $1 in
     buffers) echo 'base|arch|os|buffers' ;;
+    engine/*) may_use engine ;;
     *) echo "${layers%%" $1 "*} $1" | sed 's/^ //; s/ /|/g' ;;
     esac
 }
@@ -85,7 +87,7 @@ from_libc() {
     named -u | sed -e 's/ .*//; s/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
-reaching='^(os|linux|posix|fallback)/|^engine/(dynamic|runtime)$|^code/unwinder$'
+reaching='^(os|linux|posix|fallback)/|^engine/runtime/(dynamic|crt)$|^code/unwinder$'
 is "$(grep -Ev "$reaching" "$scratch/files" | from_libc)" '' \
     "only os, the backends, and the glue to the unwinder and the C runtime reach the system"
 

@@ -1,5 +1,5 @@
 /* Loading and freeing an engine: the checks on the call, and the order of the steps. */
-#include "engine/link.h"
+#include "engine/link/link.h"
 
 #include "base/options.h"
 

@@ -2,7 +2,7 @@
 #ifndef JM_ENGINE_H
 #define JM_ENGINE_H
 
-#include "engine/tls.h"
+#include "engine/runtime/tls.h"
 #include "mapper/private.h"
 
 #include <jitmem/engine.h>

@@ -4,7 +4,7 @@
 #endif
 
 // NOLINTBEGIN(bugprone-suspicious-include)
-#include "engine/runtime.c"
+#include "engine/runtime/crt.c"
 #include "os/diagnose.c"
 #include "os/file.c"
 #include "os/heap.c"

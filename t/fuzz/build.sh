@@ -43,7 +43,9 @@ wait $library
 link() { compile -fsanitize=fuzzer "$@" helpers/*.o $LIBS; }
 link -o calls model/*.o library/*.o
 link -o details "$top/t/fuzz/details.c" library/*.o
-rm library/src-engine-arch.c.o library/src-engine-aarch64.c.o library/src-engine-riscv64.c.o # stood in for
+for name in arch aarch64 riscv64; do
+    rm "library/src-engine-arch-$name.c.o" # stood in for
+done
 for name in objects archives; do
     link -o $name "$top/t/fuzz/$name.c" linking/*.o library/*.o \
         -Wl,--wrap=jm_scratch,--wrap=jm_scratch_free,--wrap=jm_exports_build,--wrap=jm_code_name

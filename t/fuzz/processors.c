@@ -5,12 +5,12 @@
 #include "linking.h"
 
 #include "base/elf.h"
-#include "engine/arch.h"
+#include "engine/arch/arch.h"
 
 #ifdef __x86_64__
 #define __AARCH64EL__ 1
 #endif
-#include "engine/aarch64.c" // NOLINT(bugprone-suspicious-include)
+#include "engine/arch/aarch64.c" // NOLINT(bugprone-suspicious-include)
 
 #ifdef __x86_64__
 jm_function jm_aarch64_find_helper(const char *name)

@@ -5,7 +5,7 @@
  */
 #include "linking.h"
 
-#include "engine/link.h"
+#include "engine/link/link.h"
 
 #include <stdlib.h>
 

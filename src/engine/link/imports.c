@@ -1,0 +1,305 @@
+/* Addresses for the names that the inputs use and do not define. */
+#include "engine/link/link.h"
+
+#include <stdio.h>
+
+static bool is_open(const jm_global *global)
+{
+    return global->symbol.is_used && global->symbol.strength == JM_UNDEFINED;
+}
+
+static void define(jm_symbol *symbol, unsigned place, uint64_t value)
+{
+    symbol->strength = JM_IMPORTED;
+    symbol->place = (uint8_t)place;
+    symbol->section = NULL;
+    symbol->value = value;
+    symbol->module = NULL;
+}
+
+static int define_in_image(jm_link *link, jm_symbol *symbol, unsigned place, size_t size)
+{
+    size_t offset = 0;
+    int error = jm_make_room(link, place, size, JM_STUB_SIZE, &offset);
+    define(symbol, place, offset);
+    return error;
+}
+
+static bool define_section_end(jm_link *link, jm_symbol *symbol)
+{
+    bool is_start = jm_has_prefix(symbol->name, "__start_");
+    if (!is_start && !jm_has_prefix(symbol->name, "__stop_"))
+        return false;
+    const jm_global *named = jm_global_find(link, strchr(symbol->name + 2, '_') + 1);
+    const jm_section *section = !named ? NULL : is_start ? named->named.first : named->named.last;
+    if (section)
+        define(symbol, section->place, section->offset + (is_start ? 0 : section->size));
+    return section;
+}
+
+static int do_nothing(void)
+{
+    return 0;
+}
+
+/* What a static link would take from the C library's or the compiler's small archives. */
+static uintptr_t find_helper(const jm_link *link, const char *name)
+{
+    if (strcmp(name, "__tls_get_addr") == 0)
+        return (uintptr_t)jm_tls_address;
+    /* What these would fill in is complete. */
+    if (strcmp(name, "__cpu_indicator_init") == 0 || jm_has_prefix(name, "__init_cpu_features"))
+        return (uintptr_t)do_nothing;
+    if (strcmp(name, "__stack_chk_fail_local") == 0)
+        return jm_process_symbol("__stack_chk_fail");
+    return link->arch->find_helper ? (uintptr_t)link->arch->find_helper(name) : 0;
+}
+
+/* These come before the resolvers, since the process's own would outlive the engine or miss it. */
+static int define_ourselves(jm_link *link, jm_global *global)
+{
+    jm_symbol *symbol = &global->symbol;
+    global->thunk = jm_lifetime_find(symbol->name);
+    if (global->thunk) {
+        int error = link->engine->lifetime ? 0 : jm_lifetime_new(&link->engine->lifetime);
+        return error ? error : define_in_image(link, symbol, JM_CODE, JM_THUNK_SIZE);
+    }
+    if (symbol->name[0] != '_' || define_section_end(link, symbol))
+        return 0;
+    if (strcmp(symbol->name, "__dso_handle") == 0)
+        return define_in_image(link, symbol, JM_CONSTANTS, sizeof(uintptr_t));
+    if (strcmp(symbol->name, "_GLOBAL_OFFSET_TABLE_") == 0) {
+        define(symbol, JM_CONSTANTS, 0);
+        symbol->section = &link->got;
+        return 0;
+    }
+    if (jm_copy_cpu_data(symbol->name, NULL)) {
+        global->is_cpu_data = true;
+        return define_in_image(link, symbol, JM_CONSTANTS, JM_CPU_DATA_SIZE);
+    }
+    uintptr_t helper = find_helper(link, symbol->name);
+    if (helper)
+        define(symbol, JM_ABSOLUTE, helper);
+    return 0;
+}
+
+/* What is known of an import's place in static TLS. */
+typedef struct static_place {
+    bool is_known;
+    uintptr_t distance;
+} static_place;
+
+/* Before any dlsym, which would settle a library that dlopen has loaded outside static TLS. */
+static void ask_for_static(const jm_link *link, const jm_global *global, static_place *place)
+{
+    if (global->needs_static && !place->is_known &&
+        !(link->options->flags & JITMEM_ENGINE_NO_PROCESS))
+        place->is_known = jm_find_static_tls(link->arch, global->symbol.name, &place->distance);
+}
+
+static uintptr_t ask_around(const jm_link *link, jm_global *global, static_place *place)
+{
+    const jitmem_engine_options *options = link->options;
+    const char *name = global->symbol.name;
+    uintptr_t address = 0;
+    for (size_t index = 0; index < options->resolver_count && !address; index++)
+        address =
+            (uintptr_t)options->resolvers[index].resolve(options->resolvers[index].context, name);
+    if (!address && !(options->flags & JITMEM_ENGINE_NO_PROCESS)) {
+        ask_for_static(link, global, place); /* a resolver may have opened its library */
+        address = jm_process_symbol(name);
+        if (!address && name[0] == '_')
+            address =
+                strcmp(name, "_DYNAMIC") == 0 ? jm_dynamic_section() : jm_runtime_symbol(name);
+        global->is_dynamic = address;
+    }
+    return jm_floats_supply(name, address);
+}
+
+static int import_thread_local(jm_link *link, jm_global *global, uintptr_t address,
+                               static_place place)
+{
+    jm_symbol *symbol = &global->symbol;
+    jm_thread_local found;
+    if (!jm_find_thread_local(address, &found))
+        return jm_fail(
+            -ENOEXEC,
+            "%.200s uses %.400s as a thread-local, and the program and its libraries have "
+            "none at that address; for another engine's, give that engine in links",
+            symbol->object->name, symbol->name);
+    const uintptr_t distance = address - jm_thread_pointer();
+    const bool is_static = found.is_executables || (place.is_known && place.distance == distance);
+    if (global->needs_static && !is_static)
+        return jm_fail(
+            -ENOTSUP,
+            "%.200s needs %.400s in static TLS, and its library cannot be put there; link "
+            "the program with that library, or compile with -fPIC",
+            symbol->object->name, symbol->name);
+    int error = jm_tls_borrow(found.module, &link->engine->borrowed);
+    if (error)
+        return error;
+    define(symbol, JM_ABSOLUTE, found.offset);
+    symbol->module = link->engine->borrowed;
+    if (is_static)
+        jm_tls_note_static(symbol->module, distance - found.offset);
+    return 0;
+}
+
+static void import_export(jm_global *global, const jitmem_engine *owner, const jm_export *entry)
+{
+    jm_symbol *symbol = &global->symbol;
+    global->is_linked = true;
+    global->is_linked_code = entry->is_code;
+    define(symbol, JM_ABSOLUTE, entry->address);
+    symbol->module = entry->is_thread_local ? owner->tls : NULL;
+    symbol->is_ifunc = false;
+}
+
+int jm_imports_yield(jm_link *link)
+{
+    for (jm_global *global = link->globals; global && link->engine->has_links;
+         global = global->next) {
+        jm_symbol *symbol = &global->symbol;
+        /* A function that the options ask for is the one in these inputs. */
+        if ((symbol->strength != JM_WEAK && symbol->strength != JM_COMMON) ||
+            symbol->binds_locally || (global->is_root && symbol->place == JM_CODE))
+            continue;
+        const jitmem_engine *owner;
+        const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
+        if (!entry || entry->is_thread_local != symbol->is_tls)
+            continue;
+        if (symbol->strength == JM_COMMON && (entry->is_code || entry->size < symbol->size))
+            return jm_fail(
+                -EEXIST,
+                "%.200s has a COMMON symbol %.400s of %ju bytes, and a linked engine's is %s",
+                symbol->object->name, symbol->name, (uintmax_t)symbol->size,
+                entry->is_code ? "a function" : "smaller");
+        global->has_yielded = true;
+        import_export(global, owner, entry);
+    }
+    return 0;
+}
+
+static int import_from_links(const jm_link *link, jm_global *global)
+{
+    jm_symbol *symbol = &global->symbol;
+    const jitmem_engine *owner;
+    const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
+    if (entry && entry->is_thread_local != symbol->is_tls)
+        return jm_fail(-ENOEXEC,
+                       "%.200s and a linked engine disagree on whether %.400s is thread-local",
+                       symbol->object->name, symbol->name);
+    if (entry)
+        import_export(global, owner, entry);
+    return 0;
+}
+
+static int resolve(jm_link *link, jm_global *global)
+{
+    jm_symbol *symbol = &global->symbol;
+    if (symbol->is_tls && strcmp(symbol->name, JM_TLS_BASE) == 0) {
+        define(symbol, JM_TLS, 0);
+        return 0;
+    }
+    int error = global->binding || symbol->is_tls ? 0 : define_ourselves(link, global);
+    if (!error && !global->binding && is_open(global))
+        error = import_from_links(link, global);
+    if (error || !is_open(global))
+        return error;
+    static_place place = {false, 0};
+    ask_for_static(link, global, &place);
+    uintptr_t address =
+        global->binding ? (uintptr_t)global->binding->address : ask_around(link, global, &place);
+    if (address && symbol->is_tls)
+        return import_thread_local(link, global, address, place);
+    if (address || !symbol->is_required)
+        define(symbol, JM_ABSOLUTE, address);
+    return 0;
+}
+
+static int make_links_static(const jm_link *link)
+{
+    for (const jm_global *global = link->globals; global; global = global->next) {
+        const jm_symbol *symbol = &global->symbol;
+        int error = global->needs_static && global->is_linked
+                        ? jm_tls_make_static(link->arch, symbol->module, NULL)
+                        : 0;
+        if (error)
+            return jm_fail(error, "%.200s needs %.300s in static TLS: %s", symbol->object->name,
+                           symbol->name, jitmem_last_error());
+    }
+    return 0;
+}
+
+static bool is_missing(const jm_global *global)
+{
+    const unsigned strength = global->symbol.strength;
+    return is_open(global) || (global->is_root && !global->has_yielded &&
+                               (strength == JM_UNDEFINED || strength == JM_IMPORTED));
+}
+
+static int report_missing(const jm_link *link)
+{
+    char list[JM_ERROR_SIZE - 450] = "";
+    size_t used = 0, count = 0, left_out = 0;
+    const jm_global *first = NULL;
+    for (const jm_global *global = link->globals; global; global = global->next) {
+        if (!is_missing(global))
+            continue;
+        first = first ? first : global;
+        if (count++ > 0 && used + global->length + 2 >= sizeof list)
+            left_out++;
+        else
+            used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "",
+                                     global->symbol.name);
+    }
+    if (!first)
+        return 0;
+    char more[48] = "";
+    if (left_out)
+        snprintf(more, sizeof more, " and %zu more", left_out);
+    if (first->is_root)
+        return jm_fail(-ENOENT, "unresolved symbol%s %s%s; no input defines %s",
+                       count > 1 ? "s" : "", list, more, count > 1 ? "the first" : "it");
+    return jm_fail(-ENOENT, "unresolved symbol%s %s%s, first used by %.200s; %s",
+                   count > 1 ? "s" : "", list, more, first->symbol.object->name,
+                   first->is_unwinder
+                       ? "the unwinder must be the process's, and an input's own counts only "
+                         "with JITMEM_ENGINE_NO_UNWIND"
+                       : "add the object or binding that is missing, or link the program with "
+                         "its library, or dlopen that with RTLD_GLOBAL");
+}
+
+int jm_imports_resolve(jm_link *link)
+{
+    const jitmem_engine_options *options = link->options;
+    for (size_t index = 0; index < options->binding_count; index++) {
+        jm_global *global = jm_global_find(link, options->bindings[index].name);
+        if (global && !global->binding)
+            global->binding = &options->bindings[index];
+    }
+    int error = 0;
+    /* These go first, for the reason at ask_for_static. */
+    for (jm_global *global = link->globals; global && !error; global = global->next)
+        if (global->needs_static && is_open(global))
+            error = resolve(link, global);
+    for (jm_global *global = link->globals; global && !error; global = global->next)
+        if (!global->needs_static && is_open(global))
+            error = resolve(link, global);
+    if (!error)
+        error = report_missing(link);
+    return error || !options->link_count || link->engine->is_link_only ? error
+                                                                       : make_links_static(link);
+}
+
+void jm_imports_fill(const jm_link *link)
+{
+    for (const jm_global *global = link->globals; global; global = global->next) {
+        const jm_symbol *symbol = &global->symbol;
+        if (global->thunk)
+            link->arch->write_thunk(link->parts[JM_CODE].bytes + symbol->value,
+                                    (uintptr_t)global->thunk, (uintptr_t)link->engine->lifetime);
+        if (global->is_cpu_data)
+            jm_copy_cpu_data(symbol->name, link->parts[JM_CONSTANTS].bytes + symbol->value);
+    }
+}

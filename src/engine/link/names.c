@@ -1,0 +1,138 @@
+/* Records an engine's functions and their frames, and gives GDB its objects. */
+#include "engine/link/link.h"
+
+/* Local names may overlap in their table, and so be far longer in all than the file. */
+enum { COMPARED_BYTES = 256 };
+
+/* Assembly often leaves out the type. */
+static bool is_function(const jm_object *object, size_t index)
+{
+    const jm_symbol *symbol = object->symbols[index];
+    unsigned type = jm_type_of(&object->entries[index]);
+    bool is_code = type == JM_STT_FUNC || type == JM_STT_GNU_IFUNC ||
+                   (type == JM_STT_NOTYPE && index >= object->local_count);
+    return is_code && symbol->object == object && symbol->section && symbol->place == JM_CODE;
+}
+
+static bool is_global(const jm_symbol *symbol)
+{
+    const jm_object *object = symbol->object;
+    return (uintptr_t)symbol - (uintptr_t)object->symbols[0] >=
+           object->local_count * sizeof *symbol;
+}
+
+/* Of two names for one address, the one to show: a global one if there is any. */
+static const jm_symbol *better(const jm_symbol *a, const jm_symbol *b)
+{
+    if (a->is_ifunc != b->is_ifunc)
+        return a->is_ifunc ? b : a;
+    if (is_global(a) != is_global(b))
+        return is_global(a) ? a : b;
+    return strncmp(a->name, b->name, COMPARED_BYTES) <= 0 ? a : b;
+}
+
+/* Lists the address and the symbol of each function, unless pairs is NULL. Returns their number. */
+static size_t list_symbols(const jm_link *link, jm_pair *pairs)
+{
+    size_t count = 0;
+    for (const jm_object *object = link->objects; object; object = object->next)
+        for (size_t index = 0; index < object->symbol_count; index++) {
+            const jm_symbol *symbol = object->symbols[index];
+            if (!is_function(object, index) || symbol->value >= symbol->section->size)
+                continue;
+            if (pairs)
+                pairs[count] = (jm_pair){jm_symbol_address(link, symbol), (uintptr_t)symbol};
+            count++;
+        }
+    return count;
+}
+
+/* Makes one function of the symbols at each address, and returns their number. */
+static size_t describe(const jm_pair *symbols, size_t count, jm_description *functions)
+{
+    size_t made = 0;
+    for (size_t next = 0; next < count;) {
+        uintptr_t start = symbols[next].key;
+        const jm_symbol *symbol = jm_pointer(symbols[next].value);
+        while (++next < count && symbols[next].key == start)
+            symbol = better(symbol, jm_pointer(symbols[next].value));
+        size_t room = jm_min(symbol->section->size - (size_t)symbol->value,
+                             next < count ? symbols[next].key - start : SIZE_MAX);
+        functions[made++] = (jm_description){
+            .start = start,
+            .size = symbol->size && symbol->size < room ? (size_t)symbol->size : room,
+            .name = symbol->name};
+    }
+    return made;
+}
+
+int jm_names_give(jm_link *link)
+{
+    jitmem_engine *engine = link->engine;
+    const jm_image *image = &engine->image;
+    size_t count = list_symbols(link, NULL);
+    if (count == 0 && link->frames.count == 0)
+        return 0;
+    jm_pair *symbols = jm_scratch(link, 2 * count, sizeof *symbols);
+    jm_description *functions = symbols ? jm_scratch(link, count, sizeof *functions) : NULL;
+    if (!functions)
+        return -ENOMEM;
+    jm_sort(symbols, symbols + count, list_symbols(link, symbols));
+    const unsigned tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB; /* GDB gets whole objects */
+    return jm_image_name(image, &link->parts[JM_CODE], tools, functions,
+                         describe(symbols, count, functions), &link->frames, &engine->named);
+}
+
+/* GDB relocates an object's debugging sections itself, given the address of each section. */
+static jm_gdb_entry *copy_for_gdb(const jm_link *link, const jm_object *object)
+{
+    unsigned char *file;
+    jm_gdb_entry *entry = jm_gdb_new(object->size, &file);
+    if (!entry)
+        return NULL;
+    memcpy(file, object->data, object->size);
+    jm_elf_section *headers =
+        (jm_elf_section *)(file + ((const unsigned char *)object->headers - object->data));
+    for (size_t index = 1; index < object->section_count; index++) {
+        const jm_section *section = &object->sections[index];
+        if (section->place < JM_IMAGE_PARTS)
+            headers[index].address = link->parts[section->place].address + section->offset;
+        else if (section->place == JM_NOWHERE)
+            headers[index].flags &= ~(uintptr_t)JM_SHF_ALLOC;
+    }
+    return entry;
+}
+
+void jm_names_tell_gdb(const jm_link *link)
+{
+    if (!(link->engine->image.tools & JITMEM_TOOL_GDB))
+        return;
+    size_t count = 0;
+    for (const jm_object *object = link->objects; object; object = object->next)
+        count++;
+    jm_gdb_entry **entries = link->engine->gdb = jm_heap_zeroed(count + 1, sizeof(jm_gdb_entry *));
+    for (const jm_object *object = link->objects; object; object = object->next) {
+        jm_gdb_entry *entry = entries ? copy_for_gdb(link, object) : NULL;
+        if (!entry) {
+            jm_code_count(jm_mapper_code(link->engine->image.mapper), -ENOMEM);
+            continue;
+        }
+        *entries++ = entry;
+        jm_lock(JM_LOCK_CODE);
+        jm_gdb_register(entry);
+        jm_unlock(JM_LOCK_CODE);
+    }
+}
+
+void jm_names_withdraw(jitmem_engine *engine)
+{
+    if (engine->named.high)
+        jm_code_forget(engine->named);
+    if (!engine->gdb)
+        return;
+    jm_lock(JM_LOCK_CODE);
+    for (jm_gdb_entry **entry = engine->gdb; *entry; entry++)
+        jm_gdb_remove(*entry);
+    jm_unlock(JM_LOCK_CODE);
+    jm_heap_free(engine->gdb);
+}

@@ -1,0 +1,109 @@
+/* Where the image may lie, so that its short references reach what it imports. */
+#include "engine/link/link.h"
+
+#include <stdio.h>
+
+static bool is_short(const jm_link *link, const jm_global *global)
+{
+    return global->low_bits || (global->near_bits && (!link->has_moves || global->anchor));
+}
+
+/* Where an image may be for the relocations against global to fit. Empty if nowhere. */
+static jm_bounds bounds_for(const jm_link *link, const jm_global *global)
+{
+    const jm_symbol *symbol = &global->symbol;
+    size_t low_limit = global->low_bits ? (size_t)1 << global->low_bits : SIZE_MAX;
+    if (symbol->place != JM_ABSOLUTE || symbol->is_stub_address)
+        return (jm_bounds){0, low_limit};
+    if (global->low_bits && symbol->value >= low_limit && !jm_fits_signed(symbol->value, 32))
+        return (jm_bounds){0, 0};
+    if (!global->near_bits || (link->has_moves && !global->anchor))
+        return JM_EVERYWHERE;
+    size_t reach = (size_t)1 << global->near_bits;
+    size_t margin = jm_min(global->slack, reach) + jitmem_page_size();
+    return jm_bounds_around((uintptr_t)symbol->value, reach - jm_min(margin, reach));
+}
+
+static bool confine(jm_link *link)
+{
+    link->bounds = (jm_bounds){0, link->low_limit};
+    link->confiners[0] = link->confiners[1] = NULL;
+    for (const jm_global *global = link->globals; global; global = global->next) {
+        if (!is_short(link, global))
+            continue;
+        jm_bounds common = jm_bounds_common(link->bounds, bounds_for(link, global));
+        if (common.low != link->bounds.low || common.high != link->bounds.high) {
+            link->confiners[1] = link->confiners[0];
+            link->confiners[0] = global;
+        }
+        link->bounds = common;
+        if (common.low >= common.high)
+            return false;
+    }
+    return true;
+}
+
+static bool is_host_copy(const jm_global *global)
+{
+    return global && global->is_dynamic && jm_is_host_copy(global->symbol.name);
+}
+
+static int fail_no_place(const jm_link *link)
+{
+    const jm_global *last = link->confiners[0], *before = link->confiners[1];
+    if (!last)
+        return jm_fail(-ERANGE,
+                       "%.200s is not position-independent, and there is no room at low "
+                       "addresses; compile with -fPIC",
+                       link->low_object->name);
+    const jm_reference *anchor = last->anchor;
+    const jm_object *object = anchor ? anchor->section->object : last->symbol.object;
+    char place[128] = "", cause[400] = "";
+    if (anchor)
+        snprintf(place, sizeof place, " at %.60s+0x%zx, which cannot be moved to a stub,",
+                 jm_section_name(object, (size_t)(anchor->section - object->sections)),
+                 anchor->offset);
+    const jm_global *copy = !anchor                ? NULL
+                            : is_host_copy(last)   ? last
+                            : is_host_copy(before) ? before
+                                                   : NULL;
+    if (copy)
+        snprintf(cause, sizeof cause,
+                 "the host's executable has its own copy of %.200s, far from the library's other "
+                 "data: compile the host with -fPIC, or ",
+                 copy->symbol.name);
+    return jm_fail(-ERANGE,
+                   "%.200s refers to %.200s with too few bits%s and no free place lets the image "
+                   "reach that and all else; %scompile %s with -fPIC",
+                   object->name, last->symbol.name, anchor ? place : ",", cause,
+                   copy ? "the object" : "it");
+}
+
+int jm_reach_loosen(jm_link *link)
+{
+    if (link->has_moves)
+        return fail_no_place(link);
+    int error = jm_moves_plan(link);
+    return error ? error : confine(link) ? 0 : fail_no_place(link);
+}
+
+int jm_reach_confine(jm_link *link)
+{
+    if (confine(link)) {
+        jm_bounds common =
+            jm_bounds_common(link->bounds, jm_mapper_bounds(link->engine->image.mapper));
+        if (common.low < common.high || !jm_is_bounded(link->bounds))
+            return 0;
+    }
+    /* As in an executable, a function can be known by the address of its stub. Data cannot. */
+    for (jm_global *global = link->globals; global; global = global->next) {
+        jm_symbol *symbol = &global->symbol;
+        bool stands_in = is_short(link, global) && symbol->place == JM_ABSOLUTE &&
+                         (global->is_linked_code ||
+                          jm_is_function((uintptr_t)symbol->value, global->is_dynamic));
+        int error = stands_in ? jm_give_stand_in(link, symbol) : 0;
+        if (error)
+            return error;
+    }
+    return confine(link) ? 0 : jm_reach_loosen(link);
+}

@@ -1,0 +1,98 @@
+/* Puts the constructors and destructors in the linker's order, and runs the first. */
+#include "engine/link/link.h"
+
+#include <stdlib.h>
+
+typedef struct entry {
+    int32_t priority;
+    size_t order;
+    uintptr_t function;
+} entry;
+
+static int by_priority(const void *first, const void *second)
+{
+    const entry *a = first, *b = second;
+    if (a->priority != b->priority)
+        return a->priority < b->priority ? -1 : 1;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+/* The functions of one kind as the linker would list them, or NULL. */
+static entry *collect(jm_link *link, jm_kind kind, size_t *count)
+{
+    size_t most = 0;
+    for (const jm_section *section = link->lists[kind].first; section; section = section->next)
+        most += section->size / sizeof(uintptr_t);
+    entry *entries = jm_scratch(link, most, sizeof *entries);
+    *count = 0;
+    for (const jm_section *section = link->lists[kind].first; entries && section;
+         section = section->next) {
+        uintptr_t start = link->parts[JM_CONSTANTS].address + section->offset;
+        size_t length = section->size / sizeof(uintptr_t);
+        for (size_t index = 0; index < length; index++) {
+            uintptr_t function;
+            size_t position = section->is_reversed ? length - 1 - index : index;
+            memcpy(&function, jm_pointer(start + position * sizeof function), sizeof function);
+            if (function == 0 || function == UINTPTR_MAX) /* the ends of an old-style list */
+                continue;
+            entries[*count] = (entry){section->priority, *count, function};
+            ++*count;
+        }
+    }
+    if (*count > 1)
+        qsort(entries, *count, sizeof *entries, by_priority);
+    return entries;
+}
+
+static int prepare_destructors(jm_link *link)
+{
+    jm_lifetime **lifetime = &link->engine->lifetime;
+    size_t count, plain_count = 0;
+    const entry *entries = collect(link, JM_DESTRUCTORS, &count);
+    int error = !entries ? -ENOMEM : count && !*lifetime ? jm_lifetime_new(lifetime) : 0;
+    if (error || !*lifetime)
+        return error;
+    uintptr_t *functions = jm_heap_zeroed(count, sizeof *functions);
+    if (!functions)
+        return jm_fail_heap("the list of destructors");
+    for (size_t index = 0; index < count; index++) {
+        functions[count - 1 - index] = entries[index].function;
+        plain_count += entries[index].priority == JM_NO_PRIORITY;
+    }
+    jm_lifetime_begin(*lifetime, functions, count, plain_count);
+    return 0;
+}
+
+/* Go's runtime reads on past the arguments: the environment, and then an auxiliary vector. */
+static char **make_empty_arguments(jitmem_engine *engine)
+{
+    enum { ENDS = 4 };
+    char *const *variables = jm_variables();
+    size_t count = 0;
+    while (variables && variables[count])
+        count++;
+    engine->arguments = jm_heap_zeroed(count + ENDS, sizeof(char *));
+    if (engine->arguments && count)
+        memcpy(engine->arguments + 1, variables, count * sizeof(char *));
+    return engine->arguments;
+}
+
+int jm_startup_run(jm_link *link)
+{
+    size_t count;
+    const entry *entries = collect(link, JM_CONSTRUCTORS, &count);
+    char **arguments = link->options->arguments;
+    if (count && !arguments && !(arguments = make_empty_arguments(link->engine)))
+        return jm_fail_heap("the constructors' arguments");
+    int error = entries ? prepare_destructors(link) : -ENOMEM;
+    if (error)
+        return error;
+
+    int argument_count = 0;
+    while (arguments && arguments[argument_count])
+        argument_count++;
+    jm_got_resolve_ifuncs(link);
+    for (size_t index = 0; index < count; index++)
+        jm_call_constructor(entries[index].function, argument_count, arguments);
+    return 0;
+}

@@ -1,0 +1,161 @@
+/* Finds the functions and thread-locals of the rest of the process. */
+#include "engine/runtime/dynamic.h"
+
+#include <dlfcn.h>
+#ifdef __ELF__
+#include <link.h>
+#endif
+
+#ifdef __ELF__
+
+typedef struct query {
+    uintptr_t address;
+    uint32_t segment_type;
+    bool is_code, holds_headers;
+    size_t module, offset, libraries_seen;
+} query;
+
+static int visit(struct dl_phdr_info *library, size_t size, void *data)
+{
+    query *asked = data;
+    (void)size;
+    asked->libraries_seen++;
+    for (size_t index = 0; index < library->dlpi_phnum; index++) {
+        __typeof__(library->dlpi_phdr) segment = &library->dlpi_phdr[index];
+        uintptr_t start = segment->p_type == PT_TLS ? (uintptr_t)library->dlpi_tls_data
+                                                    : library->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == asked->segment_type && asked->address - start < segment->p_memsz) {
+            asked->is_code = segment->p_flags & PF_X;
+            asked->holds_headers = segment->p_offset == 0;
+            asked->module = library->dlpi_tls_modid;
+            asked->offset = asked->address - start;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static bool find_segment(query *asked)
+{
+    jm_lock(JM_LOCK_LIBC);
+    bool found = dl_iterate_phdr(visit, asked);
+    jm_unlock(JM_LOCK_LIBC);
+    return found;
+}
+
+bool jm_is_function(uintptr_t address, bool is_dynamic)
+{
+    query asked = {.address = address, .segment_type = PT_LOAD};
+    if (!find_segment(&asked) || !asked.is_code)
+        return false;
+    /* A code segment that starts with the file's headers holds its constants too. */
+    if (!asked.holds_headers)
+        return true;
+#ifdef __GLIBC__
+    Dl_info info;
+    void *entry = NULL;
+    dladdr1(jm_pointer(address), &info, &entry, RTLD_DL_SYMENT);
+    const ElfW(Sym) *symbol = entry;
+    /* What an IFUNC chose has no dynamic symbol of its own. */
+    return symbol ? ELF64_ST_TYPE(symbol->st_info) == STT_FUNC : is_dynamic;
+#else
+    (void)is_dynamic;
+    return false;
+#endif
+}
+
+/* The first in the list of what is loaded, or NULL. */
+static const struct link_map *executable(void)
+{
+    struct link_map *map = NULL;
+    void *program = dlopen(NULL, RTLD_LAZY);
+    return program && dlinfo(program, RTLD_DI_LINKMAP, &map) == 0 ? map : NULL;
+}
+
+uintptr_t jm_dynamic_section(void)
+{
+    const struct link_map *map = executable();
+    return map ? (uintptr_t)map->l_ld : 0;
+}
+
+bool jm_is_host_copy(const char *name)
+{
+    query asked = {.address = jm_process_symbol(name), .segment_type = PT_LOAD};
+    if (!find_segment(&asked) || asked.libraries_seen > 1)
+        return false;
+    /* RTLD_NEXT would pass over the libraries that come before this one. */
+    bool is_copy = false;
+    for (const struct link_map *each = executable(); each && !is_copy && (each = each->l_next);) {
+        void *library = dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        is_copy = library && dlsym(library, name);
+        if (library)
+            dlclose(library);
+    }
+    dlerror();
+    return is_copy;
+}
+
+bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
+{
+    query asked = {.address = address, .segment_type = PT_TLS};
+    bool is_found = find_segment(&asked);
+    *found = (jm_thread_local){asked.module, asked.offset, asked.libraries_seen == 1};
+    return is_found;
+}
+
+jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why)
+{
+    int state = jm_hold_cancellation();
+    void *library = dlopen(path, RTLD_NOW);
+    jm_resume_cancellation(state);
+    struct link_map *map;
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) {
+        *why = dlerror();
+        return NULL;
+    }
+    *base = (uintptr_t)map->l_addr;
+    /* A debugger that attaches later would open the path, and might read from the host's pipe. */
+    stpcpy(jm_pointer((uintptr_t)map->l_name), "jitmem TLS");
+    return library;
+}
+
+#else
+
+bool jm_is_function(uintptr_t address, bool is_dynamic)
+{
+    (void)address;
+    (void)is_dynamic;
+    return false;
+}
+
+uintptr_t jm_dynamic_section(void)
+{
+    return 0;
+}
+
+bool jm_is_host_copy(const char *name)
+{
+    (void)name;
+    return false;
+}
+
+bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
+{
+    (void)address;
+    *found = (jm_thread_local){0};
+    return false;
+}
+
+jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why)
+{
+    *base = 0;
+    *why = path;
+    return NULL;
+}
+
+#endif
+
+void jm_library_close(jm_library *library)
+{
+    dlclose(library);
+}

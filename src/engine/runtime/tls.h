@@ -1,0 +1,71 @@
+/*
+ * Thread-locals of loaded code. They come in modules: an engine's own, or a library's of the
+ * process. Code that was compiled without -fPIC needs its module in static TLS, where it has the
+ * same distance from the thread pointer in every thread.
+ */
+#ifndef JM_TLS_H
+#define JM_TLS_H
+
+#include "engine/runtime/dynamic.h"
+
+/* What the linker calls the start of an engine's thread-locals. */
+#define JM_TLS_BASE "_TLS_MODULE_BASE_"
+
+typedef struct jm_arch jm_arch;
+typedef struct jm_tls_module jm_tls_module;
+
+/* What the code passes to __tls_get_addr. module is NULL for a weak symbol that nothing defines. */
+typedef struct jm_tls_index {
+    jm_tls_module *module;
+    uintptr_t offset;
+} jm_tls_index;
+
+/* The first initial_size bytes of each copy come from initial, and the rest are zeros. */
+typedef struct jm_tls_image {
+    const void *initial;
+    size_t initial_size, size, alignment;
+} jm_tls_image;
+
+/* tls.c. Each sets the error text. */
+
+/* These two add a module to an engine's list. The second stands for one of the process's. */
+int jm_tls_new(const jm_tls_image *image, jm_tls_module **list);
+int jm_tls_borrow(size_t process_module, jm_tls_module **list);
+void jm_tls_free(jm_tls_module *list);
+
+/* Puts an engine's module in static TLS. initial is its image's first bytes, or NULL as before. */
+int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
+/* Notes where in static TLS a borrowed module is. */
+void jm_tls_note_static(jm_tls_module *module, uintptr_t distance);
+/* Its distance from the thread pointer; 0 unless it is in static TLS. */
+uintptr_t jm_tls_distance(const jm_tls_module *module);
+
+/* Has function called when this thread ends, before its copies are freed. */
+bool jm_tls_at_thread_end(jm_function function);
+/* Makes this thread's copy now, while a failure can be reported, unless it is very large. */
+int jm_tls_start(jm_tls_module *module);
+/* This thread's copy. */
+int jm_tls_get(jm_tls_module *module, unsigned char **bytes);
+/* For loaded code, which cannot be told of a failure: it then gets an address that faults. */
+void *jm_tls_address(const jm_tls_index *index);
+
+/*
+ * A descriptor's function gives a variable's distance from the thread pointer, and must keep every
+ * other register. Its usual path saves only the general ones: it gets the thread's state through
+ * jm_thread_key, and compares an entry with the module. Otherwise it saves all, and calls this.
+ */
+void *jm_tls_address_for_descriptor(const jm_tls_index *index);
+
+/* shim.c: no lock of ours may be held. */
+
+typedef struct jm_tls_room jm_tls_room;
+
+/* Gets room in static TLS, and has it filled in every thread. Sets the error text. */
+int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
+                 uintptr_t *distance);
+void jm_room_close(jm_tls_room *room);
+
+/* Where in static TLS the process has this thread-local. That puts it there, if it still can be. */
+bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distance);
+
+#endif
