@@ -60,7 +60,8 @@ static void with_two_hints_in_turn(void)
 static void with_more_mappers_than_descriptors(void)
 {
     mapper_count = MOST_MAPPERS;
-    fill_and_replace(2 * (size_t)FEW_MAPPINGS);
+    /* Copies of code are joined only while their file is open. */
+    fill_and_replace((system_has(WRITTEN_FILE_CODE) ? 2 : 3) * (size_t)FEW_MAPPINGS);
 }
 
 static void where_code_has_to_be_remapped(void)
@@ -69,11 +70,33 @@ static void where_code_has_to_be_remapped(void)
     fill_and_replace(FEW_MAPPINGS);
 }
 
+static void where_names_are_refused(void)
+{
+    need(ANONYMOUS_CODE);
+    deny_memfd(EPERM);
+    fill_and_replace(FEW_MAPPINGS);
+}
+
+static void where_no_file_may_grow(void)
+{
+    need(ANONYMOUS_CODE);
+    const rlim_t old = set_limit(RLIMIT_FSIZE, 0);
+    fill_and_replace(FEW_MAPPINGS);
+    set_limit(RLIMIT_FSIZE, old);
+}
+
+static bool is_on_memfd(void)
+{
+    return backend_is("memfd");
+}
+
 static const test_case cases[] = {
     CASE(with_one_hint),
     CASE(with_two_hints_in_turn),
     CASE(with_more_mappers_than_descriptors),
     CASE_IF(where_code_has_to_be_remapped, backend_survives_hardening),
+    CASE_IF(where_names_are_refused, is_on_memfd),
+    CASE_IF(where_no_file_may_grow, is_on_memfd),
 };
 
 TEST_MAIN(cases)

@@ -100,6 +100,17 @@ static void seccomp_denies_memfd(void)
     check_degrading(backend_is("memfd"), EPERM);
 }
 
+static void blocks_are_reused_where_names_are_refused(void)
+{
+    need(ANONYMOUS_CODE);
+    deny_memfd(EPERM);
+    jitmem_mapper *mapper = new_mapper();
+    jitmem_block block = new_block(mapper, PAGE);
+    CHECK_OK(jitmem_release(mapper, &block));
+    CHECK_SIZE(stats_of(mapper).cached_bytes, PAGE);
+    jitmem_mapper_free(mapper);
+}
+
 static void the_kernel_lacks_memfd(void)
 {
     deny_memfd(ENOSYS);
@@ -157,6 +168,7 @@ static const test_case cases[] = {
     CASE(no_descriptor_is_left),
     CASE(names_return_with_the_descriptors),
     CASE(seccomp_denies_memfd),
+    CASE(blocks_are_reused_where_names_are_refused),
     CASE(the_kernel_lacks_memfd),
     CASE(dev_shm_is_full),
     CASE(dev_shm_is_small),

@@ -28,8 +28,7 @@ static void keep_hole(jitmem_mapper *mapper, jm_record *record)
     jm_arena *arena = &mapper->arenas[record->purpose];
     jm_record **holes = holes_of_size(arena, record->size);
     const jm_pages *pages = &record->pages;
-    bool in_one_piece =
-        pages->view_size ? pages->offset + record->size <= pages->view_size : mapper->is_anonymous;
+    bool in_one_piece = !pages->view_size || pages->offset + record->size <= pages->view_size;
     if (holes && record->is_carved && in_one_piece && arena->live_blocks > 0) {
         *record = (jm_record){.pages = *pages, .next_hole = *holes};
         *holes = record;
@@ -84,6 +83,12 @@ static bool stretch_into(jitmem_mapper *mapper, const jm_request *request, jm_pa
     return true;
 }
 
+/* Anonymous pages serve only for as long as names cannot be had. */
+static bool may_serve(jitmem_mapper *mapper, const jm_pages *pages)
+{
+    return pages->view_size || jm_zero_file_prepare(mapper, JM_SMALLEST_VIEW) != 0;
+}
+
 /* Anyone may have mapped something there since, and only the same file would merge. */
 static bool fill_hole(jitmem_mapper *mapper, const jm_request *request, jm_pages *hole)
 {
@@ -91,7 +96,8 @@ static bool fill_hole(jitmem_mapper *mapper, const jm_request *request, jm_pages
         (hole->file != mapper->zero_files_opened || !jm_descriptor_check(&mapper->zero_file)))
         return stretch_into(mapper, request, hole);
     int file = hole->view_size ? mapper->zero_file.file : JM_NO_FILE;
-    return jm_map(&hole->base, request->size, request->prot, JM_IF_FREE, file, hole->offset) == 0;
+    return may_serve(mapper, hole) &&
+           jm_map(&hole->base, request->size, request->prot, JM_IF_FREE, file, hole->offset) == 0;
 }
 
 static bool take_hole(jitmem_mapper *mapper, const jm_request *request, size_t near,
@@ -151,9 +157,8 @@ static bool find_reservation(jitmem_mapper *mapper, jm_arena *arena, const jm_re
                              size_t near)
 {
     jm_reservation *reservation = &arena->reservations[0];
-    /* An anonymous reservation serves only for as long as names cannot be had. */
     if (choose_reservation(arena, request->hint, near) && reservation->size >= request->size &&
-        (reservation->pages.view_size || jm_zero_file_prepare(mapper, JM_SMALLEST_VIEW) != 0))
+        may_serve(mapper, &reservation->pages))
         return true;
     /* Half of what is live: the number of reservations grows with the logarithm of the total. */
     size_t size = jm_max(mapper->stats.live_bytes[request->purpose] / 2, SMALLEST_RESERVATION);

@@ -27,7 +27,7 @@ static int evict_oldest(jitmem_mapper *mapper)
 bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
 {
     /* Pages from a file would cost double, and a lost name would be passed on. */
-    bool lost_name = record->pages.view_size == 0 && !mapper->is_anonymous;
+    bool lost_name = record->pages.view_size == 0 && !mapper->is_anonymous && !mapper->name_refusal;
     if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->origins ||
         !record->may_be_cached || lost_name)
         return false;
@@ -75,6 +75,7 @@ int jm_mapper_trim(jitmem_mapper *mapper)
     jm_descriptor_close_orphans();
     jm_retry_unmaps();
     mapper->last_placed = 0;
+    mapper->name_refusal = 0;
     return error;
 }
 

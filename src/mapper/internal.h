@@ -104,6 +104,7 @@ struct jitmem_mapper {
     unsigned flags;
     unsigned tools;
     bool is_anonymous; /* the backend has no names, or a tool needs memory without one */
+    int name_refusal;  /* why the system gives it no file; remembered until a trim */
     jm_bounds bounds;
     uintptr_t anchor;
     size_t reach;

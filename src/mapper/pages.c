@@ -87,8 +87,13 @@ int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
 {
     if (mapper->is_anonymous)
         return -ENOTSUP;
+    if (mapper->name_refusal)
+        return mapper->name_refusal;
     jm_descriptor *zeros = &mapper->zero_file;
     int error = jm_descriptor_check(zeros) ? 0 : open_zero_file(mapper, size);
+    /* Asking again for each block would be slow, and a security module logs each refusal. */
+    if ((jm_is_refusal(error) || error == -ENOSYS) && !(mapper->flags & JITMEM_REQUIRE_NAME))
+        mapper->name_refusal = error;
     if (error || size <= zeros->size)
         return error;
     error = jm_named_file_grow(mapper, zeros->file, zeros->size, size);
