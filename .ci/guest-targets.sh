@@ -9,8 +9,9 @@ quick_tests=(t/0100-allocate.t t/0110-protect.t t/0300-degrading.t t/0520-pool-s
     t/0580-pool-descriptors.t t/0600-engine-symbols.t)
 
 # guest SYSTEM [OPTION-OF-GUEST...]: shares the build of gcc-memfd, or of the aarch64 targets.
+# Many cases use up the mappings, which goes faster with a quarter of the usual number.
 guest() {
-    system=$1 guest_options=("${@:2}") guest_tests=() runner=run_in_guest
+    system=$1 guest_options=(-s vm.max_map_count=16384 "${@:2}") guest_tests=() runner=run_in_guest
     goals=(libjitmem.la t/objects/stamp t/fixtures/limits/overcommit)
     directory=gcc-memfd options=(CC=gcc CXX=g++) packages=(qemu-system-x86)
     case $system in
@@ -18,7 +19,7 @@ guest() {
         cross aarch64-linux-gnu arm64
         directory=aarch64 packages+=(g++-aarch64-linux-gnu qemu-system-arm)
         ;;
-    gvisor) packages=(runsc) ;;
+    gvisor) guest_options=() packages=(runsc) ;;
     esac
     packages+=(cpio debian-archive-keyring)
 }

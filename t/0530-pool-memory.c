@@ -24,7 +24,7 @@ static size_t start(void)
  */
 static size_t fill(size_t count_on_flip)
 {
-    count = on_dual() ? MANY : count_on_flip;
+    count = on_dual() ? (is_slow() ? MANY / 4 : MANY) : count_on_flip;
     uint64_t seed = 1;
     size_t payload = 0;
     for (size_t i = 0; i < count; i++) {

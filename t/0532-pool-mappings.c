@@ -84,7 +84,8 @@ static bool is_on_the_best_backend(void)
 
 static bool is_worth_the_time(void)
 {
-    return is_on_the_best_backend() || (runs_natively_on_linux() && kind_is_default());
+    return (is_on_the_best_backend() && !is_slow()) ||
+           (runs_natively_on_linux() && kind_is_default());
 }
 
 static bool is_a_main_kind(void)

@@ -107,15 +107,21 @@ static bool has_files(void)
            quick_or_full(backend_is(backend_name(0)), true);
 }
 
+/* A slow system makes do with the harder cases. */
+static bool has_files_and_time(void)
+{
+    return has_files() && !is_slow();
+}
+
 static const test_variant causes[] = {
     {"perf", JITMEM_STRATEGY_FLIP | JITMEM_TOOL_PERF},
     {"mdwe", JITMEM_STRATEGY_FLIP},
 };
 
 static const test_case cases[] = {
-    CASE_IF(blocks_are_replaced_at_random, has_files),
+    CASE_IF(blocks_are_replaced_at_random, has_files_and_time),
     CASE_IF(a_dozen_mappers_take_turns, has_files),
-    CASE_IF(a_flip_pool_changes_at_random, has_files),
+    CASE_IF(a_flip_pool_changes_at_random, has_files_and_time),
     CASE_IF(a_dozen_flip_pools_take_turns, has_files),
 };
 

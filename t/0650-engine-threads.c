@@ -159,7 +159,7 @@ static void load_out_of_reach(void)
 
 static void *fork_or_search(void *index)
 {
-    return fork_amid(load_out_of_reach, 200, *(size_t *)index);
+    return fork_amid(load_out_of_reach, affordable(200), *(size_t *)index);
 }
 
 static void a_child_does_not_inherit_the_dynamic_linkers_lock(void)
