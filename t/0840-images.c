@@ -1,4 +1,4 @@
-/* Images, as a linker other than the engine uses them. t/0850 gives them real frames. */
+/* Images, as a linker other than the engine uses them. t/0851 gives them real frames. */
 #include "lib/test.h"
 
 #include <string.h>

@@ -13,7 +13,7 @@ if HAVE_LLJIT
 program_tests += t/0860-llvm-rtdyld.t
 endif
 if HAVE_LLVM_CXX
-program_tests += t/0850-llvm-memory.t
+program_tests += t/0850-llvm-memory.t t/0851-llvm-code.t
 check_PROGRAMS += examples/llvm/lljit-test
 endif
 if HAVE_MLIR
@@ -24,11 +24,16 @@ program_tests += t/0800-llvm-options.t t/0810-llvm-wrappers.t t/0820-llvm-errors
 check_LTLIBRARIES += t/libir.la
 endif
 
+jit_headers = $(llvm_cxx_headers) \
+	t/fixtures/llvm/jits.hpp t/fixtures/llvm/objects.hpp t/lib/harness.h t/lib/test.h
 t_0850_llvm_memory_t_SOURCES = t/0850-llvm-memory.cpp
 t_0850_llvm_memory_t_LDADD = t/libtest.la $(LLVM_LIBS)
-t/0850-llvm-memory.$(OBJEXT): t/0850-llvm-memory.cpp $(llvm_cxx_headers) \
-	t/fixtures/llvm/objects.hpp t/lib/harness.h t/lib/test.h
+t/0850-llvm-memory.$(OBJEXT): t/0850-llvm-memory.cpp $(jit_headers)
 	$(compile_llvm_cxx) $(srcdir)/t/0850-llvm-memory.cpp
+t_0851_llvm_code_t_SOURCES = t/0851-llvm-code.cpp
+t_0851_llvm_code_t_LDADD = t/libtest.la $(LLVM_LIBS)
+t/0851-llvm-code.$(OBJEXT): t/0851-llvm-code.cpp $(jit_headers)
+	$(compile_llvm_cxx) $(srcdir)/t/0851-llvm-code.cpp
 
 # .ci/matrix builds it for versions of LLVM that are too old for the rest.
 t_0860_llvm_rtdyld_t_CPPFLAGS = $(ir_cppflags)
