@@ -127,7 +127,8 @@ static void run(void)
 static void run_in_child(void)
 {
     char unused[JM_PATH_SIZE];
-    in_scratch_under(jm_directory_check("/dev/shm", unused) == 0 ? "/dev/shm" : "/tmp", run);
+    const bool runs_code = system_has(FILE_CODE) && jm_directory_check("/dev/shm", unused) == 0;
+    in_scratch_under(runs_code ? "/dev/shm" : "/tmp", run);
 }
 
 static void share_was_struck(void)

@@ -107,7 +107,9 @@ static int move(dual_region *self, jm_source source, int cause)
         int error = move_to(self, source);
         if (!error)
             return 0;
-        cause = cause || source == JM_FROM_IMAGE ? cause : error;
+        /* With room, this source would have got round what stopped the earlier ones. */
+        if (source != JM_FROM_IMAGE && (!cause || error == -ENOMEM))
+            cause = error;
     }
     return jm_fail(cause, "cannot get shared pages for the pool of \"%s\": %s",
                    jitmem_mapper_name(region->mapper), jm_why_no_dual(region->mapper, cause));
