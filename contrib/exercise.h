@@ -2,6 +2,7 @@
 #ifndef CONTRIB_EXERCISE_H
 #define CONTRIB_EXERCISE_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,6 +70,22 @@ static inline void survive_forks(void (*spoil)(void *), void *argument)
     close(gate[1]);
     REQUIRE(read(gate[0], &byte, 1) == 0);
     close(gate[0]);
+}
+
+static inline void *run_work(void *work)
+{
+    (*(void (**)(void))work)();
+    return NULL;
+}
+
+/* Runs work on four threads at once. */
+static inline void in_threads(void (*work)(void))
+{
+    pthread_t threads[4];
+    for (size_t index = 0; index < 4; index++)
+        REQUIRE(pthread_create(&threads[index], NULL, run_work, &work) == 0);
+    for (size_t index = 0; index < 4; index++)
+        pthread_join(threads[index], NULL);
 }
 
 /* Runs the mode that the only argument names. */

@@ -2,10 +2,9 @@
 #include "../exercise.h"
 
 #include <ffi.h>
-#include <pthread.h>
 #include <stdint.h>
 
-enum { LIVE = 100000, THREADS = 4 };
+enum { LIVE = 100000 };
 
 typedef struct adder {
     ffi_closure *closure;
@@ -71,19 +70,9 @@ static void memory(void)
     printf("%ld\n", memory_in_use() - before);
 }
 
-static void *churn_in_thread(void *unused)
-{
-    churn();
-    return unused;
-}
-
 static void threads(void)
 {
-    pthread_t others[THREADS];
-    for (int index = 0; index < THREADS; index++)
-        REQUIRE(pthread_create(&others[index], NULL, churn_in_thread, NULL) == 0);
-    for (int index = 0; index < THREADS; index++)
-        pthread_join(others[index], NULL);
+    in_threads(churn);
 }
 
 int main(int argc, char **argv)

@@ -3,9 +3,8 @@
 #include "../exercise.h"
 
 #include <pcre2.h>
-#include <pthread.h>
 
-enum { LIVE = 10000, THREADS = 4 };
+enum { LIVE = 10000 };
 
 static pcre2_code *patterns[LIVE];
 
@@ -119,19 +118,9 @@ static void forks(void)
     replace_all(NULL);
 }
 
-static void *churn_in_thread(void *unused)
-{
-    churn();
-    return unused;
-}
-
 static void threads(void)
 {
-    pthread_t others[THREADS];
-    for (int index = 0; index < THREADS; index++)
-        REQUIRE(pthread_create(&others[index], NULL, churn_in_thread, NULL) == 0);
-    for (int index = 0; index < THREADS; index++)
-        pthread_join(others[index], NULL);
+    in_threads(churn);
 }
 
 int main(int argc, char **argv)
