@@ -129,7 +129,7 @@ libcore_la_SOURCES = \
 	src/engine/links.c \
 	src/engine/runtime/crt.c \
 	src/engine/runtime/dynamic.c \
-	src/engine/runtime/dynamic.h \
+	src/engine/runtime/runtime.h \
 	src/engine/runtime/features.c \
 	src/engine/runtime/floats.c \
 	src/engine/runtime/lifetime.c \
@@ -162,6 +162,7 @@ libcore_la_SOURCES = \
 	src/mapper/records.c \
 	src/mapper/replace.c \
 	src/mapper/views.c \
+	src/mapper/writable.c \
 	src/os/diagnose.c \
 	src/os/dynamic.c \
 	src/os/file.c \

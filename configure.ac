@@ -119,7 +119,6 @@ AS_IF([test "$with_llvm" = no], [build_llvm=no], [build_llvm=yes])
 AS_IF([test $build_llvm = yes && test $have_llvm = no],
   [AC_MSG_ERROR([--with-llvm needs LLVM 19 or later, and none works (tried: $LLVM_CONFIG); install it, or name its llvm-config])])
 AM_CONDITIONAL([WITH_LLVM], [test $build_llvm = yes])
-AM_CONDITIONAL([HAVE_LLVM], [test $have_llvm = yes])
 JITMEM_PEERS
 
 AC_CONFIG_FILES([Makefile jitmem.pc jitmem-llvm.pc])

@@ -1,4 +1,4 @@
-dnl The peers and inputs of "make bench". Each is optional, and nothing else uses them.
+dnl The peers and inputs of "make bench". Each is optional. A few tests use them too.
 
 dnl JITMEM_PEER(NAME, CONDITION): defines HAVE_NAME for both C and make.
 AC_DEFUN([JITMEM_PEER], [

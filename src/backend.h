@@ -1,4 +1,9 @@
-/* What a backend provides: files whose mappings show a name. The mapper does all the rest. */
+/*
+ * What a backend provides: files whose mappings show a name. The mapper does all the rest.
+ *
+ * A backend is one file, in a folder that is named for the systems that have its calls. It may call
+ * the C library and os, and passes each descriptor that it opens through jm_file_adopt.
+ */
 #ifndef JM_BACKEND_H
 #define JM_BACKEND_H
 

@@ -232,7 +232,7 @@ static void blocks_that_require_a_name(void)
     sweep(named_blocks, survivors);
 }
 
-static void blocks_in_a_lane(void)
+static void blocks_in_an_arena(void)
 {
     sweep(many_blocks, survivors);
 }
@@ -287,7 +287,7 @@ static void contiguous_buffers(void)
 static const test_case cases[] = {
     CASE_IF(a_few_blocks, can_be_struck),
     CASE_IF(blocks_that_require_a_name, has_names_and_can_be_struck),
-    CASE_IF(blocks_in_a_lane, can_be_struck),
+    CASE_IF(blocks_in_an_arena, can_be_struck),
     CASE_IF(blocks_within_reach, can_be_struck),
     CASE_IF(blocks_under_mdwe, backend_survives_hardening),
     CASE_IF(blocks_without_standard_input, can_be_struck),

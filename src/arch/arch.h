@@ -3,17 +3,19 @@
  *
  *   JM_TRAP               a byte that repeats to instructions that raise a signal
  *   JM_FETCH_IS_COHERENT  whether every core's fetch of instructions sees stores by itself
- *   JM_SAMPLE(value)      a function that returns a value below 128, as a jm_instruction array's
- *                         elements; it starts with the mark that an indirect call may need
  *
  * and may define:
  *
- *   JM_FRAME_ABI          which initialises a jm_frame_abi
+ *   JM_SAMPLE(value)      a function that returns a value below 128, as elements of the header's
+ *                         type jm_instruction; it starts with the mark that an indirect call may
+ *                         need. Without it the library cannot try out whether code runs
+ *   JM_FRAME_ABI          which initialises a jm_frame_abi, and needs the next
  *   JM_ENTRY_RULES        the DWARF call frame instructions for the state at a function's entry
  *   JM_EMPTY_FUNCTION     one that only returns, for the assembler
- *   JM_THREAD_POINTER     the instruction that reads that into %0
+ *   JM_THREAD_POINTER     the instruction that reads that into %0; an engine needs it
  *   JM_TLS_BIAS           what the C library's __tls_get_addr adds to an offset
  *   JM_FLUSH_CODE         a function for jm_flush_code, where the compiler's may do nothing
+ *   JM_VALGRIND_REQUEST   see jm_quiet_valgrind
  */
 #ifndef JM_ARCH_ARCH_H
 #define JM_ARCH_ARCH_H
@@ -97,6 +99,10 @@ static inline void jm_fill_traps(unsigned char *code, size_t size)
 
 /* Copies bytes; at one stroke if they land inside one aligned 8-byte word. */
 void jm_store_code(unsigned char *code, const void *bytes, size_t size);
+
+/* Readable room before any code, since clang's -fsanitize=function reads the bytes before a
+ * function. */
+enum { JM_GUARD_SIZE = 16 };
 
 enum { JM_SAMPLE_SIZE = 12 };
 

@@ -26,6 +26,7 @@ bool jm_sample_write(unsigned char *code, unsigned value)
     memset(code, 0, JM_SAMPLE_SIZE);
 #ifdef JM_SAMPLE
     const jm_instruction sample[] = {JM_SAMPLE(value)};
+    _Static_assert(sizeof sample <= JM_SAMPLE_SIZE, "the sample is too long");
     memcpy(code, sample, sizeof sample);
     return true;
 #else

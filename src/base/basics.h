@@ -19,9 +19,9 @@ typedef struct jm_bounds {
 #define JM_EVERYWHERE ((jm_bounds){0, UINTPTR_MAX})
 
 /* A part of a file. */
-typedef struct jm_span {
+typedef struct jm_file_range {
     size_t offset, size;
-} jm_span;
+} jm_file_range;
 
 /* Addresses are integers inside the library, because most of them point at no C object. */
 static inline void *jm_pointer(uintptr_t address)

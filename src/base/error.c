@@ -1,4 +1,4 @@
-/* The thread's error text. */
+/* The thread's error text, and the library's version. */
 #include "base/error.h"
 
 #include "base/text.h"

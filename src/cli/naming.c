@@ -128,7 +128,7 @@ static void keep_code(const naming *self, const life *own, const use *placed)
     void *bytes =
         own->maybe.to == UINT64_MAX && code->size <= LARGEST ? needed(malloc(code->size)) : NULL;
     if (bytes && target_read(self->known->target, code->start, bytes, code->size))
-        jm_perf_keep(placed->image, (jm_span){placed->offset, code->size}, bytes);
+        jm_perf_keep(placed->image, (jm_file_range){placed->offset, code->size}, bytes);
     free(bytes);
 }
 
@@ -147,7 +147,7 @@ static int place(naming *self, const life *own, use *placed)
                                        .lines = code->lines};
     stpcpy(placed->symbol->name, name);
     placed->image = image_of(self, own->function.mapper);
-    jm_span span = {0, placed->symbol->size};
+    jm_file_range span = {0, placed->symbol->size};
     int error = jm_perf_prepare(placed->image, file_name);
     if (!error)
         error = jm_perf_reserve(placed->image, jm_round_up(span.size, ALIGNMENT), &span.offset);

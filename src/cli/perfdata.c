@@ -49,7 +49,7 @@ static const char *read_layout(perf_data *self, const file_header *header)
     jm_take(&all, self->feature_count * sizeof(section));
     jm_take(&attributes, header->attributes.offset + SAMPLE_TYPE_OFFSET);
     self->sample_type = jm_read_fixed(&attributes, WIDE);
-    self->events = (jm_span){(size_t)header->events.offset, (size_t)header->events.size};
+    self->events = (jm_file_range){(size_t)header->events.offset, (size_t)header->events.size};
     if (all.has_failed || attributes.has_failed ||
         header->attributes.offset > header->events.offset)
         return "its layout is not one that this jitmem knows";

@@ -9,7 +9,7 @@
 typedef struct perf_data {
     const unsigned char *bytes;
     size_t size;
-    jm_span events;
+    jm_file_range events;
     size_t feature_count;
     uint64_t sample_type;
 } perf_data;
@@ -17,7 +17,7 @@ typedef struct perf_data {
 typedef enum perf_event_kind { OTHER_EVENT, SAMPLE_EVENT, MAPPING_EVENT } perf_event_kind;
 
 typedef struct perf_event {
-    jm_span span; /* in the file */
+    jm_file_range span; /* in the file */
     perf_event_kind kind;
     uint32_t process;
     uint64_t time;          /* of a sample */

@@ -26,6 +26,8 @@ int jm_tools_from_environment(unsigned *tools);
 
 /* The JM_NEEDS_* of these tools together. */
 unsigned jm_tools_needs(unsigned tools);
+/* Those of the tools that do not have this need. */
+unsigned jm_tools_without(unsigned tools, unsigned need);
 
 /* Gives back what the tools hold for the whole process, for dlclose. */
 void jm_tools_end(void);

@@ -35,6 +35,13 @@ unsigned jm_tools_needs(unsigned tools)
     return needs;
 }
 
+unsigned jm_tools_without(unsigned tools, unsigned need)
+{
+    for (size_t index = 0; index < TOOL_COUNT; index++)
+        tools &= all_tools[index]->needs & need ? ~all_tools[index]->flag : tools;
+    return tools;
+}
+
 void jm_tools_begin(jm_code_owner *owner, unsigned tools)
 {
     for (size_t index = 0; index < TOOL_COUNT; index++)
@@ -94,7 +101,7 @@ jm_bounds jm_tools_remove(jm_bounds range)
         range.high = symbol->node.key;
         stale = (jm_bounds){symbol->node.key, jm_max(stale.high, symbol->node.key + symbol->size)};
         for (size_t index = 0; index < TOOL_COUNT; index++)
-            if (all_tools[index]->forget)
+            if ((symbol->tools & all_tools[index]->flag) && all_tools[index]->forget)
                 all_tools[index]->forget(symbol);
         jm_tree_remove(&symbols, &symbol->node);
         latest = NULL;

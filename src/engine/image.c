@@ -16,8 +16,7 @@ enum {
     ENGINES_ALONE = 4,
     LARGEST_POOLED = 64 * JM_KIB,
     POOL_ALIGNMENT = 64,
-    SET_RADIUS = 512 * JM_MIB,
-    GUARD_SIZE = 16 /* before the code, so that the bytes before its first function can be read */
+    SET_RADIUS = 512 * JM_MIB
 };
 
 struct jm_pool_set {
@@ -161,7 +160,7 @@ static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
 static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
 {
     size_t page = jitmem_page_size(), alignment = page;
-    uint64_t offsets[JM_IMAGE_PARTS], size = GUARD_SIZE;
+    uint64_t offsets[JM_IMAGE_PARTS], size = JM_GUARD_SIZE;
     for (size_t index = 0; index < JM_IMAGE_PARTS; index++) {
         size_t unit = jm_max(parts[index].alignment, index == JM_CODE ? 1 : page);
         offsets[index] = (size + unit - 1) & ~((uint64_t)unit - 1);
@@ -177,7 +176,7 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
                           .tools = image->tools,
                           .has_parts = true,
                           .is_owned = true};
-    request.is_chunk = request.is_bare =
+    request.is_alone = request.is_bare =
         has_own_tools(image) && jm_tools_need_anonymous(image->mapper, image->tools);
     int error = jm_block_allocate(image->mapper, &request, &image->block);
     if (error == JM_OUT_OF_REACH && jm_is_bounded(bounds))

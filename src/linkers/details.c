@@ -1,4 +1,4 @@
-/* Checks and sorts an image's functions and frames, and pairs each function with its frame. */
+/* Checks and sorts the functions and frames that another linker reports for an image. */
 #include "linkers/details.h"
 
 #include "base/error.h"

@@ -12,12 +12,7 @@
 #include <jitmem/rtdyld.h>
 #include <stdatomic.h>
 
-enum {
-    REACH = 1023 * JM_MIB,
-    SET_ASIDE = 256 * JM_MIB,
-    DEFAULT_ALIGNMENT = 16,
-    GUARD_SIZE = 16 /* clang's -fsanitize=function reads the bytes before a function */
-};
+enum { REACH = 1023 * JM_MIB, SET_ASIDE = 256 * JM_MIB, DEFAULT_ALIGNMENT = 16 };
 
 struct jitmem_rtdyld {
     jitmem_mapper *mapper;
@@ -129,7 +124,7 @@ static int add_area(sections *self, jitmem_purpose purpose, size_t size)
     self->newest = added;
     uintptr_t base = (uintptr_t)added->block.base;
     self->room[purpose] =
-        (jm_bounds){base + (purpose == JITMEM_CODE ? GUARD_SIZE : 0), base + added->block.size};
+        (jm_bounds){base + (purpose == JITMEM_CODE ? JM_GUARD_SIZE : 0), base + added->block.size};
     return 0;
 }
 
@@ -154,7 +149,7 @@ static uint8_t *allocate(sections *self, jitmem_purpose purpose, uintptr_t size,
     jm_bounds *room = &self->room[purpose];
     size_t padding = -room->low & (alignment - 1);
     if (padding + size > room->high - room->low &&
-        add_area(self, purpose, jm_max(alignment, GUARD_SIZE) + size) != 0)
+        add_area(self, purpose, jm_max(alignment, JM_GUARD_SIZE) + size) != 0)
         return NULL;
     uintptr_t start = jm_round_up(room->low, alignment);
     room->low = start + size;

@@ -31,7 +31,7 @@ bool jm_llvm_needs_own_context(LLVMModuleRef module)
     return global;
 }
 
-/* In an executable thread-locals lie beside the thread pointer, where the engine has no room. */
+/* An executable's thread-locals need static TLS, of which a process has little. */
 static void clear_pie_level(LLVMModuleRef module)
 {
     enum { KEY = 1, VALUE, OPERANDS };
@@ -39,7 +39,7 @@ static void clear_pie_level(LLVMModuleRef module)
     unsigned count = LLVMGetNamedMetadataNumOperands(module, list);
     LLVMValueRef *flags = calloc(count, sizeof(LLVMValueRef));
     if (!flags)
-        return; /* the engine will refuse the object */
+        return; /* the object will take static TLS */
     LLVMGetNamedMetadataOperands(module, list, flags);
     LLVMValueRef zero = LLVMConstNull(LLVMInt32TypeInContext(LLVMGetModuleContext(module)));
     for (unsigned index = 0; index < count; index++) {

@@ -39,10 +39,10 @@ static void keep_hole(jitmem_mapper *mapper, jm_record *record)
 
 int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
 {
-    int error = jm_code_unmap((jm_bounds){record->pages.base, record->pages.base + record->size});
+    int error = jm_code_unmap(jm_record_bounds(record));
     if (error)
         return error;
-    jm_records_remove(mapper, record);
+    jm_blocks_remove(mapper, record);
     jm_view_close(mapper, record);
     jm_record_end_in_image(mapper, record);
     jm_record_clear(record);
@@ -198,7 +198,7 @@ static bool carve(jm_reservation *reservation, const jm_request *request, jm_pag
 bool jm_arena_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages)
 {
     jm_arena *arena = &mapper->arenas[request->purpose];
-    if (arena->live_blocks < BLOCKS_ALONE || request->is_chunk || jm_is_bounded(request->bounds))
+    if (arena->live_blocks < BLOCKS_ALONE || request->is_alone || jm_is_bounded(request->bounds))
         return false;
     size_t near = nearness(mapper, request);
     return take_hole(mapper, request, near, pages) ||

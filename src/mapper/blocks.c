@@ -21,7 +21,7 @@ static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **ma
     }
     record->size = request->size;
     record->purpose = request->purpose;
-    record->may_be_cached = !request->is_chunk;
+    record->may_be_cached = !request->is_alone;
     record->prot = (unsigned char)request->prot;
     record->tools = mapper->tools | request->tools;
     record->is_omitted = request->is_omitted;
@@ -35,7 +35,7 @@ static int map_record(jitmem_mapper *mapper, jm_request *request, jm_record **ma
     }
     if (request->has_view || request->is_omitted)
         jm_watch_fork(mapper, record);
-    jm_records_insert(mapper, record);
+    jm_blocks_insert(mapper, record);
     *made = record;
     return 0;
 }
@@ -53,18 +53,6 @@ static void count_live(jitmem_mapper *mapper, const jm_record *record)
     stats->peak_bytes[purpose] = jm_max(stats->peak_bytes[purpose], stats->live_bytes[purpose]);
     stats->live_blocks++;
     mapper->arenas[purpose].live_blocks++;
-}
-
-/*
- * Pages that are still zero are left unwritten, so that they go on costing nothing. It works
- * backward: the end is what the last user left in the cache, and the start is what the next wants.
- */
-static void zero_pages(uintptr_t address, size_t size)
-{
-    size_t page = jitmem_page_size();
-    for (uintptr_t at = address + size - page; at >= address; at -= page)
-        if (!jm_page_is_zero(at))
-            memset(jm_pointer(at), 0, page);
 }
 
 int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *block)
@@ -86,7 +74,7 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
     }
     jm_unlock(JM_LOCK_MAPPER);
     if (request->is_reused)
-        zero_pages((uintptr_t)block->base, block->size);
+        jm_pages_zero((uintptr_t)block->base, block->size);
     return error;
 }
 
@@ -116,7 +104,7 @@ static int read_request(const jitmem_mapper *mapper, size_t size, const jitmem_b
     request->bounds = JM_EVERYWHERE;
     request->is_omitted = own.flags & JITMEM_FORK_OMIT;
     request->is_bare = request->has_view || *is_huge;
-    request->is_chunk = request->is_bare || request->is_omitted || request->alignment;
+    request->is_alone = request->is_bare || request->is_omitted || request->alignment;
     if (!*is_huge || size == 0)
         return 0;
     const char *why =

@@ -48,14 +48,14 @@ bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
 
 jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request)
 {
-    if (request->prot != JM_READ_WRITE || request->is_chunk)
+    if (request->prot != JM_READ_WRITE || request->is_alone)
         return NULL;
     for (size_t index = mapper->cache_count; index-- > 0;) {
         jm_record *record = mapper->cache[index];
         if (record->size == request->size && record->purpose == request->purpose &&
             jm_bounds_hold(request->bounds, record->pages.base, record->size) &&
             (!request->hint || jm_distance(request->hint, record->pages.base) <= JM_NEAR) &&
-            jm_code_vacate((jm_bounds){record->pages.base, record->pages.base + record->size})) {
+            jm_code_vacate(jm_record_bounds(record))) {
             remove_entry(mapper, index, record->size);
             record->is_cached = false;
             return record;

@@ -43,12 +43,8 @@ static int discard_view(jitmem_mapper *mapper, const jm_record *record, uintptr_
     size_t offset = address - dual->base;
     if (record->is_lost)
         return 0;
-    if (!jm_dual_discard(dual, offset, size)) {
-        for (uintptr_t at = dual->alias + offset; at < dual->alias + offset + size;
-             at += jitmem_page_size())
-            if (!jm_page_is_zero(at))
-                memset(jm_pointer(at), 0, jitmem_page_size());
-    }
+    if (!jm_dual_discard(dual, offset, size))
+        jm_pages_zero(dual->alias + offset, size);
     int error = dual->is_reserved ? jm_dual_reserve(mapper, dual, offset, size) : 0;
     jm_flush_code(address, size);
     return error;

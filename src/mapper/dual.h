@@ -2,8 +2,8 @@
  * Dual mappings: pages with one view to run and another to write. One is opened, filled and then
  * shown at its address, so it can take over from another while the code there runs.
  *
- * Open, map and show need JM_LOCK_MAPPER, and the others take the locks that they need. None sets
- * the thread's error text.
+ * Open, map and show need JM_LOCK_MAPPER, and the others take the locks that they need. A function
+ * sets the thread's error text only where it says so.
  */
 #ifndef JM_DUAL_H
 #define JM_DUAL_H

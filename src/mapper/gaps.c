@@ -26,14 +26,14 @@ static void refresh(jm_record *record, uintptr_t key)
                                 high ? jm_max(high->widest_gap, high->hull.low - end) : 0);
 }
 
-void jm_records_insert(jitmem_mapper *mapper, jm_record *record)
+void jm_blocks_insert(jitmem_mapper *mapper, jm_record *record)
 {
     record->node.key = record->pages.base;
     jm_tree_insert(&mapper->records, &record->node);
     refresh((jm_record *)mapper->records, record->node.key);
 }
 
-void jm_records_remove(jitmem_mapper *mapper, const jm_record *record)
+void jm_blocks_remove(jitmem_mapper *mapper, const jm_record *record)
 {
     jm_tree_remove(&mapper->records, &record->node);
     refresh((jm_record *)mapper->records, record->node.key);
@@ -62,13 +62,13 @@ static bool find_gap(const jm_record *record, uintptr_t *edge, size_t size, bool
     jm_bounds hull = facing(record->hull, upward);
     if (hull.high <= *edge || record->widest_gap < size)
         return fits_before(hull, edge, size);
-    jm_bounds own = {record->pages.base, record->pages.base + record->size};
+    jm_bounds own = jm_record_bounds(record);
     return find_gap(child_of(record, !upward), edge, size, upward) ||
            fits_before(facing(own, upward), edge, size) ||
            find_gap(child_of(record, upward), edge, size, upward);
 }
 
-size_t jm_records_in_the_way(const jitmem_mapper *mapper, uintptr_t from, size_t size, bool upward)
+size_t jm_blocks_in_the_way(const jitmem_mapper *mapper, uintptr_t from, size_t size, bool upward)
 {
     uintptr_t start = upward ? from : ~from, edge = start;
     find_gap((const jm_record *)mapper->records, &edge, size, upward);

@@ -1,6 +1,9 @@
 /*
- * What the mapper's files share, in their order: a file calls only those listed before it.
- * Everything here needs JM_LOCK_MAPPER, and only errors.c sets the thread's error text.
+ * What the mapper's files share, in their order: a file calls only those listed before it. The rest
+ * have headers of their own (descriptors.c, dual.c) or only serve callers from above.
+ *
+ * Everything here needs JM_LOCK_MAPPER. Beyond errors.c, a function sets the thread's error text
+ * only where it says so.
  */
 #ifndef JM_MAPPER_INTERNAL_H
 #define JM_MAPPER_INTERNAL_H
@@ -136,6 +139,11 @@ static inline size_t jm_live_bytes(const jitmem_mapper *mapper)
     return live;
 }
 
+static inline jm_bounds jm_record_bounds(const jm_record *record)
+{
+    return (jm_bounds){record->pages.base, record->pages.base + record->size};
+}
+
 static inline size_t jm_distance(uintptr_t a, uintptr_t b)
 {
     return a > b ? a - b : b - a;
@@ -156,10 +164,10 @@ int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, si
 
 /* gaps.c */
 
-void jm_records_insert(jitmem_mapper *mapper, jm_record *record);
-void jm_records_remove(jitmem_mapper *mapper, const jm_record *record);
+void jm_blocks_insert(jitmem_mapper *mapper, jm_record *record);
+void jm_blocks_remove(jitmem_mapper *mapper, const jm_record *record);
 /* How far from an address the next size bytes begin that none of the mapper's blocks has. */
-size_t jm_records_in_the_way(const jitmem_mapper *mapper, uintptr_t from, size_t size, bool upward);
+size_t jm_blocks_in_the_way(const jitmem_mapper *mapper, uintptr_t from, size_t size, bool upward);
 
 /* records.c */
 
@@ -183,6 +191,8 @@ int jm_record_track(jm_record *record);
 jm_origin *jm_origin_find(const jitmem_mapper *mapper, uintptr_t address);
 /* Where this process may name the page in perf's image, or 0. */
 size_t jm_origin_offset(const jm_origin *origin);
+/* The same, but 0 once the process has forked, since another may be running what is there. */
+size_t jm_origin_own_offset(const jm_origin *origin);
 /* Records what is now behind pages. With continues, their mapping merges with the one before. */
 void jm_origins_note(const jitmem_mapper *mapper, jm_bounds range, jm_backing backing,
                      bool continues);
@@ -198,8 +208,6 @@ int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, ui
 
 /* Opens a file of the backend that shows the mapper's name. */
 int jm_named_file_open(const jitmem_mapper *mapper, int *file);
-/* Whether its pages need storage before they are touched, which might otherwise raise SIGBUS. */
-bool jm_named_file_must_reserve(const jitmem_mapper *mapper);
 int jm_named_file_grow(const jitmem_mapper *mapper, int file, size_t old_size, size_t size);
 /* Makes sure that mapper->zero_file is open and has at least size bytes. */
 int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
@@ -207,8 +215,10 @@ int jm_pages_map(jitmem_mapper *mapper, jm_request *request, jm_pages *pages);
 /* Puts fresh pages in the place of some of a block's. */
 int jm_pages_renew(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
                    unsigned prot);
-/* Needs no lock. */
+/* These need no lock. The second leaves pages that are zero unwritten, so that they cost nothing.
+ */
 bool jm_page_is_zero(uintptr_t address);
+void jm_pages_zero(uintptr_t address, size_t size);
 
 /* replace.c */
 
@@ -242,6 +252,8 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
 /* Takes the lock itself, and sets the text. The details have been checked. */
 int jm_block_describe(jitmem_mapper *mapper, jitmem_block range,
                       const jitmem_code_details *details);
+
+/* writable.c */
 
 /* Maps a new block that may become writable code from perf's image, while nobody can be using it.
  */

@@ -76,62 +76,6 @@ void jm_record_announce(jitmem_mapper *mapper, jm_record *record, uintptr_t addr
     }
 }
 
-void jm_record_start_in_image(jitmem_mapper *mapper, jm_record *record)
-{
-    enum { LARGEST = 256 * JM_MIB }; /* all of it takes room on the disk */
-    bool may_be_wx = (mapper->flags & JITMEM_ALLOW_WX) &&
-                     (record->purpose == JITMEM_CODE || (record->prot & JITMEM_EXEC));
-    if (!may_be_wx || record->is_owned || record->size > LARGEST ||
-        !(jm_tools_needs(record->tools) & JM_NEEDS_IMAGE))
-        return;
-    const jm_replacement job = {.address = record->pages.base,
-                                .size = record->size,
-                                .prot = record->prot,
-                                .is_blank = true,
-                                .into_image = true};
-    int error = jm_replace(mapper, record, job);
-    jm_code_count(&mapper->code, error);
-    record->first_place = error ? (jm_origin){0} : record->origins[0];
-}
-
-/* 0 if another process may be running what is there. */
-static size_t unshared_offset(const jm_origin *origin)
-{
-    return origin && origin->forks == jm_fork_count() ? jm_origin_offset(origin) : 0;
-}
-
-static void free_room(jitmem_mapper *mapper, size_t offset, size_t size)
-{
-    if (!offset)
-        return;
-    jm_lock(JM_LOCK_CODE);
-    if (jm_output_prepare(&mapper->code.image.output) == 0)
-        jm_file_discard(mapper->code.image.output.file, offset, size);
-    jm_unlock(JM_LOCK_CODE);
-}
-
-void jm_record_free_room(jitmem_mapper *mapper, const jm_record *record, jm_bounds range)
-{
-    if (!record->first_place.image_page || !record->origins)
-        return;
-    size_t page = jitmem_page_size(), end = (range.high - record->pages.base) / page;
-    for (size_t index = (range.low - record->pages.base) / page, count; index < end;
-         index += count) {
-        size_t offset = unshared_offset(&record->origins[index]);
-        for (count = 1; offset && index + count < end &&
-                        unshared_offset(&record->origins[index + count]) == offset + count * page;)
-            count++;
-        free_room(mapper, offset, count * page);
-    }
-}
-
-void jm_record_end_in_image(jitmem_mapper *mapper, const jm_record *record)
-{
-    jm_record_free_room(mapper, record,
-                        (jm_bounds){record->pages.base, record->pages.base + record->size});
-    free_room(mapper, unshared_offset(&record->first_place), record->size);
-}
-
 /* How many bytes of the pages that the range touches can run, and how many cannot. */
 static void count_executable(const jm_record *record, jm_bounds range, size_t counts[2])
 {
@@ -170,12 +114,12 @@ static int describe(jitmem_mapper *mapper, jitmem_block block, const jitmem_code
         return error;
     jm_code_place place = {.owner = &mapper->code,
                            .range = range,
-                           .block = {record->pages.base, record->pages.base + record->size},
+                           .block = jm_record_bounds(record),
                            .tools = record->tools};
-    if (record->view && (place.tools & JITMEM_TOOL_PERF) &&
+    if (record->view && (jm_tools_needs(place.tools) & JM_NEEDS_IMAGE) &&
         (error = claim_name(record->view, range))) {
         jm_code_count(&mapper->code, error);
-        place.tools &= ~(unsigned)JITMEM_TOOL_PERF;
+        place.tools = jm_tools_without(place.tools, JM_NEEDS_IMAGE);
     }
     if (jm_code_describe(&place, details) != 0)
         return jm_fail_heap("the record of a function");

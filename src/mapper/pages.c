@@ -39,14 +39,16 @@ int jm_named_file_open(const jitmem_mapper *mapper, int *file)
     return error;
 }
 
-bool jm_named_file_must_reserve(const jitmem_mapper *mapper)
+/* Whether a file's pages need storage before they are touched, which might otherwise raise SIGBUS.
+ */
+static bool must_reserve(const jitmem_mapper *mapper)
 {
     return mapper->backend->open && (mapper->backend->must_reserve || jm_commit_is_strict());
 }
 
 int jm_named_file_grow(const jitmem_mapper *mapper, int file, size_t old_size, size_t size)
 {
-    return jm_storage_error(jm_file_grow(file, old_size, size, jm_named_file_must_reserve(mapper)),
+    return jm_storage_error(jm_file_grow(file, old_size, size, must_reserve(mapper)),
                             size - old_size);
 }
 
@@ -78,7 +80,7 @@ static int open_zero_file(jitmem_mapper *mapper, size_t size)
     }
     error = jm_descriptor_keep(&mapper->zero_file, file);
     mapper->zero_file.size = size;
-    mapper->zero_file.discards = !jm_named_file_must_reserve(mapper);
+    mapper->zero_file.discards = !must_reserve(mapper);
     mapper->zero_files_opened++;
     return error;
 }
@@ -118,7 +120,7 @@ static size_t choose_view_size(const jitmem_mapper *mapper, const jm_request *re
     if (size == smallest)
         return size;
     size_t view_size = jm_max(jm_min(size / USUAL_VIEWS, LARGEST_USUAL_VIEW), size / MANY_VIEWS);
-    if (jm_named_file_must_reserve(mapper))
+    if (must_reserve(mapper))
         view_size = jm_min(view_size, LARGEST_RESERVED_VIEW);
     view_size = jm_min(jm_round_up(view_size, page), jm_round_down(jm_file_size_limit(), page));
     return jm_max(view_size, smallest);
@@ -206,4 +208,14 @@ bool jm_page_is_zero(uintptr_t address)
 {
     const unsigned char *bytes = jm_pointer(address);
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, jitmem_page_size() - 1) == 0;
+}
+
+/* Backward: the end is what the last user left in the processor's cache, and the next wants the
+ * start. */
+void jm_pages_zero(uintptr_t address, size_t size)
+{
+    size_t page = jitmem_page_size();
+    for (uintptr_t at = address + size - page; at >= address; at -= page)
+        if (!jm_page_is_zero(at))
+            memset(jm_pointer(at), 0, page);
 }

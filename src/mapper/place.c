@@ -102,8 +102,8 @@ static void pass_own_blocks(scan *self, const jitmem_mapper *mapper, const jm_re
         uintptr_t address = address_at(self, self->distance, request->size);
         more = request->alignment ? (self->upward ? -address : address) % request->alignment : 0;
         if (!more)
-            more = jm_records_in_the_way(mapper, address_at(self, self->distance, 0), request->size,
-                                         self->upward);
+            more = jm_blocks_in_the_way(mapper, address_at(self, self->distance, 0), request->size,
+                                        self->upward);
         self->distance += jm_min(more, self->length - self->distance);
     }
 }

@@ -26,7 +26,7 @@ typedef struct jm_request {
     jm_bounds bounds; /* besides the mapper's own */
     bool is_owned;    /* for a layer above: the public calls will not touch the block */
     bool has_parts;   /* its pages will get different protections */
-    bool is_chunk;    /* a mapping of its own, which is never cached */
+    bool is_alone;    /* a mapping of its own, which is never cached */
     bool is_bare;     /* anonymous on purpose, to be replaced with a dual mapping or for a tool */
     bool has_view;    /* executable, with a write view; it is bare */
     bool is_omitted;  /* from a child of fork */

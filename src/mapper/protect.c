@@ -208,3 +208,13 @@ int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsi
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }
+
+int jitmem_sync(jitmem_block range)
+{
+    if (range.size > 0 && (!range.base || range.size > UINTPTR_MAX - (uintptr_t)range.base))
+        return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", range.size,
+                       range.base);
+    if (range.size > 0)
+        jm_sync_code((uintptr_t)range.base, range.size);
+    return 0;
+}

@@ -34,7 +34,7 @@ jm_bounds jm_block_bounds(const jitmem_mapper *mapper, uintptr_t address)
 {
     jm_lock(JM_LOCK_MAPPER);
     const jm_record *record = jm_record_find(mapper, address, 1);
-    jm_bounds bounds = {record->pages.base, record->pages.base + record->size};
+    jm_bounds bounds = jm_record_bounds(record);
     jm_unlock(JM_LOCK_MAPPER);
     return bounds;
 }
@@ -123,6 +123,11 @@ static void set_start(jm_origin *origin, bool starts)
     if (starts != origin->starts_mapping)
         copies += starts ? 1 : SIZE_MAX;
     origin->starts_mapping = starts;
+}
+
+size_t jm_origin_own_offset(const jm_origin *origin)
+{
+    return origin && origin->forks == jm_fork_count() ? jm_origin_offset(origin) : 0;
 }
 
 void jm_origins_note(const jitmem_mapper *mapper, jm_bounds range, jm_backing backing,

@@ -106,11 +106,9 @@ static int into_anonymous(const jm_replacement *job)
     return error;
 }
 
-/* Pages keep their place until the process forks: after that, others may be running them. */
 static size_t own_place(const jitmem_mapper *mapper, uintptr_t address)
 {
-    const jm_origin *origin = jm_origin_find(mapper, address);
-    return origin->forks == jm_fork_count() ? jm_origin_offset(origin) : 0;
+    return jm_origin_own_offset(jm_origin_find(mapper, address));
 }
 
 /* Gives the job's pages one place. The first *kept bytes of them stay where they are. */

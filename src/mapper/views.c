@@ -61,7 +61,7 @@ int jm_view_open(jitmem_mapper *mapper, jm_record *record, bool is_lazy)
     view->dual = (jm_dual){.base = record->pages.base,
                            .size = record->size,
                            .prot = JM_READ_EXEC,
-                           .tools = record->tools & ~(unsigned)JITMEM_TOOL_GDB,
+                           .tools = jm_tools_without(record->tools, JM_NEEDS_PRIVATE),
                            .is_first = true,
                            .is_lazy = is_lazy,
                            .needs_holes = is_copied && record->size > MOST_READ_WHOLE,
@@ -95,7 +95,7 @@ void jm_view_close(jitmem_mapper *mapper, jm_record *record)
 }
 
 /* The next part from *part on that may hold something. False if there is none. */
-static bool next_part(jm_view *view, jm_span *part)
+static bool next_part(jm_view *view, jm_file_range *part)
 {
     size_t size = view->dual.size;
     part->offset += part->size;
@@ -116,7 +116,7 @@ static int fill(jm_view *view)
 {
     size_t page = jitmem_page_size();
     int error = 0;
-    for (jm_span part = {0, 0}; !error && next_part(view, &part);) {
+    for (jm_file_range part = {0, 0}; !error && next_part(view, &part);) {
         error = view->units ? jm_dual_back(&view->copy, part.offset, part.size) : 0;
         for (size_t at = part.offset; at < part.offset + part.size && !error; at += page)
             if (!jm_page_is_zero(view->dual.alias + at)) {
@@ -235,14 +235,4 @@ void jm_block_disown_view(jitmem_mapper *mapper, uintptr_t address, const atomic
         record->is_omitted = true;
     }
     jm_unlock(JM_LOCK_MAPPER);
-}
-
-int jitmem_sync(jitmem_block range)
-{
-    if (range.size > 0 && (!range.base || range.size > UINTPTR_MAX - (uintptr_t)range.base))
-        return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", range.size,
-                       range.base);
-    if (range.size > 0)
-        jm_sync_code((uintptr_t)range.base, range.size);
-    return 0;
 }

@@ -1,4 +1,5 @@
-/* Finds out why the kernel refused, so that an error can name the cause and the remedy. */
+/* Finds out what the system's policies and limits allow, and words the cause of a refusal and its
+ * remedy. */
 #include "os/os.h"
 
 #include <stdatomic.h>

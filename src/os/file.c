@@ -65,8 +65,12 @@ void jm_read_setting(const char *path, char *text, size_t capacity)
 int jm_file_open_memory(const char *name, int *file)
 {
 #ifdef SYS_memfd_create
-    enum { CLOSE_ON_EXEC = 1 };
-    return jm_file_adopt((int)syscall(SYS_memfd_create, name, CLOSE_ON_EXEC), file);
+    /* Linux has the seal from 6.3, and vm.memfd_noexec may insist on it. */
+    enum { CLOSE_ON_EXEC = 1, NOEXEC_SEAL = 8 };
+    long opened = syscall(SYS_memfd_create, name, CLOSE_ON_EXEC | NOEXEC_SEAL);
+    if (opened < 0 && errno == EINVAL)
+        opened = syscall(SYS_memfd_create, name, CLOSE_ON_EXEC);
+    return jm_file_adopt((int)opened, file);
 #else
     (void)name;
     *file = JM_NO_FILE;
@@ -161,15 +165,15 @@ void jm_file_cut(int file, size_t size)
         continue;
 }
 
-int jm_file_find_data(int file, size_t size, jm_span *part)
+int jm_file_find_data(int file, size_t size, jm_file_range *part)
 {
 #ifdef SEEK_DATA
     off_t start = lseek(file, (off_t)part->offset, SEEK_DATA);
     off_t end = start < 0 ? start : lseek(file, start, SEEK_HOLE);
     if (end < 0 && (start >= 0 || errno != ENXIO))
         return -errno;
-    *part = start < 0 ? (jm_span){size, 0}
-                      : (jm_span){(size_t)start, jm_min((size_t)end, size) - (size_t)start};
+    *part = start < 0 ? (jm_file_range){size, 0}
+                      : (jm_file_range){(size_t)start, jm_min((size_t)end, size) - (size_t)start};
     return 0;
 #else
     (void)file;

@@ -1,4 +1,7 @@
-/* The library's locks. fork takes them all, so that the child finds every structure whole. */
+/*
+ * The library's locks, and all else about threads and fork. fork takes every lock, so that the
+ * child finds each structure whole.
+ */
 #include "os/os.h"
 
 #include <errno.h>

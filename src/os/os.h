@@ -228,7 +228,7 @@ void jm_file_cut(int file, size_t size);
 
 /* The first part from part->offset on, up to size, that is no hole. It is empty if there is none.
  */
-int jm_file_find_data(int file, size_t size, jm_span *part);
+int jm_file_find_data(int file, size_t size, jm_file_range *part);
 
 /* Frees storage whose contents are zeros or no longer matter, where the system can. */
 void jm_file_discard(int file, size_t offset, size_t size);
@@ -286,12 +286,12 @@ const char *jm_why_no_code_in_files(void);
  * only those listed after it.
  */
 typedef enum jm_lock_id {
-    JM_LOCK_LIBC,
-    JM_LOCK_ENGINE,
-    JM_LOCK_POOL,
-    JM_LOCK_MAPPER,
-    JM_LOCK_CODE,
-    JM_LOCK_UNMAPS,
+    JM_LOCK_LIBC,   /* keeps fork out of calls that take locks of the C library's */
+    JM_LOCK_ENGINE, /* links, exit handlers, thread-locals and the pools that engines share */
+    JM_LOCK_POOL,   /* chunks and their free space; a shard has a lock of its own */
+    JM_LOCK_MAPPER, /* blocks, caches and descriptors */
+    JM_LOCK_CODE,   /* the records, the unwinder's tables and the tools */
+    JM_LOCK_UNMAPS, /* pages that the kernel has refused to unmap */
     JM_LOCK_COUNT
 } jm_lock_id;
 

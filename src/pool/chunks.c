@@ -32,7 +32,7 @@ static int get_block(jitmem_pool *pool, size_t least, size_t *size, jitmem_block
                               .alignment = jm_unit(pool) == JM_HUGE_PAGE ? JM_HUGE_PAGE : 0,
                               .prot = is_bare ? JITMEM_NONE : prot,
                               .is_owned = true,
-                              .is_chunk = true,
+                              .is_alone = true,
                               .is_bare = is_bare || (prot & JM_JIT_PAGES),
                               .has_view = storage->has_view,
                               .is_omitted = storage->has_view && pool->is_omitted};

@@ -1,5 +1,6 @@
 /*
- * What the pool's files share, in their order: a file calls only those listed before it.
+ * What the pool's files share, in their order: a file calls only those listed before it. The rest
+ * have a header of their own (runs.c) or only serve callers from above.
  *
  * A pool cuts chunks from its mapper into granules. Each thread works in a shard, which has a cache
  * of free slots, the thread's open spans and a lock of its own. All else happens under

@@ -19,7 +19,7 @@ jm_elf_header jm_own_elf_header(void)
     return (jm_elf_header){0};
 }
 
-static void fill_sections(jm_elf_section *sections, const jm_span spans[JM_SECTIONS])
+static void fill_sections(jm_elf_section *sections, const jm_file_range spans[JM_SECTIONS])
 {
     static const uint8_t types[JM_SECTIONS] = {[JM_NAMES_SECTION] = JM_SHT_STRTAB,
                                                [JM_SYMBOLS_SECTION] = JM_SHT_SYMTAB,
@@ -27,9 +27,9 @@ static void fill_sections(jm_elf_section *sections, const jm_span spans[JM_SECTI
                                                [JM_BUILD_ID_SECTION] = JM_SHT_NOTE};
     const char *const names = NAMES, *name = names + sizeof KEPT_NAME;
     for (size_t index = JM_TEXT_SECTION; index < JM_SECTIONS; index++, name += strlen(name) + 1) {
-        jm_span span = index == JM_NAMES_SECTION
-                           ? (jm_span){offsetof(jm_elf_headers, names), sizeof NAMES}
-                           : spans[index];
+        jm_file_range span = index == JM_NAMES_SECTION
+                                 ? (jm_file_range){offsetof(jm_elf_headers, names), sizeof NAMES}
+                                 : spans[index];
         if (span.size)
             sections[index] =
                 (jm_elf_section){.name = (uint32_t)(name - names),
@@ -46,10 +46,11 @@ static void fill_sections(jm_elf_section *sections, const jm_span spans[JM_SECTI
     table->entry_size = sizeof(jm_elf_symbol);
 }
 
-void jm_elf_headers_fill(jm_elf_headers *headers, const jm_span spans[JM_SECTIONS], bool is_in_file)
+void jm_elf_headers_fill(jm_elf_headers *headers, const jm_file_range spans[JM_SECTIONS],
+                         bool is_in_file)
 {
-    const jm_span text = spans[JM_TEXT_SECTION], note = spans[JM_BUILD_ID_SECTION];
-    const jm_span stored = is_in_file ? text : (jm_span){0, 0};
+    const jm_file_range text = spans[JM_TEXT_SECTION], note = spans[JM_BUILD_ID_SECTION];
+    const jm_file_range stored = is_in_file ? text : (jm_file_range){0, 0};
     *headers = (jm_elf_headers){.file = jm_own_elf_header(),
                                 .code = {.type = JM_PT_LOAD,
                                          .flags = JM_PF_R | JM_PF_X,
@@ -81,7 +82,7 @@ void jm_elf_headers_fill(jm_elf_headers *headers, const jm_span spans[JM_SECTION
     headers->sections[JM_TEXT_SECTION].offset = stored.offset;
 }
 
-jm_elf_section jm_elf_code(jm_span code, size_t offset)
+jm_elf_section jm_elf_code(jm_file_range code, size_t offset)
 {
     return (jm_elf_section){.name = offset ? 1 : sizeof KEPT_NAME,
                             .type = offset ? JM_SHT_PROGBITS : JM_SHT_NOBITS,
@@ -92,7 +93,7 @@ jm_elf_section jm_elf_code(jm_span code, size_t offset)
                             .alignment = 1};
 }
 
-jm_elf_symbol jm_elf_function(size_t name, jm_span code, size_t section)
+jm_elf_symbol jm_elf_function(size_t name, jm_file_range code, size_t section)
 {
     return (jm_elf_symbol){.name = (uint32_t)name,
                            .info = JM_STB_LOCAL << 4 | JM_STT_FUNC,

@@ -36,11 +36,11 @@ jm_elf_header jm_own_elf_header(void);
  * spans has the place of each section, and those that are empty are left out. The code has the
  * address that its offset gives, and is loaded from that part of the file if is_in_file.
  */
-void jm_elf_headers_fill(jm_elf_headers *headers, const jm_span spans[JM_SECTIONS],
+void jm_elf_headers_fill(jm_elf_headers *headers, const jm_file_range spans[JM_SECTIONS],
                          bool is_in_file);
 
 /* A section for the code at that address, whose bytes are at offset, or nowhere if that is 0. */
-jm_elf_section jm_elf_code(jm_span code, size_t offset);
-jm_elf_symbol jm_elf_function(size_t name, jm_span code, size_t section);
+jm_elf_section jm_elf_code(jm_file_range code, size_t offset);
+jm_elf_symbol jm_elf_function(size_t name, jm_file_range code, size_t section);
 
 #endif

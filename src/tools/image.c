@@ -74,13 +74,13 @@ static size_t headers_end(void)
     return jm_round_up(HEADERS_SIZE, jitmem_page_size());
 }
 
-static jm_span since(const jm_writer *writer, size_t start)
+static jm_file_range since(const jm_writer *writer, size_t start)
 {
-    return (jm_span){SMALL_SECTIONS + start, writer->size - start};
+    return (jm_file_range){SMALL_SECTIONS + start, writer->size - start};
 }
 
 /* The sections that never change. */
-static void put_small_sections(jm_writer *writer, const jm_perf_image *image, jm_span *spans)
+static void put_small_sections(jm_writer *writer, const jm_perf_image *image, jm_file_range *spans)
 {
     enum { BUILD_ID_NOTE = 3 };
     /* perf record keeps a copy of a file that has a build id. */
@@ -112,11 +112,12 @@ int jm_perf_write_headers(jm_perf_image *image)
         jm_elf_headers fixed;
         jm_elf_section kept[JM_IMAGE_EXTENTS];
     } JM_UNALIGNED head;
-    jm_span spans[JM_SECTIONS] = {[JM_TEXT_SECTION] = {headers_end(), image->size - headers_end()}};
+    jm_file_range spans[JM_SECTIONS] = {
+        [JM_TEXT_SECTION] = {headers_end(), image->size - headers_end()}};
     for (size_t section = JM_SYMBOLS_SECTION; section <= JM_INFO_SECTION; section++) {
         const jm_perf_table *table = jm_perf_table_of(image, section);
-        spans[section] = (jm_span){table->span.offset,
-                                   section <= JM_STRINGS_SECTION ? table->span.size : table->used};
+        spans[section] = (jm_file_range){
+            table->span.offset, section <= JM_STRINGS_SECTION ? table->span.size : table->used};
     }
     put_small_sections(&(jm_writer){0}, image, spans);
     jm_elf_headers_fill(&head.fixed, spans, true);
@@ -125,7 +126,7 @@ int jm_perf_write_headers(jm_perf_image *image)
             jm_search_header_address() - image->anchor + headers_end();
     head.fixed.file.section_count = (uint16_t)(JM_SECTIONS + image->extent_count);
     for (size_t index = 0; index < image->extent_count; index++) {
-        jm_span extent = image->extents[index];
+        jm_file_range extent = image->extents[index];
         head.kept[index] = jm_elf_code(extent, extent.offset + extent.size);
     }
     return jm_output_write(&image->output, &head,
@@ -149,7 +150,7 @@ int jm_perf_anchor(jm_perf_image *image, uintptr_t code)
 }
 
 /* Adds count spans to the file, each of least to span->size bytes, and gives the first. */
-static int grow(jm_perf_image *image, size_t count, size_t least, jm_span *span)
+static int grow(jm_perf_image *image, size_t count, size_t least, jm_file_range *span)
 {
     size_t page = jitmem_page_size(), first = headers_end() + 2 * page;
     size_t limit = jm_file_size_limit();
@@ -170,7 +171,7 @@ int jm_perf_reserve(jm_perf_image *image, size_t size, size_t *offset)
 {
     if (image->extent_count == 0 ||
         size > image->extents[image->extent_count - 1].size - image->used) {
-        jm_span extent = {
+        jm_file_range extent = {
             0, jm_max(size, jm_round_up(image->total / GROWTH_SHARE, jitmem_page_size()))};
         int error = image->extent_count < JM_IMAGE_EXTENTS ? grow(image, 2, size, &extent) : -EFBIG;
         if (error)
@@ -190,7 +191,7 @@ int jm_perf_reserve(jm_perf_image *image, size_t size, size_t *offset)
 
 bool jm_perf_extend(jm_perf_image *image, size_t offset, size_t size)
 {
-    jm_span last = image->extents[image->extent_count - 1];
+    jm_file_range last = image->extents[image->extent_count - 1];
     bool is_next = offset == last.offset + image->used && size <= last.size - image->used;
     image->used += is_next ? size : 0;
     return is_next;
@@ -235,7 +236,7 @@ static int fill_new_file(jm_perf_image *image)
     static unsigned char small[HEADERS_SIZE - SMALL_SECTIONS];
     jm_writer writer = {small, 0};
     make_build_id(image);
-    put_small_sections(&writer, image, (jm_span[JM_SECTIONS]){{0}});
+    put_small_sections(&writer, image, (jm_file_range[JM_SECTIONS]){{0}});
     int error = jm_file_grow(image->output.file, 0, image->size, false);
     if (!error)
         error = jm_file_write(image->output.file, small, writer.size, SMALL_SECTIONS);
@@ -252,7 +253,7 @@ int jm_perf_prepare(jm_perf_image *image, const char *name)
     /* The tables of symbols and of their names start with an empty entry. */
     *image =
         (jm_perf_image){.size = headers_end() + 2 * page,
-                        .extents = jm_heap_zeroed(JM_IMAGE_EXTENTS, sizeof(jm_span)),
+                        .extents = jm_heap_zeroed(JM_IMAGE_EXTENTS, sizeof(jm_file_range)),
                         .tables = {{.span = {headers_end(), page}, .used = sizeof(jm_elf_symbol)},
                                    {.span = {headers_end() + page, page}, .used = 1}}};
     /* perf shows the file's name, and mappers may share one. */
@@ -265,8 +266,8 @@ int jm_perf_prepare(jm_perf_image *image, const char *name)
 static int move_table(jm_perf_image *image, jm_perf_table *table, size_t least)
 {
     static unsigned char bytes[16 * JM_KIB];
-    jm_span old = table->span,
-            larger = {0, jm_round_up((least < SMALL_TABLE ? 8 : 2) * least, jitmem_page_size())};
+    jm_file_range old = table->span, larger = {0, jm_round_up((least < SMALL_TABLE ? 8 : 2) * least,
+                                                              jitmem_page_size())};
     int error = least < INT32_MAX ? grow(image, 1, larger.size, &larger) : -EFBIG;
     for (size_t done = 0, size; done < table->used && !error; done += size) {
         size = jm_min(sizeof bytes, table->used - done);
@@ -292,13 +293,13 @@ int jm_perf_append(jm_perf_image *image, size_t section, const void *bytes, size
         table->used + size < table->span.size ? 0 : move_table(image, table, table->used + size);
     if (!error)
         error = jm_window_write(&table->window, &image->output, table->span,
-                                (jm_span){table->span.offset + table->used, size}, bytes);
+                                (jm_file_range){table->span.offset + table->used, size}, bytes);
     if (!error)
         table->used += size;
     return error;
 }
 
-static size_t extent_of(const jm_perf_image *image, jm_span code)
+static size_t extent_of(const jm_perf_image *image, jm_file_range code)
 {
     size_t index = image->extent_count - 1;
     while (image->extents[index].offset > code.offset)
@@ -306,7 +307,7 @@ static size_t extent_of(const jm_perf_image *image, jm_span code)
     return index;
 }
 
-int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol)
+int jm_perf_name(jm_perf_image *image, jm_file_range code, jm_code_symbol *symbol)
 {
     if (!symbol->image_name || symbol->image_generation != jm_process_generation()) {
         size_t name = jm_perf_table_of(image, JM_STRINGS_SECTION)->used;
@@ -324,9 +325,9 @@ int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol)
     return jm_perf_append(image, JM_SYMBOLS_SECTION, symbols, sizeof symbols);
 }
 
-int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes)
+int jm_perf_keep(jm_perf_image *image, jm_file_range code, const void *bytes)
 {
-    jm_span extent = image->extents[extent_of(image, code)];
+    jm_file_range extent = image->extents[extent_of(image, code)];
     code.offset += extent.size;
     extent.offset += extent.size;
     return jm_window_write(&image->kept, &image->output, extent, code, bytes);

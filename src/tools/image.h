@@ -10,7 +10,7 @@
 enum { JM_IMAGE_EXTENTS = 100 };
 
 typedef struct jm_perf_table {
-    jm_span span;
+    jm_file_range span;
     size_t used;
     jm_window window;
 } jm_perf_table;
@@ -19,7 +19,7 @@ typedef struct jm_perf_table {
 struct jm_perf_image {
     jm_output output;
     size_t size;
-    jm_span *extents; /* of code; each is followed by as much room for its kept copy */
+    jm_file_range *extents; /* of code; each is followed by as much room for its kept copy */
     size_t extent_count;
     size_t used;  /* of the last extent */
     size_t total; /* of all extents */
@@ -53,8 +53,8 @@ bool jm_perf_extend(jm_perf_image *image, size_t offset, size_t size);
 void jm_perf_unreserve(jm_perf_image *image, size_t offset, size_t size);
 
 /* One gives a part of the image a function's name, and one keeps its bytes for perf annotate. */
-int jm_perf_name(jm_perf_image *image, jm_span code, jm_code_symbol *symbol);
-int jm_perf_keep(jm_perf_image *image, jm_span code, const void *bytes);
+int jm_perf_name(jm_perf_image *image, jm_file_range code, jm_code_symbol *symbol);
+int jm_perf_keep(jm_perf_image *image, jm_file_range code, const void *bytes);
 
 /* Adds to the frames, the lines or their units. It shows once the headers have been written. */
 int jm_perf_append(jm_perf_image *image, size_t section, const void *bytes, size_t size);
@@ -66,7 +66,8 @@ int jm_perf_anchor(jm_perf_image *image, uintptr_t code);
 /* perf.c */
 
 /* Gives a place the name, frame and lines of a function, or of its part after skipped bytes. */
-int jm_perf_describe(jm_perf_image *image, jm_code_symbol *symbol, jm_span code, size_t skipped);
+int jm_perf_describe(jm_perf_image *image, jm_code_symbol *symbol, jm_file_range code,
+                     size_t skipped);
 /* For a function that has a frame. */
 int jm_perf_add_to_search(jm_perf_image *image, jm_code_symbol *symbol);
 

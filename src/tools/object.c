@@ -22,13 +22,13 @@ static bool starts_cluster(const list *self, size_t index)
 }
 
 /* The cluster that starts at *next, which moves on to the one after it. */
-static jm_span take_cluster(const list *self, size_t *next)
+static jm_file_range take_cluster(const list *self, size_t *next)
 {
     uintptr_t start = self->functions[*next].start;
     while (++*next < self->count && !starts_cluster(self, *next)) {
     }
     const jm_description *last = &self->functions[*next - 1];
-    return (jm_span){start, last->start + last->size - start};
+    return (jm_file_range){start, last->start + last->size - start};
 }
 
 static size_t count_clusters(const list *self)
@@ -46,7 +46,7 @@ static void put_symbols(jm_writer *writer, const list *self)
         const jm_description *function = &self->functions[index];
         cluster += starts_cluster(self, index);
         const jm_elf_symbol symbol =
-            jm_elf_function(name, (jm_span){function->start, function->size},
+            jm_elf_function(name, (jm_file_range){function->start, function->size},
                             cluster ? JM_SECTIONS + cluster - 1 : JM_TEXT_SECTION);
         jm_put(writer, &symbol, sizeof symbol);
         name += strlen(function->name) + 1;
@@ -114,8 +114,8 @@ void jm_object_write(jm_writer *writer, const jm_description *functions, size_t 
     while (count_clusters(&self) > MOST_CLUSTERS)
         self.gap *= 2;
     size_t next = 0, section_count = JM_SECTIONS;
-    jm_span spans[JM_SECTIONS] = {[JM_TEXT_SECTION] =
-                                      count ? take_cluster(&self, &next) : (jm_span){0, 0}};
+    jm_file_range spans[JM_SECTIONS] = {[JM_TEXT_SECTION] = count ? take_cluster(&self, &next)
+                                                                  : (jm_file_range){0, 0}};
     jm_put(writer, NULL, sizeof(jm_elf_headers));
     for (; next < count; section_count++) {
         const jm_elf_section section = jm_elf_code(take_cluster(&self, &next), 0);
@@ -124,7 +124,7 @@ void jm_object_write(jm_writer *writer, const jm_description *functions, size_t 
     for (size_t index = JM_SYMBOLS_SECTION; index <= JM_ABBREV_SECTION; index++) {
         size_t offset = writer->size;
         puts[index](writer, &self);
-        spans[index] = (jm_span){offset, writer->size - offset};
+        spans[index] = (jm_file_range){offset, writer->size - offset};
     }
     if (!writer->bytes)
         return;

@@ -7,7 +7,7 @@
 typedef struct part {
     jm_perf_image *image;
     const jm_code_symbol *symbol;
-    jm_span code;
+    jm_file_range code;
     size_t skipped;
 } part;
 
@@ -44,7 +44,8 @@ static int append(const part *self, size_t section, size_t line_offset)
     return error;
 }
 
-int jm_perf_describe(jm_perf_image *image, jm_code_symbol *symbol, jm_span code, size_t skipped)
+int jm_perf_describe(jm_perf_image *image, jm_code_symbol *symbol, jm_file_range code,
+                     size_t skipped)
 {
     const part self = {image, symbol, code, skipped};
     size_t line_offset = jm_perf_table_of(image, JM_LINE_SECTION)->used;
@@ -73,7 +74,7 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     if (!event->offset || !(is_new_here || (event->what & JM_CODE_CHANGED)))
         return 0;
     symbol->is_in_image |= range.high == whole.high;
-    jm_span code = {event->offset + (range.low - event->address), range.high - range.low};
+    jm_file_range code = {event->offset + (range.low - event->address), range.high - range.low};
     int error = is_new_here ? jm_perf_describe(image, symbol, code, range.low - whole.low) : 0;
     if (!error)
         error = jm_perf_keep(image, code, jm_pointer(range.low));

@@ -1,6 +1,7 @@
 /*
- * Profilers and debuggers. A tool is one file here with one jm_tool, which src/code lists. It hears
- * of named code, and says what it needs of the memory that the code runs from.
+ * Profilers and debuggers. A tool is one file here with one jm_tool, which code/tools.c lists. It
+ * hears of named code, and says what it needs of the memory that the code runs from. It may call
+ * dwarf and os, and opens its files through output.h, which shares out the descriptors.
  *
  * Every call needs JM_LOCK_CODE. None sets the thread's error text: a tool that cannot be served
  * must not stop the program.
@@ -83,8 +84,11 @@ typedef struct jm_tool {
     void (*begin)(jm_perf_image *image, const char *name);
     /* The event's range is readable, and overlaps the symbol unless it is empty. */
     int (*hear)(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image);
-    void (*forget)(jm_code_symbol *symbol); /* may be NULL */
-    void (*end)(void);                      /* gives back what it holds; may be NULL */
+    /* A symbol that has this tool goes, whether it was heard of or not; may be NULL. */
+    void (*forget)(jm_code_symbol *symbol);
+    /* Gives back what it holds when the library is unloaded, even if it was never on; may be NULL.
+     */
+    void (*end)(void);
 } jm_tool;
 
 extern const jm_tool jm_tool_perf, jm_tool_perfmap, jm_tool_jitdump, jm_tool_gdb;

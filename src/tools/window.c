@@ -10,14 +10,14 @@ void jm_window_close(jm_window *window)
     *window = (jm_window){0};
 }
 
-static bool holds(const jm_window *window, jm_span range)
+static bool holds(const jm_window *window, jm_file_range range)
 {
     return jm_bounds_hold((jm_bounds){window->span.offset, window->span.offset + window->span.size},
                           range.offset, range.size);
 }
 
 /* Its room is reserved first, or a full disk would raise SIGBUS. */
-static void move(jm_window *window, jm_output *output, jm_span within)
+static void move(jm_window *window, jm_output *output, jm_file_range within)
 {
     size_t start = jm_max(window->missed_offset, within.offset);
     size_t end = jm_min(window->missed_offset + WINDOW_SIZE, within.offset + within.size);
@@ -25,10 +25,10 @@ static void move(jm_window *window, jm_output *output, jm_span within)
     if (jm_output_prepare(output) == 0 && jm_file_grow(output->file, start, end, true) == 0 &&
         jm_map_shared(&window->address, end - start, JM_READ_WRITE, JM_ANYWHERE, output->file,
                       start) == 0)
-        window->span = (jm_span){start, end - start};
+        window->span = (jm_file_range){start, end - start};
 }
 
-int jm_window_write(jm_window *window, jm_output *output, jm_span within, jm_span range,
+int jm_window_write(jm_window *window, jm_output *output, jm_file_range within, jm_file_range range,
                     const void *bytes)
 {
     if (!holds(window, range)) {

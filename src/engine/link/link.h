@@ -305,6 +305,11 @@ int jm_root_get(jm_link *link, size_t index, jm_global **global);
 
 /* sections.c */
 
+static inline size_t jm_section_index(const jm_section *section)
+{
+    return (size_t)(section - section->object->sections);
+}
+
 /* Of a list of constructors or destructors whose name gives none. */
 enum { JM_NO_PRIORITY = 65536 };
 

@@ -12,7 +12,7 @@ static bool is_outside(const jm_reference *self)
 
 static size_t index_of(const jm_reference *self)
 {
-    return (size_t)(self->section - self->section->object->sections);
+    return jm_section_index(self->section);
 }
 
 static const unsigned char *code_of(const jm_object *object, size_t section)

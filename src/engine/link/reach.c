@@ -61,8 +61,7 @@ static int fail_no_place(const jm_link *link)
     char place[128] = "", cause[400] = "";
     if (anchor)
         snprintf(place, sizeof place, " at %.60s+0x%zx, which cannot be moved to a stub,",
-                 jm_section_name(object, (size_t)(anchor->section - object->sections)),
-                 anchor->offset);
+                 jm_section_name(object, jm_section_index(anchor->section)), anchor->offset);
     const jm_global *copy = !anchor                ? NULL
                             : is_host_copy(last)   ? last
                             : is_host_copy(before) ? before

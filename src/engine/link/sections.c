@@ -6,11 +6,6 @@ enum { MOST_CODE_ZEROS = 64 * JM_MIB };
 
 enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, MOST_DIGITS = 9 };
 
-static size_t index_of(const jm_section *section)
-{
-    return (size_t)(section - section->object->sections);
-}
-
 int jm_make_room(jm_link *link, unsigned place, uint64_t size, uint64_t alignment, size_t *offset)
 {
     jm_part *part = &link->parts[place];
@@ -31,7 +26,7 @@ int jm_make_room(jm_link *link, unsigned place, uint64_t size, uint64_t alignmen
 static int lay_out(jm_link *link, jm_section *section)
 {
     const jm_object *object = section->object;
-    const jm_elf_section *header = &object->headers[index_of(section)];
+    const jm_elf_section *header = &object->headers[jm_section_index(section)];
     /* A gap between two tables of frames would read as their end. */
     uint64_t alignment = section->kind == JM_FRAMES ? 1 : header->alignment;
     int error = jm_make_room(link, section->place, section->size, alignment, &section->offset);
@@ -41,7 +36,7 @@ static int lay_out(jm_link *link, jm_section *section)
         error = jm_fail(-E2BIG, "the gaps and zeros in the code pass the limit of 64 MiB");
     if (error)
         return jm_fail(error, "%.200s: section %.200s: %s", object->name,
-                       jm_section_name(object, index_of(section)), jitmem_last_error());
+                       jm_section_name(object, jm_section_index(section)), jitmem_last_error());
     return 0;
 }
 

@@ -1,5 +1,5 @@
 /* What the C runtime does for a library: it calls constructors, and handlers at fork and exit. */
-#include "engine/runtime/dynamic.h"
+#include "engine/runtime/runtime.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* Finds the functions and thread-locals of the rest of the process. */
-#include "engine/runtime/dynamic.h"
+#include "engine/runtime/runtime.h"
 
 #include <dlfcn.h>
 #ifdef __ELF__

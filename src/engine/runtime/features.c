@@ -1,5 +1,5 @@
 /* What code asks about the processor. Only static runtimes have it, so dlsym cannot find it. */
-#include "engine/runtime/dynamic.h"
+#include "engine/runtime/runtime.h"
 
 #ifdef __aarch64__
 

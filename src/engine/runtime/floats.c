@@ -2,7 +2,7 @@
  * Conversions to and from floats of 16 bits, which compilers call and which the process's runtime
  * may be too old to have. Each rounds to the nearest, and ties to even.
  */
-#include "engine/runtime/dynamic.h"
+#include "engine/runtime/runtime.h"
 
 /* The bits of each format's fraction. */
 enum { DOUBLE = 52, HALF = 10, BRAIN = 7 };

@@ -6,7 +6,7 @@
 #ifndef JM_TLS_H
 #define JM_TLS_H
 
-#include "engine/runtime/dynamic.h"
+#include "engine/runtime/runtime.h"
 
 /* What the linker calls the start of an engine's thread-locals. */
 #define JM_TLS_BASE "_TLS_MODULE_BASE_"

@@ -164,7 +164,7 @@ static bool store(dual_region *self, const jm_edit *edit)
         memcmp(jm_pointer(edit->address),
                jm_pointer(self->dual.alias + (edit->address - region->base)), edit->end) != 0)
         return false;
-    jm_region_announce(region, &self->dual, edit);
+    jm_region_announce(region, self->dual.offset, edit);
     return true;
 }
 
@@ -217,8 +217,7 @@ static void renew(jm_region *region, size_t offset, size_t size)
     dual_region *self = (dual_region *)region;
     if (!self->dual.offset || (size == region->size && try_move(self)))
         return;
-    jm_block_leave_image(region->mapper,
-                         (jm_bounds){region->base + offset, region->base + offset + size});
+    jm_region_renew(region, offset, size);
     self->is_retired = true;
     set_shared(self, true);
 }

@@ -9,9 +9,7 @@ static void store(const jm_region *region, const jm_edit *edit)
 {
     jm_edit_store(edit, edit->address);
     jm_flush_code(edit->address, edit->end);
-    if (region->tools && edit->size)
-        jm_code_announce(
-            (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size, 0});
+    jm_region_announce(region, 0, edit);
 }
 
 static int write_in_this_thread(jm_region *region, const jm_edit *edit)

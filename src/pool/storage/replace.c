@@ -11,15 +11,9 @@ static int write_replacing(jm_region *region, const jm_edit *edit)
     return (is_code ? jm_block_replace : jm_block_flip)(region->mapper, edit, region->prot);
 }
 
-static void renew(jm_region *region, size_t offset, size_t size)
-{
-    jm_block_leave_image(region->mapper,
-                         (jm_bounds){region->base + offset, region->base + offset + size});
-}
-
 const jm_storage jm_storage_replace = {.strategy = JITMEM_STRATEGY_FLIP,
                                        .packs = true,
                                        .region_size = sizeof(jm_region),
                                        .write = write_replacing,
                                        .discard = jm_region_discard,
-                                       .renew = renew};
+                                       .renew = jm_region_renew};

@@ -1,6 +1,7 @@
 /*
  * How bytes get into a chunk's pages and become executable. A mechanism is one file here with one
- * jm_storage, which choose.c lists. The pool asks what a storage can do, and never which it is.
+ * jm_storage, which is declared below and which choose.c picks. It may call the mapper and the
+ * layers under that, but not the pool. The pool asks what a storage can do, and never which it is.
  *
  * Every call needs JM_LOCK_POOL, and those that return an error set the thread's text.
  */
@@ -33,7 +34,10 @@ typedef struct jm_region {
     bool is_advised;  /* cleared for a new mapping, all of which a core file would hold */
 } jm_region;
 
-/* Each function but write and discard may be NULL. */
+/*
+ * write and discard are required. A storage with back also needs relocate, and one that sets
+ * is_shared needs unshare. The other functions may be NULL.
+ */
 typedef struct jm_storage {
     jitmem_strategy strategy; /* what the pool calls itself */
     bool packs;               /* a write disturbs no other function, so they may share pages */
@@ -45,7 +49,10 @@ typedef struct jm_storage {
     int (*open)(jm_region *region);
     void (*close)(jm_region *region);
 
-    /* Gives memory to pages. Where there is such a call, pages may not even be read before it. */
+    /*
+     * Gives memory to pages, which may not even be read before it. The pool takes such a storage
+     * for a file: its chunks may have huge pages, and keep to the limit on the size of files.
+     */
     int (*back)(jm_region *region, size_t offset, size_t size);
     /* After back has failed with cause, finds other pages. Nothing may use direct meanwhile. */
     int (*relocate)(jm_region *region, int cause);
@@ -88,10 +95,10 @@ static inline void jm_region_store(const jm_region *region, const jm_dual *dual,
     jm_flush_code(edit->address, edit->end);
 }
 
-static inline void jm_region_announce(const jm_region *region, const jm_dual *dual,
-                                      const jm_edit *edit)
+/* place is where the region starts in perf's image, or 0. */
+static inline void jm_region_announce(const jm_region *region, size_t place, const jm_edit *edit)
 {
-    size_t offset = dual->offset ? dual->offset + (edit->address - region->base) : 0;
+    size_t offset = place ? place + (edit->address - region->base) : 0;
     if (region->tools && edit->size)
         jm_code_announce(
             (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size, offset});
@@ -101,6 +108,12 @@ static inline void jm_region_announce(const jm_region *region, const jm_dual *du
 static inline bool jm_region_discard(jm_region *region, size_t offset, size_t size)
 {
     return jm_block_discard(region->mapper, region->base + offset, size, region->prot);
+}
+
+static inline void jm_region_renew(jm_region *region, size_t offset, size_t size)
+{
+    jm_block_leave_image(region->mapper,
+                         (jm_bounds){region->base + offset, region->base + offset + size});
 }
 
 #endif

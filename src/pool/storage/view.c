@@ -49,7 +49,7 @@ static int refuse(jm_region *region, int cause)
 static int write_view(jm_region *region, const jm_edit *edit)
 {
     jm_region_store(region, &((view_region *)region)->dual, edit);
-    jm_region_announce(region, &((view_region *)region)->dual, edit);
+    jm_region_announce(region, ((view_region *)region)->dual.offset, edit);
     return 0;
 }
 

@@ -3,8 +3,8 @@
  * the dynamic linker's lock, under which a constructor may call us, so none of our locks may be
  * held.
  */
-#ifndef JM_DYNAMIC_H
-#define JM_DYNAMIC_H
+#ifndef JM_RUNTIME_H
+#define JM_RUNTIME_H
 
 #include "os/os.h"
 
@@ -23,8 +23,7 @@ static inline jm_function jm_substitute_find(const jm_substitute *list, const ch
     return list->function;
 }
 
-/* floats.c: the address to use for an import, given the one that was found for it, or 0. */
-uintptr_t jm_floats_supply(const char *name, uintptr_t found);
+/* dynamic.c */
 
 /* Whether address is certainly a function. is_dynamic says that jm_process_symbol gave it. */
 bool jm_is_function(uintptr_t address, bool is_dynamic);
@@ -46,6 +45,8 @@ bool jm_find_thread_local(uintptr_t address, jm_thread_local *found);
 /* Opens a library whose path will soon mean something else. If that gives NULL, it sets *why. */
 jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why);
 void jm_library_close(jm_library *library);
+
+/* crt.c */
 
 /* Registers handlers that jm_forget_handlers(owner) removes. *removable is false if it cannot. */
 int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
@@ -79,6 +80,9 @@ int jm_thread_key_set(void *value);
 
 /* Tells LeakSanitizer, if it is there, that the range holds pointers to the heap, or no longer. */
 void jm_mark_roots(jm_bounds range, bool are_roots);
+
+/* floats.c: the address to use for an import, given the one that was found for it, or 0. */
+uintptr_t jm_floats_supply(const char *name, uintptr_t found);
 
 /* features.c: copies what the compiler's runtime knows of the processor, if copy is given. */
 enum { JM_CPU_DATA_SIZE = 32 };
