@@ -4,7 +4,7 @@
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
-plan 6
+plan 7
 engine='engine/runtime|engine/arch|engine/link|engine' # one layer
 layers=" base arch os linux posix fallback dwarf tools code mapper pool/storage pool $(echo "$engine" | tr '|' ' ') linkers buffers"
 
@@ -16,6 +16,10 @@ may_use() {
     *) echo "${layers%%" $1 "*} $1" | sed 's/^ //; s/ /|/g' ;;
     esac
 }
+
+unlisted=$(cd "$srcdir/src" && find ./*/ -name '*.c' | sed 's|^\./||; s|/*[^/]*$||' | sort -u |
+    grep -Evx "cli|llvm$(echo "$layers" | tr ' ' '|')")
+is "$unlisted" '' 'every folder has its place among the layers'
 
 upward=$(for layer in $layers; do
     grep -H '^#include "[a-z]*/' "$srcdir/src/$layer"/*.[ch] | grep -Ev "\"($(may_use "$layer"))/[^/]*\""
