@@ -61,8 +61,7 @@ static void cached_bytes_follow_release_and_reuse(void)
 
 static void trim_keeps_only_live_blocks(void)
 {
-    if (backend_has_names())
-        need(WRITTEN_FILE_CODE); /* copies of code are not cached */
+    need(for_code_in_place()); /* copies of code are not cached */
     jitmem_mapper *mapper = new_mapper();
     jitmem_block blocks[100];
     for (size_t i = 0; i < COUNT(blocks); i++)

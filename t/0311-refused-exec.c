@@ -28,6 +28,7 @@ static void impose_policy(void)
     else
         deny_exec_by_seccomp();
     const jitmem_block page = map_foreign(PAGE);
+    refusals = 0;
     CHECK(mprotect(page.base, page.size, PROT_READ | PROT_EXEC) != 0);
     CHECK_SIZE(refusals, 1);
     refusals = 0;

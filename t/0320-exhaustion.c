@@ -33,6 +33,7 @@ static void address_space_runs_out(void)
 
 static void protect_and_release_need_no_address_space(void)
 {
+    need(for_code_in_place());
     skip_under_sanitizer("the sanitizer needs unlimited address space");
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE);
     jitmem_block block = new_block(mapper, MIB), other;

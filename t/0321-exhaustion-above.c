@@ -93,6 +93,8 @@ static void mappings_run_out_where_code_is_copied(void)
 /* mmap allows one mapping more than a split does, so what merges then cannot be split again. */
 static void a_patch_between_writable_pages_gets_back(void)
 {
+    if (!on_dual())
+        need(for_code_in_place());
     pool = new_pool();
     function only = add_function(pool, 100, 1);
     const jitmem_block filler = use_up_mappings();

@@ -24,7 +24,7 @@ static size_t start(void)
  */
 static size_t fill(size_t count_on_flip)
 {
-    count = on_dual() ? (is_slow() ? MANY / 4 : MANY) : count_on_flip;
+    count = on_dual() ? (is_slow() ? MANY / 2 : MANY) : count_on_flip;
     uint64_t seed = 1;
     size_t payload = 0;
     for (size_t i = 0; i < count; i++) {
@@ -107,8 +107,7 @@ static void memory_returns_from_threads_that_have_ended(void)
 
 static void a_few_survivors_pin_only_their_own_pages(void)
 {
-    if (on_dual())
-        need(SHARED_DISCARD);
+    need(on_dual() ? SHARED_DISCARD : for_code_in_place()); /* a copy pins its whole file */
     enum { SURVIVORS = 20 };
     const size_t before = start();
     fill(FEW);

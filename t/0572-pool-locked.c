@@ -56,6 +56,7 @@ static void check_locked(int from_the_start, int after_the_fill)
         lock_all(from_the_start);
     jitmem_pool *pool = new_kind_pool();
     add_functions(pool, held, count, PAGE);
+    check_functions(held, count); /* pages of a file count only once they have been used */
     test_context("full");
     check_statistics(pool, before);
     if (after_the_fill)

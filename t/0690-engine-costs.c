@@ -27,7 +27,8 @@ static void check_load(jitmem_input input, jitmem_engine_options options, size_t
     const bool is_plain = !is_sanitized() && !is_emulated(); /* else the costs are not all ours */
     const size_t allowance = 8 * MIB + COST_PER_BYTE * input.size;
     const size_t peak = peak_memory(), cost = memory_cost();
-    const rlim_t old_time = set_limit(RLIMIT_CPU, (rlim_t)CPU_SECONDS * (is_plain ? 1 : 20));
+    const rlim_t old_time =
+        set_limit(RLIMIT_CPU, (rlim_t)CPU_SECONDS * (is_plain && !is_slow() ? 1 : 20));
     const rlim_t old_space =
         is_plain ? set_limit(RLIMIT_AS, mapping_bytes("") + 64 * MIB + allowance + addresses) : 0;
     jitmem_engine *engine = NULL;

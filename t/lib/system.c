@@ -98,6 +98,13 @@ static bool holes_take_room(void)
     return fstat(fileno(file), &status) == 0 && status.st_blocks >= SIZE / 512;
 }
 
+static bool commit_is_strict(void)
+{
+    char mode = 0;
+    const int file = open("/proc/sys/vm/overcommit_memory", O_RDONLY);
+    return file >= 0 && read(file, &mode, 1) == 1 && mode == '2';
+}
+
 static unsigned find_lacking(void)
 {
     unsigned found = exec_is_refused(NO_FILE, true) ? ANONYMOUS_CODE : 0;
@@ -105,6 +112,7 @@ static unsigned find_lacking(void)
         found |= WRITABLE_CODE;
     found |= untouched_pages_count() ? EXACT_RSS : 0;
     found |= holes_take_room() ? FILE_HOLES : 0;
+    found |= commit_is_strict() ? OVERCOMMIT : 0;
     const int file = memory_file();
     if (file == NO_FILE)
         return found;
@@ -161,15 +169,21 @@ void need(unsigned abilities)
         {EXACT_RSS, "this system counts untouched anonymous pages in Rss"},
         {FILE_HOLES, "this system counts a file's holes as room that it takes"},
         {SHARED_DISCARD, "this system refuses MADV_REMOVE, which frees shared pages"},
+        {OVERCOMMIT, "this system does not overcommit memory"},
     };
     for (size_t i = 0; i < COUNT(causes); i++)
         if (lacking & abilities & causes[i].ability)
             test_skip("%s", causes[i].cause);
 }
 
+unsigned for_code_in_place(void)
+{
+    return backend_has_names() ? WRITTEN_FILE_CODE : 0;
+}
+
 unsigned for_writable_code(void)
 {
-    return WRITABLE_CODE | (backend_has_names() ? WRITTEN_FILE_CODE : 0);
+    return WRITABLE_CODE | for_code_in_place();
 }
 
 bool holds_on_full_system(bool (*question)(void))

@@ -17,6 +17,7 @@ enum {
     EXACT_RSS = 1 << 6,         /* anonymous pages count in Rss only once they are touched */
     FILE_HOLES = 1 << 7,        /* a hole that is punched in a file in /tmp frees its room */
     SHARED_DISCARD = 1 << 8,    /* MADV_REMOVE */
+    OVERCOMMIT = 1 << 9,        /* vm.overcommit_memory is not 2 */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
@@ -27,7 +28,10 @@ bool system_has(unsigned abilities);
 /* Skips the case, with the cause, unless the system has them all. */
 void need(unsigned abilities);
 
-/* What a block of the selected backend needs to become writable and executable once written. */
+/* What a written block of the selected backend needs to become executable without being copied. */
+unsigned for_code_in_place(void);
+
+/* And to become writable and executable. */
 unsigned for_writable_code(void);
 
 /* Asks the question as if nothing were lacking. */
