@@ -142,7 +142,7 @@ SCRATCH_CASE(locked_code_never_comes_back)
     jitmem_mapper *mapper = new_setting_mapper(0);
     struct rlimit limit;
     CHECK_SYSTEM(getrlimit(RLIMIT_MEMLOCK, &limit));
-    if (limit.rlim_cur < 6 * MIB || mlockall(MCL_FUTURE) != 0)
+    if (limit.rlim_cur < (rlim_t)(6 * MIB) || mlockall(MCL_FUTURE) != 0)
         test_skip("this process may not lock enough memory");
     const jitmem_block block = new_block(mapper, 2 * PAGE);
     fill_with_code(block);

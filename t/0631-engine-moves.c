@@ -91,7 +91,11 @@ static void each_form_does_what_it_does_in_place(void)
                                         "decoded",
                                         "avx",
                                         "bmi"};
+#ifdef HAVE_CPU_MODEL
     const size_t count = COUNT(names) - (__builtin_cpu_supports("avx2") ? 0 : 2);
+#else
+    const size_t count = COUNT(names) - 2;
+#endif
     static _Alignas(16) uint64_t data[4];
     const jitmem_binding near[] = {{"first_datum", data}, {"second_datum", data + 2}};
     jitmem_binding far[2];
