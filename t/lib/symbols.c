@@ -70,17 +70,18 @@ const void *_Unwind_Find_FDE(void *address, void *bases[3]);
 
 const void *find_fde(void *address, void *bases[3])
 {
+#if defined(__linux__) && !defined(__arm__)
     return _Unwind_Find_FDE(address, bases);
+#else
+    (void)bases;
+    test_skip("there is no search for the DWARF frame at %p", address);
+#endif
 }
 
 void *unwound_at(void *address)
 {
-#if defined(__linux__) && !defined(__arm__)
     void *bases[3] = {0};
     return find_fde(address, bases) ? bases[2] : NULL;
-#else
-    test_skip("there is no search for the DWARF frame at %p", address);
-#endif
 }
 
 void need_frames(void)
