@@ -24,7 +24,7 @@ static size_t start(void)
  */
 static size_t fill(size_t count_on_flip)
 {
-    count = on_dual() ? (is_slow() ? MANY / 2 : MANY) : count_on_flip;
+    count = on_dual() ? MANY : count_on_flip;
     uint64_t seed = 1;
     size_t payload = 0;
     for (size_t i = 0; i < count; i++) {
@@ -41,9 +41,10 @@ static size_t fill(size_t count_on_flip)
 static void check_cost(size_t before, size_t most)
 {
     const size_t names = pool_stats(pool).live_functions * (strlen("function") + 32);
+    const size_t heap_holes = 32 * (PAGE - 4 * KIB); /* a small survivor pins a whole page */
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
     if (!is_sanitized() && !is_emulated())
-        CHECK_AT_MOST(memory_cost(), before + most + names);
+        CHECK_AT_MOST(memory_cost(), before + most + names + heap_holes);
 }
 
 static void check_returned(size_t before)
