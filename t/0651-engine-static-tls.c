@@ -92,8 +92,12 @@ static size_t count_room(void)
     return count;
 }
 
+/* Only on x86-64 does the thread pointer have this alignment unasked. */
+static _Thread_local _Alignas(64) volatile char alignment_wanted;
+
 static void load_aligned(void)
 {
+    alignment_wanted = 1;
     for (size_t round = 0; round < 40; round++) {
         jitmem_engine *below = load("static-tls.o"), *aligned = load("aligned-tls.o");
         CHECK_SIZE((uintptr_t)address_of(aligned, "thread_zeros") % 64, 0);

@@ -15,8 +15,11 @@
  */
 enum { UNIT = 16 };
 
-/* The thread pointer has the first, or more if the executable's thread-locals ask for it. */
-enum { USUAL_ALIGNMENT = 64, LARGEST_ALIGNMENT = 4 * JM_KIB };
+/*
+ * The thread pointer has the first on every processor (glibc gives it 64 on x86-64), and more if
+ * the executable's thread-locals ask for it.
+ */
+enum { USUAL_ALIGNMENT = 16, LARGEST_ALIGNMENT = 4 * JM_KIB };
 
 /* Its addresses are its offsets. The name of its symbol, or its thread-locals, follow it. */
 typedef struct shim {
