@@ -3,9 +3,6 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 #define HUGE_PAGE (2 * MIB)
 
@@ -145,11 +142,8 @@ static void check_no_huge_pages(unsigned flags, const char *cause)
 static void refused_huge_pages_say_why(void)
 {
     check_no_huge_pages(JITMEM_REQUIRE_NAME, "JITMEM_REQUIRE_NAME");
-#ifdef __linux__
-    enum { SET_THP_DISABLE = 41 };
-    if (prctl(SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL) == 0)
+    if (disable_huge_pages())
         check_no_huge_pages(0, PAGE == 4 * KIB ? "PR_SET_THP_DISABLE" : "page size");
-#endif
 }
 
 static const test_case cases[] = {

@@ -39,17 +39,19 @@ static void need_room_to_lock(void)
     CHECK_SYSTEM(munlockall());
 }
 
-static void check_statistics(jitmem_pool *pool, size_t before)
+static void check_statistics(jitmem_pool *pool, size_t before, bool is_exact)
 {
     const size_t reported = pool_stats(pool).resident_bytes, now = memory_in_use();
     const size_t measured = now > before ? now - before : 0;
     CHECK_AT_MOST(measured, reported + ERROR);
-    CHECK_AT_MOST(reported, measured + ERROR);
+    CHECK_AT_MOST(reported, is_exact ? measured + ERROR : pool_stats(pool).mapped_bytes);
 }
 
 static void check_locked(int from_the_start, int after_the_fill)
 {
     const size_t count = PAYLOAD / PAGE;
+    /* Locked pages that the system will not take back count even before they are touched. */
+    const bool is_exact = !(from_the_start & ON_FAULT) || system_has(LOCKED_DISCARD);
     need_room_to_lock();
     const size_t before = memory_in_use();
     if (from_the_start)
@@ -58,7 +60,7 @@ static void check_locked(int from_the_start, int after_the_fill)
     add_functions(pool, held, count, PAGE);
     check_functions(held, count); /* pages of a file count only once they have been used */
     test_context("full");
-    check_statistics(pool, before);
+    check_statistics(pool, before, is_exact);
     if (after_the_fill)
         lock_all(after_the_fill);
     for (size_t i = 0; i < count; i++)
@@ -66,7 +68,7 @@ static void check_locked(int from_the_start, int after_the_fill)
             CHECK_OK(jitmem_pool_release(pool, held[i].code));
     CHECK_OK(jitmem_pool_trim(pool));
     test_context("trimmed");
-    check_statistics(pool, before);
+    check_statistics(pool, before, is_exact);
     for (size_t i = 0; i < count; i += 64) {
         check_function(held[i]);
         CHECK(is_gone(held[i + 2]));

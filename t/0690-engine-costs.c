@@ -26,6 +26,7 @@ static void check_load(jitmem_input input, jitmem_engine_options options, size_t
 {
     const bool is_plain = !is_sanitized() && !is_emulated(); /* else the costs are not all ours */
     const size_t allowance = 8 * MIB + COST_PER_BYTE * input.size;
+    disable_huge_pages(); /* of 32 MiB where pages have 16 KiB */
     const size_t peak = peak_memory(), cost = memory_cost();
     const rlim_t old_time =
         set_limit(RLIMIT_CPU, (rlim_t)CPU_SECONDS * (is_plain && !is_slow() ? 1 : 20));

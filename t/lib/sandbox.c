@@ -75,7 +75,7 @@ void skip_under_sanitizer(const char *reason)
 #include <sys/syscall.h>
 
 /* The kernel's ABI, spelled out because musl and old systems lack the headers. */
-enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1, SECCOMP_FILTER = 2 };
+enum { SET_THP_DISABLE = 41, SET_MDWE = 65, REFUSE_EXEC_GAIN = 1, SECCOMP_FILTER = 2 };
 enum { LOAD = 0x20, AND = 0x54, JUMP_IF_EQUAL = 0x15, RETURN = 0x06 };
 enum { NUMBER_OFFSET = 0, THIRD_ARGUMENT_OFFSET = 32, ALLOW = 0x7fff0000, ERRNO = 0x50000 };
 
@@ -110,6 +110,11 @@ static void judge(uint32_t number, uint32_t bits, uint32_t verdict)
 static void deny(uint32_t number, uint32_t bits, int error)
 {
     judge(number, bits, ERRNO | (uint32_t)error);
+}
+
+bool disable_huge_pages(void)
+{
+    return prctl(SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL) == 0;
 }
 
 void deny_exec_by_mdwe(void)
@@ -188,6 +193,11 @@ static void mount_shm(size_t size, bool noexec)
 }
 
 #else
+
+bool disable_huge_pages(void)
+{
+    return false;
+}
 
 void deny_exec_by_mdwe(void)
 {

@@ -22,6 +22,9 @@ size_t affordable(size_t count);
 bool is_sanitized(void);
 void skip_under_sanitizer(const char *reason);
 
+/* Without this, one store may cost the process a huge page. Returns whether the system has it. */
+bool disable_huge_pages(void);
+
 /* PR_SET_MDWE: no page may gain execute permission. */
 void deny_exec_by_mdwe(void);
 

@@ -21,7 +21,7 @@ static unsigned lacking;
 
 #include <sys/syscall.h>
 
-enum { SIZE = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE, NO_FILE = -1 };
+enum { SIZE = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE, NO_FILE = -1, DONTNEED_LOCKED = 24 };
 
 static int memory_file(void)
 {
@@ -81,10 +81,10 @@ static bool untouched_pages_count(void)
     return map(NO_FILE, READ_WRITE, MAP_PRIVATE) && resident_kib() >= before + SIZE / 1024;
 }
 
-static bool removal_is_refused(int file)
+static bool advice_is_refused(int file, int sharing, int advice)
 {
-    char *pages = map(file, READ_WRITE, MAP_SHARED);
-    return pages && madvise(pages, SIZE, MADV_REMOVE) != 0;
+    char *pages = map(file, READ_WRITE, sharing);
+    return pages && madvise(pages, SIZE, advice) != 0;
 }
 
 static bool holes_take_room(void)
@@ -113,11 +113,12 @@ static unsigned find_lacking(void)
     found |= untouched_pages_count() ? EXACT_RSS : 0;
     found |= holes_take_room() ? FILE_HOLES : 0;
     found |= commit_is_strict() ? OVERCOMMIT : 0;
+    found |= advice_is_refused(NO_FILE, MAP_PRIVATE, DONTNEED_LOCKED) ? LOCKED_DISCARD : 0;
     const int file = memory_file();
     if (file == NO_FILE)
         return found;
     found |= untouched_pages_are_resident(file) ? EXACT_RESIDENCE : 0;
-    found |= removal_is_refused(file) ? SHARED_DISCARD : 0;
+    found |= advice_is_refused(file, MAP_SHARED, MADV_REMOVE) ? SHARED_DISCARD : 0;
     found |= exec_is_refused(file, false) ? FILE_CODE : 0;
     found |= exec_is_refused(file, true) ? WRITTEN_FILE_CODE : 0;
     return found | (protection_slips(file) ? FIRM_PROTECTION : 0);
@@ -170,6 +171,7 @@ void need(unsigned abilities)
         {FILE_HOLES, "this system counts a file's holes as room that it takes"},
         {SHARED_DISCARD, "this system refuses MADV_REMOVE, which frees shared pages"},
         {OVERCOMMIT, "this system does not overcommit memory"},
+        {LOCKED_DISCARD, "this system refuses MADV_DONTNEED_LOCKED, which frees locked pages"},
     };
     for (size_t i = 0; i < COUNT(causes); i++)
         if (lacking & abilities & causes[i].ability)

@@ -18,6 +18,7 @@ enum {
     FILE_HOLES = 1 << 7,        /* a hole that is punched in a file in /tmp frees its room */
     SHARED_DISCARD = 1 << 8,    /* MADV_REMOVE */
     OVERCOMMIT = 1 << 9,        /* vm.overcommit_memory is not 2 */
+    LOCKED_DISCARD = 1 << 10,   /* MADV_DONTNEED_LOCKED */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
