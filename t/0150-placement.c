@@ -14,6 +14,7 @@ static char *occupy(void)
 /* Marks the bytes on both sides, so that a replaced neighbour shows. */
 static void make_hole(char *start, size_t size)
 {
+    need(VISIBLE_HOLES);
     start[-1] = 'L';
     start[size] = 'R';
     CHECK_SYSTEM(munmap(start, size));
@@ -59,7 +60,9 @@ static void a_hopeless_hint_does_no_harm(void)
         jitmem_block block;
         CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, PAGE, hints[i], READ_WRITE, &block));
         CHECK(block.base != NULL);
-        set_function(mapper, block, 1);
+        /* qemu-arm hands out the kernel's last pages, and aborts if code runs there. */
+        if (!is_emulated() || (uintptr_t)block.base < UINTPTR_MAX - UINT16_MAX)
+            set_function(mapper, block, 1);
     }
     CHECK_INT(*taken, 'T');
     jitmem_mapper_free(mapper);

@@ -59,6 +59,7 @@ static void with_two_hints_in_turn(void)
 
 static void with_more_mappers_than_descriptors(void)
 {
+    need(VISIBLE_HOLES);
     mapper_count = MOST_MAPPERS;
     /* Copies of code are joined only while their file is open. */
     fill_and_replace((system_has(WRITTEN_FILE_CODE) ? 2 : 3) * (size_t)FEW_MAPPINGS);
@@ -80,6 +81,8 @@ static void where_names_are_refused(void)
 static void where_no_file_may_grow(void)
 {
     need(ANONYMOUS_CODE);
+    if (is_emulated())
+        test_skip("qemu writes the list of mappings to a file");
     const rlim_t old = set_limit(RLIMIT_FSIZE, 0);
     fill_and_replace(FEW_MAPPINGS);
     set_limit(RLIMIT_FSIZE, old);

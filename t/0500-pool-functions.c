@@ -3,12 +3,6 @@
 
 #include <string.h>
 
-#if defined(__x86_64__) || defined(__i386__)
-enum { TRAP = 0xcc };
-#else
-enum { TRAP = 0 };
-#endif
-
 static const size_t sizes[] = {CODE_SIZE, 63, 64, 65, 1000, 4095, 4096, 4097, 70000, 9 * MIB + 1};
 
 static void functions_of_every_size_run_and_are_patched(void)

@@ -52,6 +52,8 @@ SCRATCH_CASE(the_strategy_is_dual_unless_pages_must_be_private_and_anonymous)
 {
     if (kind_tools() == JITMEM_TOOL_GDB)
         need(FILE_CODE); /* only a file can have a private view */
+    if (kind_tools() == GDB_AND_PERFMAP)
+        need(ANONYMOUS_CODE);
     jitmem_pool *pool = new_kind_pool();
     CHECK_INT(jitmem_pool_strategy(pool),
               kind_tools() == GDB_AND_PERFMAP ? JITMEM_STRATEGY_FLIP : JITMEM_STRATEGY_DUAL);

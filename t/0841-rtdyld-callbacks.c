@@ -17,6 +17,8 @@ static void *new_context(jitmem_mapper **mapper)
 
 static void sections_are_protected_round_by_round(void)
 {
+    if (backend_is("anon"))
+        need(ANONYMOUS_CODE);
     jitmem_mapper *mapper;
     void *context = new_context(&mapper);
     for (int round = 0; round < 3; round++) {

@@ -8,6 +8,15 @@
 /* The most bytes that code_write takes, and the values that it can encode everywhere. */
 enum { CODE_SIZE = 12, CODE_VALUES = 1 << 30 };
 
+/* The byte that released code is filled with. */
+#if defined(__x86_64__) || defined(__i386__)
+enum { TRAP = 0xcc };
+#elif defined(__arm__)
+enum { TRAP = 0xff };
+#else
+enum { TRAP = 0 };
+#endif
+
 /* Writes a function that returns value, and gives its size. Skips on an unknown processor. */
 size_t code_write(void *at, int value);
 

@@ -98,6 +98,12 @@ static bool holes_take_room(void)
     return fstat(fileno(file), &status) == 0 && status.st_blocks >= SIZE / 512;
 }
 
+static bool holes_seem_mapped(void)
+{
+    char *pages = map(NO_FILE, READ_WRITE, MAP_PRIVATE);
+    return pages && munmap(pages, SIZE) == 0 && msync(pages, SIZE, MS_ASYNC) == 0;
+}
+
 static bool commit_is_strict(void)
 {
     char mode = 0;
@@ -112,6 +118,7 @@ static unsigned find_lacking(void)
         found |= WRITABLE_CODE;
     found |= untouched_pages_count() ? EXACT_RSS : 0;
     found |= holes_take_room() ? FILE_HOLES : 0;
+    found |= holes_seem_mapped() ? VISIBLE_HOLES : 0;
     found |= commit_is_strict() ? OVERCOMMIT : 0;
     found |= advice_is_refused(NO_FILE, MAP_PRIVATE, DONTNEED_LOCKED) ? LOCKED_DISCARD : 0;
     const int file = memory_file();
@@ -172,6 +179,7 @@ void need(unsigned abilities)
         {SHARED_DISCARD, "this system refuses MADV_REMOVE, which frees shared pages"},
         {OVERCOMMIT, "this system does not overcommit memory"},
         {LOCKED_DISCARD, "this system refuses MADV_DONTNEED_LOCKED, which frees locked pages"},
+        {VISIBLE_HOLES, "this system's msync takes free addresses for mapped ones"},
     };
     for (size_t i = 0; i < COUNT(causes); i++)
         if (lacking & abilities & causes[i].ability)

@@ -19,6 +19,7 @@ enum {
     SHARED_DISCARD = 1 << 8,    /* MADV_REMOVE */
     OVERCOMMIT = 1 << 9,        /* vm.overcommit_memory is not 2 */
     LOCKED_DISCARD = 1 << 10,   /* MADV_DONTNEED_LOCKED */
+    VISIBLE_HOLES = 1 << 11,    /* msync fails where nothing is mapped */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
