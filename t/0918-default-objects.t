@@ -69,8 +69,8 @@ else
 fi
 
 object small 'int shared[1]; __attribute__((weak)) int answer(void) { return 42; }' -fPIC -fcommon
-object same 'int shared[1]; __attribute__((weak)) int answer(void) { return 1; }
-    int main(void) { int (*volatile function)(void) = answer; return function() + *shared; }' -fno-pie -fcommon
+fixed_object same 'int shared[1]; __attribute__((weak)) int answer(void) { return 1; }
+    int main(void) { int (*volatile function)(void) = answer; return function() + *shared; }' -fcommon
 object larger 'int shared[8];' -fcommon
 object mistaken 'int answer;' -fcommon
 if sanitized; then

@@ -5,6 +5,12 @@
 # shellcheck disable=SC2034 # the tests read it
 default_cases=7
 
+# fixed_object ARGUMENT...: as object, without -fPIE. riscv64's default would reach only low data.
+fixed_object() {
+    [ "${architecture:?}" != riscv64 ] || set -- "$@" -mcmodel=medany
+    object "$@" -fno-pie
+}
+
 # in_host ARGUMENT...: as agrees.
 in_host() {
     command=${jitmem?} jitmem=${host_program:?}
@@ -35,8 +41,7 @@ check_copies() {
         skip 1 'a sanitizer takes the low addresses'
         return
     fi
-    [ "${architecture:?}" != riscv64 ] || set -- -mcmodel=medany # its default takes absolute addresses
-    object fixed 'int main(void) { fputs("out\n", stdout); fputs("error", stderr); return 42; }' -O2 -fno-pie "$@"
+    fixed_object fixed 'int main(void) { fputs("out\n", stdout); fputs("error", stderr); return 42; }' -O2
     in_host 'the same without -fPIE' 'fixture_cc -no-pie' fixed.o
 }
 
