@@ -68,6 +68,7 @@ static void *release_share(void *first)
 /* On flip every function takes whole pages. */
 static void ten_thousand_small_functions_fit_in_a_mebibyte(void)
 {
+    need(SMALL_FILE_PAGES);
     const size_t before = start();
     for (int i = 0; i < 10000; i++)
         held[i] = add_function(pool, 64, i);

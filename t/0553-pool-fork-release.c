@@ -90,6 +90,8 @@ static void check_trim(child_state state)
 
 static void trim_returns_as_much_while_the_child_lives(void)
 {
+    if (kind_packs())
+        need(SMALL_FILE_PAGES);
     check_trim(ALIVE);
 }
 

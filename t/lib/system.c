@@ -104,6 +104,12 @@ static bool holes_seem_mapped(void)
     return pages && munmap(pages, SIZE) == 0 && msync(pages, SIZE, MS_ASYNC) == 0;
 }
 
+static bool a_byte_takes_a_huge_page(int file)
+{
+    struct stat status;
+    return write(file, "", 1) == 1 && fstat(file, &status) == 0 && status.st_blocks > SIZE / 512;
+}
+
 static bool commit_is_strict(void)
 {
     char mode = 0;
@@ -125,6 +131,7 @@ static unsigned find_lacking(void)
     if (file == NO_FILE)
         return found;
     found |= untouched_pages_are_resident(file) ? EXACT_RESIDENCE : 0;
+    found |= a_byte_takes_a_huge_page(file) ? SMALL_FILE_PAGES : 0;
     found |= advice_is_refused(file, MAP_SHARED, MADV_REMOVE) ? SHARED_DISCARD : 0;
     found |= exec_is_refused(file, false) ? FILE_CODE : 0;
     found |= exec_is_refused(file, true) ? WRITTEN_FILE_CODE : 0;
@@ -180,6 +187,7 @@ void need(unsigned abilities)
         {OVERCOMMIT, "this system does not overcommit memory"},
         {LOCKED_DISCARD, "this system refuses MADV_DONTNEED_LOCKED, which frees locked pages"},
         {VISIBLE_HOLES, "this system's msync takes free addresses for mapped ones"},
+        {SMALL_FILE_PAGES, "this system fills shared memory a huge page at a time"},
     };
     for (size_t i = 0; i < COUNT(causes); i++)
         if (lacking & abilities & causes[i].ability)

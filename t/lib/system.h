@@ -20,6 +20,7 @@ enum {
     OVERCOMMIT = 1 << 9,        /* vm.overcommit_memory is not 2 */
     LOCKED_DISCARD = 1 << 10,   /* MADV_DONTNEED_LOCKED */
     VISIBLE_HOLES = 1 << 11,    /* msync fails where nothing is mapped */
+    SMALL_FILE_PAGES = 1 << 12, /* a byte in a file in memory takes no huge page */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
