@@ -157,6 +157,7 @@ static void many_forks_leave_nothing_that_adds_up(void)
 
 static void a_killed_process_leaves_no_segment(void)
 {
+    jitmem_pool_free(new_kind_pool()); /* which may skip the case, as a child cannot */
     const pid_t victim = test_fork();
     if (victim == 0) {
         pool = new_kind_pool();
