@@ -3,6 +3,9 @@
 
 #include <pthread.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum { MANY = 100000, FEW = 4000, THREADS = 8 };
 
@@ -97,6 +100,9 @@ static void many_functions_are_packed_and_their_memory_returns(void)
 
 static void memory_returns_from_threads_that_have_ended(void)
 {
+#ifdef M_ARENA_MAX
+    mallopt(M_ARENA_MAX, 1); /* glibc would keep what was freed in an arena for each thread */
+#endif
     const size_t before = start();
     fill(FEW);
     pthread_t threads[THREADS];
@@ -104,8 +110,7 @@ static void memory_returns_from_threads_that_have_ended(void)
         CHECK_INT(pthread_create(&threads[i], NULL, release_share, &held[i * count / THREADS]), 0);
     for (size_t i = 0; i < THREADS; i++)
         CHECK_INT(pthread_join(threads[i], NULL), 0);
-    /* The C library keeps a few pages of each thread's stack and arena, whatever their size. */
-    check_returned(before + (PAGE - 4 * KIB) * 4 * THREADS);
+    check_returned(before);
 }
 
 static void a_few_survivors_pin_only_their_own_pages(void)
