@@ -50,10 +50,8 @@ static uintptr_t start_of(const group *self, size_t index)
     return jm_frame_at(self->array->fdes[index]).start;
 }
 
-/* How many of its functions start below address. */
-static size_t count_below(const group *self, uintptr_t address)
+static size_t bisect(const group *self, size_t low, size_t high, uintptr_t address)
 {
-    size_t low = 0, high = self->array->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (start_of(self, middle) < address)
@@ -62,6 +60,21 @@ static size_t count_below(const group *self, uintptr_t address)
             high = middle;
     }
     return low;
+}
+
+/* How many of its functions start below address. */
+static size_t count_below(const group *self, uintptr_t address)
+{
+    return bisect(self, 0, self->array->count, address);
+}
+
+/* The same, where that many at least do. Reading a start is slow, and mostly few more follow. */
+static size_t gallop(const group *self, size_t least, uintptr_t address)
+{
+    size_t count = self->array->count, step = 1;
+    for (; least + step <= count && start_of(self, least + step - 1) < address; step *= 2)
+        least += step;
+    return bisect(self, least, jm_min(least + step - 1, count), address);
 }
 
 static jm_fde_array *new_array(size_t capacity)
@@ -225,7 +238,7 @@ static void tidy(group *self, size_t place)
 static size_t splice(group *self, const jm_frames *frames)
 {
     size_t first = count_below(self, frames->range.low);
-    size_t end = count_below(self, frames->range.high);
+    size_t end = gallop(self, first, frames->range.high);
     if (first == end && !frames->count)
         return first;
     self->spare->count = 0;

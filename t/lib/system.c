@@ -4,6 +4,7 @@
 #include "backends.h"
 #include "check.h"
 #include "code.h"
+#include "sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -98,6 +99,7 @@ static bool holes_take_room(void)
     return fstat(fileno(file), &status) == 0 && status.st_blocks >= SIZE / 512;
 }
 
+/* Not for valgrind, which reports the call. */
 static bool holes_seem_mapped(void)
 {
     char *pages = map(NO_FILE, READ_WRITE, MAP_PRIVATE);
@@ -124,7 +126,7 @@ static unsigned find_lacking(void)
         found |= WRITABLE_CODE;
     found |= untouched_pages_count() ? EXACT_RSS : 0;
     found |= holes_take_room() ? FILE_HOLES : 0;
-    found |= holes_seem_mapped() ? VISIBLE_HOLES : 0;
+    found |= is_emulated() && holes_seem_mapped() ? VISIBLE_HOLES : 0;
     found |= commit_is_strict() ? OVERCOMMIT : 0;
     found |= advice_is_refused(NO_FILE, MAP_PRIVATE, DONTNEED_LOCKED) ? LOCKED_DISCARD : 0;
     const int file = memory_file();
