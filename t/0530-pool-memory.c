@@ -55,7 +55,8 @@ static void check_returned(size_t before)
     if (on_dual())
         need(SHARED_DISCARD);
     CHECK_SIZE(pool_stats(pool).live_functions, 0);
-    check_cost(before, 4 * MIB);
+    /* The tables of chunks that are not dropped yet go back only in whole pages. */
+    check_cost(before + 160 * (PAGE - 4 * KIB), 4 * MIB);
     CHECK_OK(jitmem_pool_trim(pool));
     check_cost(before, MIB / 2);
     jitmem_pool_free(pool);
