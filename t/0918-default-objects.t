@@ -70,7 +70,7 @@ fi
 
 object small 'int shared[1]; __attribute__((weak)) int answer(void) { return 42; }' -fPIC -fcommon
 fixed_object same 'int shared[1]; __attribute__((weak)) int answer(void) { return 1; }
-    int main(void) { int (*volatile function)(void) = answer; return function() + *shared; }' -fcommon
+    int main(void) { int (*volatile function)(void) = answer; return function() + *shared; }' -O2 -fcommon
 object larger 'int shared[8];' -fcommon
 object mistaken 'int answer;' -fcommon
 if sanitized; then
