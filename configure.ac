@@ -47,6 +47,8 @@ AC_CACHE_CHECK([for the compiler runtime's __cpu_model], [jitmem_cv_cpu_model], 
 AS_IF([test "$jitmem_cv_cpu_model" = yes],
   [AC_DEFINE([HAVE_CPU_MODEL], [1], [Define if the compiler runtime has __cpu_model.])])
 AC_CHECK_FUNCS([getauxval posix_fallocate secure_getenv issetugid])
+dnl For the tests. 32-bit Arm has no such search, and the unwinder of musl-gcc links only with glibc.
+AC_CHECK_FUNCS([_Unwind_Find_FDE])
 
 dnl JITMEM_LINKER_FLAG(CACHE-NAME, FLAG, ACTION-IF-ACCEPTED)
 AC_DEFUN([JITMEM_LINKER_FLAG], [

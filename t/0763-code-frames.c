@@ -61,7 +61,7 @@ static const jitmem_frame_step framed_steps[] = {{0, JITMEM_FRAME_POINTER, 32, 0
                                                  {12, JITMEM_FRAME_SAVED, 16, MARKED}};
 #endif
 
-#ifdef CALL_NEXT
+#if defined(CALL_NEXT) && defined(HAVE__UNWIND_FIND_FDE)
 enum { BY_CFI, BY_STEPS, BY_PROLOGUE, WAYS, CHAIN = 4 * WAYS, MOST_FRAMES = 128 };
 
 /* A mark is one byte of an instruction, and its value in the register is a multiple of that. */
@@ -264,7 +264,7 @@ static const test_case cases[] = {
 #else
 static void frames_are_unwound(void)
 {
-    test_skip("the test has machine code only for x86-64 and aarch64");
+    test_skip("the test needs an unwinder, and has machine code only for x86-64 and aarch64");
 }
 
 static const test_case cases[] = {CASE(frames_are_unwound)};

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#if defined(__linux__) && !defined(__arm__)
+#if defined(__linux__) && defined(HAVE__UNWIND_FIND_FDE)
 /* libgcc's */
 void __register_frame(void *table);
 void __deregister_frame(void *table);

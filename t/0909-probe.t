@@ -61,11 +61,9 @@ strategy() {
     json "\$checks{pool}{strategy}"
 }
 
-best=dual
-[ "$BACKEND" != anon ] || best=flip
-is "$(works pool) $(strategy)" "1 $best" "it has the pool's strategy"
+is "$(works pool) $(strategy)" '1 dual' "it has the pool's strategy"
 run ./jitmem probe
-like "$out" "*pool  *yes *with the $best strategy*" 'and so has the text report'
+like "$out" '*pool  *yes *with the dual strategy*' 'and so has the text report'
 run env JITMEM_STRATEGY=flip ./jitmem probe --json
 is "$(works pool) $(strategy)" '1 flip' 'JITMEM_STRATEGY changes it'
 run env JITMEM_STRATEGY=tape ./jitmem probe --json

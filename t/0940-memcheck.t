@@ -21,6 +21,7 @@ plan 6
 clean 'blocks, pools, engines, threads and fork, on every backend' t/0750-soak.t one_thread
 clean 'buffers' t/0400-buffers.t
 export JITMEM_TEST_BACKEND="$BACKEND"
+[ "$BACKEND" != anon ] || JITMEM_TEST_BACKEND=shm # valgrind gives a second view only of a file
 clean 'dual pools' --smc-check=all t/0750-soak.t one_thread
 clean 'archives' t/0610-engine-inputs.t archive
 clean "perf's files" t/0710-tool-files.t a_child_writes

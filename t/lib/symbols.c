@@ -70,7 +70,7 @@ const void *_Unwind_Find_FDE(void *address, void *bases[3]);
 
 const void *find_fde(void *address, void *bases[3])
 {
-#if defined(__linux__) && !defined(__arm__)
+#if defined(__linux__) && defined(HAVE__UNWIND_FIND_FDE)
     return _Unwind_Find_FDE(address, bases);
 #else
     (void)bases;
