@@ -14,6 +14,10 @@ check_row() {
         verdict $? 'no such test' "$test" "$fault"
         return
     fi
+    case "$BACKENDS:$word" in
+    *memfd*:*) ;;
+    *memfd) skip 1 'the build has no memfd backend' && return ;;
+    esac
     run sh "$srcdir/t/lib/launch.sh" "$test" --list
     case $out in
     '1..0 # SKIP '*) skip 1 "$test: ${out#*SKIP }" ;;

@@ -11,7 +11,9 @@ have pkg-config || skip_all 'pkg-config is not installed'
 tutorial=$srcdir/docs/tutorial.md
 printf 'Name: jitmem\nDescription: as built\nVersion: %s\nCflags: -I%s\nLibs: -L%s -Wl,-rpath,%s -ljitmem %s\n' \
     "$VERSION" "$srcdir/include" "$PWD/.libs" "$PWD/.libs" "$LIBS" >"$scratch/jitmem.pc"
-export PATH="$PWD:$PATH" PKG_CONFIG_PATH="$scratch" HOME="$scratch" JITDUMPDIR="$scratch"
+# The page's cc is the compiler that built the library, which may have a C library of its own.
+printf '#!/bin/sh\nPATH="%s" exec %s "$@"\n' "$PATH" "$CC" >"$scratch/cc" && chmod +x "$scratch/cc"
+export PATH="$scratch:$PWD:$PATH" PKG_CONFIG_PATH="$scratch" HOME="$scratch" JITDUMPDIR="$scratch"
 unset JITMEM_TOOLS JITMEM_STRATEGY DEBUGINFOD_URLS
 cd "$scratch" || exit 1
 

@@ -211,6 +211,14 @@ static void catch_signals(void)
         sigaction(SIGHUP, &action, NULL);
 }
 
+static int fail_to_start(int error)
+{
+    return fail("cannot run perf", "",
+                error == ENOENT ? "it is not on the PATH; install it, from the package "
+                                  "linux-perf, linux-tools or perf"
+                                : strerror(error));
+}
+
 static int start_perf(const request *asked)
 {
     const char **words = command_line(asked);
@@ -221,11 +229,7 @@ static int start_perf(const request *asked)
     perf = error ? 0 : child;
     if (is_stopped)
         stop_perf(SIGINT);
-    return !error ? EXIT_SUCCESS
-                  : fail("cannot run perf", "",
-                         error == ENOENT ? "it is not on the PATH; install it, from the package "
-                                           "linux-perf, linux-tools or perf"
-                                         : strerror(error));
+    return error ? fail_to_start(error) : EXIT_SUCCESS;
 }
 
 /* Returns the status of perf's process. It takes a fifth of a processor at most. */
@@ -249,8 +253,11 @@ static int wait_for_perf(history *known)
     return status;
 }
 
-static int fail_to_record(void)
+static int fail_to_record(int ending)
 {
+    /* posix_spawnp may report a missing program in this way, and does so before glibc 2.24. */
+    if (WIFEXITED(ending) && WEXITSTATUS(ending) == 127)
+        return fail_to_start(ENOENT);
     if (is_stopped)
         return fail("perf has made no recording", "", "it was interrupted too early");
     char setting[16], detail[256];
@@ -293,7 +300,7 @@ static int record(const request *asked, history *known)
         return status;
     int ending = wait_for_perf(known);
     if (!perf_data_is_whole(raw))
-        return fail_to_record();
+        return fail_to_record(ending);
     status = finish(asked, known);
     if (status == EXIT_SUCCESS && WIFEXITED(ending))
         return WEXITSTATUS(ending);

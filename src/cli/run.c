@@ -60,17 +60,18 @@ static int parse(char **word, const run_extras *extras)
     return asked.arguments[0] ? EXIT_SUCCESS : fail("out of memory", "", "");
 }
 
-/* glibc's libm.a counts on libc.a, whose names for a few things the shared library does not have.
- */
+/* glibc's libm.a counts on libc.a, and the shared library has other names for a few things. */
 static void *resolve_for_libm(const char *name)
 {
     static const char *const renamed[] = {"__frexp", "__ldexp", "__scalbn"};
     for (size_t index = 0; index < sizeof renamed / sizeof *renamed; index++)
         if (strncmp(name, renamed[index], strlen(renamed[index])) == 0)
             return dlsym(RTLD_DEFAULT, name + 2);
-    void *get = strcmp(name, "_dl_x86_cpu_features")
-                    ? NULL
-                    : dlsym(RTLD_DEFAULT, "_dl_x86_get_cpu_features");
+    if (strcmp(name, "_dl_x86_cpu_features") != 0)
+        return NULL;
+    void *get = dlsym(RTLD_DEFAULT, "_dl_x86_get_cpu_features");
+    if (!get)
+        get = dlsym(RTLD_DEFAULT, "__get_cpu_features"); /* before glibc 2.26 */
     return get ? ((void *(*)(void))(uintptr_t)get)() : NULL;
 }
 

@@ -165,11 +165,19 @@ void jm_file_cut(int file, size_t size)
         continue;
 }
 
+off_t jm_file_seek(int file, off_t offset, int from)
+{
+    int state = jm_hold_cancellation(); /* in glibc 2.17, lseek is a cancellation point */
+    off_t position = lseek(file, offset, from);
+    jm_resume_cancellation(state);
+    return position;
+}
+
 int jm_file_find_data(int file, size_t size, jm_file_range *part)
 {
 #ifdef SEEK_DATA
-    off_t start = lseek(file, (off_t)part->offset, SEEK_DATA);
-    off_t end = start < 0 ? start : lseek(file, start, SEEK_HOLE);
+    off_t start = jm_file_seek(file, (off_t)part->offset, SEEK_DATA);
+    off_t end = start < 0 ? start : jm_file_seek(file, start, SEEK_HOLE);
     if (end < 0 && (start >= 0 || errno != ENXIO))
         return -errno;
     *part = start < 0 ? (jm_file_range){size, 0}

@@ -198,6 +198,7 @@ void jm_stay_loaded(void);
 /* Takes over a descriptor that was just opened, or the errno of the failure if it is negative. */
 int jm_file_adopt(int opened, int *file);
 void jm_file_close(int file);
+off_t jm_file_seek(int file, off_t offset, int from);
 
 typedef struct jm_file_id {
     dev_t device;

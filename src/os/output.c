@@ -38,7 +38,7 @@ int jm_file_open(const char *path, unsigned opening, int *file, off_t *mark)
     struct stat status;
     *mark = new_mark();
     if (fstat(*file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
-        status.st_nlink == 1 && lseek(*file, *mark, SEEK_SET) == *mark)
+        status.st_nlink == 1 && jm_file_seek(*file, *mark, SEEK_SET) == *mark)
         return 0;
     jm_file_close(*file);
     return -EACCES;
@@ -46,7 +46,7 @@ int jm_file_open(const char *path, unsigned opening, int *file, off_t *mark)
 
 bool jm_file_has_mark(int file, off_t mark)
 {
-    return lseek(file, 0, SEEK_CUR) == mark;
+    return jm_file_seek(file, 0, SEEK_CUR) == mark;
 }
 
 void jm_file_remove(const char *path)

@@ -97,6 +97,12 @@ bool jm_is_host_copy(const char *name)
 
 bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
 {
+#ifdef __GLIBC__
+    /* glibc 2.17 lists the program's own block only after it has been asked for its address. */
+    const uintptr_t get_address = jm_process_symbol("__tls_get_addr");
+    if (get_address)
+        ((void *(*)(const size_t *))get_address)((size_t[]){1, 0});
+#endif
     query asked = {.address = address, .segment_type = PT_TLS};
     bool is_found = find_segment(&asked);
     *found = (jm_thread_local){asked.module, asked.offset, asked.libraries_seen == 1};
