@@ -9,7 +9,7 @@
 . "$fixtures/service.sh"
 
 need_perf
-can_unwind || skip_all 'perf cannot record DWARF call graphs here'
+can_unwind || skip_all 'perf cannot record DWARF call graphs here, or programs lack .eh_frame_hdr'
 
 # lines PATTERN FUNCTIONS: such source lines of those functions, if they have samples.
 lines() {

@@ -93,12 +93,19 @@ END
 is "$(held)" "$all" "GDB's core holds the code of each kind"
 
 "$jitmem" symbols --core core --elf names.elf
-debug "$service" core <<END
+echo 'void abort(void); int main(void) { abort(); }' >aborts.c
+compile -o aborts aborts.c
+printf 'run\nbacktrace\n' | { debug ./aborts && backtrace; } >plain
+if grep -q 'abort main' plain; then
+    debug "$service" core <<END
 add-symbol-file names.elf
 backtrace
 END
-like "$(backtrace)" '*abort in_pool@in_pool.src:12 *main ' \
-    'with --elf, GDB has the name, the line and the frame'
+    like "$(backtrace)" '*abort in_pool@in_pool.src:12 *main ' \
+        'with --elf, GDB has the name, the line and the frame'
+else
+    skip 1 "GDB cannot unwind this C library's abort, even in a program without jitmem"
+fi
 
 head -c 8192 core >short
 run "$jitmem" symbols --core short

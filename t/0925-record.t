@@ -37,7 +37,7 @@ profile 'functions from before and during the recording' "$service"
 if [ -n "$unwinding" ]; then
     is "$(unwound)" 'in_block in_early in_late ' '-p: call graphs pass through them'
 else
-    skip 1 'perf cannot record DWARF call graphs here'
+    skip 1 'perf cannot record DWARF call graphs here, or programs lack .eh_frame_hdr'
 fi
 
 if link_static; then

@@ -105,6 +105,20 @@ static bool would_kill(unsigned prot)
     return (prot & JITMEM_EXEC) && !(prot & JM_JIT_PAGES) && jm_needs_jit_pages();
 }
 
+/*
+ * Without a hint, musl turns EPERM into ENOMEM, and would hide a seccomp filter's refusal of
+ * executable pages. Linux rounds this hint down to none.
+ */
+static void *no_hint(unsigned prot)
+{
+#if defined __linux__ && !defined __GLIBC__
+    return prot & JITMEM_EXEC ? jm_pointer(1) : NULL;
+#else
+    (void)prot;
+    return NULL;
+#endif
+}
+
 static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int sharing,
                int file, size_t offset)
 {
@@ -116,7 +130,7 @@ static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement plac
     if ((prot & JM_JIT_PAGES) && !jm_may_have_jit_pages())
         return -EACCES;
 #endif
-    void *wanted = placement == JM_ANYWHERE ? NULL : jm_pointer(*address);
+    void *wanted = placement == JM_ANYWHERE ? no_hint(prot) : jm_pointer(*address);
     hide_writes(true);
     void *got = mmap(wanted, size, system_protection(prot) | PROT_LATER, flags, file,
                      file == JM_NO_FILE ? 0 : (off_t)offset);
