@@ -117,7 +117,7 @@ static void the_bytes_before_a_function_can_be_read(void)
 
 static void the_mappers_limit_holds(void)
 {
-    const size_t limit = in_shared_pages() ? (256 + 16) * PAGE : 8 * PAGE;
+    const size_t limit = in_shared_pages() ? ((size_t)1 << 20) + 16 * PAGE : 8 * PAGE;
     const jitmem_input input = fixture("parts.o");
     use_mapper(NEW_MAPPER(.limit = limit));
     size_t count = 0;

@@ -8,11 +8,21 @@
 #include <link.h>
 #endif
 
+void jm_library_clear_error(void)
+{
+#ifdef __GLIBC__
+    /* A success clears it too. dlerror would translate it, under locks that fork does not reset. */
+    if (dlsym(RTLD_DEFAULT, "malloc"))
+        return;
+#endif
+    dlerror();
+}
+
 uintptr_t jm_library_symbol(jm_library *library, const char *name)
 {
     void *address = dlsym(library, name);
     if (!address)
-        dlerror(); /* or the host would take it for a failure of its own */
+        jm_library_clear_error();
     return (uintptr_t)address;
 }
 
@@ -48,7 +58,7 @@ uintptr_t jm_process_symbol(const char *name)
         memcpy(plain, name, (size_t)(at - name));
         plain[at - name] = '\0';
         void *address = dlvsym(RTLD_DEFAULT, plain, at + 1);
-        dlerror();
+        jm_library_clear_error();
         return (uintptr_t)address;
     }
 #endif
@@ -63,7 +73,7 @@ uintptr_t jm_runtime_symbol(const char *name)
     if (!library)
         opened = library = dlopen("libgcc_s.so.1", RTLD_NOW);
     if (!library)
-        dlerror();
+        jm_library_clear_error();
     return library ? jm_library_symbol(library, name) : 0;
 }
 
@@ -75,7 +85,7 @@ void jm_stay_loaded(void)
         return;
     /* Never closed, since old glibc ignores the flag. It fails for the program, which stays. */
     if (!dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE))
-        dlerror();
+        jm_library_clear_error();
 }
 
 #ifdef __ELF__
@@ -125,7 +135,7 @@ jm_library *jm_library_like(const char *text, size_t index)
         return NULL;
     jm_library *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
-        dlerror();
+        jm_library_clear_error();
     return library;
 }
 

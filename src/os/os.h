@@ -183,6 +183,9 @@ uintptr_t jm_process_symbol(const char *name);
 uintptr_t jm_library_symbol(jm_library *library, const char *name);
 uintptr_t jm_runtime_symbol(const char *name);
 
+/* After a lookup that failed, or the host would take the failure for its own. */
+void jm_library_clear_error(void);
+
 /* Rises when the process loads a library. */
 uint64_t jm_library_count(void);
 

@@ -91,7 +91,7 @@ bool jm_is_host_copy(const char *name)
         if (library)
             dlclose(library);
     }
-    dlerror();
+    jm_library_clear_error();
     return is_copy;
 }
 
