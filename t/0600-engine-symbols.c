@@ -2,6 +2,7 @@
 #include "lib/engines.h"
 
 #include <string.h>
+#include <dlfcn.h>
 #include <unistd.h>
 
 static int two(void)
@@ -91,6 +92,14 @@ static void a_weak_import_is_null_unless_something_has_it(void)
     CHECK_INT(call(with, "call_optional"), 2);
     jitmem_engine_free(without);
     finish(with);
+}
+
+static void a_missing_name_leaves_nothing_for_dlerror(void)
+{
+    dlerror();
+    CHECK_RESULT(LOAD_RESULT("imports.o", .flags = 0), -ENOENT);
+    CHECK(dlerror() == NULL);
+    finish(NULL);
 }
 
 static void *resolve_in_engine(void *engine, const char *name)
@@ -185,6 +194,7 @@ static const test_case cases[] = {
     CASE(resolvers_are_asked_once_in_order_before_the_process),
     CASE_IF(the_process_comes_last_unless_it_is_turned_off, process_has_symbols),
     CASE(a_weak_import_is_null_unless_something_has_it),
+    CASE(a_missing_name_leaves_nothing_for_dlerror),
     CASE(one_engine_serves_another_only_through_a_resolver),
     CASE(lookup_finds_the_inputs_globals_and_nothing_else),
     CASE(packed_functions_go_by_ordinal),
