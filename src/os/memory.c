@@ -107,12 +107,12 @@ static bool would_kill(unsigned prot)
 
 /*
  * Without a hint, musl turns EPERM into ENOMEM, and would hide a seccomp filter's refusal of
- * executable pages. Linux rounds this hint down to none.
+ * executable pages. Linux ignores a hint that is taken, as our stack is.
  */
 static void *no_hint(unsigned prot)
 {
 #if defined __linux__ && !defined __GLIBC__
-    return prot & JITMEM_EXEC ? jm_pointer(1) : NULL;
+    return prot & JITMEM_EXEC ? jm_pointer((uintptr_t)&prot & -jitmem_page_size()) : NULL;
 #else
     (void)prot;
     return NULL;
