@@ -112,7 +112,8 @@ static bool would_kill(unsigned prot)
 static void *no_hint(unsigned prot)
 {
 #if defined __linux__ && !defined __GLIBC__
-    return prot & JITMEM_EXEC ? jm_pointer((uintptr_t)&prot & -jitmem_page_size()) : NULL;
+    return prot & JITMEM_EXEC ? jm_pointer(jm_round_down((uintptr_t)&prot, jitmem_page_size()))
+                              : NULL;
 #else
     (void)prot;
     return NULL;
