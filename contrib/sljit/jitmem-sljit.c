@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <stdio.h>
+#include <string.h>
 
 #ifndef JITMEM_SLJIT_NAME
 #define JITMEM_SLJIT_NAME "sljit"
@@ -48,12 +48,20 @@ ptrdiff_t jitmem_sljit_offset(const void *write)
     return (ptrdiff_t)((uintptr_t)span.exec - (uintptr_t)span.write);
 }
 
-/* sljit has no names for its functions, so tools get their numbers. */
+/*
+ * sljit has no names for its functions, so tools get their numbers. The name is written backwards
+ * by hand, because snprintf is a measurable part of the time that a small function takes.
+ */
 static int commit(size_t size)
 {
+    static const char prefix[] = "sljit_";
     static atomic_ulong count;
-    char symbol[32];
-    snprintf(symbol, sizeof symbol, "sljit_%lu", ++count);
+    char text[32] = "";
+    char *symbol = text + sizeof text - 1;
+    for (unsigned long number = ++count; number; number /= 10)
+        *--symbol = (char)('0' + number % 10);
+    symbol -= sizeof prefix - 1;
+    memcpy(symbol, prefix, sizeof prefix - 1);
     int error = jitmem_pool_commit(pool, &unfinished, size, symbol);
     unfinished = (jitmem_span){NULL, NULL, 0};
     return error;
