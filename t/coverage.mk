@@ -9,7 +9,7 @@ coverage_tests = $(program_tests) t/0911-run.t t/0912-programs.t t/0915-linking.
 .PHONY: coverage clean-coverage
 coverage: clean-coverage
 	$(MAKE) $(AM_MAKEFLAGS) distdir distdir=_coverage
-	cd _coverage && MAKE='$(MAKE_COMMAND_NAME)' $(SHELL) t/coverage.sh $(coverage_tests)
+	cd _coverage && MAKE='$(MAKE_COMMAND_NAME)' $(SHELL) t/coverage.sh
 
 clean-local: clean-coverage
 clean-coverage:

@@ -1,5 +1,5 @@
 #!/bin/sh
-# coverage.sh TEST...: how much of the core library they run. Builds in the current directory.
+# Measures how much of the core library the tests run. Builds in the current directory.
 set -eu
 for tool in gcc gcov gcovr; do
     command -v $tool >/dev/null || {
@@ -10,7 +10,8 @@ done
 unset MAKEFLAGS MFLAGS MAKELEVEL
 ./configure --quiet --disable-shared CC=gcc CXX=g++ LLVM_CONFIG=false \
     CFLAGS='-O0 --coverage -fprofile-update=atomic'
-${MAKE:-make} -s -j2 check TESTS="$*"
+# This build's make expands the list, because the tree that called us may have LLVM's tests in it.
+${MAKE:-make} -s -j2 check TESTS="\$(coverage_tests)"
 rm -f ./*conftest*.gcno
 mkdir report
 gcovr --filter src/ --exclude 'src/(cli|llvm)/' --txt - --html-details report/index.html \
