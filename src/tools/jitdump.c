@@ -222,7 +222,7 @@ static void put_all(jm_writer *writer, records *self)
 /* The kernel reads the code, and so a page that cannot be read is an error and no fault. */
 static int append_in_parts(const records *self, const unsigned char *bytes, size_t size)
 {
-    size_t old_size;
+    size_t old_size = 0;
     int error = jm_file_size(dump.file, &old_size);
     if (error)
         return error;

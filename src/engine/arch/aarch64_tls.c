@@ -3,7 +3,8 @@
 
 #if defined __AARCH64EL__ && defined __LP64__ && defined __ELF__
 
-__attribute__((used)) static _Atomic bool has_sve __asm__("jm_has_sve");
+/* Not static, because link-time optimisation may put the assembly into another object. */
+__attribute__((used)) _Atomic bool jm_has_sve;
 
 #define EACH_PAIR(operation)                                                                       \
     "  " operation " x1, x2, [x29, 16]; " operation " x3, x4, [x29, 32]\n"                         \
@@ -71,7 +72,7 @@ __asm__(".pushsection .text\n"
 jm_function jm_aarch64_tls_descriptor(void)
 {
     enum { SVE = 22 };
-    has_sve = jm_hardware_features(0) >> SVE & 1;
+    jm_has_sve = jm_hardware_features(0) >> SVE & 1;
     return jm_aarch64_descriptor;
 }
 

@@ -5,8 +5,11 @@
 
 #include <cpuid.h>
 
-/* What XSAVE needs for all the registers that are enabled. Without XSAVE it is FXSAVE's 512. */
-__attribute__((used)) static _Atomic uint64_t save_size __asm__("jm_save_size");
+/*
+ * What XSAVE needs for all the registers that are enabled. Without XSAVE it is FXSAVE's 512. It is
+ * not static, because link-time optimisation may put the assembly into another object.
+ */
+__attribute__((used)) _Atomic uint64_t jm_save_size;
 
 void jm_x86_64_descriptor(void);
 __asm__(".pushsection .text\n"
@@ -53,14 +56,14 @@ __asm__(".pushsection .text\n"
 jm_function jm_x86_64_tls_descriptor(void)
 {
     enum { FEATURES = 1, SAVED_STATE = 0xd, FXSAVE_SIZE = 512 };
-    if (!save_size) { /* once, since a virtual machine traps at each CPUID */
+    if (!jm_save_size) { /* once, since a virtual machine traps at each CPUID */
         unsigned a, size, c, d;
         __cpuid(FEATURES, a, size, c, d);
         if (c & bit_OSXSAVE)
             __cpuid_count(SAVED_STATE, 0, a, size, c, d);
         else
             size = FXSAVE_SIZE;
-        save_size = size;
+        jm_save_size = size;
     }
     return jm_x86_64_descriptor;
 }
