@@ -88,7 +88,7 @@ WRAP(int, open, const char *path, int flags, mode_t mode)
 /* Without this function of libgcc, each object has to be registered by itself. */
 WRAP(void *, dlsym, void *library, const char *name)
 {
-    if (wants("no-unwind-tables") && strcmp(name, "__register_frame_info_table") == 0)
+    if (wants("no-unwind-tables") && strcmp(name, "__register_frame_info") == 0)
         return NULL;
     return REAL(dlsym)(library, name);
 }
@@ -156,6 +156,21 @@ WRAP(int, jitmem_pool_new, jitmem_mapper *mapper, const jitmem_pool_options *opt
     return REAL(jitmem_pool_new)(mapper, &changed, pool);
 }
 
+/* Holds the page of the latest function. No emulator watches what is written to a file. */
+static int second_view = -1;
+
+static void move_to_file(void *function)
+{
+    if (!wants("patch-through-a-second-view"))
+        return;
+    char *page = (char *)function - (uintptr_t)function % PAGE;
+    close(second_view);
+    second_view = memfd_create("second view", 0);
+    if (write(second_view, page, PAGE) != (ssize_t)PAGE ||
+        mmap(page, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED, second_view, 0) != page)
+        abort();
+}
+
 WRAP(int, jitmem_pool_add, jitmem_pool *pool, const void *code, size_t size, const char *symbol,
      void **exec)
 {
@@ -163,18 +178,16 @@ WRAP(int, jitmem_pool_add, jitmem_pool *pool, const void *code, size_t size, con
     if (result == 0) {
         keep_from_merging(*exec);
         hide_page_before(*exec);
+        move_to_file(*exec);
     }
     return result;
 }
 
-/* /proc/self/mem is a second view of any private page, and no emulator watches it. */
 WRAP(int, jitmem_pool_patch, jitmem_pool *pool, void *at, const void *bytes, size_t size)
 {
     if (!wants("patch-through-a-second-view"))
         return REAL(jitmem_pool_patch)(pool, at, bytes, size);
-    const int memory = open("/proc/self/mem", O_WRONLY, 0);
-    const ssize_t written = pwrite(memory, bytes, size, (off_t)(uintptr_t)at);
-    close(memory);
+    const ssize_t written = pwrite(second_view, bytes, size, (off_t)((uintptr_t)at % PAGE));
     return written == (ssize_t)size ? 0 : -EIO;
 }
 
