@@ -12,7 +12,8 @@ unset MAKEFLAGS MFLAGS MAKELEVEL
     CFLAGS='-O0 --coverage -fprofile-update=atomic'
 # This build's make expands the list, because the tree that called us may have LLVM's tests in it.
 ${MAKE:-make} -s -j2 check TESTS="\$(coverage_tests)"
-rm -f ./*conftest*.gcno
+# The stand-ins hold files of src/ as other systems compile them, which gcovr cannot merge with ours.
+rm -f ./*conftest*.gcno t/077[0-9]-*.gcno t/077[0-9]-*.gcda
 mkdir report
 gcovr --filter src/ --exclude 'src/(cli|llvm)/' --txt - --html-details report/index.html \
     --print-summary --fail-under-line 95 --fail-under-branch 85
