@@ -9,9 +9,10 @@ for tool in gcc gcov gcovr; do
 done
 unset MAKEFLAGS MFLAGS MAKELEVEL
 gcc -fPIC -c t/coverage-exit.c && ar rc libexit.a coverage-exit.o
+# gcc's own fork would clear what the fork handlers have counted in the child.
 ./configure --quiet --disable-shared CC=gcc CXX=g++ LLVM_CONFIG=false \
     LDFLAGS="--coverage -Wl,--wrap=_exit,-u,__wrap__exit,$PWD/libexit.a" \
-    CFLAGS='-O0 --coverage -fprofile-update=atomic'
+    CFLAGS='-O0 --coverage -fprofile-update=atomic -fno-builtin-fork'
 # This build's make expands the list, because the tree that called us may have LLVM's tests in it.
 ${MAKE:-make} -s -j2 check TESTS="\$(coverage_tests)"
 # The stand-ins hold files of src/ as other systems compile them, which gcovr cannot merge with ours.
