@@ -9,6 +9,7 @@ typedef struct conversions {
     uint16_t (*float_to_half)(float);
     float (*half_to_float)(uint16_t);
     float (*double_to_half)(double), (*float_to_brain)(float), (*double_to_brain)(double);
+    float (*to_half_register)(float), (*from_half_register)(float), (*from_brain_register)(float);
 } conversions;
 
 static const conversions *own;
@@ -18,6 +19,13 @@ static unsigned low_bits(float value)
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits & 0xffff;
+}
+
+static float with_low_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &(uint32_t){0xffff0000 | bits}, sizeof value);
+    return value;
 }
 
 /* By the format's definition. The pattern of infinity gives the next power of two. */
@@ -32,6 +40,12 @@ static unsigned from_float(double value, int fraction)
 {
     return fraction == 10 ? own->float_to_half((float)value)
                           : low_bits(own->float_to_brain((float)value));
+}
+
+static unsigned from_float_to_register(double value, int fraction)
+{
+    (void)fraction;
+    return low_bits(own->to_half_register((float)value));
 }
 
 static unsigned from_double(double value, int fraction)
@@ -65,7 +79,11 @@ static void each_rounds_to_the_nearest_and_ties_to_even(void)
         check_format(from_float, fraction);
         check_format(from_double, fraction);
     }
+    check_format(from_float_to_register, 10);
+    for (uint16_t bits = 0; bits < 0x7f80; bits++)
+        CHECK(own->from_brain_register(with_low_bits(bits)) == value_of(bits, 7));
     for (uint16_t bits = 0; bits < 0x7c00; bits++) {
+        CHECK(own->from_half_register(with_low_bits(bits)) == value_of(bits, 10));
         CHECK(own->half_to_float(bits) == value_of(bits, 10));
         CHECK(own->half_to_float(bits | 0x8000) == -value_of(bits, 10));
     }

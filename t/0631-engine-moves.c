@@ -89,12 +89,14 @@ static void each_form_does_what_it_does_in_place(void)
                                         "called",
                                         "jumped",
                                         "decoded",
+                                        "long_opcode",
+                                        "long_opcode_and_number",
                                         "avx",
                                         "bmi"};
 #ifdef HAVE_CPU_MODEL
-    const size_t count = COUNT(names) - (__builtin_cpu_supports("avx2") ? 0 : 2);
+    const size_t count = COUNT(names) - (__builtin_cpu_supports("avx2") ? 0 : 4);
 #else
-    const size_t count = COUNT(names) - 2;
+    const size_t count = COUNT(names) - 4;
 #endif
     static _Alignas(16) uint64_t data[4];
     const jitmem_binding near[] = {{"first_datum", data}, {"second_datum", data + 2}};

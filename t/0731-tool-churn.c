@@ -46,6 +46,24 @@ SCRATCH_CASE(a_pool_at_its_limit_writes_little)
     jitmem_mapper_free(mapper);
 }
 
+SCRATCH_CASE(a_full_pool_takes_the_room_of_each_release)
+{
+    static const char filler[SIZE];
+    jitmem_mapper *mapper = NEW_MAPPER(.flags = kind_tools(), .limit = MIB);
+    jitmem_pool *pool = new_default_pool(mapper);
+    add_functions(pool, held, FEW, SIZE);
+    void *added;
+    int result;
+    while ((result = jitmem_pool_add(pool, filler, SIZE, NULL, &added)) == 0)
+        continue;
+    CHECK_INT(result, -ENOMEM);
+    for (size_t i = 0; i < FEW; i++)
+        replace_function(pool, &held[i], (int)i + 1);
+    check_functions(held, FEW);
+    jitmem_pool_free(pool);
+    jitmem_mapper_free(mapper);
+}
+
 static int by_address(const void *first, const void *second)
 {
     const uintptr_t a = *(const uintptr_t *)first, b = *(const uintptr_t *)second;
@@ -76,6 +94,7 @@ static const test_case cases[] = {
     CASE(a_small_pool_leaves_the_limit_to_others),
     CASE(released_pages_go_back_without_a_trim),
     CASE_IF(a_pool_at_its_limit_writes_little, runs_natively_on_linux),
+    CASE(a_full_pool_takes_the_room_of_each_release),
     CASE(a_pool_that_empties_again_and_again_uses_new_addresses),
 };
 

@@ -81,6 +81,8 @@ static void bad_parts_are_refused(void)
     CHECK_RESULT(jitmem_image_new(NULL, (jitmem_image_part[3]){{.size = 1}}, &image), -EINVAL);
     CHECK_RESULT(jitmem_image_new(mapper, NULL, &image), -EINVAL);
     CHECK_POINTER(image, NULL);
+    jitmem_image_free(image);
+    CHECK_RESULT(jitmem_image_new(mapper, (jitmem_image_part[3]){{.size = 1}}, NULL), -EINVAL);
     CHECK_RESULT(jitmem_image_publish(NULL, NULL), -EINVAL);
     jitmem_mapper_free(mapper);
 }

@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-if [ "$architecture" = riscv64 ]; then plan 20; else plan 18; fi
+if [ "$architecture" = riscv64 ]; then plan 25; else plan 23; fi
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -55,6 +55,32 @@ agrees 'a COMMON symbol pulls in a member that has its value' fixture_cc common.
 object caller 'int answer(void); int main(void) { return answer(); }'
 object versioned 'int newer(void) { return 42; } __asm__(".symver newer, answer@@V2");'
 agrees 'a default version defines the plain name' fixture_cc caller.o versioned.o
+
+# The first version of realpath cannot allocate its result.
+if [ "$architecture" = x86_64 ] && predefines __GLIBC__ compile && ! sanitized; then
+    object pinned 'char *first(const char *, char *); __asm__(".symver first, realpath@GLIBC_2.2.5");
+        int main(void) { return first("/", NULL) ? 1 : 42; }'
+    agrees 'a reference to an old version gets that version' fixture_cc pinned.o
+else
+    skip 1 "this needs glibc's own realpath for x86-64"
+fi
+
+object values "$(seq 4000 | sed 's/.*/int value& = &;/') __thread int shared = 40;" -fPIC
+object reader "$(seq 4000 | sed 's/.*/extern int value&;/')
+    extern __thread int shared; static __thread volatile int one = 1, another = 1;
+    int main(void) { int wrong = 0; $(seq 4000 | sed 's/.*/wrong |= value& ^ &;/')
+        return wrong ? 1 : shared + one + another; }" -fPIC -O1
+agrees '4,000 variables and some thread-locals in one offset table' fixture_cc reader.o values.o
+run target "$jitmem" run reader.o
+like "$err" '*unresolved symbols value* and 3??? more, first used by reader.o*' \
+    'a long list of missing symbols is cut short'
+
+object in_code '__attribute__((section("mixed"))) int zero(void) { return 0; }'
+object in_data '__attribute__((section("mixed"))) int variable = 1; extern char __start_mixed[];
+    int main(void) { return __start_mixed[0]; }'
+run target "$jitmem" run in_code.o in_data.o
+like "$err" '*sections named mixed hold both code and writable data*' \
+    'the bounds of a section that is both code and data are refused'
 
 object library 'static void last(void) { puts("library"); } void start(void) { atexit(last); }' -fPIC
 object user 'void start(void); static void early(void) { puts("early"); }
@@ -115,9 +141,19 @@ object absolute 'static const char *words[] = {"low", "addresses"};
     int main(int argc, char **argv) { int (*volatile show)(const char *) = puts;
         return show(words[argc % 2]) >= 0 && argv ? 42 : 1; }' -fno-pic
 if sanitized; then
-    skip 1 'a sanitizer takes the low addresses'
+    skip 2 'a sanitizer takes the low addresses'
 else
     agrees 'code that is not position-independent' 'fixture_cc -no-pie' absolute.o
+    object joined 'int joined(void) { return 42; }' -fPIC
+    fixture_cc -shared -Wl,-z,noseparate-code joined.o -o joined.so
+    object pointer 'int joined(void); int main(void) { int (*volatile call)(void) = joined;
+        return call(); }' -fno-pic
+    if predefines __GLIBC__ compile; then
+        run target "$jitmem" run --library ./joined.so pointer.o
+        is "$status:$err" 42: "it takes the address of a function that lies among a library's constants"
+    else
+        skip 1 'only glibc tells a function from a constant'
+    fi
 fi
 
 # Tables written by hand, such as libffi's, have records whose lengths are no multiple of four.

@@ -17,7 +17,7 @@ lines() {
         -i data 2>&1 | grep -Eo "$1" | words
 }
 
-plan 6
+plan 7
 for tool in perf jitdump; do
     record $unwinding env JITMEM_TOOLS=$tool "$service" \
         pool=in_pool block=in_block engine=engine_first run
@@ -26,6 +26,11 @@ for tool in perf jitdump; do
     is "$(lines 'in_[a-z]*\.src:11' in_pool,in_block)" 'in_block.src:11 in_pool.src:11 ' \
         "$tool: the lines of a pool's and a block's loop"
 done
+
+record $unwinding env JITMEM_TOOLS=perf "$service" \
+    pool=in_first crowd=10000 block=in_block again=300 pool=in_last run
+is "$status $(unwound)" '0 in_again in_first in_last ' \
+    'perf: call graphs pass among 10,000 frames, and where an address is used again'
 
 # The innermost loop is on line 3, and turns 16 million times.
 printf '%s\n' '-[>' '-[>' '-[-]' '<-]' '<-]' >loops.bf
