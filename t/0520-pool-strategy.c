@@ -105,6 +105,9 @@ static void bad_options_are_refused(void)
     check_refused((jitmem_pool_options){.alignment = 2 * PAGE}, -EINVAL);
     jitmem_pool *pool = NULL;
     CHECK_RESULT(jitmem_pool_new(NULL, NULL, &pool), -EINVAL);
+    jitmem_mapper *unused = new_mapper();
+    CHECK_RESULT(jitmem_pool_new(unused, NULL, NULL), -EINVAL);
+    jitmem_mapper_free(unused);
 }
 
 static const test_case cases[] = {

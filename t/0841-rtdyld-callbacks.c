@@ -60,6 +60,8 @@ static void failures_have_messages(void)
     jitmem_rtdyld *memory;
     CHECK_RESULT(jitmem_rtdyld_new(TEST_NAME, 1U << 30, &memory), -EINVAL);
     CHECK_POINTER(memory, NULL);
+    CHECK_RESULT(jitmem_rtdyld_new(TEST_NAME, 0, NULL), -EINVAL);
+    jitmem_rtdyld_destroy(NULL);
     CHECK_POINTER(jitmem_rtdyld_create_context(NULL), NULL);
     CHECK_POINTER(jitmem_rtdyld_allocate_code(NULL, 1, 0, 0, ""), NULL);
     CHECK_CONTAINS(jitmem_last_error(), "jitmem_rtdyld_create_context");
