@@ -1,8 +1,8 @@
 /* Where an engine's imports come from, and how its own symbols are handed out. */
 #include "lib/engines.h"
 
-#include <string.h>
 #include <dlfcn.h>
+#include <string.h>
 #include <unistd.h>
 
 static int two(void)
