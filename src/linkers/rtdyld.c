@@ -34,6 +34,19 @@ typedef struct sections {
     jm_bounds room[JITMEM_RWDATA + 1]; /* what is left of the latest writable block of each kind */
 } sections;
 
+static int set_aside(jm_bounds *spare)
+{
+    for (size_t size = SET_ASIDE; size >= JM_MIB; size /= 2) {
+        uintptr_t start;
+        if (jm_map(&start, size, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
+            *spare = (jm_bounds){start, start + size};
+            return 0;
+        }
+    }
+    return jm_fail(-ENOMEM, "cannot set 1 MiB of addresses aside for RuntimeDyld: %s",
+                   jm_why_no_memory());
+}
+
 int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
 {
     if (!memory)
@@ -42,17 +55,13 @@ int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
     if (!self)
         return jm_fail_heap("RuntimeDyld's memory");
     atomic_init(&self->references, 1);
-    for (size_t size = SET_ASIDE; size >= JM_MIB && !self->spare.high; size /= 2) {
-        uintptr_t start;
-        if (jm_map(&start, size, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0)
-            self->spare = (jm_bounds){start, start + size};
-    }
+    int error = set_aside(&self->spare);
     const jitmem_mapper_options options = {.struct_size = sizeof options,
                                            .flags = flags,
-                                           .anchor = self->spare.high ? jm_pointer(self->spare.low)
-                                                                      : self,
+                                           .anchor = jm_pointer(self->spare.low),
                                            .reach = REACH};
-    int error = jitmem_mapper_new(name, &options, &self->mapper);
+    if (!error)
+        error = jitmem_mapper_new(name, &options, &self->mapper);
     if (error) {
         jitmem_rtdyld_free(self);
         *memory = NULL;
