@@ -55,17 +55,22 @@ static void a_full_span_refuses_and_never_strays(void)
     jitmem_rtdyld_destroy(context);
 }
 
+static void sections_get_the_address_space_that_was_set_aside(void)
+{
+    skip_under_sanitizer("the sanitizer needs unlimited address space");
+    jitmem_mapper *mapper;
+    const rlim_t old = set_limit(RLIMIT_AS, mapping_bytes("") + 17 * MIB);
+    void *context = new_context(&mapper);
+    CHECK(jitmem_rtdyld_allocate_data(context, 8 * MIB, 8, 0, ".data", 0));
+    jitmem_rtdyld_destroy(context);
+    set_limit(RLIMIT_AS, old);
+}
+
 /* LLVM would end the process at the first section, so the failure has to come before that. */
 static void a_lack_of_address_space_shows_at_the_start(void)
 {
     skip_under_sanitizer("the sanitizer needs unlimited address space");
-    jitmem_mapper *mapper;
-    const rlim_t old = set_limit(RLIMIT_AS, mapping_bytes("") + 8 * MIB);
-    void *context = new_context(&mapper);
-    CHECK(jitmem_rtdyld_allocate_data(context, 8, 8, 0, ".data", 0));
-    jitmem_rtdyld_destroy(context);
-
-    set_limit(RLIMIT_AS, mapping_bytes("") + MIB / 2);
+    const rlim_t old = set_limit(RLIMIT_AS, mapping_bytes("") + MIB / 2);
     jitmem_rtdyld *memory;
     CHECK_RESULT(jitmem_rtdyld_new(TEST_NAME, 0, &memory), -ENOMEM);
     CHECK_CONTAINS(jitmem_last_error(), "RLIMIT_AS");
@@ -100,6 +105,7 @@ static void failures_have_messages(void)
 static const test_case cases[] = {
     CASE(sections_are_protected_round_by_round),
     CASE(a_full_span_refuses_and_never_strays),
+    CASE(sections_get_the_address_space_that_was_set_aside),
     CASE(a_lack_of_address_space_shows_at_the_start),
     CASE(failures_have_messages),
 };

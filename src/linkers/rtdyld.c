@@ -122,7 +122,9 @@ static int add_area(sections *self, jitmem_purpose purpose, size_t size)
                                .prot = JM_READ_WRITE,
                                .bounds = JM_EVERYWHERE};
         error = jm_block_allocate(mapper, &request, &added->block);
-    } while (error == JM_OUT_OF_REACH && hand_over(self->memory, request.size));
+        /* What is set aside counts against RLIMIT_AS too. */
+    } while ((error == JM_OUT_OF_REACH || error == -ENOMEM) &&
+             hand_over(self->memory, request.size));
     jm_unlock(JM_LOCK_ENGINE);
     if (error) {
         jm_heap_free(added);
