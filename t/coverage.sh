@@ -18,5 +18,7 @@ ${MAKE:-make} -s -j2 check TESTS="\$(coverage_tests)"
 # The stand-ins hold files of src/ as other systems compile them, which gcovr cannot merge with ours.
 rm -f ./*conftest*.gcno t/077[0-9]-*.gcno t/077[0-9]-*.gcda
 mkdir report
-gcovr --filter src/ --exclude 'src/(cli|llvm)/' --txt - --html-details report/index.html \
+# gcov derives some counts from others, and gets a negative one where a process forks or exits.
+gcovr --gcov-ignore-parse-errors --filter src/ --exclude 'src/(cli|llvm)/' \
+    --txt - --html-details report/index.html \
     --print-summary --fail-under-line 95 --fail-under-branch 85
