@@ -104,6 +104,18 @@ static void load_linked(void)
     free_engines();
 }
 
+/* No place reaches both variables, so the instructions that use one of them move. */
+static void load_with_far_data(void)
+{
+    const jitmem_input input = fixture("near.o");
+    const jitmem_binding bindings[] = {{"first_datum", (void *)0x10000000},
+                                       {"second_datum", (void *)(UINTPTR_MAX >> 26 & ~0xfffUL)}};
+    const jitmem_engine_options options = {.struct_size = sizeof options, BINDINGS(bindings)};
+    if (STEP(jitmem_engine_load(&input, 1, &options, &engines[0])))
+        CHECK(defines(engines[0], "add_data"));
+    free_engines();
+}
+
 static void *load_alone_on_thread(void *index)
 {
     load_alone();
@@ -153,6 +165,12 @@ static void engines_that_link_to_each_other(void)
     sweep(load_linked, survivors);
 }
 
+static void an_engine_whose_data_lies_far_apart(void)
+{
+    fixture("near.o");
+    sweep(load_with_far_data, survivors);
+}
+
 static void the_first_engine_of_a_process(void)
 {
     prepare();
@@ -164,6 +182,7 @@ static const test_case cases[] = {
     CASE_IF(engines_that_share_pages, can_be_struck),
     CASE_IF(an_engine_that_tells_gdb, can_be_struck),
     CASE_IF(engines_that_link_to_each_other, can_be_struck),
+    CASE_IF(an_engine_whose_data_lies_far_apart, can_be_struck),
     CASE_IF(the_first_engine_of_a_process, can_be_struck),
 };
 

@@ -1,5 +1,5 @@
 /* Engines that link to each other. */
-#include "lib/engines.h"
+#include "lib/objects.h"
 
 #define LINKS(...)                                                                                 \
     .links = (jitmem_engine *const[]){__VA_ARGS__},                                                \
@@ -91,6 +91,21 @@ static void thread_locals_cross_between_all_models(void)
     CHECK_MESSAGE("weak-pie.o", "shared_local", "already in use", "-fPIC");
     CHECK_INT(call(pair[0], "count_shared"), 222);
     finish(pair[0]);
+}
+
+static void a_thread_local_is_no_ordinary_variable(void)
+{
+    jitmem_engine *first = load("weak.o"), *second = NULL;
+    static const char code[4];
+    const uint16_t section =
+        ADD_SECTION(code, .type = JM_SHT_PROGBITS, .flags = CODE_FLAGS, .size = sizeof code);
+    const uint64_t symbol = ADD_SYMBOL(.name = add_string("shared_local"), .info = GLOBAL);
+    const jm_elf_relocation use = {0, symbol << 32 | DISTANCE_32, 0};
+    ADD_SECTION(&use, .type = JM_SHT_RELA, .size = sizeof use, .info = section);
+    const jitmem_input input = end_object();
+    CHECK_RESULT(try_inputs(&input, 1, OPTIONS(LINKS(first)), &second), -ENOEXEC);
+    CHECK_MESSAGE("built", "shared_local", "thread-local");
+    finish(first);
 }
 
 static void a_link_lives_until_its_users_are_freed(void)
@@ -185,6 +200,7 @@ static const test_case cases[] = {
     CASE(links_come_after_bindings_and_before_resolvers),
     CASE(weak_definitions_exist_once_unless_they_are_hidden),
     CASE(thread_locals_cross_between_all_models),
+    CASE(a_thread_local_is_no_ordinary_variable),
     CASE(a_link_lives_until_its_users_are_freed),
     CASE(misuse_is_refused),
     CASE(any_graph_finds_the_nearest_definition),

@@ -63,6 +63,34 @@ static void a_truncated_archive_links_only_if_it_ends_with_a_member(void)
     CHECK_AT_MOST(truncations_that_link("library.a"), 5);
 }
 
+static jitmem_input with_compact_relocations(const unsigned char *list, size_t size)
+{
+    static const char code[8];
+    const uint16_t section =
+        ADD_SECTION(code, .type = JM_SHT_PROGBITS, .flags = CODE_FLAGS, .size = sizeof code);
+    ADD_SYMBOL(.section = section);
+    ADD_SECTION(list, .name = add_string(".crel.text"), .type = JM_SHT_CREL, .size = size,
+                .info = section);
+    return end_object();
+}
+
+static void compact_relocations_must_be_whole(void)
+{
+    /* One entry with addends. At offset 4 it sets the symbol, the type in two bytes, and 0. */
+    unsigned char list[] = {1 << 3 | 4,       4 << 3 | 7, 1, (DISTANCE_32 | 0x80) & 0xff,
+                            DISTANCE_32 >> 7, 0};
+    CHECK_OK(link_result(with_compact_relocations(list, sizeof list)));
+    for (size_t size = 1; size < sizeof list; size++) {
+        test_context("the first %zu bytes", size);
+        CHECK_RESULT(link_result(with_compact_relocations(list, size)), -ENOEXEC);
+        CHECK_MESSAGE("built", ".crel.text", "CREL");
+    }
+    test_context("without addends");
+    list[0] = 1 << 3;
+    CHECK_RESULT(link_result(with_compact_relocations(list, sizeof list)), -ENOEXEC);
+    CHECK_MESSAGE("built", ".crel.text", "CREL");
+}
+
 static void mutate(unsigned char *data, size_t size, uint64_t *seed)
 {
     static const unsigned char edges[] = {0, 1, 0x7f, 0x80, 0xff};
@@ -122,6 +150,7 @@ static void mutants_of_an_archive(void)
 static const test_case cases[] = {
     CASE(every_truncation_of_an_object_is_refused),
     CASE(a_truncated_archive_links_only_if_it_ends_with_a_member),
+    CASE(compact_relocations_must_be_whole),
     CASE(mutants_of_c_objects),
     CASE(mutants_of_a_cxx_object),
     CASE(mutants_of_an_archive),

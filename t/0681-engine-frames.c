@@ -69,6 +69,23 @@ static void sound_records_are_accepted(void)
     CHECK_ACCEPTED_WITH(covered_flags = 0);            /* not loaded */
 }
 
+/* It has two more bytes, which take the place of padding here. */
+static void use_version_4(uint8_t address_size, uint8_t segment_size)
+{
+    unsigned char *rest = (unsigned char *)&table + offsetof(frames, code_unit);
+    memmove(rest + 2, rest, offsetof(frames, padding) - offsetof(frames, code_unit));
+    table.version = 4;
+    rest[0] = address_size;
+    rest[1] = segment_size;
+}
+
+static void a_cie_of_version_4_must_suit_the_host(void)
+{
+    CHECK_ACCEPTED_WITH(use_version_4(sizeof(void *), 0));
+    CHECK_REFUSED_WITH(use_version_4(sizeof(void *) / 2, 0), "CIE");
+    CHECK_REFUSED_WITH(use_version_4(sizeof(void *), 2), "CIE");
+}
+
 static void records_must_be_whole(void)
 {
     CHECK_REFUSED_WITH(table.length = UINT32_MAX, "not whole");
@@ -155,6 +172,7 @@ static void the_host_unwinds_whatever_byte_of_a_table_is_changed(void)
 
 static const test_case cases[] = {
     CASE(sound_records_are_accepted),
+    CASE(a_cie_of_version_4_must_suit_the_host),
     CASE(records_must_be_whole),
     CASE(an_fde_must_point_at_a_cie),
     CASE(a_cie_must_have_a_known_form),

@@ -9,7 +9,7 @@ failing_helpers = \
 	t/fixtures/tools/files.c
 t_0330_failing_mapper_t_SOURCES = t/0330-failing-mapper.c $(failing_helpers)
 t_0340_failing_pool_t_SOURCES = t/0340-failing-pool.c $(failing_helpers)
-t_0350_failing_engine_t_SOURCES = t/0350-failing-engine.c $(failing_helpers)
+t_0350_failing_engine_t_SOURCES = t/0350-failing-engine.c t/failing/scratch.c $(failing_helpers)
 t_0360_failing_linkers_t_SOURCES = t/0360-failing-linkers.c $(failing_helpers)
 
 # These keep the stand-ins, and the published list of system calls, complete.
