@@ -108,8 +108,8 @@ static void load_linked(void)
 static void load_with_far_data(void)
 {
     const jitmem_input input = fixture("near.o");
-    const jitmem_binding bindings[] = {{"first_datum", (void *)0x10000000},
-                                       {"second_datum", (void *)(UINTPTR_MAX >> 26 & ~0xfffUL)}};
+    const jitmem_binding bindings[] = {{"first_datum", (void *)PAGE},
+                                       {"second_datum", (void *)(UINTPTR_MAX / 4 + 1)}};
     const jitmem_engine_options options = {.struct_size = sizeof options, BINDINGS(bindings)};
     if (STEP(jitmem_engine_load(&input, 1, &options, &engines[0])))
         CHECK(defines(engines[0], "add_data"));
