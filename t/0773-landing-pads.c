@@ -1,5 +1,6 @@
 /* OpenBSD ends a process whose indirect call lands on anything but endbr64 or bti c. */
 #include "lib/check.h"
+#include "lib/engines.h"
 #include "lib/harness.h"
 
 #include "arch/arch.h"
@@ -25,7 +26,7 @@ static bool has_pads(void)
 
 static bool has_pads_and_engine(void)
 {
-    return has_pads() && jm_arch_host() != NULL;
+    return has_pads() && engine_is_supported();
 }
 
 static uint32_t first_word(const unsigned char *code)
