@@ -1,6 +1,6 @@
 #!/bin/sh
-# Each known fault's test has the case that t/faults/rows.txt names. "make check-faults" shows that
-# the case catches the fault.
+# t/faults/rows.txt names only tests and cases that exist. Nothing here runs them or causes a fault:
+# "make check-faults" does that.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 # shellcheck source=faults/rows.sh
@@ -11,7 +11,7 @@ unset JITMEM_TEST_BACKEND
 check_row() {
     if [ -z "$word" ]; then
         [ -x "$test" ]
-        verdict $? 'no such test' "$test" "$fault"
+        verdict $? 'no such test' "$test" "row ${fault%%.*} names a test that exists: $test"
         return
     fi
     case "$BACKENDS:$word" in
@@ -21,7 +21,7 @@ check_row() {
     run sh "$srcdir/t/lib/launch.sh" "$test" --list
     case $out in
     '1..0 # SKIP '*) skip 1 "$test: ${out#*SKIP }" ;;
-    *) like "$status $out" "0 *$word*" "$fault" ;;
+    *) like "$status $out" "0 *$word*" "row ${fault%%.*} names a case that $test lists: $word" ;;
     esac
 }
 
