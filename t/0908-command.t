@@ -15,7 +15,25 @@ into_full_device() {
     target ./jitmem "$@" >/dev/full
 }
 
-plan 11
+# passes WORDS ARGUMENT...: record gives perf these words after its own.
+passes() {
+    words=$1
+    shift
+    run with_echoing_perf record "$@"
+    like "$out" "record --no-buildid-cache -o $scratch/data.jitmem/*/raw $words" "jitmem record $*"
+}
+
+with_echoing_perf() (
+    export PATH="$scratch/bin:$PATH"
+    target ./jitmem "$@"
+)
+
+scratch=$(cd "$scratch" && pwd -P)
+mkdir "$scratch/bin"
+printf '#!/bin/sh\necho "$*"\n' >"$scratch/bin/perf"
+chmod +x "$scratch/bin/perf"
+
+plan 24
 
 run target ./jitmem --help
 like "$status:$err:$out" '0::Usage: jitmem*probe*--json*' '--help'
@@ -29,6 +47,23 @@ misuse "'dance'" dance
 misuse "'--dance'" --dance
 misuse "'--dance'" probe --dance
 misuse "'extra'" probe --json extra
+misuse "'--json=yes'" probe --json=yes
+misuse "missing after '-p'" symbols -p
+misuse 'one of -p PID and --core' symbols --pid=1 --core core
+misuse 'only one of' symbols -p1 --json --perf-map
+misuse "missing after '-gqo'" record -gqo
+misuse "'-g%'" record -g% -- true
+misuse "'--threads=2'" record --threads=2 -- true
+misuse "'-z3'" record -gz3 -p 1
+
+passes '-g -q -- true -o x' -gqo "$scratch/data" -- true -o x
+passes '-F99 -e cpu-clock --call-graph dwarf -- true' \
+    -F99 -e cpu-clock --output="$scratch/data" --call-graph dwarf -- true
+passes '-k mono -g -ecpu-clock --delay -10 -- true' -gecpu-clock -kmono --delay -10 "-o$scratch/data" -- true
+passes '--freq=9 -- true' -o="$scratch/data" --freq=9 -- true
+export POSIXLY_CORRECT=1
+passes '-c 5 -g -- true' -c 5 -o "$scratch/data" -g -- true
+unset POSIXLY_CORRECT
 
 for argument in --help --version probe; do
     if [ -c /dev/full ]; then

@@ -53,7 +53,7 @@ object two 'int two(void) { return 20; }' -fPIC
 fixture_cc -shared one.o -o libone.so
 fixture_cc -shared two.o -o libtwo.so.3
 
-if [ "$BACKEND" = anon ]; then plan 43; else plan 46; fi
+if [ "$BACKEND" = anon ]; then plan 51; else plan 54; fi
 
 gives 0 '<echo.o>' echo.o
 gives 0 '<echo.o>' echo.o --
@@ -120,6 +120,35 @@ is "$status:$out:$err" '0:</dev/stdin>:' 'a pipe by its name'
 cp echo.o ./'-odd name'
 gives 0 '<./-odd name>' './-odd name'
 
+is "$(export POSIXLY_CORRECT=1 && jitmem_run echo.o --entry other -- argument)" 'other 2' \
+    'options may follow files under POSIXLY_CORRECT too'
+
+# The program's first argument gives getopt its letters, whose first may choose the order.
+object scan '#include <getopt.h>
+    int main(int argc, char **argv) {
+        const char *letters = argv[1];
+        printf("%d %d %d %d:", optind, opterr, optopt, optarg != NULL);
+        for (int key; (key = getopt_long(argc - 1, argv + 1, letters, NULL, NULL)) != -1;)
+            printf(" %d", key);
+        printf(" %d", optind);
+        return 0; }'
+fixture_cc scan.o -o scan
+for letters in ab +ab -ab; do
+    gives 0 "$(target ./scan $letters -a file -b)" --name scan scan.o -- $letters -a file -b
+done
+gives 0 "$(target ./scan +ab -a file -b)" scan.o -- +ab -a file -b
+is "$(export POSIXLY_CORRECT=1 && jitmem_run --name scan scan.o -- ab -a file -b)" \
+    "$(export POSIXLY_CORRECT=1 && target ./scan ab -a file -b)" "the program's getopt heeds POSIXLY_CORRECT"
+if [ -n "$EMULATOR" ] || sanitized; then
+    skip 1 'a library cannot be preloaded'
+else
+    object nofork 'int fork(void) { return -1; }' -fPIC
+    fixture_cc -shared nofork.o -o nofork.so
+    run env LD_PRELOAD=./nofork.so "$jitmem" run --name scan scan.o -- ab -a file -b
+    is "$status:${out#*:}" "0:$(./scan ab -a file -b | cut -d: -f2)" 'options work where fork fails'
+fi
+
+refuses 2 "'-xyz'" -xyz echo.o
 refuses 2 'needs an object'
 refuses 2 'needs an object' -- echo.o
 refuses 2 "'--dance'" --dance echo.o

@@ -2,6 +2,7 @@
 #ifndef JM_CLI_H
 #define JM_CLI_H
 
+#include <getopt.h>
 #include <jitmem.h>
 #include <stdbool.h>
 
@@ -15,23 +16,40 @@ int print_help(void);
 
 typedef struct subcommand {
     const char *name;
-    int (*run)(int argc, char **argv); /* gets the arguments after its name */
+    int (*run)(int argc, char **argv); /* argv[0] is its name */
 } subcommand;
 
 /* The list ends with a NULL name. */
 int run_subcommand(int argc, char **argv, const subcommand *subcommands);
 
 /* Each prints one complaint. */
-int usage_error(const char *complaint, const char *argument);
+int usage_error(const char *complaint, const char *word);
 int fail(const char *cause, const char *subject, const char *detail);
 
-/* Reads "OPTION VALUE" or "OPTION=VALUE" at **word. *value is NULL if it is missing. */
-bool take_option(const char *option, char ***word, const char **value);
-/* The same for an option that has a short form too, which may be joined to its value. */
-bool take_either(const char *letter, const char *name, char ***word, const char **value);
+/* The keys of all arguments but short options, whose key is their letter. */
+enum {
+    UNKNOWN_OPTION = '?',
+    MISSING_VALUE = ':',
+    OPERAND = 256, /* a word that is no option, such as a file or "-" */
+    DOUBLE_DASH,
+    FIRST_LONG_KEY /* a subcommand numbers its long options from here */
+};
+
+typedef struct argument {
+    int key;
+    const char *value; /* of an option, or NULL */
+    char **word;       /* where in argv it starts */
+} argument;
+
+/* Reads the argument at optind, which is below argc. letters must start with "+:". */
+argument next_argument(int argc, char **argv, const char *letters, const struct option *names);
+/* The complaint for an argument that the subcommand has no use for. */
+int refuse_argument(const char *subcommand_name, argument given);
 
 /* Returns memory, and ends the program with a complaint if that is NULL. */
 void *needed(void *memory);
+/* Prints to the heap, or ends the program as needed does. */
+__attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
 /* Makes room for one more in an array that has only ever grown this way. */
 void *grow(void *array, size_t count, size_t size);
 
@@ -54,9 +72,20 @@ int symbols_command(int argc, char **argv);
     "          --name NAME     the name that the memory shows; by default the first file's\n"      \
     "          --library LIB   open a shared library first: z, libz.so.1 or a path\n"
 
-/* What a command adds to run. Either may be NULL. */
+enum { ENTRY_KEY = FIRST_LONG_KEY, NAME_KEY, LIBRARY_KEY, FIRST_EXTRA_KEY };
+
+// clang-format off
+#define RUN_OPTIONS                                                                                \
+    {"entry", required_argument, NULL, ENTRY_KEY},                                                 \
+    {"name", required_argument, NULL, NAME_KEY},                                                   \
+    {"library", required_argument, NULL, LIBRARY_KEY}
+// clang-format on
+
+/* How a command's run differs from the other's. Either function may be NULL. */
 typedef struct run_extras {
-    bool (*take_option)(char ***word, const char **value);
+    const char *letters;
+    const struct option *names;       /* RUN_OPTIONS and the command's own */
+    bool (*set_option)(argument own); /* false if it is not one of the command's own */
     int (*convert)(jitmem_input *input);
 } run_extras;
 

@@ -2,15 +2,16 @@
 #include "cli/cli.h"
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-int usage_error(const char *complaint, const char *argument)
+int usage_error(const char *complaint, const char *word)
 {
-    fprintf(stderr, "%s: %s%s%s%s\nTry '%s --help'.\n", program_name, complaint,
-            argument ? " '" : "", argument ? argument : "", argument ? "'" : "", program_name);
+    fprintf(stderr, "%s: %s%s%s%s\nTry '%s --help'.\n", program_name, complaint, word ? " '" : "",
+            word ? word : "", word ? "'" : "", program_name);
     return EXIT_USAGE;
 }
 
@@ -20,23 +21,35 @@ int fail(const char *cause, const char *subject, const char *detail)
     return EXIT_FAILURE;
 }
 
-bool take_option(const char *option, char ***word, const char **value)
+argument next_argument(int argc, char **argv, const char *letters, const struct option *names)
 {
-    size_t length = strlen(option);
-    const char *text = **word;
-    if (strncmp(text, option, length) != 0 || (text[length] && text[length] != '='))
-        return false;
-    *value = text[length] ? text + length + 1 : (*word)[1] ? *++*word : NULL;
-    return true;
+    argument next = {.word = &argv[optind]};
+    const char *text = *next.word;
+    /* getopt_long sees only options, so that it neither reorders argv nor heeds POSIXLY_CORRECT. */
+    const bool is_operand = text[0] != '-' || text[1] == '\0';
+    if (is_operand || strcmp(text, "--") == 0) {
+        next.key = is_operand ? OPERAND : DOUBLE_DASH;
+        optind++;
+        return next;
+    }
+    optarg = NULL; /* musl keeps the last value after a short option that has none */
+    next.key = getopt_long(argc, argv, letters, names, NULL);
+    next.value = optarg;
+    if (optarg == text + 2 && *optarg == '=') /* -o=FILE */
+        next.value++;
+    if (next.value && *next.value == '\0')
+        next.key = MISSING_VALUE;
+    return next;
 }
 
-bool take_either(const char *letter, const char *name, char ***word, const char **value)
+int refuse_argument(const char *subcommand_name, argument given)
 {
-    if (take_option(letter, word, value) || take_option(name, word, value))
-        return true;
-    bool is_joined = strncmp(**word, letter, 2) == 0;
-    *value = is_joined ? **word + 2 : *value;
-    return is_joined;
+    if (given.key == MISSING_VALUE)
+        return usage_error("a value is missing after", *given.word);
+    char *complaint = format_text("%s does not take", subcommand_name);
+    int status = usage_error(complaint, *given.word);
+    free(complaint);
+    return status;
 }
 
 void *needed(void *memory)
@@ -44,6 +57,16 @@ void *needed(void *memory)
     if (!memory)
         exit(fail("out of memory", "", ""));
     return memory;
+}
+
+char *format_text(const char *format, ...)
+{
+    va_list values;
+    char *text;
+    va_start(values, format);
+    int length = vasprintf(&text, format, values);
+    va_end(values);
+    return needed(length < 0 ? NULL : text);
 }
 
 void *grow(void *array, size_t count, size_t size)
@@ -89,9 +112,9 @@ int read_input(jitmem_input *input)
     return error ? fail("cannot read ", input->name, strerror(error)) : EXIT_SUCCESS;
 }
 
-static bool is_help(const char *argument)
+static bool is_help(const char *word)
 {
-    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
 static int dispatch(int argc, char **argv, const subcommand *chosen)
@@ -112,7 +135,7 @@ static int dispatch(int argc, char **argv, const subcommand *chosen)
     for (int index = 2; index < argc && strcmp(argv[index], "--") != 0; index++)
         if (is_help(argv[index]))
             return print_help();
-    return chosen->run(argc - 2, argv + 2);
+    return chosen->run(argc - 1, argv + 1);
 }
 
 int run_subcommand(int argc, char **argv, const subcommand *subcommands)

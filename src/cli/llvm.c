@@ -33,16 +33,18 @@ int print_help(void)
     return EXIT_SUCCESS;
 }
 
-static bool take_compiler_option(char ***word, const char **value)
+enum { PASSES_KEY = FIRST_EXTRA_KEY, EXPORT_KEY };
+
+static bool set_compiler_option(argument given)
 {
-    const char *text = **word;
-    if (strncmp(text, "-O", 2) == 0 && text[2] >= '0' && text[2] <= '3' && !text[3]) {
-        options.level = (jitmem_llvm_level)(JITMEM_LLVM_O0 + (text[2] - '0'));
+    if (given.key == PASSES_KEY) {
+        options.passes = given.value;
         return true;
     }
-    if (!take_option("--passes", word, value))
+    const char *level = given.key == 'O' ? given.value : NULL;
+    if (!level || level[0] < '0' || level[0] > '3' || level[1] != '\0')
         return false;
-    options.passes = *value;
+    options.level = (jitmem_llvm_level)(JITMEM_LLVM_O0 + (level[0] - '0'));
     return true;
 }
 
@@ -54,10 +56,9 @@ static int compile_input(jitmem_input *input)
         return fail(jitmem_last_error(), "", "");
     free((void *)input->data);
     input->size = LLVMGetBufferSize(object);
-    void *copy = malloc(input->size);
-    input->data = copy ? memcpy(copy, LLVMGetBufferStart(object), input->size) : NULL;
+    input->data = memcpy(needed(malloc(input->size)), LLVMGetBufferStart(object), input->size);
     LLVMDisposeMemoryBuffer(object);
-    return copy ? EXIT_SUCCESS : fail("out of memory", "", "");
+    return EXIT_SUCCESS;
 }
 
 static int compile_unless_compiled(jitmem_input *input)
@@ -69,7 +70,10 @@ static int compile_unless_compiled(jitmem_input *input)
 
 static int run(int argc, char **argv)
 {
-    return run_with(argc, argv, &(run_extras){take_compiler_option, compile_unless_compiled});
+    static const struct option names[] = {
+        RUN_OPTIONS, {"passes", required_argument, NULL, PASSES_KEY}, {0}};
+    const run_extras extras = {"+:O::", names, set_compiler_option, compile_unless_compiled};
+    return run_with(argc, argv, &extras);
 }
 
 /* Leaves no part of an object behind, which make would take for a whole one. */
@@ -92,23 +96,32 @@ static int write_object(const char *path, const jitmem_input *object)
     return error ? fail("cannot write ", path, strerror(error)) : EXIT_SUCCESS;
 }
 
-static int parse_compile(char **word, jitmem_input *input, const char **output,
+static int parse_compile(int argc, char **argv, jitmem_input *input, const char **output,
                          const char **exported, size_t *count)
 {
-    for (; *word; word++) {
-        const char *text = *word, *value = text;
-        if (take_option("-o", &word, &value))
-            *output = value;
-        else if (take_option("--export", &word, &value))
-            exported[(*count)++] = value;
-        else if (take_compiler_option(&word, &value))
-            ;
-        else if ((text[0] == '-' && text[1]) || input->name)
-            return usage_error("compile takes one file, and not", text);
-        else
-            input->name = text;
-        if (!value || !*value)
-            return usage_error(*text ? "a value is missing after" : "a file cannot be named", text);
+    static const struct option names[] = {{"export", required_argument, NULL, EXPORT_KEY},
+                                          {"passes", required_argument, NULL, PASSES_KEY},
+                                          {0}};
+    while (optind < argc) {
+        const argument given = next_argument(argc, argv, "+:O::o:", names);
+        switch (given.key) {
+        case 'o':
+            *output = given.value;
+            break;
+        case EXPORT_KEY:
+            exported[(*count)++] = given.value;
+            break;
+        case OPERAND:
+            if (input->name)
+                return usage_error("compile takes one file, and not", *given.word);
+            if (**given.word == '\0')
+                return usage_error("a file cannot be named", "");
+            input->name = *given.word;
+            break;
+        default:
+            if (!set_compiler_option(given))
+                return refuse_argument("compile", given);
+        }
     }
     return input->name && *output ? EXIT_SUCCESS
                                   : usage_error("compile needs a file and -o OBJECT", NULL);
@@ -116,14 +129,12 @@ static int parse_compile(char **word, jitmem_input *input, const char **output,
 
 static int compile(int argc, char **argv)
 {
-    const char **exported = calloc((size_t)argc + 1, sizeof *exported);
-    if (!exported)
-        return fail("out of memory", "", "");
+    const char **exported = needed(calloc((size_t)argc, sizeof *exported));
     jitmem_engine_options engine = {.struct_size = sizeof engine, .exported = exported};
     jitmem_input input = {0};
     const char *output = NULL;
     options.engine = &engine;
-    int status = parse_compile(argv, &input, &output, exported, &engine.exported_count);
+    int status = parse_compile(argc, argv, &input, &output, exported, &engine.exported_count);
     if (status == EXIT_SUCCESS)
         status = read_input(&input);
     if (status == EXIT_SUCCESS)

@@ -35,7 +35,8 @@ int print_help(void)
 
 static int run(int argc, char **argv)
 {
-    return run_with(argc, argv, &(run_extras){NULL, NULL});
+    static const struct option names[] = {RUN_OPTIONS, {0}};
+    return run_with(argc, argv, &(run_extras){.letters = "+:", .names = names});
 }
 
 int main(int argc, char **argv)

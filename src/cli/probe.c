@@ -87,10 +87,8 @@ static int probe(bool json)
 {
     verdict *result =
         mmap(NULL, sizeof *result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-    if (result == MAP_FAILED) {
-        perror("jitmem: cannot map memory for the probe");
-        return EXIT_FAILURE;
-    }
+    if (result == MAP_FAILED)
+        return fail("cannot map memory for the probe", "", strerror(errno));
     signal(SIGCHLD, SIG_DFL); /* if it is inherited as ignored, waitpid finds no child */
     printf(json ? "{\n  \"version\": \"%s\",\n  \"backend\": \"%s\",\n  \"page_size\": %zu,\n"
                   "  \"checks\": {\n"
@@ -113,10 +111,13 @@ static int probe(bool json)
 
 int probe_command(int argc, char **argv)
 {
+    enum { JSON_KEY = FIRST_LONG_KEY };
+    static const struct option names[] = {{"json", no_argument, NULL, JSON_KEY}, {0}};
     bool json = false;
-    for (int index = 0; index < argc; index++) {
-        if (strcmp(argv[index], "--json") != 0)
-            return usage_error("probe does not take", argv[index]);
+    while (optind < argc) {
+        const argument given = next_argument(argc, argv, "+:", names);
+        if (given.key != JSON_KEY)
+            return refuse_argument("probe", given);
         json = true;
     }
     return probe(json);

@@ -7,6 +7,7 @@
 #include "cli/perfdata.h"
 #include "tools/image.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <ftw.h>
 #include <signal.h>
@@ -19,12 +20,17 @@
 
 extern char **environ;
 
+/* It owns its words. */
+typedef struct word_list {
+    char **words;
+    size_t count;
+} word_list;
+
 typedef struct request {
     const char *output, *process, *duration, *clock;
     char **command;
     bool is_quiet;
-    const char **words; /* the options for perf */
-    size_t count;
+    word_list for_perf;
 } request;
 
 /* The files of all recordings to this output, those of this one, and what perf writes. */
@@ -69,54 +75,89 @@ static int check(const request *asked)
                            asked->duration);
     if (strcmp(asked->output, "-") == 0)
         return usage_error("record needs a file for its output, and not", "-");
-    for (size_t index = 0; index < asked->count; index++)
-        if (is_refused(asked->words[index], asked->process))
+    for (size_t index = 0; index < asked->for_perf.count; index++)
+        if (is_refused(asked->for_perf.words[index], asked->process))
             return usage_error("record needs one plain file from perf, and so does not take",
-                               asked->words[index]);
+                               asked->for_perf.words[index]);
     return EXIT_SUCCESS;
 }
 
-static void add(request *asked, const char *word)
+/* The word may be the NULL that ends a command line. */
+static void add(word_list *list, const char *word)
 {
-    asked->words = grow(asked->words, asked->count, sizeof word);
-    asked->words[asked->count++] = word;
-    asked->is_quiet |= word && (strcmp(word, "-q") == 0 || strcmp(word, "--quiet") == 0);
+    list->words = grow(list->words, list->count, sizeof *list->words);
+    list->words[list->count++] = word ? needed(strdup(word)) : NULL;
 }
 
-/* Takes perf's options that have no value off the front of a word like "-gqo". */
-static void split_flags(request *asked, char **word)
+static void free_words(word_list *list)
 {
-    static const char flags[][3] = {"-a", "-b", "-B", "-d", "-g", "-i", "-n", "-N",
-                                    "-P", "-q", "-R", "-s", "-T", "-v", "-W"};
-    for (size_t index = 0; index < sizeof flags / sizeof *flags;)
-        if (strncmp(*word, flags[index], 2) == 0 && (*word)[2]) {
-            add(asked, flags[index]);
-            *++*word = '-';
-            index = 0;
-        } else {
-            index++;
+    for (size_t index = 0; index < list->count; index++)
+        free(list->words[index]);
+    free(list->words);
+}
+
+/*
+ * Tells getopt_long of every letter, so that it can take apart a word like "-gqo". A letter that
+ * is neither ours nor one of perf's flags keeps the rest of its word, as in "-F99".
+ */
+static void list_letters(char *letters)
+{
+    char *end = stpcpy(letters, "+:p:o:k:abBdginNPqRsTvW");
+    for (char letter = '0'; letter <= 'z'; letter++)
+        if (isalnum((unsigned char)letter) && !strchr(letters, letter))
+            end = stpcpy(end, (char[]){letter, ':', ':', '\0'});
+}
+
+static void pass_letter_to_perf(request *asked, argument given)
+{
+    char *word = format_text("-%c%s", given.key, given.value ? given.value : "");
+    add(&asked->for_perf, word);
+    free(word);
+    asked->is_quiet |= given.key == 'q';
+}
+
+static int parse(int argc, char **argv, request *asked)
+{
+    enum { DURATION_KEY = FIRST_LONG_KEY };
+    static const struct option names[] = {{"pid", required_argument, NULL, 'p'},
+                                          {"output", required_argument, NULL, 'o'},
+                                          {"clockid", required_argument, NULL, 'k'},
+                                          {"duration", required_argument, NULL, DURATION_KEY},
+                                          {"quiet", no_argument, NULL, 'q'},
+                                          {0}};
+    char letters[sizeof "x::" * ('z' - '0')];
+    list_letters(letters);
+    while (optind < argc && !asked->command) {
+        const argument given = next_argument(argc, argv, letters, names);
+        switch (given.key) {
+        case 'p':
+            asked->process = given.value;
+            break;
+        case 'o':
+            asked->output = given.value;
+            break;
+        case 'k':
+            asked->clock = given.value;
+            break;
+        case DURATION_KEY:
+            asked->duration = given.value;
+            break;
+        case DOUBLE_DASH:
+            asked->command = given.word + 1;
+            break;
+        case MISSING_VALUE:
+            return refuse_argument("record", given);
+        case UNKNOWN_OPTION:
+            if (strncmp(*given.word, "--", 2) != 0)
+                return refuse_argument("record", given);
+            add(&asked->for_perf, *given.word);
+            break;
+        case OPERAND: /* the value of one of perf's options */
+            add(&asked->for_perf, *given.word);
+            break;
+        default:
+            pass_letter_to_perf(asked, given);
         }
-}
-
-static int parse(char **word, request *asked)
-{
-    for (; *word && !asked->command; word++) {
-        split_flags(asked, word);
-        const char *text = *word, *value = "given";
-        if (strcmp(text, "--") == 0)
-            asked->command = word + 1;
-        else if (take_either("-p", "--pid", &word, &value))
-            asked->process = value;
-        else if (take_either("-o", "--output", &word, &value))
-            asked->output = value;
-        else if (take_either("-k", "--clockid", &word, &value))
-            asked->clock = value;
-        else if (take_option("--duration", &word, &value))
-            asked->duration = value;
-        else
-            add(asked, text);
-        if (!value || !*value)
-            return usage_error("a value is missing after", text);
     }
     return check(asked);
 }
@@ -171,9 +212,9 @@ static void stop_perf(int signal_number)
 }
 
 /* Ours come first, since perf takes all that follows a stray word for a command. */
-static const char **command_line(const request *asked)
+static word_list command_line(const request *asked)
 {
-    request line = {0};
+    word_list line = {0};
     const char *const usual[] = {"perf", "record", "--no-buildid-cache", "-o", raw};
     for (size_t index = 0; index < sizeof usual / sizeof *usual; index++)
         add(&line, usual[index]);
@@ -186,8 +227,8 @@ static const char **command_line(const request *asked)
         add(&line, "-p");
         add(&line, asked->process);
     }
-    for (size_t index = 0; index < asked->count; index++)
-        add(&line, asked->words[index]);
+    for (size_t index = 0; index < asked->for_perf.count; index++)
+        add(&line, asked->for_perf.words[index]);
     if (asked->duration || !asked->process)
         add(&line, "--");
     if (asked->duration) {
@@ -197,7 +238,7 @@ static const char **command_line(const request *asked)
     for (char **word = asked->command; word && *word; word++)
         add(&line, *word);
     add(&line, NULL);
-    return line.words;
+    return line;
 }
 
 static void catch_signals(void)
@@ -221,11 +262,10 @@ static int fail_to_start(int error)
 
 static int start_perf(const request *asked)
 {
-    const char **words = command_line(asked);
+    word_list line = command_line(asked);
     pid_t child;
-    int error = posix_spawnp(&child, "perf", NULL, NULL,
-                             (char *const *)jm_pointer((uintptr_t)words), environ);
-    free(words);
+    int error = posix_spawnp(&child, "perf", NULL, NULL, line.words, environ);
+    free_words(&line);
     perf = error ? 0 : child;
     if (is_stopped)
         stop_perf(SIGINT);
@@ -313,9 +353,7 @@ static int record(const request *asked, history *known)
 static int record_command_line(const request *asked)
 {
     const char *tools = getenv("JITMEM_TOOLS");
-    tools = tools ? tools : "";
-    char *more = needed(malloc(strlen(tools) + sizeof "perf,"));
-    stpcpy(stpcpy(more, "perf,"), tools);
+    char *more = format_text("perf,%s", tools ? tools : "");
     int error = setenv("JITMEM_TOOLS", more, 1);
     free(more);
     if (error)
@@ -347,14 +385,13 @@ static int record_process(const request *asked)
 int record_command(int argc, char **argv)
 {
     enum { OPEN_DIRECTORIES = 8 };
-    (void)argc;
     request asked = {.output = "perf.data"};
     catch_signals();
-    int status = parse(argv, &asked);
+    int status = parse(argc, argv, &asked);
     if (status == EXIT_SUCCESS && (status = make_folders(&asked)) == EXIT_SUCCESS) {
         status = asked.process ? record_process(&asked) : record_command_line(&asked);
         nftw(folder, tidy_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
     }
-    free(asked.words);
+    free_words(&asked.for_perf);
     return status;
 }

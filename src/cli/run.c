@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 extern char **environ;
@@ -31,33 +33,98 @@ static jitmem_engine *engine;
 /* Static TLS is aligned only as well as the executable's own thread-locals are. */
 __attribute__((used)) static _Thread_local _Alignas(4096) char aligns_static_tls;
 
-static int parse(char **word, const run_extras *extras)
+/* Lists the arguments up to the program's own. The list has argc items, and zeros end it. */
+static void list_arguments(int argc, char **argv, const run_extras *extras, argument *list)
 {
-    for (; *word && strcmp(*word, "--") != 0; word++) {
-        const char *text = *word, *value = text;
-        if (take_option("--entry", &word, &value))
-            asked.entry = value;
-        else if (take_option("--name", &word, &value))
-            asked.name = value;
-        else if (take_option("--library", &word, &value))
-            asked.libraries[asked.library_count++] = value;
-        else if (extras->take_option && extras->take_option(&word, &value))
-            ;
-        else if (text[0] == '-' && text[1])
-            return usage_error("run does not take", text);
-        else
-            asked.files[asked.file_count++] = word;
-        if (!value || !*value)
-            return usage_error(*text ? "a value is missing after" : "a file cannot be named", text);
+    for (int count = 0; count < argc - 1 && optind < argc; count++) {
+        list[count] = next_argument(argc, argv, extras->letters, extras->names);
+        if (list[count].key == DOUBLE_DASH)
+            return;
     }
+}
+
+static bool has_options(char **argv)
+{
+    for (char **word = argv; *word && strcmp(*word, "--") != 0; word++)
+        if ((*word)[0] == '-' && (*word)[1] != '\0')
+            return true;
+    return false;
+}
+
+/*
+ * The program must find getopt unused. glibc fixes the order of scanning at the first call, and
+ * reads it anew only if optind is 0, which no program starts with. So a child makes our calls.
+ */
+static void list_leaving_getopt_unused(int argc, char **argv, const run_extras *extras,
+                                       argument *shared_list)
+{
+    if (!has_options(argv)) {
+        list_arguments(argc, argv, extras, shared_list);
+        optind = 1;
+        return;
+    }
+    const pid_t child = fork();
+    if (child == 0) {
+        list_arguments(argc, argv, extras, shared_list);
+        _exit(EXIT_SUCCESS);
+    }
+    if (child > 0) {
+        waitpid(child, NULL, 0); /* also waits if SIGCHLD is ignored */
+        return;
+    }
+    /* No process is to be had. glibc will then ignore a "+" or "-" before the program's letters. */
+    list_arguments(argc, argv, extras, shared_list);
+    optind = 0;
+    getopt_long(1, argv, "", extras->names, NULL);
+}
+
+static int use_argument(argument given, const run_extras *extras)
+{
+    switch (given.key) {
+    case ENTRY_KEY:
+        asked.entry = given.value;
+        break;
+    case NAME_KEY:
+        asked.name = given.value;
+        break;
+    case LIBRARY_KEY:
+        asked.libraries[asked.library_count++] = given.value;
+        break;
+    case OPERAND:
+        if (**given.word == '\0')
+            return usage_error("a file cannot be named", "");
+        asked.files[asked.file_count++] = given.word;
+        break;
+    case DOUBLE_DASH:
+        for (char **word = given.word + 1; *word; word++)
+            asked.arguments[asked.argument_count++] = *word;
+        break;
+    default:
+        if (!extras->set_option || !extras->set_option(given))
+            return refuse_argument("run", given);
+    }
+    return EXIT_SUCCESS;
+}
+
+static int parse(int argc, char **argv, const run_extras *extras)
+{
+    const size_t size = (size_t)argc * sizeof(argument);
+    argument *list = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    if (list == MAP_FAILED)
+        return fail("cannot map memory for the arguments", "", strerror(errno));
+    list_leaving_getopt_unused(argc, argv, extras, list);
+    int status = EXIT_SUCCESS;
+    for (size_t index = 0; list[index].word && status == EXIT_SUCCESS; index++)
+        status = use_argument(list[index], extras);
+    munmap(list, size);
+    if (status != EXIT_SUCCESS)
+        return status;
     if (asked.file_count == 0)
         return usage_error("run needs an object or an archive", NULL);
-    asked.arguments[asked.argument_count++] = strdup(*asked.files[0]);
-    for (word += *word != NULL; *word; word++)
-        asked.arguments[asked.argument_count++] = *word;
+    asked.arguments[0] = needed(strdup(*asked.files[0]));
     for (size_t index = 0; environ[index]; index++)
         asked.arguments[(size_t)asked.argument_count + 1 + index] = environ[index];
-    return asked.arguments[0] ? EXIT_SUCCESS : fail("out of memory", "", "");
+    return EXIT_SUCCESS;
 }
 
 /* glibc's libm.a counts on libc.a, and the shared library has other names for a few things. */
@@ -99,8 +166,8 @@ static void keep_for_restart(char **word, const jitmem_input *file)
         exit(fail("cannot keep a copy of ", *word, strerror(errno)));
     if (is_standard)
         dup2(fileno(copy), STDIN_FILENO);
-    else if (asprintf(word, "/dev/fd/%d", dup(fileno(copy))) < 0)
-        needed(NULL);
+    else
+        *word = format_text("/dev/fd/%d", dup(fileno(copy)));
 }
 
 /* Only a process that starts anew can get more static TLS. The engine's message says how much. */
@@ -108,10 +175,9 @@ static void restart_with_room(char **argv, const jitmem_input *files)
 {
     const char *setting = strstr(jitmem_last_error(), "glibc.rtld.optional_static_tls=");
     const char *old = getenv("GLIBC_TUNABLES");
-    char *tunables;
-    if (!setting || (old && strstr(old, setting)) ||
-        asprintf(&tunables, "%s%s%s", old ? old : "", old && *old ? ":" : "", setting) < 0)
+    if (!setting || (old && strstr(old, setting)))
         return;
+    char *tunables = format_text("%s%s%s", old ? old : "", old && *old ? ":" : "", setting);
     for (size_t index = 0; index < asked.file_count; index++)
         keep_for_restart(asked.files[index], &files[index]);
     if (setenv("GLIBC_TUNABLES", tunables, 1) == 0)
@@ -164,18 +230,17 @@ static int read_and_load(char **argv, const run_extras *extras)
 
 int run_with(int argc, char **argv, const run_extras *extras)
 {
-    size_t words = (size_t)argc + 5; /* with the ends of both, and of an auxiliary vector */
+    size_t words = (size_t)argc + 4; /* with the ends of both, and of an auxiliary vector */
     for (char **variable = environ; *variable; variable++)
         words++;
     asked = (request){.entry = "main",
-                      .libraries = calloc((size_t)argc + 1, sizeof *asked.libraries),
-                      .files = calloc((size_t)argc + 1, sizeof *asked.files),
-                      .arguments = calloc(words, sizeof *asked.arguments)};
-    if (!asked.libraries || !asked.files || !asked.arguments)
-        return fail("out of memory", "", "");
-    int status = parse(argv, extras);
+                      .libraries = needed(calloc((size_t)argc, sizeof *asked.libraries)),
+                      .files = needed(calloc((size_t)argc, sizeof *asked.files)),
+                      .arguments = needed(calloc(words, sizeof *asked.arguments)),
+                      .argument_count = 1};
+    int status = parse(argc, argv, extras);
     if (status == EXIT_SUCCESS)
-        status = read_and_load(argv - 2, extras); /* from the program's name on */
+        status = read_and_load(argv - 1, extras); /* from the program's name on */
     if (status != EXIT_SUCCESS)
         return status;
     void (*entry)(void) = (void (*)(void))jitmem_engine_exported(engine, 0);

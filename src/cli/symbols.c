@@ -114,23 +114,40 @@ typedef struct request {
     void (*print)(const function *);
 } request;
 
-static int parse(char **word, request *asked)
+static int parse(int argc, char **argv, request *asked)
 {
+    enum { CORE_KEY = FIRST_LONG_KEY, ELF_KEY, JSON_KEY, PERF_MAP_KEY };
+    static const struct option names[] = {
+        {"pid", required_argument, NULL, 'p'},         {"core", required_argument, NULL, CORE_KEY},
+        {"elf", required_argument, NULL, ELF_KEY},     {"json", no_argument, NULL, JSON_KEY},
+        {"perf-map", no_argument, NULL, PERF_MAP_KEY}, {0}};
     size_t sources = 0, forms = 0;
-    for (; *word; word++) {
-        const char *text = *word, *value = text;
-        if (take_either("-p", "--pid", &word, &value))
-            asked->process = value, sources++;
-        else if (take_option("--core", &word, &value))
-            asked->core = value, sources++;
-        else if (take_option("--elf", &word, &value))
-            asked->elf = value, forms++;
-        else if (strcmp(text, "--json") == 0 || strcmp(text, "--perf-map") == 0)
-            asked->print = text[2] == 'j' ? print_json : print_map, forms++;
-        else
-            return usage_error("symbols does not take", text);
-        if (!value || !*value)
-            return usage_error("a value is missing after", text);
+    while (optind < argc) {
+        const argument given = next_argument(argc, argv, "+:p:", names);
+        switch (given.key) {
+        case 'p':
+            asked->process = given.value;
+            sources++;
+            break;
+        case CORE_KEY:
+            asked->core = given.value;
+            sources++;
+            break;
+        case ELF_KEY:
+            asked->elf = given.value;
+            forms++;
+            break;
+        case JSON_KEY:
+            asked->print = print_json;
+            forms++;
+            break;
+        case PERF_MAP_KEY:
+            asked->print = print_map;
+            forms++;
+            break;
+        default:
+            return refuse_argument("symbols", given);
+        }
     }
     if (sources != 1)
         return usage_error("symbols needs one of -p PID and --core FILE", NULL);
@@ -158,9 +175,8 @@ static int show(const target *from, const request *asked)
 
 int symbols_command(int argc, char **argv)
 {
-    (void)argc;
     request asked = {.print = print_text};
-    int status = parse(argv, &asked);
+    int status = parse(argc, argv, &asked);
     if (status != EXIT_SUCCESS)
         return status;
     target from;

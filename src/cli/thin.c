@@ -19,10 +19,7 @@ char *path_beside(const char *file, const char *name, size_t length)
 {
     const char *slash = *name == '/' ? NULL : strrchr(file, '/');
     const size_t kept = slash ? (size_t)(slash + 1 - file) : 0;
-    char *path = needed(calloc(kept + length + 1, 1));
-    memcpy(path, file, kept);
-    memcpy(path + kept, name, length);
-    return path;
+    return format_text("%.*s%.*s", (int)kept, file, (int)length, name);
 }
 
 /* Gives the size of the member. */
