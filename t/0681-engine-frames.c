@@ -59,7 +59,7 @@ static jitmem_input build(void)
     (reset(), (change), CHECK_RESULT(link_result(build()), -ENOEXEC),                              \
      CHECK_MESSAGE("built", ".eh_frame+0x", reason))
 
-static void sound_records_are_accepted(void)
+static void sound_entries_are_accepted(void)
 {
     CHECK_ACCEPTED_WITH(table.version = 1);
     CHECK_ACCEPTED_WITH(table.version = 3);
@@ -86,7 +86,7 @@ static void a_cie_of_version_4_must_suit_the_host(void)
     CHECK_REFUSED_WITH(use_version_4(sizeof(void *), 2), "CIE");
 }
 
-static void records_must_be_whole(void)
+static void entries_must_be_whole(void)
 {
     CHECK_REFUSED_WITH(table.length = UINT32_MAX, "not whole");
     CHECK_REFUSED_WITH(table.function_length++, "not whole");
@@ -171,9 +171,9 @@ static void the_host_unwinds_whatever_byte_of_a_table_is_changed(void)
 }
 
 static const test_case cases[] = {
-    CASE(sound_records_are_accepted),
+    CASE(sound_entries_are_accepted),
     CASE(a_cie_of_version_4_must_suit_the_host),
-    CASE(records_must_be_whole),
+    CASE(entries_must_be_whole),
     CASE(an_fde_must_point_at_a_cie),
     CASE(a_cie_must_have_a_known_form),
     CASE(an_fde_may_cover_only_its_own_image),

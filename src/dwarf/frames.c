@@ -31,50 +31,50 @@ static bool skip(jm_reader *self, char letter)
     return is_next;
 }
 
-bool jm_cie_read(jm_reader record, jm_cie *cie)
+bool jm_cie_read(jm_reader entry, jm_cie *cie)
 {
-    jm_require(&record, jm_read_fixed(&record, WORD) == 0);
-    uint64_t version = jm_read_fixed(&record, 1);
+    jm_require(&entry, jm_read_fixed(&entry, WORD) == 0);
+    uint64_t version = jm_read_fixed(&entry, 1);
     /* In the assemblers' order. libgcc's search would miss an R that came after a later letter. */
-    cie->has_data = skip(&record, 'z');
-    bool has_personality = cie->has_data && skip(&record, 'P');
-    bool has_handlers = cie->has_data && skip(&record, 'L');
-    bool has_encoding = cie->has_data && skip(&record, 'R');
-    cie->marks = record;
+    cie->has_data = skip(&entry, 'z');
+    bool has_personality = cie->has_data && skip(&entry, 'P');
+    bool has_handlers = cie->has_data && skip(&entry, 'L');
+    bool has_encoding = cie->has_data && skip(&entry, 'R');
+    cie->marks = entry;
     for (const char *mark = "SBG"; cie->has_data && *mark; mark++)
-        skip(&record, *mark);
-    cie->marks.end = record.next;
-    jm_require(&record, skip(&record, '\0') && (version == 1 || version == 3 || version == 4));
+        skip(&entry, *mark);
+    cie->marks.end = entry.next;
+    jm_require(&entry, skip(&entry, '\0') && (version == 1 || version == 3 || version == 4));
     if (version == 4) /* the sizes of an address and of a segment */
-        jm_require(&record, skip(&record, sizeof(uintptr_t)) && skip(&record, 0));
-    cie->units = record;
-    jm_read_number(&record);
-    jm_read_number(&record);
-    cie->units.end = record.next;
-    cie->return_register = version == 1 ? jm_read_fixed(&record, 1) : jm_read_number(&record);
+        jm_require(&entry, skip(&entry, sizeof(uintptr_t)) && skip(&entry, 0));
+    cie->units = entry;
+    jm_read_number(&entry);
+    jm_read_number(&entry);
+    cie->units.end = entry.next;
+    cie->return_register = version == 1 ? jm_read_fixed(&entry, 1) : jm_read_number(&entry);
 
-    jm_reader data = jm_take(&record, cie->has_data ? jm_read_number(&record) : 0);
+    jm_reader data = jm_take(&entry, cie->has_data ? jm_read_number(&entry) : 0);
     if (has_personality)
         read_encoded(&data, jm_read_fixed(&data, 1) & ~(unsigned)INDIRECT & 0xff);
     unsigned handlers = has_handlers ? (unsigned)jm_read_fixed(&data, 1) : JM_PE_OMITTED;
     cie->encoding = has_encoding ? (unsigned)jm_read_fixed(&data, 1) : JM_PE_ABSOLUTE;
-    cie->rules = record;
+    cie->rules = entry;
     return !data.has_failed && jm_encoded_size(cie->encoding) &&
            (handlers == JM_PE_OMITTED || jm_encoded_size(handlers & ~(unsigned)INDIRECT));
 }
 
-bool jm_fde_read(jm_reader record, uintptr_t address, jm_frame *frame)
+bool jm_fde_read(jm_reader entry, uintptr_t address, jm_frame *frame)
 {
-    frame->start = read_encoded(&record, frame->cie.encoding);
-    frame->size = read_encoded(&record, frame->cie.encoding);
+    frame->start = read_encoded(&entry, frame->cie.encoding);
+    frame->size = read_encoded(&entry, frame->cie.encoding);
     if (frame->start && (frame->cie.encoding & JM_PE_RELATIVE))
         frame->start += address;
-    jm_take(&record, frame->cie.has_data ? jm_read_number(&record) : 0);
-    frame->rules = record;
-    return !record.has_failed;
+    jm_take(&entry, frame->cie.has_data ? jm_read_number(&entry) : 0);
+    frame->rules = entry;
+    return !entry.has_failed;
 }
 
-static jm_reader record_at(uintptr_t address)
+static jm_reader entry_at(uintptr_t address)
 {
     return jm_reader_of(jm_pointer(address + WORD),
                         ((const jm_elf_word *)jm_pointer(address))->value);
@@ -93,9 +93,9 @@ uintptr_t jm_next_fde(uintptr_t *next)
 jm_frame jm_frame_at(uintptr_t fde)
 {
     jm_frame frame;
-    jm_reader record = record_at(fde);
-    jm_cie_read(record_at(fde + WORD - (uintptr_t)jm_read_fixed(&record, WORD)), &frame.cie);
-    jm_fde_read(record, (uintptr_t)record.next, &frame);
+    jm_reader entry = entry_at(fde);
+    jm_cie_read(entry_at(fde + WORD - (uintptr_t)jm_read_fixed(&entry, WORD)), &frame.cie);
+    jm_fde_read(entry, (uintptr_t)entry.next, &frame);
     return frame;
 }
 

@@ -1,5 +1,5 @@
 /*
- * Call frame information, as in .eh_frame. A table is a row of records. Each is a length and then a
+ * Call frame information, as in .eh_frame. A table is a row of entries. Each is a length and then a
  * word: 0 in a CIE, which holds what functions have in common, and in an FDE, which describes one
  * function, the distance back to its CIE. A length of 0 ends the table.
  */
@@ -37,8 +37,8 @@ typedef struct jm_frame {
 
 /* frames.c */
 
-/* Splits off a record, without its length. */
-static inline jm_reader jm_take_record(jm_reader *table)
+/* Splits off an entry, without its length. */
+static inline jm_reader jm_take_entry(jm_reader *table)
 {
     return jm_take(table, jm_read_fixed(table, sizeof(uint32_t)));
 }
@@ -46,10 +46,10 @@ static inline jm_reader jm_take_record(jm_reader *table)
 /* 0 for all that no compiler uses on our processors. Unwinders abort at some of those. */
 size_t jm_encoded_size(unsigned encoding);
 
-/* Each says whether the record is whole and of a known form. */
-bool jm_cie_read(jm_reader record, jm_cie *cie);
-/* record is what follows the distance to the CIE, and belongs at address. frame->cie is set. */
-bool jm_fde_read(jm_reader record, uintptr_t address, jm_frame *frame);
+/* Each says whether the entry is whole and of a known form. */
+bool jm_cie_read(jm_reader entry, jm_cie *cie);
+/* entry is what follows the distance to the CIE, and belongs at address. frame->cie is set. */
+bool jm_fde_read(jm_reader entry, uintptr_t address, jm_frame *frame);
 
 /* The next FDE of a table in this process that has been checked, or 0. *next moves past it. */
 uintptr_t jm_next_fde(uintptr_t *next);

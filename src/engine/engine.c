@@ -114,9 +114,10 @@ static int prepare_thread_locals(jm_link *link)
     const jm_part *tls = &link->parts[JM_TLS];
     if (tls->alignment == 0)
         return 0;
-    const jm_tls_image image = {jm_pointer(link->parts[JM_CONSTANTS].address + link->tls_offset),
-                                link->tls_initial_size, tls->size, tls->alignment};
-    int error = jm_tls_new(&image, &link->engine->tls);
+    const jm_tls_template tls_template = {
+        jm_pointer(link->parts[JM_CONSTANTS].address + link->tls_offset), link->tls_initial_size,
+        tls->size, tls->alignment};
+    int error = jm_tls_new(&tls_template, &link->engine->tls);
     if (!error)
         error = jm_relocations_apply_to_tls(link);
     if (error || !link->static_user || link->engine->is_link_only)

@@ -16,9 +16,9 @@ static jm_reader table_at(const jm_part *parts, uintptr_t table)
 }
 
 /* False if the table has no end. */
-static bool count_records(jm_reader table, size_t *count)
+static bool count_frame_entries(jm_reader table, size_t *count)
 {
-    for (jm_reader record; record = jm_take_record(&table), jm_bytes_left(&record);)
+    for (jm_reader entry; entry = jm_take_entry(&table), jm_bytes_left(&entry);)
         ++*count;
     return !table.has_failed;
 }
@@ -28,19 +28,19 @@ static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, 
 {
     for (;;) {
         size_t offset = (uintptr_t)table.next - frames->table;
-        jm_reader record = jm_take_record(&table);
-        if (!jm_bytes_left(&record))
+        jm_reader entry = jm_take_entry(&table);
+        if (!jm_bytes_left(&entry))
             return 0;
-        size_t distance = (size_t)jm_read_fixed(&record, WORD);
-        if (distance == 0 && !record.has_failed)
+        size_t distance = (size_t)jm_read_fixed(&entry, WORD);
+        if (distance == 0 && !entry.has_failed)
             continue;
         jm_frame frame;
         bool has_cie = distance > WORD && distance <= offset + WORD;
         jm_reader before = jm_reader_of(jm_pointer(frames->table + offset + WORD - distance),
                                         has_cie ? distance - WORD : 0);
-        if (!jm_cie_read(jm_take_record(&before), &frame.cie) ||
-            !jm_fde_read(record, (uintptr_t)record.next, &frame))
-            return jm_fail(-ENOEXEC, "the record at .eh_frame+0x%zx is damaged or of no known form",
+        if (!jm_cie_read(jm_take_entry(&before), &frame.cie) ||
+            !jm_fde_read(entry, (uintptr_t)entry.next, &frame))
+            return jm_fail(-ENOEXEC, "the entry at .eh_frame+0x%zx is damaged or of no known form",
                            offset);
         if (frame.size && jm_part_holds(code, frame.start, frame.size))
             jm_frames_append(frames, fdes, &frame, frames->table + offset);
@@ -81,9 +81,10 @@ static size_t describe(const jm_pair *entries, size_t count, jm_description *fun
     return made;
 }
 
-/* pairs has room for twice the records and the functions together. */
-static int record(const jm_image *image, const jm_part *parts, const jitmem_image_details *details,
-                  jm_pair *pairs, jm_description *functions, jm_bounds *named)
+/* pairs has room for twice the entries of .eh_frame and the functions together. */
+static int record_functions(const jm_image *image, const jm_part *parts,
+                            const jitmem_image_details *details, jm_pair *pairs,
+                            jm_description *functions, jm_bounds *named)
 {
     const jm_part *code = &parts[JM_CODE];
     jm_frames frames = {.table = (uintptr_t)details->eh_frame, .fdes = pairs};
@@ -112,14 +113,15 @@ int jm_image_describe(const jm_image *image, const jm_part *parts,
         return jm_fail(-EINVAL, "function_count is %zu, but functions is NULL",
                        details.function_count);
     size_t count = details.function_count;
-    if (details.eh_frame && !count_records(table_at(parts, (uintptr_t)details.eh_frame), &count))
+    if (details.eh_frame &&
+        !count_frame_entries(table_at(parts, (uintptr_t)details.eh_frame), &count))
         return jm_fail(-EINVAL,
                        "the .eh_frame at %p does not lie in the image's constants or data, up to "
                        "and including a zero word",
                        details.eh_frame);
     jm_description *functions = jm_heap_zeroed(details.function_count, sizeof *functions);
     jm_pair *pairs = functions ? jm_heap_zeroed(count, 2 * sizeof *pairs) : NULL;
-    error = pairs ? record(image, parts, &details, pairs, functions, named)
+    error = pairs ? record_functions(image, parts, &details, pairs, functions, named)
                   : jm_fail_heap("the records of the functions");
     jm_heap_free(pairs);
     jm_heap_free(functions);

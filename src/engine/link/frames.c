@@ -1,6 +1,6 @@
 /*
  * Checks .eh_frame sections. Once one is registered, every throw in the process may read the head
- * of each of its records, and the unwinder trusts what it finds. The rest of a record is read only
+ * of each of its entries, and the unwinder trusts what it finds. The rest of an entry is read only
  * to unwind through its function, and is trusted as that code is.
  */
 #include "engine/link/link.h"
@@ -10,11 +10,11 @@
 enum { WORD = sizeof(uint32_t), SMALLEST_FDE = WORD + WORD + 2 * sizeof(uint16_t) };
 
 /* The rest of an FDE, which joins the list. Returns what is wrong with it, or NULL. */
-static const char *check_function(jm_link *link, jm_reader record, jm_frame *frame, jm_pair *fdes)
+static const char *check_function(jm_link *link, jm_reader entry, jm_frame *frame, jm_pair *fdes)
 {
     const jm_part *parts = link->parts, *constants = &parts[JM_CONSTANTS];
-    size_t field = (size_t)(record.next - constants->bytes);
-    if (!jm_fde_read(record, constants->address + field, frame))
+    size_t field = (size_t)(entry.next - constants->bytes);
+    if (!jm_fde_read(entry, constants->address + field, frame))
         return "is not whole";
     bool has_code = frame->start && frame->size;
     if (has_code && jm_part_holds(&parts[JM_CODE], frame->start, frame->size)) {
@@ -36,43 +36,43 @@ static int check_section(jm_link *link, const jm_section *section, jm_pair *fdes
     jm_frame frame = {0};
     for (size_t cie = SIZE_MAX; jm_bytes_left(&frames);) {
         size_t offset = (size_t)(frames.next - first);
-        jm_reader record = jm_take_record(&frames);
-        uint64_t distance = jm_read_fixed(&record, WORD);
-        const char *fault = record.has_failed ? "is not whole" : NULL;
+        jm_reader entry = jm_take_entry(&frames);
+        uint64_t distance = jm_read_fixed(&entry, WORD);
+        const char *fault = entry.has_failed ? "is not whole" : NULL;
         if (distance > offset + WORD) {
             fault = "has its CIE outside the section";
         } else if (distance && offset + WORD - distance != cie) {
             cie = offset + WORD - (size_t)distance;
             jm_reader before = jm_reader_of(first + cie, offset - jm_min(cie, offset));
-            if (!jm_cie_read(jm_take_record(&before), &frame.cie))
+            if (!jm_cie_read(jm_take_entry(&before), &frame.cie))
                 fault = "has no CIE of a known form";
         }
         if (distance && !fault)
-            fault = check_function(link, record, &frame, fdes);
+            fault = check_function(link, entry, &frame, fdes);
         if (fault)
-            return jm_fail_damaged(section->object, "the record at .eh_frame+0x%zx %s", offset,
+            return jm_fail_damaged(section->object, "the entry at .eh_frame+0x%zx %s", offset,
                                    fault);
     }
     return 0;
 }
 
 /* At most this many are FDEs. */
-static size_t count_records(const jm_link *link)
+static size_t most_fdes(const jm_link *link)
 {
     size_t count = 0;
     for (const jm_section *section = link->lists[JM_FRAMES].first; section; section = section->next)
         for (jm_reader frames =
                  jm_reader_of(link->parts[JM_CONSTANTS].bytes + section->offset, section->size);
              jm_bytes_left(&frames);) {
-            const jm_reader record = jm_take_record(&frames);
-            count += WORD + jm_bytes_left(&record) >= SMALLEST_FDE;
+            const jm_reader entry = jm_take_entry(&frames);
+            count += WORD + jm_bytes_left(&entry) >= SMALLEST_FDE;
         }
     return count;
 }
 
 int jm_frames_check(jm_link *link)
 {
-    size_t most = count_records(link);
+    size_t most = most_fdes(link);
     jm_pair *fdes = jm_scratch(link, 2 * most, sizeof *fdes);
     int error = fdes ? 0 : -ENOMEM;
     link->frames =

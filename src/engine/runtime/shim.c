@@ -36,8 +36,8 @@ typedef struct shim {
 typedef struct request {
     const jm_arch *arch;
     uint32_t relocation;
-    const char *name; /* of the symbol that it is against, or NULL for the start of image */
-    jm_tls_image image;
+    const char *name; /* of the symbol that it is against, or NULL for the start of the template */
+    jm_tls_template tls_template;
 } request;
 
 struct jm_tls_room {
@@ -57,7 +57,7 @@ static unsigned busy;
 
 static void fill(shim *self, const request *asked, size_t tail, size_t size)
 {
-    const jm_tls_image *image = &asked->image;
+    const jm_tls_template *tls_template = &asked->tls_template;
     const unsigned access = JM_PF_R | JM_PF_W;
     *self = (shim){
         .header = {JM_ELF_MAGIC, JM_ELFCLASS64, JM_ELFDATA2LSB, 1, .type = JM_ET_DYN,
@@ -81,9 +81,9 @@ static void fill(shim *self, const request *asked, size_t tail, size_t size)
                       .flags = JM_PF_R,
                       .offset = tail,
                       .address = tail,
-                      .file_size = image->initial_size,
-                      .size = image->size,
-                      .alignment = image->alignment}},
+                      .file_size = tls_template->initial_size,
+                      .size = tls_template->size,
+                      .alignment = tls_template->alignment}},
         .dynamic = {{JM_DT_HASH, AT(hash)},
                     {JM_DT_STRTAB, AT(strings)},
                     {JM_DT_STRSZ, size - AT(strings)},
@@ -117,9 +117,10 @@ static int spell_path(int file, char *path)
 static int open_shim(const request *asked, jm_library **library, uintptr_t *result,
                      const char **why)
 {
-    const size_t tail = jm_round_up(sizeof(shim), jm_max(asked->image.alignment, 1));
-    const void *rest = asked->name ? asked->name : asked->image.initial;
-    const size_t rest_size = asked->name ? strlen(asked->name) + 1 : asked->image.initial_size;
+    const size_t tail = jm_round_up(sizeof(shim), jm_max(asked->tls_template.alignment, 1));
+    const void *rest = asked->name ? asked->name : asked->tls_template.initial;
+    const size_t rest_size =
+        asked->name ? strlen(asked->name) + 1 : asked->tls_template.initial_size;
     shim head;
     fill(&head, asked, tail, tail + rest_size);
     char path[JM_PATH_SIZE];
@@ -155,7 +156,7 @@ bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distan
            ask(arch, arch->static_relocation, name, distance);
 }
 
-static int fail_room(int error, const char *why, const jm_tls_image *image)
+static int fail_room(int error, const char *why, const jm_tls_template *tls_template)
 {
     if (error == -ENOMEM)
         return jm_fail_heap("static TLS");
@@ -167,7 +168,7 @@ static int fail_room(int error, const char *why, const jm_tls_image *image)
     if (!strstr(why, "static TLS"))
         return jm_fail(-ENOTSUP, "this C library gives no static TLS (%.400s); compile with -fPIC",
                        why);
-    size_t wanted = image->size + 2 * image->alignment + JM_KIB;
+    size_t wanted = tls_template->size + 2 * tls_template->alignment + JM_KIB;
     jm_lock(JM_LOCK_ENGINE);
     for (const jm_list *node = rooms.next; node != &rooms; node = node->next)
         wanted += ((const jm_tls_room *)node)->size;
@@ -176,8 +177,8 @@ static int fail_room(int error, const char *why, const jm_tls_image *image)
         -ENOSPC,
         "static TLS has no room for %zu more bytes, aligned to %zu; compile with -fPIC, or "
         "%sstart the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=%zu",
-        image->size, image->alignment,
-        image->alignment > USUAL_ALIGNMENT
+        tls_template->size, tls_template->alignment,
+        tls_template->alignment > USUAL_ALIGNMENT
             ? "give the executable a thread-local of that alignment and "
             : "",
         wanted);
@@ -218,19 +219,19 @@ static void end_turn(void)
 }
 
 /* Without room to give it in, it is a filler, which goes with the room after it. */
-static int add_room(const jm_arch *arch, jm_tls_image image, jm_tls_room **room,
+static int add_room(const jm_arch *arch, jm_tls_template tls_template, jm_tls_room **room,
                     uintptr_t *distance, const char **why)
 {
     jm_tls_room *made = jm_heap_zeroed(1, sizeof *made);
-    int error = made ? open_shim(&(request){arch, arch->static_relocation, NULL, image},
+    int error = made ? open_shim(&(request){arch, arch->static_relocation, NULL, tls_template},
                                  &made->library, distance, why)
                      : -ENOMEM;
     if (error) {
         jm_heap_free(made);
         return error;
     }
-    made->depth = (intptr_t)*distance < 0 ? -*distance : *distance + image.size;
-    made->size = image.size;
+    made->depth = (intptr_t)*distance < 0 ? -*distance : *distance + tls_template.size;
+    made->size = tls_template.size;
     made->is_closed = !room;
     jm_lock(JM_LOCK_ENGINE);
     jm_list *before = &rooms;
@@ -248,25 +249,25 @@ static int add_fillers(const jm_arch *arch, size_t alignment, const char **why)
 {
     uintptr_t distance;
     int error =
-        add_room(arch, (jm_tls_image){.size = UNIT, .alignment = UNIT}, NULL, &distance, why);
+        add_room(arch, (jm_tls_template){.size = UNIT, .alignment = UNIT}, NULL, &distance, why);
     const size_t gap =
         error ? 0 : ((intptr_t)distance < 0 ? distance : -(distance + UNIT)) % alignment;
-    return gap ? add_room(arch, (jm_tls_image){.size = gap, .alignment = UNIT}, NULL, &distance,
+    return gap ? add_room(arch, (jm_tls_template){.size = gap, .alignment = UNIT}, NULL, &distance,
                           why)
                : error;
 }
 
-int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
+int jm_room_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_tls_room **room,
                  uintptr_t *distance)
 {
     enum { SECOND = 1000000000 };
-    if (image->alignment > LARGEST_ALIGNMENT)
+    if (tls_template->alignment > LARGEST_ALIGNMENT)
         return jm_fail(-ENOTSUP,
                        "static TLS can be aligned to %d bytes, and not to %zu; compile with -fPIC",
-                       LARGEST_ALIGNMENT, image->alignment);
-    jm_tls_image rounded = *image;
-    rounded.alignment = jm_max(image->alignment, UNIT);
-    rounded.size = jm_round_up(jm_max(image->size, 1), rounded.alignment);
+                       LARGEST_ALIGNMENT, tls_template->alignment);
+    jm_tls_template rounded = *tls_template;
+    rounded.alignment = jm_max(tls_template->alignment, UNIT);
+    rounded.size = jm_round_up(jm_max(tls_template->size, 1), rounded.alignment);
     const char *why = "";
     const bool has_turn = take_turn(SECOND);
     int error = rounded.alignment > UNIT ? add_fillers(arch, rounded.alignment, &why) : 0;

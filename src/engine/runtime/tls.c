@@ -18,7 +18,7 @@ enum { FREEING_ROUND = 3 };
 struct jm_tls_module {
     size_t slot; /* the descriptors' assembly reads these two, an entry, and a state's first two */
     uint64_t serial;
-    jm_tls_image image;
+    jm_tls_template tls_template;
     size_t process_module; /* 0 if it is an engine's */
     atomic_bool is_static;
     bool is_used; /* code may have the address of a copy */
@@ -78,7 +78,7 @@ static void end_thread(void *value)
     jm_heap_free(state);
 }
 
-int jm_tls_new(const jm_tls_image *image, jm_tls_module **list)
+int jm_tls_new(const jm_tls_template *tls_template, jm_tls_module **list)
 {
     if (!jm_thread_key_make(end_thread))
         return jm_fail(-ENOMEM, "the process has no key left for thread-specific data");
@@ -87,7 +87,7 @@ int jm_tls_new(const jm_tls_image *image, jm_tls_module **list)
     if (made) {
         size_t slot = spare_modules ? made->slot : slots_given++;
         spare_modules = made->next;
-        *made = (jm_tls_module){slot, ++serials_given, *image, .next = *list};
+        *made = (jm_tls_module){slot, ++serials_given, *tls_template, .next = *list};
         jm_list_init(&made->copies);
         *list = made;
     }
@@ -101,7 +101,7 @@ int jm_tls_borrow(size_t process_module, jm_tls_module **list)
         process_address = (address_function)jm_process_symbol("__tls_get_addr");
     if (!atomic_load(&process_address))
         return jm_fail(-ENOTSUP, "a statically linked program's thread-locals cannot be imported");
-    int error = jm_tls_new(&(jm_tls_image){0}, list);
+    int error = jm_tls_new(&(jm_tls_template){0}, list);
     if (!error)
         (*list)->process_module = process_module;
     return error;
@@ -132,11 +132,11 @@ int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *i
 {
     if (module->is_static)
         return 0;
-    jm_tls_image image = module->image;
-    image.initial = initial ? initial : image.initial;
+    jm_tls_template tls_template = module->tls_template;
+    tls_template.initial = initial ? initial : tls_template.initial;
     jm_tls_room *room;
     uintptr_t distance;
-    int error = jm_room_open(arch, &image, &room, &distance);
+    int error = jm_room_open(arch, &tls_template, &room, &distance);
     if (error)
         return error;
     jm_lock(JM_LOCK_ENGINE);
@@ -203,18 +203,18 @@ static entry *own_entry(const jm_tls_module *module)
 /* A copy that nobody has asked for yet has the inverted serial number, so no lookup finds it. */
 static entry *prepare_copy(jm_tls_module *module)
 {
-    const jm_tls_image *image = &module->image;
+    const jm_tls_template *tls_template = &module->tls_template;
     entry *own = own_entry(module);
     if (!own || own->serial == ~module->serial)
         return own;
-    const size_t size = jm_round_up(image->size, _Alignof(copy));
+    const size_t size = jm_round_up(tls_template->size, _Alignof(copy));
     unsigned char *bytes =
-        jm_heap_aligned(jm_max(image->alignment, _Alignof(copy)), size + sizeof(copy));
+        jm_heap_aligned(jm_max(tls_template->alignment, _Alignof(copy)), size + sizeof(copy));
     if (!bytes)
         return NULL;
-    if (image->initial_size)
-        memcpy(bytes, image->initial, image->initial_size);
-    memset(bytes + image->initial_size, 0, size - image->initial_size);
+    if (tls_template->initial_size)
+        memcpy(bytes, tls_template->initial, tls_template->initial_size);
+    memset(bytes + tls_template->initial_size, 0, size - tls_template->initial_size);
     copy *made = (copy *)(bytes + size);
     made->bytes = bytes;
     jm_lock(JM_LOCK_ENGINE);
@@ -269,8 +269,8 @@ int jm_tls_get(jm_tls_module *module, unsigned char **bytes)
 
 int jm_tls_start(jm_tls_module *module)
 {
-    bool is_wanted =
-        !module->is_static && jm_max(module->image.size, module->image.alignment) <= JM_MIB;
+    bool is_wanted = !module->is_static &&
+                     jm_max(module->tls_template.size, module->tls_template.alignment) <= JM_MIB;
     return !is_wanted || prepare_copy(module) ? 0 : fail_copy();
 }
 

@@ -20,20 +20,21 @@ typedef struct jm_tls_index {
     uintptr_t offset;
 } jm_tls_index;
 
-/* The first initial_size bytes of each copy come from initial, and the rest are zeros. */
-typedef struct jm_tls_image {
+/* What each thread's copy starts as: initial_size bytes from initial, and then zeros. */
+typedef struct jm_tls_template {
     const void *initial;
     size_t initial_size, size, alignment;
-} jm_tls_image;
+} jm_tls_template;
 
 /* tls.c. Each sets the error text. */
 
 /* These two add a module to an engine's list. The second stands for one of the process's. */
-int jm_tls_new(const jm_tls_image *image, jm_tls_module **list);
+int jm_tls_new(const jm_tls_template *tls_template, jm_tls_module **list);
 int jm_tls_borrow(size_t process_module, jm_tls_module **list);
 void jm_tls_free(jm_tls_module *list);
 
-/* Puts an engine's module in static TLS. initial is its image's first bytes, or NULL as before. */
+/* Puts an engine's module in static TLS. initial is its template's first bytes, or NULL as before.
+ */
 int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
 /* Notes where in static TLS a borrowed module is. */
 void jm_tls_note_static(jm_tls_module *module, uintptr_t distance);
@@ -61,7 +62,7 @@ void *jm_tls_address_for_descriptor(const jm_tls_index *index);
 typedef struct jm_tls_room jm_tls_room;
 
 /* Gets room in static TLS, and has it filled in every thread. Sets the error text. */
-int jm_room_open(const jm_arch *arch, const jm_tls_image *image, jm_tls_room **room,
+int jm_room_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_tls_room **room,
                  uintptr_t *distance);
 void jm_room_close(jm_tls_room *room);
 
