@@ -35,6 +35,11 @@ piped() {
     cat "$file" | jitmem_run "$@"
 }
 
+strictly() (
+    export POSIXLY_CORRECT=1
+    "$@"
+)
+
 object echo 'int main(int argc, char **argv) {
         for (int index = 0; index < argc; index++) printf("<%s>", argv[index]);
         return argv[argc] != NULL; }
@@ -120,7 +125,7 @@ is "$status:$out:$err" '0:</dev/stdin>:' 'a pipe by its name'
 cp echo.o ./'-odd name'
 gives 0 '<./-odd name>' './-odd name'
 
-is "$(export POSIXLY_CORRECT=1 && jitmem_run echo.o --entry other -- argument)" 'other 2' \
+is "$(strictly jitmem_run echo.o --entry other -- argument)" 'other 2' \
     'options may follow files under POSIXLY_CORRECT too'
 
 # The program's first argument gives getopt its letters, whose first may choose the order.
@@ -137,8 +142,8 @@ for letters in ab +ab -ab; do
     gives 0 "$(target ./scan $letters -a file -b)" --name scan scan.o -- $letters -a file -b
 done
 gives 0 "$(target ./scan +ab -a file -b)" scan.o -- +ab -a file -b
-is "$(export POSIXLY_CORRECT=1 && jitmem_run --name scan scan.o -- ab -a file -b)" \
-    "$(export POSIXLY_CORRECT=1 && target ./scan ab -a file -b)" "the program's getopt heeds POSIXLY_CORRECT"
+is "$(strictly jitmem_run --name scan scan.o -- ab -a file -b)" \
+    "$(strictly target ./scan ab -a file -b)" "the program's getopt heeds POSIXLY_CORRECT"
 if [ -n "$EMULATOR" ] || sanitized; then
     skip 1 'a library cannot be preloaded'
 else

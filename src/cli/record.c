@@ -82,11 +82,15 @@ static int check(const request *asked)
     return EXIT_SUCCESS;
 }
 
-/* The word may be the NULL that ends a command line. */
-static void add(word_list *list, const char *word)
+static void add_owned(word_list *list, char *word)
 {
     list->words = grow(list->words, list->count, sizeof *list->words);
-    list->words[list->count++] = word ? needed(strdup(word)) : NULL;
+    list->words[list->count++] = word;
+}
+
+static void add(word_list *list, const char *word)
+{
+    add_owned(list, needed(strdup(word)));
 }
 
 static void free_words(word_list *list)
@@ -103,16 +107,15 @@ static void free_words(word_list *list)
 static void list_letters(char *letters)
 {
     char *end = stpcpy(letters, "+:p:o:k:abBdginNPqRsTvW");
-    for (char letter = '0'; letter <= 'z'; letter++)
-        if (isalnum((unsigned char)letter) && !strchr(letters, letter))
-            end = stpcpy(end, (char[]){letter, ':', ':', '\0'});
+    for (int letter = '0'; letter <= 'z'; letter++)
+        if (isalnum(letter) && !strchr(letters, letter))
+            end = stpcpy(end, (char[]){(char)letter, ':', ':', '\0'});
 }
 
 static void pass_letter_to_perf(request *asked, argument given)
 {
     char *word = format_text("-%c%s", given.key, given.value ? given.value : "");
-    add(&asked->for_perf, word);
-    free(word);
+    add_owned(&asked->for_perf, word);
     asked->is_quiet |= given.key == 'q';
 }
 
@@ -237,7 +240,7 @@ static word_list command_line(const request *asked)
     }
     for (char **word = asked->command; word && *word; word++)
         add(&line, *word);
-    add(&line, NULL);
+    add_owned(&line, NULL);
     return line;
 }
 
