@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* The length of the character at text, or 0 if that is not the shortest UTF-8 for one. */
-static size_t decode(const unsigned char *text, uint32_t *character)
+static size_t decode_utf8(const unsigned char *text, uint32_t *character)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     *character = text[0];
@@ -40,7 +40,7 @@ size_t jm_text_clean(char *clean, size_t capacity, const char *text, const char 
             continue;
         }
         uint32_t character;
-        size_t length = decode((const unsigned char *)text, &character);
+        size_t length = decode_utf8((const unsigned char *)text, &character);
         bool keep = length != 0 && !is_control(character) && !strchr(forbidden, *text);
         size_t written = keep ? length : 1;
         if (used + written >= capacity)

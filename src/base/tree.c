@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-static uint64_t priority(const jm_node *node)
+static uint64_t node_priority(const jm_node *node)
 {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
     uint64_t hash = node->key * golden_ratio;
@@ -12,8 +12,8 @@ static uint64_t priority(const jm_node *node)
 
 void jm_tree_insert(jm_node **root, jm_node *node)
 {
-    uint64_t rank = priority(node);
-    while (*root && priority(*root) > rank)
+    uint64_t rank = node_priority(node);
+    while (*root && node_priority(*root) > rank)
         root = &(*root)->child[node->key > (*root)->key];
 
     /* The subtree that node displaces is split between its two sides. */
@@ -36,7 +36,7 @@ void jm_tree_remove(jm_node **root, const jm_node *node)
     /* Its two sides are merged into its place. */
     jm_node *sides[2] = {node->child[0], node->child[1]};
     while (sides[0] && sides[1]) {
-        int side = priority(sides[1]) > priority(sides[0]);
+        int side = node_priority(sides[1]) > node_priority(sides[0]);
         *root = sides[side];
         root = &sides[side]->child[!side];
         sides[side] = *root;

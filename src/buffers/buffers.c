@@ -6,8 +6,8 @@
 #include "os/os.h"
 
 enum {
-    ALIGNMENT = 64,
-    KNOWN_FLAGS = JITMEM_BUFFERS_ENTRY_PARAMETERS | JITMEM_BUFFERS_ANNOTATE_INITIALIZED,
+    BUFFER_ALIGNMENT = 64,
+    KNOWN_BUFFER_FLAGS = JITMEM_BUFFERS_ENTRY_PARAMETERS | JITMEM_BUFFERS_ANNOTATE_INITIALIZED,
     KNOWN_ROLES = JITMEM_BUFFER_TEMP | JITMEM_BUFFER_CONSTANT | JITMEM_BUFFER_ON_STACK |
                   JITMEM_BUFFER_ENTRY_PARAMETER | JITMEM_BUFFER_RESULT
 };
@@ -27,7 +27,7 @@ int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned fla
     *bytes = 0;
     if (!buffers && count > 0)
         return jm_fail_null("buffers");
-    int error = jm_check_flags(flags, KNOWN_FLAGS, "buffer flags");
+    int error = jm_check_flags(flags, KNOWN_BUFFER_FLAGS, "buffer flags");
     if (error)
         return error;
 
@@ -39,10 +39,10 @@ int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned fla
                            buffer->roles & ~(unsigned)KNOWN_ROLES);
         if (!gets_room(buffer, flags))
             continue;
-        if (buffer->size > jm_round_down(SIZE_MAX, ALIGNMENT) - total)
+        if (buffer->size > jm_round_down(SIZE_MAX, BUFFER_ALIGNMENT) - total)
             return jm_fail(-ENOMEM, "buffer %zu of %zu bytes makes the total size overflow", index,
                            buffer->size);
-        total += jm_round_up(buffer->size, ALIGNMENT);
+        total += jm_round_up(buffer->size, BUFFER_ALIGNMENT);
     }
     *bytes = total;
     return 0;
@@ -63,7 +63,7 @@ int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned
     if (error || total == 0)
         return error;
 
-    char *position = jm_heap_aligned(ALIGNMENT, total);
+    char *position = jm_heap_aligned(BUFFER_ALIGNMENT, total);
     if (!position)
         return jm_fail(-ENOMEM, "the heap has no room for %zu bytes of buffers: %s", total,
                        jm_why_no_memory());
@@ -73,7 +73,7 @@ int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned
     for (size_t index = 0; index < count; index++)
         if (gets_room(&buffers[index], flags)) {
             slots[index] = position;
-            position += jm_round_up(buffers[index].size, ALIGNMENT);
+            position += jm_round_up(buffers[index].size, BUFFER_ALIGNMENT);
         }
     return 0;
 }

@@ -10,6 +10,9 @@
 
 #include <jitmem/symbols.h>
 
+/* The size of a length or an offset in 32-bit DWARF. */
+enum { JM_DWARF_WORD = sizeof(uint32_t) };
+
 /* The DW_EH_PE_ encodings of an address. */
 enum {
     JM_PE_ABSOLUTE = 0,
@@ -40,7 +43,7 @@ typedef struct jm_frame {
 /* Splits off an entry, without its length. */
 static inline jm_reader jm_take_entry(jm_reader *table)
 {
-    return jm_take(table, jm_read_fixed(table, sizeof(uint32_t)));
+    return jm_take(table, jm_read_fixed(table, JM_DWARF_WORD));
 }
 
 /* 0 for all that no compiler uses on our processors. Unwinders abort at some of those. */

@@ -3,8 +3,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dwarf/frames.h"
 
-enum { WORD = sizeof(uint32_t), DWARF_VERSION = 4 };
+enum { DWARF_VERSION = 4 };
 
 static const char *fault_of(const jitmem_line *lines, size_t index, size_t size)
 {
@@ -64,13 +65,13 @@ enum { COPY = 1, ADVANCE_ADDRESS = 2, ADVANCE_LINE = 3, SET_FILE = 4 };
 enum { END_SEQUENCE = 1, SET_ADDRESS = 2 };
 
 /* The two kinds of entry that we have. */
-enum { UNIT = 1, FUNCTION = 2 };
+enum { ABBREV_UNIT = 1, ABBREV_FUNCTION = 2 };
 
 void jm_debug_abbrev_write(jm_writer *writer)
 {
     static const unsigned char heads[][5] = {
-        {UNIT, TAG_UNIT, true, AT_LINES, FORM_OFFSET},
-        {FUNCTION, TAG_FUNCTION, false, AT_EXTERNAL, FORM_PRESENT}};
+        {ABBREV_UNIT, TAG_UNIT, true, AT_LINES, FORM_OFFSET},
+        {ABBREV_FUNCTION, TAG_FUNCTION, false, AT_EXTERNAL, FORM_PRESENT}};
     static const unsigned char common[] = {AT_NAME, FORM_TEXT,    AT_LOW, FORM_ADDRESS,
                                            AT_HIGH, FORM_ADDRESS, 0,      0};
     for (size_t index = 0; index < sizeof heads / sizeof *heads; index++) {
@@ -93,12 +94,12 @@ void jm_debug_info_write(jm_writer *writer, const jm_line_unit *unit, size_t lin
     jm_rows_next(&rows);
     size_t begun = jm_begin_length(writer);
     jm_put_fixed(writer, DWARF_VERSION, 2);
-    jm_put_fixed(writer, 0, WORD); /* in .debug_abbrev */
+    jm_put_fixed(writer, 0, JM_DWARF_WORD); /* in .debug_abbrev */
     jm_put_fixed(writer, sizeof(uintptr_t), 1);
-    jm_put_number(writer, UNIT);
-    jm_put_fixed(writer, line_offset, WORD);
+    jm_put_number(writer, ABBREV_UNIT);
+    jm_put_fixed(writer, line_offset, JM_DWARF_WORD);
     put_common(writer, unit, rows.row.file);
-    jm_put_number(writer, FUNCTION);
+    jm_put_number(writer, ABBREV_FUNCTION);
     put_common(writer, unit, unit->name);
     jm_put_number(writer, 0);
     jm_end_length(writer, begun);

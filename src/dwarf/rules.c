@@ -99,7 +99,7 @@ static int check_rules(const jitmem_code_details *details, size_t size)
     return 0;
 }
 
-static void advance(jm_writer *writer, progress *done, uint64_t offset)
+static void put_advance(jm_writer *writer, progress *done, uint64_t offset)
 {
     uint64_t distance = offset - done->offset;
     done->offset = offset;
@@ -119,7 +119,7 @@ static void define_frame(jm_writer *writer, unsigned base, uint64_t bytes)
     jm_put_number(writer, bytes + abi.pushed_by_call);
 }
 
-static void save(jm_writer *writer, unsigned number, uint64_t bytes)
+static void put_saved_register(jm_writer *writer, unsigned number, uint64_t bytes)
 {
     jm_put_fixed(writer, SAVE_EXTENDED, 1);
     jm_put_number(writer, number);
@@ -135,12 +135,12 @@ static const char *write_prologue(jm_writer *writer, const jitmem_frame_step *st
         return "asks for the usual prologue, and this processor has none";
     if (bytes < least || bytes % POINTER || (abi.pushed_by_call && bytes != least))
         return "has bytes that the usual prologue cannot take";
-    advance(writer, done, done->offset + abi.push_size);
+    put_advance(writer, done, done->offset + abi.push_size);
     define_frame(writer, abi.stack_pointer, bytes);
-    save(writer, abi.frame_pointer, bytes);
+    put_saved_register(writer, abi.frame_pointer, bytes);
     if (!abi.pushed_by_call)
-        save(writer, abi.return_address, bytes - POINTER);
-    advance(writer, done, (uint64_t)step->offset + abi.prologue_size);
+        put_saved_register(writer, abi.return_address, bytes - POINTER);
+    put_advance(writer, done, (uint64_t)step->offset + abi.prologue_size);
     define_frame(writer, abi.frame_pointer, bytes);
     return NULL;
 }
@@ -152,7 +152,7 @@ static const char *write_step(jm_writer *writer, const jitmem_frame_step *step, 
         return "is out of order";
     if (step->reg >= abi.registers)
         return "names a register that this processor does not have";
-    advance(writer, done, step->offset);
+    put_advance(writer, done, step->offset);
     switch (step->change) {
     case JITMEM_FRAME_POINTER:
         return write_prologue(writer, step, done);
@@ -160,7 +160,7 @@ static const char *write_step(jm_writer *writer, const jitmem_frame_step *step, 
         define_frame(writer, abi.stack_pointer, step->bytes);
         return NULL;
     case JITMEM_FRAME_SAVED:
-        save(writer, step->reg, step->bytes);
+        put_saved_register(writer, step->reg, step->bytes);
         return step->bytes && step->bytes % POINTER == 0
                    ? NULL
                    : "has bytes that are not a positive multiple of the size of a pointer";

@@ -6,8 +6,9 @@
 #include <stdatomic.h>
 
 enum {
-    KNOWN_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
-                  JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES | JM_ALL_TOOLS,
+    KNOWN_ENGINE_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS |
+                         JITMEM_ENGINE_NO_UNWIND | JITMEM_ENGINE_KEEP_INPUTS |
+                         JITMEM_ENGINE_WHOLE_ARCHIVES | JM_ALL_TOOLS,
     NAME_BYTES_PER_INPUT_BYTE = 16
 };
 
@@ -82,7 +83,7 @@ static int take_mapper(jm_image *image, jitmem_mapper *shared, const char *input
 }
 
 /* Everything up to the sizes of the parts and where they may go. */
-static int plan(jm_link *link, const jitmem_input *inputs, size_t count)
+static int plan_link(jm_link *link, const jitmem_input *inputs, size_t count)
 {
     static int (*const steps[])(jm_link *) = {
         jm_sections_finish, jm_imports_yield, jm_symbols_finish, jm_relocations_scan,
@@ -133,7 +134,7 @@ static bool is_unwound(const jm_link *link)
     return link->lists[JM_FRAMES].first && !(link->options->flags & JITMEM_ENGINE_NO_UNWIND);
 }
 
-static int build(jm_link *link)
+static int build_image(jm_link *link)
 {
     jm_image *image = &link->engine->image;
     int error = open_image(link);
@@ -162,7 +163,7 @@ static int build(jm_link *link)
     return error ? error : jm_image_publish(image, link->parts, JM_CODE);
 }
 
-static int start(jm_link *link)
+static int start_engine(jm_link *link)
 {
     jitmem_engine *engine = link->engine;
     const jm_part *data = &link->parts[JM_DATA];
@@ -174,8 +175,8 @@ static int start(jm_link *link)
     return error ? error : jm_startup_run(link);
 }
 
-static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
-                const jitmem_engine_options *options)
+static int load_engine(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
+                       const jitmem_engine_options *options)
 {
     jm_link link = {.arch = jm_arch_host(), .options = options, .engine = engine};
     link.globals_end = &link.globals;
@@ -193,13 +194,13 @@ static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
         engine->image.tools =
             (options->flags & JM_ALL_TOOLS) | jm_mapper_tools(engine->image.mapper);
     if (!error)
-        error = plan(&link, inputs, count);
+        error = plan_link(&link, inputs, count);
     if (!error)
-        error = build(&link);
+        error = build_image(&link);
     if (!error && (options->flags & JITMEM_ENGINE_KEEP_INPUTS))
         error = keep_inputs(engine, inputs, count);
     if (!error && !engine->is_link_only)
-        error = start(&link);
+        error = start_engine(&link);
     jm_scratch_free(&link);
     return error;
 }
@@ -217,7 +218,7 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
     int error = jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_engine_options, arguments),
                                 options);
     if (!error)
-        error = jm_check_flags(own.flags, KNOWN_FLAGS, "engine flags");
+        error = jm_check_flags(own.flags, KNOWN_ENGINE_FLAGS, "engine flags");
     if (!error)
         error = check_lists(&own, inputs, count);
     if (error)
@@ -229,7 +230,7 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
     jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)
         return jm_fail_heap("an engine");
-    error = load(made, inputs, count, &own);
+    error = load_engine(made, inputs, count, &own);
     if (error)
         jitmem_engine_free(made);
     else
@@ -253,7 +254,7 @@ int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input 
     return 0;
 }
 
-static bool destroy(jitmem_engine *engine)
+static bool destroy_engine(jitmem_engine *engine)
 {
     const bool is_gone = jm_lifetime_end(engine->lifetime);
     if (is_gone) {
@@ -277,5 +278,5 @@ static bool destroy(jitmem_engine *engine)
 void jitmem_engine_free(jitmem_engine *engine)
 {
     if (engine)
-        jm_links_release(engine, destroy);
+        jm_links_release(engine, destroy_engine);
 }

@@ -57,7 +57,7 @@ static bool make_family(jitmem_engine *engine, size_t link_count)
     return made;
 }
 
-static const char *name_of(const jitmem_engine *engine, const jm_export *entry)
+static const char *export_name(const jitmem_engine *engine, const jm_export *entry)
 {
     return (const char *)engine->exports + entry->name;
 }
@@ -67,14 +67,14 @@ static definition **bucket_of(const chain *self, uint32_t hash)
     return &self->buckets[hash & (self->bucket_count - 1)];
 }
 
-static void push(const chain *self, definition *added)
+static void push_definition(const chain *self, definition *added)
 {
     added->next = *bucket_of(self, added->hash);
     *bucket_of(self, added->hash) = added;
 }
 
 /* Each new bucket takes from one old bucket, so the order stays if that is turned round first. */
-static bool make_room(chain *self, size_t count)
+static bool grow_buckets(chain *self, size_t count)
 {
     const chain old = *self;
     size_t size = jm_max(old.bucket_count, 1);
@@ -94,7 +94,7 @@ static bool make_room(chain *self, size_t count)
         }
         for (; oldest; oldest = next) {
             next = oldest->next;
-            push(self, oldest);
+            push_definition(self, oldest);
         }
     }
     jm_heap_free(old.buckets);
@@ -110,7 +110,7 @@ static bool join_chain(jm_family *self)
             joined = self->ancestors[index].chain;
     chain *made = joined ? NULL : (joined = jm_heap_zeroed(1, sizeof *joined));
     definition *added = jm_heap_zeroed(engine->export_slots, sizeof *added);
-    if (!joined || !added || !make_room(joined, engine->export_slots)) {
+    if (!joined || !added || !grow_buckets(joined, engine->export_slots)) {
         jm_heap_free(added);
         jm_heap_free(made);
         return false;
@@ -119,9 +119,9 @@ static bool join_chain(jm_family *self)
     for (const jm_export *entry = engine->exports; entry < engine->exports + engine->export_slots;
          entry++)
         if (entry->name) {
-            const char *name = name_of(engine, entry);
+            const char *name = export_name(engine, entry);
             *added = (definition){NULL, self, entry, jm_hash(name, strlen(name))};
-            push(joined, added++);
+            push_definition(joined, added++);
         }
     self->definition_count = (size_t)(added - self->definitions);
     joined->count += self->definition_count;
@@ -195,11 +195,11 @@ int jm_links_open(jitmem_engine *engine, jitmem_engine *const *links, size_t cou
     return has_room ? 0 : jm_fail_heap("the engine's links");
 }
 
-static const definition *find_in(beginning part, const char *name, uint32_t hash)
+static const definition *find_definition(beginning part, const char *name, uint32_t hash)
 {
     const definition *each = *bucket_of(part.chain, hash);
     while (each && (each->hash != hash || each->owner->serial > part.serial ||
-                    strcmp(name_of(each->owner->engine, each->entry), name) != 0))
+                    strcmp(export_name(each->owner->engine, each->entry), name) != 0))
         each = each->next;
     return each;
 }
@@ -218,7 +218,7 @@ const jm_export *jm_links_find(const jitmem_engine *engine, const char *name, ui
     const definition *newest = NULL;
     jm_lock(JM_LOCK_ENGINE);
     for (size_t index = 0; index < self->ancestor_count; index++) {
-        const definition *found = find_in(self->ancestors[index], name, hash);
+        const definition *found = find_definition(self->ancestors[index], name, hash);
         if (found && (!newest || found->owner->serial > newest->owner->serial))
             newest = found;
     }

@@ -4,13 +4,11 @@
 #include "base/error.h"
 #include "base/options.h"
 
-enum { WORD = sizeof(uint32_t) };
-
 /* From the table's start to the end of its part; empty if it is in neither of those that it may. */
 static jm_reader table_at(const jm_part *parts, uintptr_t table)
 {
     for (const jm_part *part = &parts[JM_CONSTANTS]; part <= &parts[JM_DATA]; part++)
-        if (jm_part_holds(part, table, WORD))
+        if (jm_part_holds(part, table, JM_DWARF_WORD))
             return jm_reader_of(jm_pointer(table), part->address + part->size - table);
     return jm_reader_of(NULL, 0);
 }
@@ -31,13 +29,14 @@ static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, 
         jm_reader entry = jm_take_entry(&table);
         if (!jm_bytes_left(&entry))
             return 0;
-        size_t distance = (size_t)jm_read_fixed(&entry, WORD);
+        size_t distance = (size_t)jm_read_fixed(&entry, JM_DWARF_WORD);
         if (distance == 0 && !entry.has_failed)
             continue;
         jm_frame frame;
-        bool has_cie = distance > WORD && distance <= offset + WORD;
-        jm_reader before = jm_reader_of(jm_pointer(frames->table + offset + WORD - distance),
-                                        has_cie ? distance - WORD : 0);
+        bool has_cie = distance > JM_DWARF_WORD && distance <= offset + JM_DWARF_WORD;
+        jm_reader before =
+            jm_reader_of(jm_pointer(frames->table + offset + JM_DWARF_WORD - distance),
+                         has_cie ? distance - JM_DWARF_WORD : 0);
         if (!jm_cie_read(jm_take_entry(&before), &frame.cie) ||
             !jm_fde_read(entry, (uintptr_t)entry.next, &frame))
             return jm_fail(-ENOEXEC, "the entry at .eh_frame+0x%zx is damaged or of no known form",
@@ -64,18 +63,19 @@ static int list_functions(const jitmem_image_details *details, const jm_part *co
     return 0;
 }
 
-/* Makes one function of the entries at each address, up to the next, and returns their number. */
-static size_t describe(const jm_pair *entries, size_t count, jm_description *functions)
+/* Makes one function of those listed at each address, up to the next, and returns their number. */
+static size_t functions_from_addresses(const jm_pair *starts, size_t count,
+                                       jm_description *functions)
 {
     size_t made = 0;
     for (size_t next = 0; next < count;) {
-        uintptr_t start = entries[next].key;
-        const jitmem_image_function *function = jm_pointer(entries[next].value);
-        while (next < count && entries[next].key == start)
+        uintptr_t start = starts[next].key;
+        const jitmem_image_function *function = jm_pointer(starts[next].value);
+        while (next < count && starts[next].key == start)
             next++;
         functions[made++] = (jm_description){
             .start = start,
-            .size = jm_min(function->size, next < count ? entries[next].key - start : SIZE_MAX),
+            .size = jm_min(function->size, next < count ? starts[next].key - start : SIZE_MAX),
             .name = function->symbol};
     }
     return made;
@@ -89,16 +89,16 @@ static int record_functions(const jm_image *image, const jm_part *parts,
     const jm_part *code = &parts[JM_CODE];
     jm_frames frames = {.table = (uintptr_t)details->eh_frame, .fdes = pairs};
     int error = frames.table ? list_frames(table_at(parts, frames.table), code, &frames, pairs) : 0;
-    jm_pair *entries = pairs + frames.count;
+    jm_pair *starts = pairs + frames.count;
     size_t count = 0;
     if (!error)
-        error = list_functions(details, code, entries, &count);
+        error = list_functions(details, code, starts, &count);
     if (error || (!count && !frames.count))
         return error;
-    jm_sort(pairs, entries + count, frames.count);
-    jm_sort(entries, entries + count, count);
-    return jm_image_name(image, code, image->tools, functions, describe(entries, count, functions),
-                         &frames, named);
+    jm_sort(pairs, starts + count, frames.count);
+    jm_sort(starts, starts + count, count);
+    return jm_image_name(image, code, image->tools, functions,
+                         functions_from_addresses(starts, count, functions), &frames, named);
 }
 
 int jm_image_describe(const jm_image *image, const jm_part *parts,

@@ -12,7 +12,7 @@
 #include <jitmem/rtdyld.h>
 #include <stdatomic.h>
 
-enum { REACH = 1023 * JM_MIB, SET_ASIDE = 256 * JM_MIB, DEFAULT_ALIGNMENT = 16 };
+enum { REACH = 1023 * JM_MIB, SET_ASIDE = 256 * JM_MIB, DEFAULT_SECTION_ALIGNMENT = 16 };
 
 struct jitmem_rtdyld {
     jitmem_mapper *mapper;
@@ -139,7 +139,7 @@ static int add_area(sections *self, jitmem_purpose purpose, size_t size)
     return 0;
 }
 
-static int check_section(const sections *self, uintptr_t size, size_t alignment)
+static int check_section_request(const sections *self, uintptr_t size, size_t alignment)
 {
     if (!self)
         return jm_fail(-EINVAL, "the context is NULL; make one with jitmem_rtdyld_create_context");
@@ -151,12 +151,13 @@ static int check_section(const sections *self, uintptr_t size, size_t alignment)
     return 0;
 }
 
-static uint8_t *allocate(sections *self, jitmem_purpose purpose, uintptr_t size, size_t alignment)
+static uint8_t *allocate_section(sections *self, jitmem_purpose purpose, uintptr_t size,
+                                 size_t alignment)
 {
-    if (check_section(self, size, alignment) != 0)
+    if (check_section_request(self, size, alignment) != 0)
         return NULL;
     size = jm_max(size, 1);
-    alignment = alignment ? alignment : DEFAULT_ALIGNMENT;
+    alignment = alignment ? alignment : DEFAULT_SECTION_ALIGNMENT;
     jm_bounds *room = &self->room[purpose];
     size_t padding = -room->low & (alignment - 1);
     if (padding + size > room->high - room->low &&
@@ -172,7 +173,7 @@ uint8_t *jitmem_rtdyld_allocate_code(void *context, uintptr_t size, unsigned ali
 {
     (void)id;
     (void)section;
-    return allocate(context, JITMEM_CODE, size, alignment);
+    return allocate_section(context, JITMEM_CODE, size, alignment);
 }
 
 uint8_t *jitmem_rtdyld_allocate_data(void *context, uintptr_t size, unsigned alignment, unsigned id,
@@ -180,10 +181,10 @@ uint8_t *jitmem_rtdyld_allocate_data(void *context, uintptr_t size, unsigned ali
 {
     (void)id;
     (void)section;
-    return allocate(context, is_read_only ? JITMEM_RODATA : JITMEM_RWDATA, size, alignment);
+    return allocate_section(context, is_read_only ? JITMEM_RODATA : JITMEM_RWDATA, size, alignment);
 }
 
-static int protect(sections *self)
+static int protect_sections(sections *self)
 {
     self->room[JITMEM_CODE] = self->room[JITMEM_RODATA] = (jm_bounds){0, 0};
     for (const area *each = self->newest; each != self->newest_protected; each = each->older) {
@@ -200,7 +201,7 @@ static int protect(sections *self)
 
 int jitmem_rtdyld_finalize(void *context, char **message)
 {
-    int error = context ? protect(context) : jm_fail_null("context");
+    int error = context ? protect_sections(context) : jm_fail_null("context");
     if (error && message) {
         const char *text = jitmem_last_error();
         *message = jm_heap_zeroed(strlen(text) + 1, 1); /* LLVM gives it to free */

@@ -69,7 +69,7 @@
 enum { TYPES(JM_TYPE_NUMBER) R_TLS_DTPMOD = 1028, R_TLS_TPREL = 1030 };
 static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
 
-static uint64_t page(uint64_t address)
+static uint64_t adrp_page(uint64_t address)
 {
     return address & ~(uint64_t)0xfff;
 }
@@ -96,7 +96,7 @@ static bool put_adr(unsigned char *at, uint64_t value)
 
 static bool put_page(unsigned char *at, uint64_t target, uint64_t place)
 {
-    uint64_t distance = page(target) - page(place);
+    uint64_t distance = adrp_page(target) - adrp_page(place);
     return jm_fits_signed(distance, 33) && put_adr(at, distance >> 12);
 }
 
@@ -137,7 +137,7 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
     case R_TLSDESC_LD64_LO12:
         return put_scaled(at, G & 0xfff, 8);
     case R_LD64_GOTPAGE_LO15:
-        return put_scaled(at, G - page(operands->got), 8);
+        return put_scaled(at, G - adrp_page(operands->got), 8);
     case R_TLSGD_ADD_LO12_NC:
     case R_TLSDESC_ADD_LO12:
         return put_scaled(at, G & 0xfff, 1);
@@ -165,7 +165,7 @@ static bool relocate_local_exec(uint32_t type, unsigned char *at, uint64_t X)
     }
 }
 
-static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operands)
+static bool apply_relocation(uint32_t type, unsigned char *at, const jm_operands *operands)
 {
     const uint64_t A = operands->addend, P = operands->place, L = operands->stub;
     const uint64_t X = operands->symbol + A;              /* S + A */
@@ -200,7 +200,7 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
     case R_ADR_PREL_PG_HI21:
         return put_page(at, X, P);
     case R_ADR_PREL_PG_HI21_NC:
-        return put_adr(at, (page(X) - page(P)) >> 12);
+        return put_adr(at, (adrp_page(X) - adrp_page(P)) >> 12);
     case R_ADD_ABS_LO12_NC:
     case R_LDST8_ABS_LO12_NC:
         return put_scaled(at, X & 0xfff, 1);
@@ -238,15 +238,15 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
 }
 
 /* An ADRP becomes a load of the page's address. What adds the low 12 bits needs no change. */
-static bool move(const jm_moving *self)
+static bool move_to_stub(const jm_moving *self)
 {
-    enum { LOAD = 0x58000040, BRANCH = 0x14000000, REGISTER = 31 }; /* ldr xN, . + 8; b */
+    enum { LOAD = 0x58000040, BRANCH = 0x14000000, REGISTER_FIELD = 31 }; /* ldr xN, . + 8; b */
     const uint32_t old = ((const jm_elf_word *)self->instruction)->value;
     if (self->type != R_ADR_PREL_PG_HI21 || (old & 0x9f000000) != 0x90000000)
         return false;
-    jm_store(self->stub, LOAD | (old & REGISTER), 4);
+    jm_store(self->stub, LOAD | (old & REGISTER_FIELD), 4);
     jm_store(self->stub + 4, BRANCH, 4);
-    jm_store(self->stub + 8, page(self->target), 8);
+    jm_store(self->stub + 8, adrp_page(self->target), 8);
     jm_store(self->instruction, BRANCH, 4);
     return put_words(self->stub + 4, self->address - self->stub_address, 0, 26) &&
            put_words(self->instruction, self->stub_address - self->address, 0, 26);
@@ -258,8 +258,8 @@ const jm_arch *jm_arch_aarch64(void)
                                  .machine = JM_EM_AARCH64,
                                  .types = types,
                                  .type_count = sizeof types / sizeof types[0],
-                                 .relocate = relocate,
-                                 .move = move,
+                                 .relocate = apply_relocation,
+                                 .move = move_to_stub,
                                  .excuses_weak = true,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
@@ -276,5 +276,8 @@ const jm_arch *jm_arch_aarch64(void)
 {
     return NULL;
 }
+
+#undef TYPES
+#undef TYPE_PREFIX
 
 #endif

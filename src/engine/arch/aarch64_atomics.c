@@ -51,4 +51,11 @@ jm_function jm_aarch64_find_helper(const char *name)
     return NULL;
 }
 
+#undef ORDER
+#undef ATOMIC
+#undef COMPARE_AND_SWAP
+#undef ATOMICS
+#undef HELPER
+#undef HELPERS
+
 #endif

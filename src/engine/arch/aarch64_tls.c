@@ -76,4 +76,8 @@ jm_function jm_aarch64_tls_descriptor(void)
     return jm_aarch64_descriptor;
 }
 
+#undef EACH_PAIR
+#undef FOR_16
+#undef FOR_32
+
 #endif

@@ -67,7 +67,7 @@ static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
 
 enum { FLOAT_ABI = 6, DOUBLE_FLOAT_ABI = 4 };
 
-static uint64_t load(const unsigned char *at, size_t size)
+static uint64_t read_little_endian(const unsigned char *at, size_t size)
 {
     uint64_t value = 0;
     memcpy(&value, at, size);
@@ -78,7 +78,7 @@ static uint64_t load(const unsigned char *at, size_t size)
 static bool scatter(unsigned char *at, uint64_t value, const char *layout)
 {
     const size_t width = strlen(layout);
-    uint64_t instruction = load(at, width / 8);
+    uint64_t instruction = read_little_endian(at, width / 8);
     for (size_t bit = 0; bit < width; bit++) {
         const char from = layout[width - 1 - bit];
         if (from != '-')
@@ -91,12 +91,12 @@ static bool scatter(unsigned char *at, uint64_t value, const char *layout)
 static bool put_high(unsigned char *at, uint64_t value)
 {
     return jm_fits_signed(value + 0x800, 32) &&
-           jm_store(at, (load(at, 4) & 0xfff) | ((value + 0x800) & 0xfffff000), 4);
+           jm_store(at, (read_little_endian(at, 4) & 0xfff) | ((value + 0x800) & 0xfffff000), 4);
 }
 
 static bool put_low(unsigned char *at, uint64_t value, bool is_store)
 {
-    const uint64_t old = load(at, 4);
+    const uint64_t old = read_little_endian(at, 4);
     return jm_store(at,
                     is_store ? (old & 0x01fff07f) | (value & 0xfe0) << 20 | (value & 0x1f) << 7
                              : (old & 0xfffff) | value << 20,
@@ -143,7 +143,7 @@ static bool put_leb128(unsigned char *at, size_t room, uint64_t value, bool subt
 static bool relocate_data(uint32_t type, unsigned char *at, uint64_t X, size_t room)
 {
     const size_t size = types[type].size;
-    const uint64_t old = load(at, size);
+    const uint64_t old = read_little_endian(at, size);
     if (type >= R_ADD8 && type <= R_SUB64)
         return jm_store(at, type <= R_ADD64 ? old + X : old - X, size);
     if (type == R_SET6 || type == R_SUB6)
@@ -153,7 +153,7 @@ static bool relocate_data(uint32_t type, unsigned char *at, uint64_t X, size_t r
     return type == R_32 ? jm_store_either(at, X, 4) : jm_store(at, X, size);
 }
 
-static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operands)
+static bool apply_relocation(uint32_t type, unsigned char *at, const jm_operands *operands)
 {
     const uint64_t A = operands->addend, P = operands->place, L = operands->stub;
     const uint64_t X = operands->symbol + A, G = operands->slot; /* X is S + A */
@@ -403,7 +403,7 @@ static int delete_padding(jm_link *link, jm_object *object)
     return error;
 }
 
-static int prepare(jm_link *link, jm_object *object)
+static int prepare_object(jm_link *link, jm_object *object)
 {
     if ((((const jm_elf_header *)object->data)->flags & FLOAT_ABI) != DOUBLE_FLOAT_ABI)
         return jm_fail(-ENOEXEC, "%.200s passes floats in another way; compile it with -mabi=lp64d",
@@ -416,10 +416,10 @@ static int prepare(jm_link *link, jm_object *object)
 }
 
 /* An AUIPC becomes a load of what its low halves expect, so those need no change. */
-static bool move(const jm_moving *self)
+static bool move_to_stub(const jm_moving *self)
 {
     enum { AUIPC = 0x17, LOAD = 0x01003003, JUMP = 0x6f }; /* ld from 16 bytes on; j */
-    const uint64_t old = load(self->instruction, 4), target = old & 0xf80;
+    const uint64_t old = read_little_endian(self->instruction, 4), target = old & 0xf80;
     const uint64_t upper = (self->target - self->address + 0x800) & ~(uint64_t)0xfff;
     if (self->type != R_PCREL_HI20 || (old & 0x7f) != AUIPC || !target)
         return false;
@@ -460,9 +460,9 @@ const jm_arch *jm_arch_riscv64(void)
                                  .flags = DOUBLE_FLOAT_ABI,
                                  .types = types,
                                  .type_count = sizeof types / sizeof types[0],
-                                 .prepare = prepare,
-                                 .relocate = relocate,
-                                 .move = move,
+                                 .prepare = prepare_object,
+                                 .relocate = apply_relocation,
+                                 .move = move_to_stub,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
                                  .module_relocation = R_TLS_DTPMOD64,
@@ -476,5 +476,8 @@ const jm_arch *jm_arch_riscv64(void)
 {
     return NULL;
 }
+
+#undef TYPES
+#undef TYPE_PREFIX
 
 #endif

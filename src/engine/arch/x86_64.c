@@ -9,6 +9,8 @@
 
 #if defined __x86_64__ && defined __LP64__ && defined __ELF__
 
+#include "engine/arch/x86_64_decode.h"
+
 #include "base/elf.h"
 
 /* name, number, size of the place, need, bits */
@@ -67,7 +69,7 @@
 enum { TYPES(JM_TYPE_NUMBER) };
 static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
 
-static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operands)
+static bool apply_relocation(uint32_t type, unsigned char *at, const jm_operands *operands)
 {
     const uint64_t S = operands->symbol, A = operands->addend, P = operands->place;
     const uint64_t L = operands->stub, GOT = operands->got, G = operands->slot - GOT;
@@ -116,10 +118,11 @@ static bool relocate(uint32_t type, unsigned char *at, const jm_operands *operan
 }
 
 /* Older assemblers use PC32 for calls. None of these bytes can be the ModRM of a data access. */
-static bool is_branch(const unsigned char *code, size_t offset)
+static bool follows_branch_opcode(const unsigned char *code, size_t offset)
 {
-    enum { CALL = 0xe8, JMP = 0xe9, TWO_BYTE = 0x0f, JCC = 0x80 };
-    return (offset >= 1 && (code[offset - 1] == CALL || code[offset - 1] == JMP)) ||
+    enum { TWO_BYTE = 0x0f, JCC = 0x80 };
+    return (offset >= 1 &&
+            (code[offset - 1] == JM_X86_64_CALL || code[offset - 1] == JM_X86_64_JUMP)) ||
            (offset >= 2 && code[offset - 2] == TWO_BYTE && (code[offset - 1] & 0xf0) == JCC);
 }
 
@@ -151,8 +154,8 @@ const jm_arch *jm_arch_x86_64(void)
                                  .machine = JM_EM_X86_64,
                                  .types = types,
                                  .type_count = sizeof types / sizeof types[0],
-                                 .relocate = relocate,
-                                 .is_branch = is_branch,
+                                 .relocate = apply_relocation,
+                                 .is_branch = follows_branch_opcode,
                                  .mark_instructions = jm_x86_64_mark_instructions,
                                  .move = jm_x86_64_move,
                                  .write_stub = write_stub,
@@ -169,5 +172,8 @@ const jm_arch *jm_arch_x86_64(void)
 {
     return NULL;
 }
+
+#undef TYPES
+#undef TYPE_PREFIX
 
 #endif

@@ -31,10 +31,18 @@ static const char after_0f[] = "mmmmx.....x.xm.xmmmmmmmmmmmmmmmm"  /* 00 */
                                "mmBmBBBm........mmmmmmmmmmmmmmmm"  /* c0 */
                                "mmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmm"; /* e0 */
 
-enum { REX = 0x40, REX2 = 0xd5, VEX2 = 0xc5, VEX3 = 0xc4, EVEX = 0x62, ESCAPE = 0x0f, POP = 0x8f };
+enum {
+    REX = 0x40,
+    REX2 = 0xd5,
+    VEX2 = 0xc5,
+    VEX3 = 0xc4,
+    EVEX = 0x62,
+    ESCAPE = 0x0f,
+    POP_OR_XOP = 0x8f
+};
 enum { FS = 0x64, GS = 0x65, OPERAND_SIZE = 0x66, ADDRESS_SIZE = 0x67 };
 
-static unsigned next(jm_reader *bytes)
+static unsigned next_byte(jm_reader *bytes)
 {
     return (unsigned)jm_read_fixed(bytes, 1);
 }
@@ -42,14 +50,14 @@ static unsigned next(jm_reader *bytes)
 /* These prefixes store their register bits inverted. Returns the letter of what follows. */
 static char read_vector_opcode(jm_reader *bytes, unsigned prefix, jm_x86_64_instruction *self)
 {
-    const unsigned first = next(bytes), second = prefix == VEX2 ? first : next(bytes);
+    const unsigned first = next_byte(bytes), second = prefix == VEX2 ? first : next_byte(bytes);
     if (prefix == EVEX)
-        next(bytes);
+        next_byte(bytes);
     self->map = prefix == VEX2 ? 1 : first & (prefix == EVEX ? 7 : 31);
     self->is_high = !(first & 0x80);
     self->alters_address |= (prefix != VEX2 && !(first & 0x20)) || (prefix == EVEX && (first & 8));
     self->other = ~second >> 3 & 15;
-    self->opcode = next(bytes);
+    self->opcode = next_byte(bytes);
     if (self->map == 1)
         return (char)(strchr("B.", after_0f[self->opcode]) ? after_0f[self->opcode] : 'm');
     return (char)(self->map < 7 ? "xxmBxmm"[self->map] : 'x');
@@ -59,7 +67,7 @@ static char read_vector_opcode(jm_reader *bytes, unsigned prefix, jm_x86_64_inst
 static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self, bool *is_wide)
 {
     unsigned byte, rex = 0;
-    while (one_byte[byte = next(bytes)] == 'p') {
+    while (one_byte[byte = next_byte(bytes)] == 'p') {
         self->is_narrow |= byte == OPERAND_SIZE;
         self->alters_address |= byte == FS || byte == GS || byte == ADDRESS_SIZE;
     }
@@ -67,27 +75,27 @@ static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self, bool *is_
         return read_vector_opcode(bytes, byte, self);
     if (byte == REX2 || (byte & 0xf0) == REX) {
         self->has_rex = true;
-        rex = byte == REX2 ? next(bytes) : byte & 15;
-        byte = rex & 0x80 ? ESCAPE : next(bytes);
+        rex = byte == REX2 ? next_byte(bytes) : byte & 15;
+        byte = rex & 0x80 ? ESCAPE : next_byte(bytes);
     }
     *is_wide = rex & 8;
     self->is_narrow &= !*is_wide;
     self->is_high = rex & 0x44;
     self->alters_address |= (rex & 0x11) != 0;
     self->map = byte == ESCAPE;
-    self->opcode = self->map ? next(bytes) : byte;
+    self->opcode = self->map ? next_byte(bytes) : byte;
     if (!self->map || (self->opcode != 0x38 && self->opcode != 0x3a))
         return (self->map ? after_0f : one_byte)[self->opcode];
     self->map = self->opcode == 0x38 ? 2 : 3;
-    self->opcode = next(bytes);
+    self->opcode = next_byte(bytes);
     return self->map == 2 ? 'm' : 'B';
 }
 
 /* Returns the ModRM's register field. */
 static unsigned read_operand(jm_reader *bytes)
 {
-    const unsigned modrm = next(bytes), mode = modrm >> 6;
-    const unsigned base = mode != 3 && modrm % 8 == 4 ? next(bytes) % 8 : modrm % 8;
+    const unsigned modrm = next_byte(bytes), mode = modrm >> 6;
+    const unsigned base = mode != 3 && modrm % 8 == 4 ? next_byte(bytes) % 8 : modrm % 8;
     jm_take(bytes, mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
     return modrm >> 3 & 7;
 }
@@ -116,7 +124,7 @@ bool jm_x86_64_decode(const unsigned char *code, size_t room, jm_x86_64_instruct
         const unsigned field = read_operand(&bytes);
         if (letter == 'g')
             letter = (char)(field > 1 ? 'm' : found->opcode & 1 ? 'Z' : 'B');
-        if (!found->map && found->opcode == POP && field) /* AMD's XOP prefix */
+        if (!found->map && found->opcode == POP_OR_XOP && field) /* AMD's XOP prefix */
             return false;
     }
     /* With other sizes these two differ from one processor to the next, or are not worth knowing.

@@ -10,8 +10,8 @@
 #include "engine/arch/x86_64_decode.h"
 
 enum { RAX = 0, RBX = 3, RSP = 4, RSI = 6, RDI = 7 };
-enum { PUSH = 0x50, POP = 0x58, NOP = 0x90, CALL = 0xe8, JUMP = 0xe9, JUMP_SIZE = 5 };
-enum { RED_ZONE = 128, WORD = 8, DISPLACEMENT = 4 };
+enum { PUSH = 0x50, POP = 0x58, NOP = 0x90, JUMP_SIZE = 5 };
+enum { RED_ZONE = 128, STACK_SLOT = 8, DISPLACEMENT = 4 };
 
 /* The register field of opcode FF. */
 enum { CALLS = 2, JUMPS = 4, PUSHES = 6 };
@@ -33,9 +33,9 @@ static void borrow(jm_writer *stub, int depth, unsigned scratch, uint64_t addres
 /* Lowers the stack pointer past the red zone and one word, and stores the variable above it. */
 static void copy_to_stack(jm_writer *stub, uint64_t address, unsigned height)
 {
-    borrow(stub, RED_ZONE + WORD, RAX, address);
+    borrow(stub, RED_ZONE + STACK_SLOT, RAX, address);
     jm_put(stub, "\x48\x8b\x00\x48\x89\x84\x24", 7); /* mov (%rax), %rax; mov %rax, n(%rsp) */
-    jm_put_fixed(stub, WORD + height, 4);
+    jm_put_fixed(stub, STACK_SLOT + height, 4);
     jm_put_fixed(stub, POP + RAX, 1);
 }
 
@@ -124,13 +124,13 @@ bool jm_x86_64_move(const jm_moving *move)
     } else if (!copy_plain(&stub, code, &found, address)) {
         return false;
     }
-    write_jump(move->stub + stub.size, JUMP, move->stub_address + stub.size,
+    write_jump(move->stub + stub.size, JM_X86_64_JUMP, move->stub_address + stub.size,
                move->address + found.size);
     /* At the end, so that a call has the return address that the unwind tables expect. */
     const size_t padding = found.size - JUMP_SIZE;
     memset(code, NOP, padding);
-    write_jump(code + padding, action == CALLS ? CALL : JUMP, move->address + padding,
-               move->stub_address);
+    write_jump(code + padding, action == CALLS ? JM_X86_64_CALL : JM_X86_64_JUMP,
+               move->address + padding, move->stub_address);
     return true;
 }
 

@@ -7,16 +7,16 @@
 
 #include <stdio.h>
 
-#define MAGIC "!<arch>\n"
+#define ARCHIVE_MAGIC "!<arch>\n"
 #define THIN_MAGIC "!<thin>\n"
 
-enum { MAGIC_SIZE = 8, LONGEST_NAME = 255, SHOWN_NAME = 100 };
+enum { ARCHIVE_MAGIC_SIZE = 8, LONGEST_NAME = 255, SHOWN_NAME = 100 };
 
-typedef struct header {
+typedef struct member_header {
     char name[16], date[12], owner[6], group[6], mode[8], size[10], end[2];
-} header;
+} member_header;
 
-typedef struct reader {
+typedef struct archive_reader {
     const jitmem_input *input;
     size_t position;
     const char *long_names;
@@ -26,7 +26,7 @@ typedef struct reader {
     size_t name_size;
     const unsigned char *data;
     size_t size;
-} reader;
+} archive_reader;
 
 /*
  * GNU's index is a count and then the members' offsets, in big-endian words. BSD's is a size and
@@ -40,7 +40,7 @@ typedef struct index_form {
 
 bool jm_is_archive(const jitmem_input *input)
 {
-    return jm_starts_with(input->data, input->size, MAGIC) ||
+    return jm_starts_with(input->data, input->size, ARCHIVE_MAGIC) ||
            jm_starts_with(input->data, input->size, THIN_MAGIC);
 }
 
@@ -59,7 +59,7 @@ static bool read_number(const char *field, size_t width, size_t most, size_t *nu
 }
 
 /* "//" holds GNU's long names and "/N" is an offset there; after "#1/N" come N bytes of name. */
-static bool read_name(reader *self, const header *member)
+static bool read_name(archive_reader *self, const member_header *member)
 {
     const char *field = member->name;
     size_t number = 0;
@@ -86,10 +86,10 @@ static bool read_name(reader *self, const header *member)
 }
 
 /* Reads the member at self->position, and moves past it. */
-static bool read_member(reader *self)
+static bool read_member(archive_reader *self)
 {
     const unsigned char *start = (const unsigned char *)self->input->data + self->position;
-    const header *member = (const header *)start;
+    const member_header *member = (const member_header *)start;
     size_t left = self->input->size - self->position;
     if (left < sizeof *member || memcmp(member->end, "`\n", 2) != 0 ||
         !read_number(member->size, sizeof member->size, left - sizeof *member, &self->size))
@@ -99,7 +99,7 @@ static bool read_member(reader *self)
     return read_name(self, member);
 }
 
-static size_t name_length(const reader *self)
+static size_t name_length(const archive_reader *self)
 {
     size_t length = 0;
     while (length < jm_min(self->name_size, LONGEST_NAME) && !strchr("/\n", self->name[length]))
@@ -110,7 +110,7 @@ static size_t name_length(const reader *self)
 }
 
 /* One with an object's name counts too, so that it is refused if it is none. */
-static bool is_object(const reader *self)
+static bool is_object(const archive_reader *self)
 {
     if (jm_looks_like_object(self->data, self->size))
         return true;
@@ -118,7 +118,7 @@ static bool is_object(const reader *self)
     return length >= 2 && memcmp(self->name + length - 2, ".o", 2) == 0;
 }
 
-static uint64_t read_index_word(const reader *index, const index_form *form, size_t number)
+static uint64_t read_index_word(const archive_reader *index, const index_form *form, size_t number)
 {
     const unsigned char *bytes = index->data + number * form->width;
     uint64_t value = 0;
@@ -127,7 +127,8 @@ static uint64_t read_index_word(const reader *index, const index_form *form, siz
     return value;
 }
 
-static bool lists_only_objects(const reader *index, const index_form *form, reader member)
+static bool lists_only_objects(const archive_reader *index, const index_form *form,
+                               archive_reader member)
 {
     size_t words = index->size / form->width, step = form->is_bsd ? 2 : 1;
     uint64_t last = words ? read_index_word(index, form, 0) / (form->is_bsd ? form->width : 1) : 0;
@@ -146,11 +147,11 @@ static bool lists_only_objects(const reader *index, const index_form *form, read
 }
 
 /* walked has been through the archive, and so knows its long names. */
-static int check_index(const reader *walked)
+static int check_index(const archive_reader *walked)
 {
     static const index_form forms[] = {
         {"/ ", 4, false}, {"/SYM64/", 8, false}, {"__.SYMDEF_64", 8, true}, {"__.SYMDEF", 4, true}};
-    reader first = {.input = walked->input, .position = MAGIC_SIZE};
+    archive_reader first = {.input = walked->input, .position = ARCHIVE_MAGIC_SIZE};
     if (!read_member(&first))
         return 0; /* it is empty */
     for (const index_form *form = forms; form < forms + sizeof forms / sizeof *forms; form++)
@@ -163,7 +164,7 @@ static int check_index(const reader *walked)
     return 0;
 }
 
-static int open_member(jm_link *link, const reader *self, jm_object *member)
+static int open_member(jm_link *link, const archive_reader *self, jm_object *member)
 {
     size_t length = name_length(self);
     size_t size = strnlen(self->input->name, SHOWN_NAME) + length + sizeof "()";
@@ -178,7 +179,7 @@ static int open_member(jm_link *link, const reader *self, jm_object *member)
 /* Counts the objects, and opens them if there is room for them. */
 static int read_members(jm_link *link, const jitmem_input *input, jm_archive *archive)
 {
-    reader self = {.input = input, .position = MAGIC_SIZE};
+    archive_reader self = {.input = input, .position = ARCHIVE_MAGIC_SIZE};
     archive->member_count = 0;
     int error = 0;
     while (self.position < input->size && !error) {
@@ -208,3 +209,6 @@ int jm_archive_open(jm_link *link, const jitmem_input *input, jm_archive *archiv
     archive->members = jm_scratch(link, archive->member_count, sizeof *archive->members);
     return archive->members ? read_members(link, input, archive) : -ENOMEM;
 }
+
+#undef ARCHIVE_MAGIC
+#undef THIN_MAGIC

@@ -7,7 +7,7 @@
 
 #include "dwarf/frames.h"
 
-enum { WORD = sizeof(uint32_t), SMALLEST_FDE = WORD + WORD + 2 * sizeof(uint16_t) };
+enum { SMALLEST_FDE = JM_DWARF_WORD + JM_DWARF_WORD + 2 * sizeof(uint16_t) };
 
 /* The rest of an FDE, which joins the list. Returns what is wrong with it, or NULL. */
 static const char *check_function(jm_link *link, jm_reader entry, jm_frame *frame, jm_pair *fdes)
@@ -18,7 +18,8 @@ static const char *check_function(jm_link *link, jm_reader entry, jm_frame *fram
         return "is not whole";
     bool has_code = frame->start && frame->size;
     if (has_code && jm_part_holds(&parts[JM_CODE], frame->start, frame->size)) {
-        jm_frames_append(&link->frames, fdes, frame, constants->address + field - WORD - WORD);
+        jm_frames_append(&link->frames, fdes, frame,
+                         constants->address + field - JM_DWARF_WORD - JM_DWARF_WORD);
         return NULL;
     }
     if (has_code && !jm_part_holds(constants, frame->start, frame->size) &&
@@ -29,7 +30,7 @@ static const char *check_function(jm_link *link, jm_reader entry, jm_frame *fram
     return NULL;
 }
 
-static int check_section(jm_link *link, const jm_section *section, jm_pair *fdes)
+static int check_frame_section(jm_link *link, const jm_section *section, jm_pair *fdes)
 {
     const unsigned char *first = link->parts[JM_CONSTANTS].bytes + section->offset;
     jm_reader frames = jm_reader_of(first, section->size);
@@ -37,12 +38,12 @@ static int check_section(jm_link *link, const jm_section *section, jm_pair *fdes
     for (size_t cie = SIZE_MAX; jm_bytes_left(&frames);) {
         size_t offset = (size_t)(frames.next - first);
         jm_reader entry = jm_take_entry(&frames);
-        uint64_t distance = jm_read_fixed(&entry, WORD);
+        uint64_t distance = jm_read_fixed(&entry, JM_DWARF_WORD);
         const char *fault = entry.has_failed ? "is not whole" : NULL;
-        if (distance > offset + WORD) {
+        if (distance > offset + JM_DWARF_WORD) {
             fault = "has its CIE outside the section";
-        } else if (distance && offset + WORD - distance != cie) {
-            cie = offset + WORD - (size_t)distance;
+        } else if (distance && offset + JM_DWARF_WORD - distance != cie) {
+            cie = offset + JM_DWARF_WORD - (size_t)distance;
             jm_reader before = jm_reader_of(first + cie, offset - jm_min(cie, offset));
             if (!jm_cie_read(jm_take_entry(&before), &frame.cie))
                 fault = "has no CIE of a known form";
@@ -65,7 +66,7 @@ static size_t most_fdes(const jm_link *link)
                  jm_reader_of(link->parts[JM_CONSTANTS].bytes + section->offset, section->size);
              jm_bytes_left(&frames);) {
             const jm_reader entry = jm_take_entry(&frames);
-            count += WORD + jm_bytes_left(&entry) >= SMALLEST_FDE;
+            count += JM_DWARF_WORD + jm_bytes_left(&entry) >= SMALLEST_FDE;
         }
     return count;
 }
@@ -79,7 +80,7 @@ int jm_frames_check(jm_link *link)
         (jm_frames){.table = link->parts[JM_CONSTANTS].address + link->frames_offset, .fdes = fdes};
     for (const jm_section *section = link->lists[JM_FRAMES].first; section && !error;
          section = section->next)
-        error = check_section(link, section, fdes);
+        error = check_frame_section(link, section, fdes);
     if (!error)
         jm_sort(fdes, fdes + most, link->frames.count);
     return error;
@@ -87,11 +88,11 @@ int jm_frames_check(jm_link *link)
 
 size_t jm_frames_size(const unsigned char *frames, size_t size)
 {
-    for (uint64_t offset = 0; offset + WORD <= size;) {
+    for (uint64_t offset = 0; offset + JM_DWARF_WORD <= size;) {
         uint32_t length = ((const jm_elf_word *)(frames + offset))->value;
         if (length == 0)
             return (size_t)offset;
-        offset += WORD + (uint64_t)length;
+        offset += JM_DWARF_WORD + (uint64_t)length;
     }
     return size;
 }

@@ -8,7 +8,7 @@
 
 enum { MODULE_SLOTS = sizeof(jm_tls_index) / sizeof(uintptr_t) };
 
-static int enlist(jm_link *link, jm_symbol *symbol)
+static int enlist_slot_owner(jm_link *link, jm_symbol *symbol)
 {
     if (symbol->slot || symbol->tls_slot || symbol->stub)
         return 0;
@@ -30,7 +30,7 @@ static uint32_t take_slots(jm_link *link, size_t count)
 
 int jm_give_slot(jm_link *link, jm_symbol *symbol)
 {
-    int error = enlist(link, symbol);
+    int error = enlist_slot_owner(link, symbol);
     if (!error && !symbol->slot)
         symbol->slot = take_slots(link, 1);
     return error;
@@ -38,7 +38,7 @@ int jm_give_slot(jm_link *link, jm_symbol *symbol)
 
 int jm_give_tls_slots(jm_link *link, jm_symbol *symbol)
 {
-    int error = enlist(link, symbol);
+    int error = enlist_slot_owner(link, symbol);
     if (!error && !symbol->tls_slot)
         symbol->tls_slot = take_slots(link, JM_TLS_SLOTS);
     return error;
@@ -60,7 +60,7 @@ int jm_give_stub(jm_link *link, jm_symbol *symbol)
 
 int jm_give_stand_in(jm_link *link, jm_symbol *symbol)
 {
-    int error = enlist(link, symbol);
+    int error = enlist_slot_owner(link, symbol);
     if (error || symbol->is_stub_address)
         return error;
     if (!symbol->stub)

@@ -8,7 +8,7 @@ static bool is_open(const jm_global *global)
     return global->symbol.is_used && global->symbol.strength == JM_UNDEFINED;
 }
 
-static void define(jm_symbol *symbol, unsigned place, uint64_t value)
+static void define_import(jm_symbol *symbol, unsigned place, uint64_t value)
 {
     symbol->strength = JM_IMPORTED;
     symbol->place = (uint8_t)place;
@@ -21,7 +21,7 @@ static int define_in_image(jm_link *link, jm_symbol *symbol, unsigned place, siz
 {
     size_t offset = 0;
     int error = jm_make_room(link, place, size, JM_STUB_SIZE, &offset);
-    define(symbol, place, offset);
+    define_import(symbol, place, offset);
     return error;
 }
 
@@ -33,7 +33,7 @@ static bool define_section_end(jm_link *link, jm_symbol *symbol)
     const jm_global *named = jm_global_find(link, strchr(symbol->name + 2, '_') + 1);
     const jm_section *section = !named ? NULL : is_start ? named->named.first : named->named.last;
     if (section)
-        define(symbol, section->place, section->offset + (is_start ? 0 : section->size));
+        define_import(symbol, section->place, section->offset + (is_start ? 0 : section->size));
     return section;
 }
 
@@ -69,7 +69,7 @@ static int define_ourselves(jm_link *link, jm_global *global)
     if (strcmp(symbol->name, "__dso_handle") == 0)
         return define_in_image(link, symbol, JM_CONSTANTS, sizeof(uintptr_t));
     if (strcmp(symbol->name, "_GLOBAL_OFFSET_TABLE_") == 0) {
-        define(symbol, JM_CONSTANTS, 0);
+        define_import(symbol, JM_CONSTANTS, 0);
         symbol->section = &link->got;
         return 0;
     }
@@ -79,7 +79,7 @@ static int define_ourselves(jm_link *link, jm_global *global)
     }
     uintptr_t helper = find_helper(link, symbol->name);
     if (helper)
-        define(symbol, JM_ABSOLUTE, helper);
+        define_import(symbol, JM_ABSOLUTE, helper);
     return 0;
 }
 
@@ -138,7 +138,7 @@ static int import_thread_local(jm_link *link, jm_global *global, uintptr_t addre
     int error = jm_tls_borrow(found.module, &link->engine->borrowed);
     if (error)
         return error;
-    define(symbol, JM_ABSOLUTE, found.offset);
+    define_import(symbol, JM_ABSOLUTE, found.offset);
     symbol->module = link->engine->borrowed;
     if (is_static)
         jm_tls_note_static(symbol->module, distance - found.offset);
@@ -150,7 +150,7 @@ static void import_export(jm_global *global, const jitmem_engine *owner, const j
     jm_symbol *symbol = &global->symbol;
     global->is_linked = true;
     global->is_linked_code = entry->is_code;
-    define(symbol, JM_ABSOLUTE, entry->address);
+    define_import(symbol, JM_ABSOLUTE, entry->address);
     symbol->module = entry->is_thread_local ? owner->tls : NULL;
     symbol->is_ifunc = false;
 }
@@ -194,11 +194,11 @@ static int import_from_links(const jm_link *link, jm_global *global)
     return 0;
 }
 
-static int resolve(jm_link *link, jm_global *global)
+static int resolve_import(jm_link *link, jm_global *global)
 {
     jm_symbol *symbol = &global->symbol;
     if (symbol->is_tls && strcmp(symbol->name, JM_TLS_BASE) == 0) {
-        define(symbol, JM_TLS, 0);
+        define_import(symbol, JM_TLS, 0);
         return 0;
     }
     int error = global->binding || symbol->is_tls ? 0 : define_ourselves(link, global);
@@ -213,7 +213,7 @@ static int resolve(jm_link *link, jm_global *global)
     if (address && symbol->is_tls)
         return import_thread_local(link, global, address, place);
     if (address || !symbol->is_required)
-        define(symbol, JM_ABSOLUTE, address);
+        define_import(symbol, JM_ABSOLUTE, address);
     return 0;
 }
 
@@ -282,10 +282,10 @@ int jm_imports_resolve(jm_link *link)
     /* These go first, for the reason at ask_for_static. */
     for (jm_global *global = link->globals; global && !error; global = global->next)
         if (global->needs_static && is_open(global))
-            error = resolve(link, global);
+            error = resolve_import(link, global);
     for (jm_global *global = link->globals; global && !error; global = global->next)
         if (!global->needs_static && is_open(global))
-            error = resolve(link, global);
+            error = resolve_import(link, global);
     if (!error)
         error = report_missing(link);
     return error || !options->link_count || link->engine->is_link_only ? error

@@ -148,7 +148,7 @@ static int require_roots(jm_link *link, size_t count)
     return 0;
 }
 
-static const char *name_of(jm_link *link, const jitmem_input *inputs, size_t index)
+static const char *input_name(jm_link *link, const jitmem_input *inputs, size_t index)
 {
     if (inputs[index].name && *inputs[index].name)
         return inputs[index].name;
@@ -170,7 +170,8 @@ int jm_inputs_gather(jm_link *link, const jitmem_input *inputs, size_t count)
     int error = archives ? require_roots(link, roots) : -ENOMEM;
 
     for (size_t index = 0, seen = 0; index < count && !error; index++) {
-        jitmem_input input = {name_of(link, inputs, index), inputs[index].data, inputs[index].size};
+        jitmem_input input = {input_name(link, inputs, index), inputs[index].data,
+                              inputs[index].size};
         if (!input.name)
             error = -ENOMEM;
         else if (jm_is_archive(&input))

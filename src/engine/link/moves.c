@@ -10,7 +10,7 @@ static bool is_outside(const jm_reference *self)
     return self->global->symbol.place == JM_ABSOLUTE && !self->global->symbol.is_stub_address;
 }
 
-static size_t index_of(const jm_reference *self)
+static size_t section_index_of(const jm_reference *self)
 {
     return jm_section_index(self->section);
 }
@@ -42,8 +42,8 @@ static uint8_t **mark_object(jm_link *link, const jm_reference *first)
     uint8_t **marks = jm_scratch(link, object->section_count, sizeof *marks);
     for (const jm_reference *each = first; marks && each && each->section->object == object;
          each = each->next)
-        if (is_outside(each) && each->section->place == JM_CODE && !marks[index_of(each)] &&
-            !(marks[index_of(each)] = jm_scratch(link, each->section->size + 1, 1)))
+        if (is_outside(each) && each->section->place == JM_CODE && !marks[section_index_of(each)] &&
+            !(marks[section_index_of(each)] = jm_scratch(link, each->section->size + 1, 1)))
             return NULL;
     if (!marks)
         return NULL;
@@ -78,7 +78,7 @@ static bool can_move(const jm_link *link, const jm_reference *self)
     unsigned char instruction[JM_LONGEST_INSTRUCTION], stub[JM_MOVED_SIZE];
     const size_t start = self->offset - self->field;
     const size_t room = jm_min(self->section->size - start, sizeof instruction);
-    memcpy(instruction, code_of(self->section->object, index_of(self)) + start, room);
+    memcpy(instruction, code_of(self->section->object, section_index_of(self)) + start, room);
     return link->arch->move(&(jm_moving){.type = self->type,
                                          .instruction = instruction,
                                          .stub = stub,
@@ -106,7 +106,7 @@ int jm_moves_plan(jm_link *link)
                 return -ENOMEM;
         }
         each->can_move = link->arch->move && each->section->place == JM_CODE &&
-                         (!marks || find_instruction(each, marks[index_of(each)])) &&
+                         (!marks || find_instruction(each, marks[section_index_of(each)])) &&
                          can_move(link, each);
         int error = each->can_move
                         ? jm_make_room(link, JM_CODE, JM_MOVED_SIZE, JM_STUB_SIZE, &each->stub)
@@ -119,7 +119,7 @@ int jm_moves_plan(jm_link *link)
     return 0;
 }
 
-static bool apply(const jm_link *link, const jm_reference *self)
+static bool apply_move(const jm_link *link, const jm_reference *self)
 {
     const jm_part *part = &link->parts[self->section->place], *code = &link->parts[JM_CODE];
     const size_t offset = self->section->offset + self->offset;
@@ -146,11 +146,12 @@ static bool apply(const jm_link *link, const jm_reference *self)
 int jm_moves_apply(const jm_link *link)
 {
     for (const jm_reference *each = link->references; each && link->has_moves; each = each->next)
-        if (each->global->symbol.place == JM_ABSOLUTE && !apply(link, each))
+        if (each->global->symbol.place == JM_ABSOLUTE && !apply_move(link, each))
             return jm_fail(-ERANGE,
                            "%.200s: the reference to %.300s in section %.200s+0x%zx is out of "
                            "range or misaligned; compile with -fPIC",
                            each->section->object->name, each->global->symbol.name,
-                           jm_section_name(each->section->object, index_of(each)), each->offset);
+                           jm_section_name(each->section->object, section_index_of(each)),
+                           each->offset);
     return 0;
 }

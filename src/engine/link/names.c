@@ -22,7 +22,7 @@ static bool is_global(const jm_symbol *symbol)
 }
 
 /* Of two names for one address, the one to show: a global one if there is any. */
-static const jm_symbol *better(const jm_symbol *a, const jm_symbol *b)
+static const jm_symbol *better_name(const jm_symbol *a, const jm_symbol *b)
 {
     if (a->is_ifunc != b->is_ifunc)
         return a->is_ifunc ? b : a;
@@ -48,14 +48,15 @@ static size_t list_symbols(const jm_link *link, jm_pair *pairs)
 }
 
 /* Makes one function of the symbols at each address, and returns their number. */
-static size_t describe(const jm_pair *symbols, size_t count, jm_description *functions)
+static size_t functions_from_symbols(const jm_pair *symbols, size_t count,
+                                     jm_description *functions)
 {
     size_t made = 0;
     for (size_t next = 0; next < count;) {
         uintptr_t start = symbols[next].key;
         const jm_symbol *symbol = jm_pointer(symbols[next].value);
         while (++next < count && symbols[next].key == start)
-            symbol = better(symbol, jm_pointer(symbols[next].value));
+            symbol = better_name(symbol, jm_pointer(symbols[next].value));
         size_t room = jm_min(symbol->section->size - (size_t)symbol->value,
                              next < count ? symbols[next].key - start : SIZE_MAX);
         functions[made++] = (jm_description){
@@ -80,7 +81,8 @@ int jm_names_give(jm_link *link)
     jm_sort(symbols, symbols + count, list_symbols(link, symbols));
     const unsigned tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB; /* GDB gets whole objects */
     return jm_image_name(image, &link->parts[JM_CODE], tools, functions,
-                         describe(symbols, count, functions), &link->frames, &engine->named);
+                         functions_from_symbols(symbols, count, functions), &link->frames,
+                         &engine->named);
 }
 
 /* GDB relocates an object's debugging sections itself, given the address of each section. */

@@ -77,7 +77,7 @@ static int find_sections(jm_object *object, size_t *names_index)
     return 0;
 }
 
-static bool fits(const jm_object *object, const jm_elf_section *header)
+static bool section_fits(const jm_object *object, const jm_elf_section *header)
 {
     return header->offset <= object->size && header->size <= object->size - header->offset;
 }
@@ -93,7 +93,7 @@ static int check_sections(const jm_object *object)
         if (header->type == JM_SHT_NOBITS)
             continue;
         total += header->size;
-        if (!fits(object, header) || total > object->size)
+        if (!section_fits(object, header) || total > object->size)
             return jm_fail_damaged(object, "section %.200s does not fit its %zu bytes",
                                    jm_section_name(object, index), object->size);
     }
@@ -104,8 +104,8 @@ static int find_strings(const jm_object *object, size_t index, const char **stri
 {
     const jm_elf_section *header =
         index > 0 && index < object->section_count ? &object->headers[index] : NULL;
-    if (!header || header->type != JM_SHT_STRTAB || header->size == 0 || !fits(object, header) ||
-        object->data[header->offset + header->size - 1] != '\0')
+    if (!header || header->type != JM_SHT_STRTAB || header->size == 0 ||
+        !section_fits(object, header) || object->data[header->offset + header->size - 1] != '\0')
         return jm_fail_damaged(object, "section %zu is not a string table", index);
     *strings = (const char *)object->data + header->offset;
     *size = (size_t)header->size;

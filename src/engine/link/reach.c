@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-static bool is_short(const jm_link *link, const jm_global *global)
+static bool needs_short_reach(const jm_link *link, const jm_global *global)
 {
     return global->low_bits || (global->near_bits && (!link->has_moves || global->anchor));
 }
@@ -29,7 +29,7 @@ static bool confine(jm_link *link)
     link->bounds = (jm_bounds){0, link->low_limit};
     link->confiners[0] = link->confiners[1] = NULL;
     for (const jm_global *global = link->globals; global; global = global->next) {
-        if (!is_short(link, global))
+        if (!needs_short_reach(link, global))
             continue;
         jm_bounds common = jm_bounds_common(link->bounds, bounds_for(link, global));
         if (common.low != link->bounds.low || common.high != link->bounds.high) {
@@ -97,7 +97,7 @@ int jm_reach_confine(jm_link *link)
     /* As in an executable, a function can be known by the address of its stub. Data cannot. */
     for (jm_global *global = link->globals; global; global = global->next) {
         jm_symbol *symbol = &global->symbol;
-        bool stands_in = is_short(link, global) && symbol->place == JM_ABSOLUTE &&
+        bool stands_in = needs_short_reach(link, global) && symbol->place == JM_ABSOLUTE &&
                          (global->is_linked_code ||
                           jm_is_function((uintptr_t)symbol->value, global->is_dynamic));
         int error = stands_in ? jm_give_stand_in(link, symbol) : 0;

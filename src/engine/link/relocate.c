@@ -41,7 +41,7 @@ static bool is_lost(const site *at)
     return !at->is_global && at->symbol->place == JM_NOWHERE;
 }
 
-static int check(const site *at)
+static int check_site(const site *at)
 {
     const jm_section *section = &at->object->sections[at->section];
     if (at->type->need == JM_NEED_UNSUPPORTED)
@@ -107,7 +107,7 @@ static void note_static_tls(jm_link *link, const site *at)
         link->static_user = at->object;
 }
 
-static bool is_branch(const jm_link *link, const site *at)
+static bool is_branch_site(const jm_link *link, const site *at)
 {
     const jm_elf_section *header = &at->object->headers[at->section];
     return at->type->need == JM_NEED_BRANCH ||
@@ -117,7 +117,7 @@ static bool is_branch(const jm_link *link, const site *at)
 }
 
 /* As in the tiny code model. */
-static bool is_short(const jm_relocation_type *type)
+static bool has_tiny_reach(const jm_relocation_type *type)
 {
     return type->bits > 0 && type->bits < 31;
 }
@@ -128,16 +128,16 @@ static bool is_plain(const site *at, size_t section_size)
     const unsigned plain_needs = 1U << JM_NEED_NOTHING | 1U << JM_NEED_NEAR | 1U << JM_NEED_BRANCH;
     const jm_symbol *symbol = at->symbol;
     return (plain_needs >> at->type->need & 1) & (symbol->place < JM_IMAGE_PARTS) &
-           !symbol->is_ifunc & !is_short(at->type) & (at->entry->offset < section_size) &
+           !symbol->is_ifunc & !has_tiny_reach(at->type) & (at->entry->offset < section_size) &
            (at->type->size <= section_size - at->entry->offset);
 }
 
-__attribute__((noinline)) static int scan(jm_link *link, const site *at)
+__attribute__((noinline)) static int scan_site(jm_link *link, const site *at)
 {
-    int error = check(at);
+    int error = check_site(at);
     if (error || is_lost(at))
         return error;
-    link->engine->image.is_compact |= is_short(at->type);
+    link->engine->image.is_compact |= has_tiny_reach(at->type);
     jm_symbol *symbol = at->symbol;
     if (symbol->strength == JM_UNDEFINED && at->type->size) {
         bool is_tls = is_tls_need(at->type->need);
@@ -149,7 +149,7 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
     error = symbol->is_ifunc ? jm_give_stand_in(link, symbol) : 0;
     if (error)
         return error;
-    if (symbol->place >= JM_ABSOLUTE && is_branch(link, at))
+    if (symbol->place >= JM_ABSOLUTE && is_branch_site(link, at))
         return jm_give_stub(link, symbol);
     switch (at->type->need) {
     case JM_NEED_ABSOLUTE:
@@ -178,7 +178,7 @@ __attribute__((noinline)) static int scan(jm_link *link, const site *at)
 static bool is_left_to_moves(const jm_link *link, const site *at)
 {
     return link->has_moves && at->type->need == JM_NEED_NEAR && at->is_global &&
-           at->symbol->place == JM_ABSOLUTE && !is_branch(link, at);
+           at->symbol->place == JM_ABSOLUTE && !is_branch_site(link, at);
 }
 
 static size_t slot_for(const jm_link *link, const site *at)
@@ -195,7 +195,7 @@ static size_t slot_for(const jm_link *link, const site *at)
     }
 }
 
-__attribute__((noinline)) static int apply(jm_link *link, const site *at)
+__attribute__((noinline)) static int apply_site(jm_link *link, const site *at)
 {
     const jm_section *section = &at->object->sections[at->section];
     const jm_part *part = &link->parts[section->place];
@@ -213,7 +213,7 @@ __attribute__((noinline)) static int apply(jm_link *link, const site *at)
                             .room = section->size - (size_t)at->entry->offset};
     if (at->type->need == JM_NEED_LOCAL_EXEC)
         operands.symbol = jm_symbol_distance(link, at->symbol);
-    if (at->symbol->stub && is_branch(link, at))
+    if (at->symbol->stub && is_branch_site(link, at))
         operands.stub = jm_stub_address(link, at->symbol);
     if (at->type->need >= JM_NEED_GOT)
         operands.slot = jm_slot_address(link, slot_for(link, at));
@@ -240,7 +240,7 @@ static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, b
         at.symbol = object.symbols[symbol];
         at.is_global = symbol >= object.local_count;
         if (!is_plain(&at, section.size)) {
-            error = applies ? apply(link, &at) : scan(link, &at);
+            error = applies ? apply_site(link, &at) : scan_site(link, &at);
         } else if (applies) {
             size_t offset = section.offset + (size_t)at.entry->offset;
             operands.symbol = jm_symbol_address(link, at.symbol);
@@ -270,7 +270,7 @@ static int visit_section(jm_link *link, jm_object *object, size_t index, pass cu
     return visit_entries(link, first, list.entries + list.count, current != SCAN);
 }
 
-static int visit(jm_link *link, pass current)
+static int visit_objects(jm_link *link, pass current)
 {
     int error = 0;
     for (jm_object *object = link->objects; object && !error; object = object->next)
@@ -282,15 +282,15 @@ static int visit(jm_link *link, pass current)
 
 int jm_relocations_scan(jm_link *link)
 {
-    return visit(link, SCAN);
+    return visit_objects(link, SCAN);
 }
 
 int jm_relocations_apply_to_tls(jm_link *link)
 {
-    return visit(link, APPLY_TO_TLS);
+    return visit_objects(link, APPLY_TO_TLS);
 }
 
 int jm_relocations_apply(jm_link *link)
 {
-    return visit(link, APPLY);
+    return visit_objects(link, APPLY);
 }

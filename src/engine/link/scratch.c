@@ -1,22 +1,24 @@
 /* Memory that lasts as long as one load, so that no failure has anything to free one by one. */
 #include "engine/link/link.h"
 
-enum { BLOCK_SIZE = 16 * JM_KIB, ALIGNMENT = 16 };
+enum { SCRATCH_BLOCK_SIZE = 16 * JM_KIB, SCRATCH_ALIGNMENT = 16 };
 
 typedef struct jm_scratch {
-    _Alignas(ALIGNMENT) struct jm_scratch *older;
+    _Alignas(SCRATCH_ALIGNMENT) struct jm_scratch *older;
 } jm_scratch_block;
 
 void *jm_scratch(jm_link *link, size_t count, size_t size)
 {
-    size_t bytes = count <= PTRDIFF_MAX / size ? jm_round_up(count * size + 1, ALIGNMENT) : 0;
+    size_t bytes =
+        count <= PTRDIFF_MAX / size ? jm_round_up(count * size + 1, SCRATCH_ALIGNMENT) : 0;
     if (bytes && link->scratch && bytes <= (size_t)(link->scratch_end - link->scratch_free)) {
         link->scratch_free += bytes;
         return memset(link->scratch_free - bytes, 0, bytes);
     }
-    bool is_alone = bytes > BLOCK_SIZE / 4 && link->scratch;
-    size_t room = is_alone ? bytes : jm_max(bytes, BLOCK_SIZE);
-    jm_scratch_block *block = bytes ? jm_heap_aligned(ALIGNMENT, sizeof *block + room) : NULL;
+    bool is_alone = bytes > SCRATCH_BLOCK_SIZE / 4 && link->scratch;
+    size_t room = is_alone ? bytes : jm_max(bytes, SCRATCH_BLOCK_SIZE);
+    jm_scratch_block *block =
+        bytes ? jm_heap_aligned(SCRATCH_ALIGNMENT, sizeof *block + room) : NULL;
     if (!block) {
         (void)jm_fail_heap("the linker's tables");
         return NULL;

@@ -148,7 +148,7 @@ static void classify(jm_section *section, const jm_elf_section *header, const ch
     }
 }
 
-static void append(jm_section_list *list, jm_section *section)
+static void append_section(jm_section_list *list, jm_section *section)
 {
     *(list->last ? &list->last->next : &list->first) = section;
     list->last = section;
@@ -177,7 +177,7 @@ static int add_section(jm_link *link, jm_object *object, size_t index)
         list = &global->named;
     }
     if (section->kind != JM_PLAIN)
-        append(list, section);
+        append_section(list, section);
     return section->kind == JM_PLAIN ? lay_out(link, section) : 0;
 }
 

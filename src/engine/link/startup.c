@@ -3,27 +3,27 @@
 
 #include <stdlib.h>
 
-typedef struct entry {
+typedef struct ranked_function {
     int32_t priority;
     size_t order;
     uintptr_t function;
-} entry;
+} ranked_function;
 
 static int by_priority(const void *first, const void *second)
 {
-    const entry *a = first, *b = second;
+    const ranked_function *a = first, *b = second;
     if (a->priority != b->priority)
         return a->priority < b->priority ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
 }
 
 /* The functions of one kind as the linker would list them, or NULL. */
-static entry *collect(jm_link *link, jm_kind kind, size_t *count)
+static ranked_function *collect_ranked(jm_link *link, jm_kind kind, size_t *count)
 {
     size_t most = 0;
     for (const jm_section *section = link->lists[kind].first; section; section = section->next)
         most += section->size / sizeof(uintptr_t);
-    entry *entries = jm_scratch(link, most, sizeof *entries);
+    ranked_function *entries = jm_scratch(link, most, sizeof *entries);
     *count = 0;
     for (const jm_section *section = link->lists[kind].first; entries && section;
          section = section->next) {
@@ -35,7 +35,7 @@ static entry *collect(jm_link *link, jm_kind kind, size_t *count)
             memcpy(&function, jm_pointer(start + position * sizeof function), sizeof function);
             if (function == 0 || function == UINTPTR_MAX) /* the ends of an old-style list */
                 continue;
-            entries[*count] = (entry){section->priority, *count, function};
+            entries[*count] = (ranked_function){section->priority, *count, function};
             ++*count;
         }
     }
@@ -48,7 +48,7 @@ static int prepare_destructors(jm_link *link)
 {
     jm_lifetime **lifetime = &link->engine->lifetime;
     size_t count, plain_count = 0;
-    const entry *entries = collect(link, JM_DESTRUCTORS, &count);
+    const ranked_function *entries = collect_ranked(link, JM_DESTRUCTORS, &count);
     int error = !entries ? -ENOMEM : count && !*lifetime ? jm_lifetime_new(lifetime) : 0;
     if (error || !*lifetime)
         return error;
@@ -80,7 +80,7 @@ static char **make_empty_arguments(jitmem_engine *engine)
 int jm_startup_run(jm_link *link)
 {
     size_t count;
-    const entry *entries = collect(link, JM_CONSTRUCTORS, &count);
+    const ranked_function *entries = collect_ranked(link, JM_CONSTRUCTORS, &count);
     char **arguments = link->options->arguments;
     if (count && !arguments && !(arguments = make_empty_arguments(link->engine)))
         return jm_fail_heap("the constructors' arguments");

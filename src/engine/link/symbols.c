@@ -36,7 +36,7 @@ static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
     return 0;
 }
 
-static int merge(jm_global *global, const jm_symbol *fresh)
+static int merge_symbol(jm_global *global, const jm_symbol *fresh)
 {
     jm_symbol *old = &global->symbol;
     if (fresh->strength == JM_STRONG && old->strength == JM_STRONG &&
@@ -81,7 +81,7 @@ static int add_global(jm_link *link, jm_object *object, size_t index)
         jm_global_require(global);
     if (fresh.strength == JM_COMMON)
         jm_global_require(global);
-    return merge(global, &fresh);
+    return merge_symbol(global, &fresh);
 }
 
 int jm_symbols_add(jm_link *link, jm_object *object)

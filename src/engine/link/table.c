@@ -1,7 +1,7 @@
 /* The names of one load, and those that outlive it: hash tables with linear probing. */
 #include "engine/link/link.h"
 
-enum { FIRST_SLOTS = 32, GROWTH = 4 };
+enum { FIRST_SLOTS = 32, SYMBOL_TABLE_GROWTH = 4 };
 
 uint32_t jm_hash(const char *name, size_t length)
 {
@@ -30,7 +30,7 @@ jm_export *jm_export_entry(const jitmem_engine *engine, const char *name, uint32
     }
 }
 
-static void spend(jm_link *link, size_t bytes)
+static void spend_name_budget(jm_link *link, size_t bytes)
 {
     link->name_budget -= jm_min(bytes, link->name_budget);
 }
@@ -45,7 +45,7 @@ static jm_global **find_slot(jm_link *link, const char *name, size_t length, uin
             continue;
         if ((*slot)->length == length && memcmp((*slot)->symbol.name, name, length) == 0)
             return slot;
-        spend(link, length);
+        spend_name_budget(link, length);
     }
 }
 
@@ -66,9 +66,9 @@ static bool is_unwinder(const jm_link *link, const char *name)
             jm_has_prefix(name, "__deregister_frame"));
 }
 
-static int grow(jm_link *link)
+static int grow_symbol_table(jm_link *link)
 {
-    link->table_slots = jm_max(GROWTH * link->table_slots, FIRST_SLOTS);
+    link->table_slots = jm_max(SYMBOL_TABLE_GROWTH * link->table_slots, FIRST_SLOTS);
     link->table = jm_scratch(link, link->table_slots, sizeof(jm_global *));
     if (!link->table)
         return -ENOMEM;
@@ -86,8 +86,8 @@ int jm_global_get(jm_link *link, const char *name, jm_global **global)
                        "reading the symbols' names passes the limit for inputs of this size; the "
                        "last is %.100s",
                        name);
-    spend(link, length);
-    if (2 * link->global_count >= link->table_slots && grow(link) != 0)
+    spend_name_budget(link, length);
+    if (2 * link->global_count >= link->table_slots && grow_symbol_table(link) != 0)
         return -ENOMEM;
     uint32_t hash = jm_hash(name, length);
     jm_global **slot = find_slot(link, name, length, hash);

@@ -8,16 +8,16 @@
 
 #ifdef __ELF__
 
-typedef struct query {
+typedef struct segment_query {
     uintptr_t address;
     uint32_t segment_type;
     bool is_code, holds_headers;
     size_t module, offset, libraries_seen;
-} query;
+} segment_query;
 
-static int visit(struct dl_phdr_info *library, size_t size, void *data)
+static int search_library(struct dl_phdr_info *library, size_t size, void *data)
 {
-    query *asked = data;
+    segment_query *asked = data;
     (void)size;
     asked->libraries_seen++;
     for (size_t index = 0; index < library->dlpi_phnum; index++) {
@@ -35,17 +35,17 @@ static int visit(struct dl_phdr_info *library, size_t size, void *data)
     return 0;
 }
 
-static bool find_segment(query *asked)
+static bool find_segment(segment_query *asked)
 {
     jm_lock(JM_LOCK_LIBC);
-    bool found = dl_iterate_phdr(visit, asked);
+    bool found = dl_iterate_phdr(search_library, asked);
     jm_unlock(JM_LOCK_LIBC);
     return found;
 }
 
 bool jm_is_function(uintptr_t address, bool is_dynamic)
 {
-    query asked = {.address = address, .segment_type = PT_LOAD};
+    segment_query asked = {.address = address, .segment_type = PT_LOAD};
     if (!find_segment(&asked) || !asked.is_code)
         return false;
     /* A code segment that starts with the file's headers holds its constants too. */
@@ -80,7 +80,7 @@ uintptr_t jm_dynamic_section(void)
 
 bool jm_is_host_copy(const char *name)
 {
-    query asked = {.address = jm_process_symbol(name), .segment_type = PT_LOAD};
+    segment_query asked = {.address = jm_process_symbol(name), .segment_type = PT_LOAD};
     if (!find_segment(&asked) || asked.libraries_seen > 1)
         return false;
     /* RTLD_NEXT would pass over the libraries that come before this one. */
@@ -103,7 +103,7 @@ bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
     if (get_address)
         ((void *(*)(const size_t *))get_address)((size_t[]){1, 0});
 #endif
-    query asked = {.address = address, .segment_type = PT_TLS};
+    segment_query asked = {.address = address, .segment_type = PT_TLS};
     bool is_found = find_segment(&asked);
     *found = (jm_thread_local){asked.module, asked.offset, asked.libraries_seen == 1};
     return is_found;

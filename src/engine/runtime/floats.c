@@ -106,7 +106,7 @@ static in_both double_to_half_in_both(double value)
 
 #endif
 
-static jm_function find_own(const char *name)
+static jm_function find_conversion(const char *name)
 {
     static const jm_substitute own[] = {{"__gnu_f2h_ieee", (jm_function)float_to_half_bits},
                                         {"__gnu_h2f_ieee", (jm_function)half_bits_to_float},
@@ -122,7 +122,7 @@ static jm_function find_own(const char *name)
 
 uintptr_t jm_floats_supply(const char *name, uintptr_t found)
 {
-    const uintptr_t chosen = found ? found : (uintptr_t)find_own(name);
+    const uintptr_t chosen = found ? found : (uintptr_t)find_conversion(name);
 #ifdef __x86_64__
     if (strcmp(name, "__truncdfhf2") == 0 && (!found || found == jm_runtime_symbol(name))) {
         if (found || !chosen_double_to_half) /* libgcc's also follows the rounding mode */

@@ -48,7 +48,7 @@ static jm_list all_lifetimes = JM_EMPTY_LIST(all_lifetimes);
 static sequence at_process_exit = {JM_EMPTY_LIST(at_process_exit.handlers), 0};
 static _Thread_local sequence *at_thread_exit;
 
-static void drop(handler *self)
+static void drop_handler(handler *self)
 {
     jm_list_remove(&self->in_engine);
     jm_list_remove(&self->in_order);
@@ -56,11 +56,11 @@ static void drop(handler *self)
 }
 
 /* The lock is held, but not while the handler runs. */
-static void run(handler *self)
+static void run_handler(handler *self)
 {
     callback function = self->function;
     void *argument = self->argument;
-    drop(self);
+    drop_handler(self);
     jm_unlock(JM_LOCK_ENGINE);
     function(argument);
     jm_lock(JM_LOCK_ENGINE);
@@ -71,20 +71,20 @@ static void run_turn(sequence *order)
 {
     const jm_list *list = &order->handlers;
     while (!jm_list_is_empty(list) && JM_OWNER(list->next, handler, in_order)->hook >= order->hooks)
-        run(JM_OWNER(list->next, handler, in_order));
+        run_handler(JM_OWNER(list->next, handler, in_order));
     order->hooks -= order->hooks > 0;
 }
 
 static void run_rest(sequence *order)
 {
     while (!jm_list_is_empty(&order->handlers))
-        run(JM_OWNER(order->handlers.next, handler, in_order));
+        run_handler(JM_OWNER(order->handlers.next, handler, in_order));
 }
 
 static void run_engines_handlers(const jm_lifetime *lifetime)
 {
     while (!jm_list_is_empty(&lifetime->handlers))
-        run(JM_OWNER(lifetime->handlers.next, handler, in_engine));
+        run_handler(JM_OWNER(lifetime->handlers.next, handler, in_engine));
 }
 
 static void run_next_destructor(jm_lifetime *lifetime)
@@ -138,7 +138,7 @@ static bool add_hook(sequence *order, unsigned most)
 }
 
 /* Runs the destructors of this thread's thread-locals. */
-static void end_thread(void)
+static void run_thread_destructors(void)
 {
     if (!at_thread_exit)
         return;
@@ -174,7 +174,7 @@ void jm_lifetime_begin(jm_lifetime *lifetime, uintptr_t *destructors, size_t cou
 }
 
 /* The newest of this thread's destructors of the engine's thread-locals, or NULL. */
-static handler *find_own(const jm_lifetime *lifetime)
+static handler *newest_thread_handler(const jm_lifetime *lifetime)
 {
     const jm_list *list = &lifetime->thread_handlers;
     for (jm_list *node = list->next; node != list; node = node->next)
@@ -189,8 +189,8 @@ bool jm_lifetime_end(jm_lifetime *lifetime)
         return true;
     jm_lock(JM_LOCK_ENGINE);
     jm_list_remove(&lifetime->in_all);
-    for (handler *own; (own = find_own(lifetime));)
-        run(own);
+    for (handler *own; (own = newest_thread_handler(lifetime));)
+        run_handler(own);
     while (lifetime->done < lifetime->plain_count)
         run_next_destructor(lifetime);
     run_engines_handlers(lifetime);
@@ -199,7 +199,7 @@ bool jm_lifetime_end(jm_lifetime *lifetime)
     run_engines_handlers(lifetime);
     /* Other threads' objects cannot be destroyed from here, and by their end the code is gone. */
     while (!jm_list_is_empty(&lifetime->thread_handlers))
-        drop(JM_OWNER(lifetime->thread_handlers.next, handler, in_engine));
+        drop_handler(JM_OWNER(lifetime->thread_handlers.next, handler, in_engine));
     bool is_pinned = lifetime->is_pinned;
     jm_unlock(JM_LOCK_ENGINE);
     if (is_pinned)
@@ -242,8 +242,9 @@ static int own_thread_atexit(callback function, void *argument, const void *unus
 {
     (void)unused;
     if (!at_thread_exit) {
-        at_thread_exit =
-            jm_tls_at_thread_end(end_thread) ? jm_heap_zeroed(1, sizeof *at_thread_exit) : NULL;
+        at_thread_exit = jm_tls_at_thread_end(run_thread_destructors)
+                             ? jm_heap_zeroed(1, sizeof *at_thread_exit)
+                             : NULL;
         if (!at_thread_exit)
             return -1;
         jm_list_init(&at_thread_exit->handlers);

@@ -13,7 +13,7 @@
 
 /* glibc never takes padding back, so each room has at least this alignment, and fillers come first.
  */
-enum { UNIT = 16 };
+enum { ROOM_UNIT = 16 };
 
 /*
  * The thread pointer has the first on every processor (glibc gives it 64 on x86-64), and more if
@@ -33,12 +33,12 @@ typedef struct shim {
     char strings[4];
 } shim;
 
-typedef struct request {
+typedef struct shim_request {
     const jm_arch *arch;
     uint32_t relocation;
     const char *name; /* of the symbol that it is against, or NULL for the start of the template */
     jm_tls_template tls_template;
-} request;
+} shim_request;
 
 struct jm_tls_room {
     jm_list in_all; /* first */
@@ -53,49 +53,51 @@ static jm_list rooms = JM_EMPTY_LIST(rooms);
 /* 1 + the generation of the process in which a thread is opening or closing rooms, or 0. */
 static unsigned busy;
 
-#define AT(field) offsetof(shim, field)
+#define SHIM_OFFSET(field) offsetof(shim, field)
 
-static void fill(shim *self, const request *asked, size_t tail, size_t size)
+static void fill_shim(shim *self, const shim_request *asked, size_t tail, size_t size)
 {
     const jm_tls_template *tls_template = &asked->tls_template;
     const unsigned access = JM_PF_R | JM_PF_W;
-    *self = (shim){
-        .header = {JM_ELF_MAGIC, JM_ELFCLASS64, JM_ELFDATA2LSB, 1, .type = JM_ET_DYN,
-                   .machine = asked->arch->machine, .version = 1, .segments_offset = AT(segments),
-                   .flags = asked->arch->flags, .header_size = sizeof self->header,
-                   .segment_size = sizeof(jm_elf_segment), .segment_count = asked->name ? 3 : 4},
-        .segments = {{.type = JM_PT_LOAD,
-                      .flags = access,
-                      .file_size = size,
-                      .size = size,
-                      .alignment = jitmem_page_size()},
-                     {.type = JM_PT_DYNAMIC,
-                      .flags = access,
-                      .offset = AT(dynamic),
-                      .address = AT(dynamic),
-                      .file_size = sizeof self->dynamic,
-                      .size = sizeof self->dynamic,
-                      .alignment = sizeof(uint64_t)},
-                     {.type = JM_PT_GNU_STACK, .flags = access},
-                     {.type = JM_PT_TLS,
-                      .flags = JM_PF_R,
-                      .offset = tail,
-                      .address = tail,
-                      .file_size = tls_template->initial_size,
-                      .size = tls_template->size,
-                      .alignment = tls_template->alignment}},
-        .dynamic = {{JM_DT_HASH, AT(hash)},
-                    {JM_DT_STRTAB, AT(strings)},
-                    {JM_DT_STRSZ, size - AT(strings)},
-                    {JM_DT_SYMTAB, AT(symbols)},
-                    {JM_DT_SYMENT, sizeof(jm_elf_symbol)},
-                    {JM_DT_RELA, AT(relocation)},
-                    {JM_DT_RELASZ, sizeof self->relocation},
-                    {JM_DT_RELAENT, sizeof self->relocation}},
-        .relocation = {AT(result), (uint64_t)(asked->name != NULL) << 32 | asked->relocation, 0},
-        .hash = {1, 2}};
+    *self = (shim){.header = {JM_ELF_MAGIC, JM_ELFCLASS64, JM_ELFDATA2LSB, 1, .type = JM_ET_DYN,
+                              .machine = asked->arch->machine, .version = 1,
+                              .segments_offset = SHIM_OFFSET(segments), .flags = asked->arch->flags,
+                              .header_size = sizeof self->header,
+                              .segment_size = sizeof(jm_elf_segment),
+                              .segment_count = asked->name ? 3 : 4},
+                   .segments = {{.type = JM_PT_LOAD,
+                                 .flags = access,
+                                 .file_size = size,
+                                 .size = size,
+                                 .alignment = jitmem_page_size()},
+                                {.type = JM_PT_DYNAMIC,
+                                 .flags = access,
+                                 .offset = SHIM_OFFSET(dynamic),
+                                 .address = SHIM_OFFSET(dynamic),
+                                 .file_size = sizeof self->dynamic,
+                                 .size = sizeof self->dynamic,
+                                 .alignment = sizeof(uint64_t)},
+                                {.type = JM_PT_GNU_STACK, .flags = access},
+                                {.type = JM_PT_TLS,
+                                 .flags = JM_PF_R,
+                                 .offset = tail,
+                                 .address = tail,
+                                 .file_size = tls_template->initial_size,
+                                 .size = tls_template->size,
+                                 .alignment = tls_template->alignment}},
+                   .dynamic = {{JM_DT_HASH, SHIM_OFFSET(hash)},
+                               {JM_DT_STRTAB, SHIM_OFFSET(strings)},
+                               {JM_DT_STRSZ, size - SHIM_OFFSET(strings)},
+                               {JM_DT_SYMTAB, SHIM_OFFSET(symbols)},
+                               {JM_DT_SYMENT, sizeof(jm_elf_symbol)},
+                               {JM_DT_RELA, SHIM_OFFSET(relocation)},
+                               {JM_DT_RELASZ, sizeof self->relocation},
+                               {JM_DT_RELAENT, sizeof self->relocation}},
+                   .relocation = {SHIM_OFFSET(result),
+                                  (uint64_t)(asked->name != NULL) << 32 | asked->relocation, 0},
+                   .hash = {1, 2}};
     if (asked->name)
-        self->symbols[1] = (jm_elf_symbol){.name = (uint32_t)(tail - AT(strings)),
+        self->symbols[1] = (jm_elf_symbol){.name = (uint32_t)(tail - SHIM_OFFSET(strings)),
                                            .info = JM_STB_GLOBAL << 4 | JM_STT_TLS};
 }
 
@@ -114,7 +116,7 @@ static int spell_path(int file, char *path)
 }
 
 /* -ENOEXEC if the dynamic linker refuses it, and then *why is its message. */
-static int open_shim(const request *asked, jm_library **library, uintptr_t *result,
+static int open_shim(const shim_request *asked, jm_library **library, uintptr_t *result,
                      const char **why)
 {
     const size_t tail = jm_round_up(sizeof(shim), jm_max(asked->tls_template.alignment, 1));
@@ -122,7 +124,7 @@ static int open_shim(const request *asked, jm_library **library, uintptr_t *resu
     const size_t rest_size =
         asked->name ? strlen(asked->name) + 1 : asked->tls_template.initial_size;
     shim head;
-    fill(&head, asked, tail, tail + rest_size);
+    fill_shim(&head, asked, tail, tail + rest_size);
     char path[JM_PATH_SIZE];
     int file, error = jm_file_open_memory("jitmem TLS", &file);
     if (error)
@@ -138,11 +140,12 @@ static int open_shim(const request *asked, jm_library **library, uintptr_t *resu
     return error;
 }
 
-static bool ask(const jm_arch *arch, uint32_t relocation, const char *name, uintptr_t *result)
+static bool ask_dynamic_linker(const jm_arch *arch, uint32_t relocation, const char *name,
+                               uintptr_t *result)
 {
     jm_library *library;
     const char *why;
-    if (open_shim(&(request){arch, relocation, name, {0}}, &library, result, &why) != 0)
+    if (open_shim(&(shim_request){arch, relocation, name, {0}}, &library, result, &why) != 0)
         return false;
     jm_library_close(library);
     return true;
@@ -152,8 +155,8 @@ bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distan
 {
     /* glibc divides by zero at the second question, if the name's library has no thread-locals. */
     uintptr_t module;
-    return ask(arch, arch->module_relocation, name, &module) && module &&
-           ask(arch, arch->static_relocation, name, distance);
+    return ask_dynamic_linker(arch, arch->module_relocation, name, &module) && module &&
+           ask_dynamic_linker(arch, arch->static_relocation, name, distance);
 }
 
 static int fail_room(int error, const char *why, const jm_tls_template *tls_template)
@@ -223,7 +226,7 @@ static int add_room(const jm_arch *arch, jm_tls_template tls_template, jm_tls_ro
                     uintptr_t *distance, const char **why)
 {
     jm_tls_room *made = jm_heap_zeroed(1, sizeof *made);
-    int error = made ? open_shim(&(request){arch, arch->static_relocation, NULL, tls_template},
+    int error = made ? open_shim(&(shim_request){arch, arch->static_relocation, NULL, tls_template},
                                  &made->library, distance, why)
                      : -ENOMEM;
     if (error) {
@@ -248,12 +251,12 @@ static int add_room(const jm_arch *arch, jm_tls_template tls_template, jm_tls_ro
 static int add_fillers(const jm_arch *arch, size_t alignment, const char **why)
 {
     uintptr_t distance;
-    int error =
-        add_room(arch, (jm_tls_template){.size = UNIT, .alignment = UNIT}, NULL, &distance, why);
+    int error = add_room(arch, (jm_tls_template){.size = ROOM_UNIT, .alignment = ROOM_UNIT}, NULL,
+                         &distance, why);
     const size_t gap =
-        error ? 0 : ((intptr_t)distance < 0 ? distance : -(distance + UNIT)) % alignment;
-    return gap ? add_room(arch, (jm_tls_template){.size = gap, .alignment = UNIT}, NULL, &distance,
-                          why)
+        error ? 0 : ((intptr_t)distance < 0 ? distance : -(distance + ROOM_UNIT)) % alignment;
+    return gap ? add_room(arch, (jm_tls_template){.size = gap, .alignment = ROOM_UNIT}, NULL,
+                          &distance, why)
                : error;
 }
 
@@ -266,11 +269,11 @@ int jm_room_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_tl
                        "static TLS can be aligned to %d bytes, and not to %zu; compile with -fPIC",
                        LARGEST_ALIGNMENT, tls_template->alignment);
     jm_tls_template rounded = *tls_template;
-    rounded.alignment = jm_max(tls_template->alignment, UNIT);
+    rounded.alignment = jm_max(tls_template->alignment, ROOM_UNIT);
     rounded.size = jm_round_up(jm_max(tls_template->size, 1), rounded.alignment);
     const char *why = "";
     const bool has_turn = take_turn(SECOND);
-    int error = rounded.alignment > UNIT ? add_fillers(arch, rounded.alignment, &why) : 0;
+    int error = rounded.alignment > ROOM_UNIT ? add_fillers(arch, rounded.alignment, &why) : 0;
     if (!error)
         error = add_room(arch, rounded, room, distance, &why);
     if (error)
@@ -288,3 +291,5 @@ void jm_room_close(jm_tls_room *room)
     if (take_turn(0)) /* or else the thread whose turn it is will see to it */
         end_turn();
 }
+
+#undef SHIM_OFFSET

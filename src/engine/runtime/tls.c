@@ -29,18 +29,18 @@ struct jm_tls_module {
 };
 
 /* Follows the bytes of the copy. */
-typedef struct copy {
+typedef struct tls_copy {
     jm_list in_module, in_thread;
     unsigned char *bytes;
-} copy;
+} tls_copy;
 
-typedef struct entry {
+typedef struct tls_entry {
     uint64_t serial;
     unsigned char *bytes;
-} entry;
+} tls_entry;
 
 typedef struct thread_state {
-    entry *entries;
+    tls_entry *entries;
     size_t count;
     jm_list copies;
     unsigned rounds;
@@ -55,14 +55,14 @@ static jm_tls_module *spare_modules; /* kept for their slots */
 static size_t slots_given;
 static uint64_t serials_given;
 
-static void free_copy(copy *self)
+static void free_copy(tls_copy *self)
 {
     jm_list_remove(&self->in_module);
     jm_list_remove(&self->in_thread);
     jm_heap_free(self->bytes);
 }
 
-static void end_thread(void *value)
+static void free_thread_state(void *value)
 {
     thread_state *state = value;
     if (state->at_end)
@@ -71,7 +71,7 @@ static void end_thread(void *value)
         return;
     jm_lock(JM_LOCK_ENGINE);
     while (!jm_list_is_empty(&state->copies))
-        free_copy(JM_OWNER(state->copies.next, copy, in_thread));
+        free_copy(JM_OWNER(state->copies.next, tls_copy, in_thread));
     jm_unlock(JM_LOCK_ENGINE);
     own_state = NULL;
     jm_heap_free(state->entries);
@@ -80,7 +80,7 @@ static void end_thread(void *value)
 
 int jm_tls_new(const jm_tls_template *tls_template, jm_tls_module **list)
 {
-    if (!jm_thread_key_make(end_thread))
+    if (!jm_thread_key_make(free_thread_state))
         return jm_fail(-ENOMEM, "the process has no key left for thread-specific data");
     jm_lock(JM_LOCK_ENGINE);
     jm_tls_module *made = spare_modules ? spare_modules : jm_heap_zeroed(1, sizeof *made);
@@ -115,7 +115,7 @@ void jm_tls_free(jm_tls_module *list)
             jm_room_close(module->room);
         jm_lock(JM_LOCK_ENGINE);
         while (!jm_list_is_empty(&module->copies))
-            free_copy(JM_OWNER(module->copies.next, copy, in_module));
+            free_copy(JM_OWNER(module->copies.next, tls_copy, in_module));
         module->next = spare_modules;
         spare_modules = module;
         jm_unlock(JM_LOCK_ENGINE);
@@ -163,7 +163,7 @@ static bool watch_thread(void)
     if (own_state)
         return true;
     thread_state *state = jm_heap_zeroed(1, sizeof *state);
-    if (!state || !jm_thread_key_make(end_thread) || jm_thread_key_set(state) != 0) {
+    if (!state || !jm_thread_key_make(free_thread_state) || jm_thread_key_set(state) != 0) {
         jm_heap_free(state);
         return false;
     }
@@ -181,14 +181,14 @@ bool jm_tls_at_thread_end(jm_function function)
 }
 
 /* The one for the module's slot, or NULL if there is no memory for it. */
-static entry *own_entry(const jm_tls_module *module)
+static tls_entry *own_entry(const jm_tls_module *module)
 {
     if (!watch_thread())
         return NULL;
     thread_state *state = own_state;
     if (!state->entries || module->slot >= state->count) {
-        entry *old = state->entries,
-              *entries = jm_heap_zeroed(2 * module->slot + 1, sizeof *entries);
+        tls_entry *old = state->entries,
+                  *entries = jm_heap_zeroed(2 * module->slot + 1, sizeof *entries);
         if (!entries)
             return NULL;
         if (old)
@@ -201,27 +201,27 @@ static entry *own_entry(const jm_tls_module *module)
 }
 
 /* A copy that nobody has asked for yet has the inverted serial number, so no lookup finds it. */
-static entry *prepare_copy(jm_tls_module *module)
+static tls_entry *prepare_copy(jm_tls_module *module)
 {
     const jm_tls_template *tls_template = &module->tls_template;
-    entry *own = own_entry(module);
+    tls_entry *own = own_entry(module);
     if (!own || own->serial == ~module->serial)
         return own;
-    const size_t size = jm_round_up(tls_template->size, _Alignof(copy));
-    unsigned char *bytes =
-        jm_heap_aligned(jm_max(tls_template->alignment, _Alignof(copy)), size + sizeof(copy));
+    const size_t size = jm_round_up(tls_template->size, _Alignof(tls_copy));
+    unsigned char *bytes = jm_heap_aligned(jm_max(tls_template->alignment, _Alignof(tls_copy)),
+                                           size + sizeof(tls_copy));
     if (!bytes)
         return NULL;
     if (tls_template->initial_size)
         memcpy(bytes, tls_template->initial, tls_template->initial_size);
     memset(bytes + tls_template->initial_size, 0, size - tls_template->initial_size);
-    copy *made = (copy *)(bytes + size);
+    tls_copy *made = (tls_copy *)(bytes + size);
     made->bytes = bytes;
     jm_lock(JM_LOCK_ENGINE);
     jm_list_push(&module->copies, &made->in_module);
     jm_list_push(&own_state->copies, &made->in_thread);
     jm_unlock(JM_LOCK_ENGINE);
-    *own = (entry){~module->serial, bytes};
+    *own = (tls_entry){~module->serial, bytes};
     return own;
 }
 
@@ -239,9 +239,9 @@ static unsigned char *find_copy(const jm_tls_module *module)
                : NULL;
 }
 
-static unsigned char *make_copy(jm_tls_module *module)
+static unsigned char *make_thread_copy(jm_tls_module *module)
 {
-    entry *own = prepare_copy(module);
+    tls_entry *own = prepare_copy(module);
     if (!own)
         return NULL;
     jm_lock(JM_LOCK_ENGINE);
@@ -262,7 +262,7 @@ int jm_tls_get(jm_tls_module *module, unsigned char **bytes)
     int saved_errno = errno;
     *bytes = find_copy(module);
     if (!*bytes)
-        *bytes = make_copy(module);
+        *bytes = make_thread_copy(module);
     errno = saved_errno;
     return *bytes ? 0 : fail_copy();
 }
@@ -289,9 +289,12 @@ __attribute__((used)) void *jm_tls_address_for_descriptor(const jm_tls_index *in
 {
     const jm_tls_module *module = index->module;
     int saved_errno = errno;
-    entry *own = module && (module->is_static || module->process_module) ? own_entry(module) : NULL;
+    tls_entry *own =
+        module && (module->is_static || module->process_module) ? own_entry(module) : NULL;
     if (own) /* which spares the next access all this */
-        *own = (entry){module->serial, find_copy(module)};
+        *own = (tls_entry){module->serial, find_copy(module)};
     errno = saved_errno;
     return jm_tls_address(index);
 }
+
+#undef NO_COPY
