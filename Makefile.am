@@ -234,7 +234,7 @@ libbackend_la_SOURCES = $(backend_source)
 lib_LTLIBRARIES = libjitmem.la
 libjitmem_la_SOURCES =
 libjitmem_la_LIBADD = libcore.la libbackend.la
-libjitmem_la_LDFLAGS = -version-info 1:0:1 -no-undefined
+libjitmem_la_LDFLAGS = -version-info 1:0:0 -no-undefined
 EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
 if HAVE_VERSION_SCRIPT
 libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map
@@ -287,7 +287,7 @@ libjitmem_llvm_la_SOURCES = \
 	src/base/options.c
 libjitmem_llvm_la_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
 libjitmem_llvm_la_LIBADD = libjitmem.la $(LLVM_LIBS)
-libjitmem_llvm_la_LDFLAGS = -version-info 0:1:0 -no-undefined
+libjitmem_llvm_la_LDFLAGS = -version-info 1:0:0 -no-undefined
 EXTRA_libjitmem_llvm_la_DEPENDENCIES = src/llvm/jitmem-llvm.map
 if HAVE_VERSION_SCRIPT
 libjitmem_llvm_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/llvm/jitmem-llvm.map

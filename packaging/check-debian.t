@@ -5,8 +5,8 @@
 . "$(dirname "$0")/common.sh"
 
 require dpkg-buildpackage dh lintian man pkg-config
-core='libjitmem0 libjitmem-dev jitmem'
-companion='libjitmem-llvm0 libjitmem-llvm-dev jitmem-llvm'
+core='libjitmem1 libjitmem-dev jitmem'
+companion='libjitmem-llvm1 libjitmem-llvm-dev jitmem-llvm'
 
 # Debian's builders are not root either.
 as_user() {
@@ -76,7 +76,7 @@ case " ${DEB_BUILD_OPTIONS-} " in
 esac
 succeeds 'lintian has no error and no warning' as_user lintian --fail-on error,warning ./*.changes
 is "$(for package in $core; do dpkg-deb --field "$package"_*.deb Depends; done |
-    sed 's/ ([^)]*)//g' | tr -s ', ' '\n' | sort -u | tr '\n' ' ')" 'libc6 libjitmem0 ' \
+    sed 's/ ([^)]*)//g' | tr -s ', ' '\n' | sort -u | tr '\n' ' ')" 'libc6 libjitmem1 ' \
     'the core depends on nothing but libc'
 
 if [ "$(id -u)" -ne 0 ]; then

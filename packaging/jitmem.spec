@@ -2,7 +2,7 @@
 %bcond_without llvm
 
 Name:           jitmem
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Memory for JIT compilers
 License:        MIT
@@ -74,7 +74,7 @@ rm -f %{buildroot}%{_libdir}/*.la
 
 %files libs
 %license COPYING
-%{_libdir}/libjitmem.so.0*
+%{_libdir}/libjitmem.so.1*
 
 %files devel
 %doc NEWS README.md docs
@@ -90,7 +90,7 @@ rm -f %{buildroot}%{_libdir}/*.la
 
 %files llvm
 %{_bindir}/jitmem-llvm
-%{_libdir}/libjitmem-llvm.so.0*
+%{_libdir}/libjitmem-llvm.so.1*
 %{_mandir}/man1/jitmem-llvm.1*
 
 %files llvm-devel
@@ -101,6 +101,9 @@ rm -f %{buildroot}%{_libdir}/*.la
 %endif
 
 %changelog
+* Sat Jan 02 2027 The jitmem authors - 0.3.0-1
+- New upstream release, with new sonames.
+
 * Sun Dec 27 2026 The jitmem authors - 0.2.0-1
 - New upstream release.
 

@@ -2,13 +2,17 @@
 #include "lib/test.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 static void library_describes_itself(void)
 {
     CHECK(backend_is(jitmem_backend()));
-    CHECK_STRING(jitmem_version(), PACKAGE_VERSION);
+    char version[32];
+    (void)snprintf(version, sizeof version, "%d.%d.%d", JITMEM_VERSION_MAJOR, JITMEM_VERSION_MINOR,
+                   JITMEM_VERSION_PATCH);
+    CHECK_STRING(jitmem_version(), version);
     CHECK_SIZE(jitmem_page_size(), (size_t)sysconf(_SC_PAGESIZE));
 }
 

@@ -20,12 +20,15 @@ check_symbols() {
         "Debian's symbols of $1 are those of its version script"
 }
 
-plan 8
+plan 9
 
-is "$(sed -n '1s/^jitmem (\(.*\)-.*/\1/p' "$debian/changelog")" "$VERSION" \
+in_header=$(awk '$2 ~ /^JITMEM_VERSION_/ { printf "%s%s", dot, $3; dot = "." }' \
+    "$srcdir/include/jitmem/base.h")
+is "$VERSION" "$in_header" "configure.ac has the header's version"
+is "$(sed -n '1s/^jitmem (\(.*\)-.*/\1/p' "$debian/changelog")" "$in_header" \
     "Debian's changelog has the version"
-is "$(awk '$1 == "Version:" { print $2 }' "$spec")" "$VERSION" 'the RPM spec has the version'
-like "$(grep '^\* ' "$spec" | head -n 1)" "* - $VERSION-*" "the spec's changelog has the version"
-is "$(head -n 1 "$srcdir/NEWS")" "jitmem $VERSION" 'NEWS starts with the version'
+is "$(awk '$1 == "Version:" { print $2 }' "$spec")" "$in_header" 'the RPM spec has the version'
+like "$(grep '^\* ' "$spec" | head -n 1)" "* - $in_header-*" "the spec's changelog has the version"
+is "$(head -n 1 "$srcdir/NEWS")" "jitmem $in_header" 'NEWS starts with the version'
 check_symbols libjitmem src/jitmem.map
 check_symbols libjitmem-llvm src/llvm/jitmem-llvm.map

@@ -7,6 +7,11 @@
 
 #include <stddef.h>
 
+/* The version of these headers. */
+#define JITMEM_VERSION_MAJOR 0
+#define JITMEM_VERSION_MINOR 3
+#define JITMEM_VERSION_PATCH 0
+
 #ifdef __GNUC__
 #define JITMEM_API __attribute__((visibility("default")))
 #define JITMEM_PRINTF __attribute__((format(printf, 1, 2), cold))

@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#define QUOTE(number) #number
+#define DOTTED(major, minor, patch) QUOTE(major) "." QUOTE(minor) "." QUOTE(patch)
+
 static _Thread_local char last_error[JM_ERROR_SIZE];
 static _Thread_local bool is_muted;
 
@@ -17,7 +20,7 @@ const char *jitmem_last_error(void)
 
 const char *jitmem_version(void)
 {
-    return PACKAGE_VERSION;
+    return DOTTED(JITMEM_VERSION_MAJOR, JITMEM_VERSION_MINOR, JITMEM_VERSION_PATCH);
 }
 
 bool jm_mute_errors(bool muted)

@@ -28,7 +28,7 @@ int jm_read_options(void *own, size_t own_size, size_t first_size, const void *g
             return jm_fail(-EINVAL,
                            "the options set a field at offset %zu of struct_size %zu that jitmem "
                            "%s does not have; use a newer library",
-                           offset, size, PACKAGE_VERSION);
+                           offset, size, jitmem_version());
     memcpy(own, given, jm_min(size, own_size));
     return 0;
 }
