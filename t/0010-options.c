@@ -35,20 +35,15 @@ static void check_refused(const jitmem_mapper_options *options)
     CHECK_POINTER(mapper, NULL);
 }
 
-static void smaller_options_hide_later_fields(void)
+static void smaller_options_are_refused(void)
 {
-    const jitmem_mapper_options options = {.struct_size = offsetof(jitmem_mapper_options, limit),
-                                           .limit = PAGE};
-    CHECK_OK(allocate_with(&options));
+    for (size_t size = 1; size < sizeof(jitmem_mapper_options); size++) {
+        check_refused(&(jitmem_mapper_options){.struct_size = size});
+        CHECK_CONTAINS(jitmem_last_error(), "struct_size");
+    }
 }
 
-static void the_size_of_a_pointer_is_refused(void)
-{
-    check_refused(&(jitmem_mapper_options){.struct_size = sizeof(void *), .limit = PAGE});
-    CHECK_CONTAINS(jitmem_last_error(), "struct_size");
-}
-
-static void size_zero_is_the_first_layout(void)
+static void size_zero_is_the_whole_struct(void)
 {
     CHECK_RESULT(allocate_with(&(jitmem_mapper_options){.limit = PAGE}), -ENOMEM);
     CHECK_OK(allocate_with(&(jitmem_mapper_options){0}));
@@ -144,15 +139,10 @@ static void last_error_is_the_threads_latest_failure(void)
 }
 
 static const test_case cases[] = {
-    CASE(library_describes_itself),
-    CASE(smaller_options_hide_later_fields),
-    CASE(the_size_of_a_pointer_is_refused),
-    CASE(size_zero_is_the_first_layout),
-    CASE(larger_options_need_a_zero_tail),
-    CASE(unknown_flags_are_refused),
-    CASE(unknown_protections_and_purposes_are_refused),
-    CASE(null_arguments_are_refused),
-    CASE(last_error_is_the_threads_latest_failure),
+    CASE(library_describes_itself),      CASE(smaller_options_are_refused),
+    CASE(size_zero_is_the_whole_struct), CASE(larger_options_need_a_zero_tail),
+    CASE(unknown_flags_are_refused),     CASE(unknown_protections_and_purposes_are_refused),
+    CASE(null_arguments_are_refused),    CASE(last_error_is_the_threads_latest_failure),
 };
 
 TEST_MAIN(cases)

@@ -42,8 +42,7 @@ static void a_smaller_struct_is_not_overrun(void)
     new_block(mapper, PAGE);
     jitmem_mapper_stats stats = {.struct_size = offsetof(jitmem_mapper_stats, live_blocks),
                                  .live_blocks = 77};
-    CHECK_OK(jitmem_mapper_get_stats(mapper, &stats));
-    CHECK_SIZE(stats.live_bytes[JITMEM_CODE], PAGE);
+    CHECK_RESULT(jitmem_mapper_get_stats(mapper, &stats), -EINVAL);
     CHECK_SIZE(stats.live_blocks, 77);
     jitmem_mapper_free(mapper);
 }

@@ -127,8 +127,8 @@ static void the_size_of_the_details(void)
     refuse(&newer.details, "use a newer library");
     refuse(&(jitmem_code_details){.struct_size = sizeof(void *)}, "struct_size");
     refuse(&(jitmem_code_details){.line_count = 1}, "NULL for lines");
-    admit(
-        &(jitmem_code_details){.struct_size = offsetof(jitmem_code_details, cfi), .line_count = 1});
+    refuse(&(jitmem_code_details){.struct_size = offsetof(jitmem_code_details, cfi)},
+           "struct_size");
 }
 
 static void files_whose_names_are_too_much_in_all(void)

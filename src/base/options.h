@@ -7,17 +7,14 @@
 /* No struct of ours will grow this far, so a larger struct_size was never initialised. */
 enum { JM_LARGEST_STRUCT = 4096 };
 
-/* The struct's size up to and including field: what struct_size 0 stands for. */
-#define JM_SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
-
 /*
- * Copies the caller's options, of this or any other release, into own and zeroes the rest.
- * first_size is the size that the struct had in its first release.
+ * Copies the caller's options into own. NULL gives zeros, and a struct_size of 0 stands for
+ * own_size. A larger struct, from a newer header, must have only zeros past that.
  */
-int jm_read_options(void *own, size_t own_size, size_t first_size, const void *given);
+int jm_read_options(void *own, size_t own_size, const void *given);
 
-/* Copies as much of own as the caller's struct has room for, and zeroes the rest of that. */
-int jm_write_stats(void *given, const void *own, size_t own_size, size_t first_size);
+/* Copies own into the caller's struct, and zeroes the rest of a larger one. */
+int jm_write_stats(void *given, const void *own, size_t own_size);
 
 int jm_check_flags(unsigned flags, unsigned known, const char *what);
 

@@ -19,8 +19,7 @@ static int check_array(const char *name, bool is_given, size_t count, size_t mos
 
 int jm_details_check(const jitmem_code_details *given, size_t size, jitmem_code_details *own)
 {
-    int error =
-        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_code_details, step_count), given);
+    int error = jm_read_options(own, sizeof *own, given);
     if (error || (error = check_array("cfi", own->cfi, own->cfi_size, MOST_CFI_BYTES)) ||
         (error = check_array("steps", own->steps, own->step_count, MOST_STEPS)) ||
         (error = check_array("lines", own->lines, own->line_count, MOST_LINES)))

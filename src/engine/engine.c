@@ -213,8 +213,7 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
         return jm_fail(-ENOTSUP, "the engine is unsupported here: it loads objects only on ELF "
                                  "systems on x86-64, aarch64 and riscv64");
     jitmem_engine_options own;
-    int error = jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_engine_options, arguments),
-                                options);
+    int error = jm_read_options(&own, sizeof own, options);
     if (!error)
         error = jm_check_flags(own.flags, KNOWN_FLAGS, "engine flags");
     if (!error)

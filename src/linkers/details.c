@@ -104,8 +104,7 @@ int jm_image_describe(const jm_image *image, const jm_part *parts,
                       const jitmem_image_details *given, jm_bounds *named)
 {
     jitmem_image_details details;
-    int error = jm_read_options(&details, sizeof details,
-                                JM_SIZE_THROUGH(jitmem_image_details, eh_frame), given);
+    int error = jm_read_options(&details, sizeof details, given);
     if (error)
         return error;
     if (details.function_count && !details.functions)

@@ -9,14 +9,11 @@
 static int read_options(jm_job *job, const jitmem_llvm_options *given)
 {
     jitmem_llvm_options *own = &job->options;
-    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer */
-    const size_t first_size = JM_SIZE_THROUGH(jitmem_llvm_options, engine);
-    int error = jm_read_options(own, sizeof *own, first_size, given);
+    int error = jm_read_options(own, sizeof *own, given);
     if (!error)
         error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
     if (!error)
-        error = jm_read_options(&job->engine, sizeof job->engine,
-                                JM_SIZE_THROUGH(jitmem_engine_options, arguments), own->engine);
+        error = jm_read_options(&job->engine, sizeof job->engine, own->engine);
     if (error)
         return error;
     if ((unsigned)own->level > JITMEM_LLVM_O3)

@@ -83,8 +83,7 @@ static int read_request(const jitmem_mapper *mapper, size_t size, const jitmem_b
                         jm_request *request, bool *is_huge)
 {
     jitmem_block_options own;
-    int error =
-        jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_block_options, hint), given);
+    int error = jm_read_options(&own, sizeof own, given);
     if (error ||
         (error = jm_check_flags(own.flags, JITMEM_HUGE_PAGES | JITMEM_FORK_OMIT, "block flags")))
         return error;

@@ -17,8 +17,7 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
         return jm_fail_null("mapper");
     *mapper = NULL;
     jitmem_mapper_options own;
-    int error =
-        jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_mapper_options, limit), options);
+    int error = jm_read_options(&own, sizeof own, options);
     if (!error)
         error = jm_check_flags(own.flags, KNOWN_FLAGS, "mapper flags");
     if (!error)
@@ -162,8 +161,7 @@ int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *st
         own.tool_failures = jm_code_failures(&mapper->code);
         jm_unlock(JM_LOCK_MAPPER);
     }
-    int error = jm_write_stats(stats, &own, sizeof own,
-                               JM_SIZE_THROUGH(jitmem_mapper_stats, tool_failures));
+    int error = jm_write_stats(stats, &own, sizeof own);
     return mapper ? error : jm_fail_null("mapper");
 }
 

@@ -96,8 +96,7 @@ static int strategy_from_environment(jitmem_strategy *strategy)
 
 static int read_options(const jitmem_pool_options *given, jitmem_pool_options *own)
 {
-    int error =
-        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_pool_options, alignment), given);
+    int error = jm_read_options(own, sizeof *own, given);
     if (!error && (own->flags & JM_ALL_TOOLS))
         return jm_fail(-EINVAL, "unknown pool flags 0x%x; give JITMEM_TOOL_* flags to the mapper",
                        own->flags & JM_ALL_TOOLS);
@@ -220,8 +219,7 @@ int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats)
     if (!stats)
         return jm_fail_null("stats");
     jitmem_pool_stats own = pool ? gather_stats(pool) : (jitmem_pool_stats){0};
-    int error =
-        jm_write_stats(stats, &own, sizeof own, JM_SIZE_THROUGH(jitmem_pool_stats, mapped_bytes));
+    int error = jm_write_stats(stats, &own, sizeof own);
     return pool ? error : jm_fail_null("pool");
 }
 
