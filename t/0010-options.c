@@ -63,15 +63,6 @@ static void larger_options_need_a_zero_tail(void)
     }
 }
 
-static void unknown_flags_are_refused(void)
-{
-    const unsigned tools =
-        JITMEM_TOOL_PERF | JITMEM_TOOL_PERFMAP | JITMEM_TOOL_JITDUMP | JITMEM_TOOL_GDB;
-    for (unsigned flag = JITMEM_NO_CACHE << 1; flag; flag <<= 1)
-        if (!(flag & tools))
-            check_refused(&(jitmem_mapper_options){.flags = flag});
-}
-
 static void unknown_protections_and_purposes_are_refused(void)
 {
     jitmem_mapper *mapper = new_mapper();
@@ -139,10 +130,13 @@ static void last_error_is_the_threads_latest_failure(void)
 }
 
 static const test_case cases[] = {
-    CASE(library_describes_itself),      CASE(smaller_options_are_refused),
-    CASE(size_zero_is_the_whole_struct), CASE(larger_options_need_a_zero_tail),
-    CASE(unknown_flags_are_refused),     CASE(unknown_protections_and_purposes_are_refused),
-    CASE(null_arguments_are_refused),    CASE(last_error_is_the_threads_latest_failure),
+    CASE(library_describes_itself),
+    CASE(smaller_options_are_refused),
+    CASE(size_zero_is_the_whole_struct),
+    CASE(larger_options_need_a_zero_tail),
+    CASE(unknown_protections_and_purposes_are_refused),
+    CASE(null_arguments_are_refused),
+    CASE(last_error_is_the_threads_latest_failure),
 };
 
 TEST_MAIN(cases)

@@ -102,8 +102,9 @@ static void a_block_that_cannot_be_had_is_out_of_memory(void)
 
 static void unknown_flags_and_roles_are_refused(void)
 {
-    for (unsigned flag = JITMEM_BUFFERS_ANNOTATE_INITIALIZED << 1; flag; flag <<= 1)
-        check_refused((const jitmem_buffer[]){{1, TEMP}, {1, TEMP}}, flag, -EINVAL);
+    for (unsigned flag = 1; flag; flag <<= 1)
+        if (flag != JITMEM_BUFFERS_ENTRY_PARAMETERS && flag != JITMEM_BUFFERS_ANNOTATE_INITIALIZED)
+            check_refused((const jitmem_buffer[]){{1, TEMP}, {1, TEMP}}, flag, -EINVAL);
     for (unsigned role = RESULT << 1; role; role <<= 1)
         check_refused((const jitmem_buffer[]){{1, TEMP}, {1, TEMP | role}}, 0, -EINVAL);
 }

@@ -149,7 +149,10 @@ static void transform_that_fails(void)
 
 static void bad_options_and_arguments(void)
 {
-    check_refused(answer_ir, COMPILING(.flags = 2), -EINVAL, "flag");
+    check_refused(answer_ir, COMPILING(.flags = JITMEM_LLVM_O0), -EINVAL, "level");
+    check_refused(answer_ir, COMPILING(.flags = JITMEM_ENGINE_LINK_ONLY), -EINVAL, "to the engine");
+    check_refused(answer_ir, COMPILING(.engine = LINKING(.flags = JITMEM_LLVM_DISCARD_OBJECT)),
+                  -EINVAL, "to the compilation");
     check_refused(answer_ir, COMPILING(.level = JITMEM_LLVM_O3 + 1), -EINVAL, "level");
     check_refused(answer_ir, COMPILING(.passes = "nonsense"), -EINVAL, "unknown pass");
     check_refused(answer_ir, COMPILING(.engine = LINKING(.exported_count = 1)), -EINVAL,

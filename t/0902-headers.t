@@ -1,5 +1,6 @@
 #!/bin/sh
-# Each public header compiles alone, included twice, as strict C99 and as C++.
+# Each public header compiles alone, included twice, as strict C99 and as C++, and the flags
+# combine without a warning.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 # shellcheck source=lib/llvm.sh
@@ -19,7 +20,7 @@ check_header() {
 }
 
 headers=$(cd "$srcdir/include" && find . -name '*.h' | sed 's|^\./||' | sort)
-plan $((2 * $(echo "$headers" | wc -l) + 1))
+plan $((2 * $(echo "$headers" | wc -l) + 3))
 
 echo 'int value;' >"$scratch/trial.cc"
 run compile_cxx -c -o "$scratch/trial.o" "$scratch/trial.cc"
@@ -37,6 +38,38 @@ for header in $headers; do
         skip 1 'there is no C++ compiler'
     fi
 done
+
+cat >"$scratch/flags.c" <<'END'
+#include <jitmem.h>
+#if JITMEM_VERSION_MAJOR + JITMEM_VERSION_MINOR + JITMEM_VERSION_PATCH == 0
+#error the preprocessor does not see the version
+#endif
+void combine(unsigned *flags, int is_wanted)
+{
+    flags[0] = JITMEM_NO_CACHE | JITMEM_TOOL_JITDUMP;
+    flags[1] = JITMEM_FORK_OMIT | JITMEM_POOL_HUGE_PAGES | JITMEM_POOL_WRITE_VIEW;
+    flags[2] = JITMEM_TOOL_PERFMAP | JITMEM_ENGINE_NO_UNWIND;
+    flags[3] = is_wanted ? JITMEM_ALLOW_WX : JITMEM_TOOL_GDB;
+    flags[4] |= is_wanted ? JITMEM_BUFFERS_ENTRY_PARAMETERS : 0;
+    flags[5] &= ~JITMEM_REQUIRE_NAME;
+}
+END
+cp "$scratch/flags.c" "$scratch/flags.cc"
+
+# check_flags COMPILER STANDARD SUFFIX
+check_flags() {
+    run "$1" -std="$2" -Wall -Wextra -Wconversion -Werror -Wno-unused-command-line-argument \
+        -I"$srcdir/include" -c -o "$scratch/flags.o" "$scratch/flags.$3"
+    is $status 0 "flags combine in $2"
+}
+
+check_flags compile c99 c
+run compile_cxx -std=c++20 -c -o "$scratch/trial.o" "$scratch/trial.cc"
+if [ $status -eq 0 ]; then
+    check_flags compile_cxx c++20 cc
+else
+    skip 1 'there is no compiler for C++20'
+fi
 
 echo '#include <asmjit/core.h>' >"$scratch/trial.cc"
 run compile_cxx -c -o "$scratch/trial.o" "$scratch/trial.cc"

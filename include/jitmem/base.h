@@ -1,6 +1,9 @@
 /*
  * What every layer shares. A call returns 0 or a negative errno. Each has a manual page under its
  * own name, which holds its contract, and jitmem(7) has the conventions.
+ *
+ * Each flag in these headers has a bit of its own, so that one in the wrong place is refused. The
+ * lowest eight bits are left to protections, purposes, strategies, levels and roles.
  */
 #ifndef JITMEM_BASE_H
 #define JITMEM_BASE_H

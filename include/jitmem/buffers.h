@@ -18,10 +18,11 @@ enum {
 };
 
 /* Flags of a layout. */
-enum {
-    JITMEM_BUFFERS_ENTRY_PARAMETERS = 1,    /* give entry parameters room too */
-    JITMEM_BUFFERS_ANNOTATE_INITIALIZED = 2 /* tell MemorySanitizer that the block is written */
-};
+
+/* Give entry parameters room too. */
+#define JITMEM_BUFFERS_ENTRY_PARAMETERS 0x10000000U
+/* Tell MemorySanitizer that the block is written. */
+#define JITMEM_BUFFERS_ANNOTATE_INITIALIZED 0x20000000U
 
 typedef struct jitmem_buffer {
     size_t size;

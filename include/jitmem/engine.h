@@ -38,13 +38,17 @@ typedef struct jitmem_resolver {
 typedef void (*jitmem_packed_fn)(void **args);
 
 /* Flags of an engine; <jitmem/symbols.h> has more. */
-enum {
-    JITMEM_ENGINE_LINK_ONLY = 1,      /* run none of the inputs' code, and register none of it */
-    JITMEM_ENGINE_NO_PROCESS = 2,     /* do not look for imports in the process */
-    JITMEM_ENGINE_NO_UNWIND = 4,      /* exceptions and backtraces need not pass through the code */
-    JITMEM_ENGINE_KEEP_INPUTS = 8,    /* keep a copy for jitmem_engine_input */
-    JITMEM_ENGINE_WHOLE_ARCHIVES = 16 /* load every member, needed or not */
-};
+
+/* Run none of the inputs' code, and register none of it. */
+#define JITMEM_ENGINE_LINK_ONLY 0x100000U
+/* Do not look for imports in the process. */
+#define JITMEM_ENGINE_NO_PROCESS 0x200000U
+/* Exceptions and backtraces need not pass through the code. */
+#define JITMEM_ENGINE_NO_UNWIND 0x400000U
+/* Keep a copy for jitmem_engine_input. */
+#define JITMEM_ENGINE_KEEP_INPUTS 0x800000U
+/* Load every member, needed or not. */
+#define JITMEM_ENGINE_WHOLE_ARCHIVES 0x1000000U
 
 /* An import resolves to the inputs, the bindings, the links, the resolvers, and then the process.
  */

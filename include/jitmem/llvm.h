@@ -18,7 +18,7 @@ typedef enum jitmem_llvm_level {
 } jitmem_llvm_level;
 
 /* Flags of a compilation. */
-enum { JITMEM_LLVM_DISCARD_OBJECT = 1 /* do not keep it for jitmem_engine_input */ };
+#define JITMEM_LLVM_DISCARD_OBJECT 0x8000000U /* do not keep it for jitmem_engine_input */
 
 typedef struct jitmem_llvm_options {
     size_t struct_size;

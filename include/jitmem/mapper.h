@@ -29,11 +29,9 @@ typedef enum jitmem_purpose { JITMEM_CODE, JITMEM_RODATA, JITMEM_RWDATA } jitmem
 enum { JITMEM_NONE = 0, JITMEM_READ = 1, JITMEM_WRITE = 2, JITMEM_EXEC = 4 };
 
 /* Flags of a mapper; <jitmem/symbols.h> has more. */
-enum {
-    JITMEM_ALLOW_WX = 1,     /* permit JITMEM_WRITE together with JITMEM_EXEC */
-    JITMEM_REQUIRE_NAME = 2, /* fail instead of falling back to anonymous memory */
-    JITMEM_NO_CACHE = 4      /* unmap a released block at once */
-};
+#define JITMEM_ALLOW_WX 0x1000U     /* permit JITMEM_WRITE together with JITMEM_EXEC */
+#define JITMEM_REQUIRE_NAME 0x2000U /* fail instead of falling back to anonymous memory */
+#define JITMEM_NO_CACHE 0x4000U     /* unmap a released block at once */
 
 typedef struct jitmem_mapper_options {
     size_t struct_size;
@@ -44,10 +42,8 @@ typedef struct jitmem_mapper_options {
 } jitmem_mapper_options;
 
 /* Flags of a block, and of a pool. */
-enum {
-    JITMEM_HUGE_PAGES = 1, /* pages of 2 MiB */
-    JITMEM_FORK_OMIT = 4   /* a child of fork does not get this code, and fork copies none of it */
-};
+#define JITMEM_HUGE_PAGES 0x10000U /* pages of 2 MiB */
+#define JITMEM_FORK_OMIT 0x20000U  /* fork does not copy this code, and the child lacks it */
 
 typedef struct jitmem_block_options {
     size_t struct_size;

@@ -17,10 +17,11 @@ typedef enum jitmem_strategy {
 } jitmem_strategy;
 
 /* Flags of a pool, beside JITMEM_FORK_OMIT. */
-enum {
-    JITMEM_POOL_HUGE_PAGES = 1, /* on dual, use 2 MiB pages where the kernel gives them */
-    JITMEM_POOL_WRITE_VIEW = 2  /* span.write is the code's own memory, until it is released */
-};
+
+/* On dual, use 2 MiB pages where the kernel gives them. */
+#define JITMEM_POOL_HUGE_PAGES JITMEM_HUGE_PAGES
+/* Let span.write be the code's own memory, until it is released. */
+#define JITMEM_POOL_WRITE_VIEW 0x40000U
 
 typedef struct jitmem_pool_options {
     size_t struct_size;

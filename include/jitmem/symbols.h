@@ -13,12 +13,10 @@ extern "C" {
  * Flags of a mapper or an engine. The variable JITMEM_TOOLS adds to them in any program: it lists
  * the words perf, perfmap, jitdump and gdb.
  */
-enum {
-    JITMEM_TOOL_PERF = 0x100,    /* run code from an ELF file, whose symbols plain perf reads */
-    JITMEM_TOOL_PERFMAP = 0x200, /* write /tmp/perf-PID.map */
-    JITMEM_TOOL_JITDUMP = 0x400, /* write jit-PID.dump, for perf inject --jit */
-    JITMEM_TOOL_GDB = 0x800      /* use GDB's JIT interface */
-};
+#define JITMEM_TOOL_PERF 0x100U    /* run code from an ELF file, whose symbols plain perf reads */
+#define JITMEM_TOOL_PERFMAP 0x200U /* write /tmp/perf-PID.map */
+#define JITMEM_TOOL_JITDUMP 0x400U /* write jit-PID.dump, for perf inject --jit */
+#define JITMEM_TOOL_GDB 0x800U     /* use GDB's JIT interface */
 
 /* Names a function in a block. Pools and engines name their own. */
 JITMEM_API int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol);

@@ -45,9 +45,34 @@ int jm_write_stats(void *given, const void *own, size_t own_size)
     return 0;
 }
 
+static const char *where_flags_belong(unsigned flags)
+{
+    static const struct {
+        unsigned flags;
+        const char *advice;
+    } homes[] = {
+        {JM_TOOL_FLAGS, "give JITMEM_TOOL_* flags to the mapper or the engine"},
+        {JITMEM_ALLOW_WX, "give JITMEM_ALLOW_WX to the mapper"},
+        {JITMEM_REQUIRE_NAME, "give JITMEM_REQUIRE_NAME to the mapper"},
+        {JITMEM_NO_CACHE, "give JITMEM_NO_CACHE to the mapper"},
+        {JITMEM_HUGE_PAGES, "give JITMEM_HUGE_PAGES to a block or a pool"},
+        {JITMEM_FORK_OMIT, "give JITMEM_FORK_OMIT to a block or a pool"},
+        {JITMEM_POOL_WRITE_VIEW, "give JITMEM_POOL_WRITE_VIEW to a pool"},
+        {JM_ENGINE_FLAGS, "give JITMEM_ENGINE_* flags to the engine"},
+        {JM_LLVM_FLAGS, "give JITMEM_LLVM_DISCARD_OBJECT to the compilation"},
+        {JITMEM_BUFFERS_ENTRY_PARAMETERS | JITMEM_BUFFERS_ANNOTATE_INITIALIZED,
+         "give JITMEM_BUFFERS_* flags as the flags of a layout of buffers"},
+        {0xff, "a protection, purpose, strategy, level or role goes in a place of its own"}};
+    for (size_t index = 0; index < sizeof homes / sizeof *homes; index++)
+        if (flags & homes[index].flags)
+            return homes[index].advice;
+    return "this version of jitmem has no such flag";
+}
+
 int jm_check_flags(unsigned flags, unsigned known, const char *what)
 {
-    if (flags & ~known)
-        return jm_fail(-EINVAL, "unknown %s 0x%x", what, flags & ~known);
+    const unsigned unknown = flags & ~known;
+    if (unknown)
+        return jm_fail(-EINVAL, "unknown %s 0x%x; %s", what, unknown, where_flags_belong(unknown));
     return 0;
 }

@@ -5,11 +5,7 @@
 
 #include <stdatomic.h>
 
-enum {
-    KNOWN_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
-                  JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES | JM_ALL_TOOLS,
-    NAME_BYTES_PER_INPUT_BYTE = 16
-};
+enum { NAME_BYTES_PER_INPUT_BYTE = 16 };
 
 static int fail_null_item(const char *list, size_t index)
 {
@@ -215,7 +211,7 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
     jitmem_engine_options own;
     int error = jm_read_options(&own, sizeof own, options);
     if (!error)
-        error = jm_check_flags(own.flags, KNOWN_FLAGS, "engine flags");
+        error = jm_check_flags(own.flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
     if (!error)
         error = check_lists(&own, inputs, count);
     if (error)

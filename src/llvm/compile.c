@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+_Static_assert(JM_LLVM_FLAGS == JITMEM_LLVM_DISCARD_OBJECT, "base/options.h repeats these flags");
+
 static int read_options(jm_job *job, const jitmem_llvm_options *given)
 {
     jitmem_llvm_options *own = &job->options;
@@ -14,6 +16,8 @@ static int read_options(jm_job *job, const jitmem_llvm_options *given)
         error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
     if (!error)
         error = jm_read_options(&job->engine, sizeof job->engine, own->engine);
+    if (!error)
+        error = jm_check_flags(job->engine.flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
     if (error)
         return error;
     if ((unsigned)own->level > JITMEM_LLVM_O3)

@@ -97,9 +97,6 @@ static int strategy_from_environment(jitmem_strategy *strategy)
 static int read_options(const jitmem_pool_options *given, jitmem_pool_options *own)
 {
     int error = jm_read_options(own, sizeof *own, given);
-    if (!error && (own->flags & JM_ALL_TOOLS))
-        return jm_fail(-EINVAL, "unknown pool flags 0x%x; give JITMEM_TOOL_* flags to the mapper",
-                       own->flags & JM_ALL_TOOLS);
     if (!error)
         error = jm_check_flags(own->flags,
                                JITMEM_POOL_HUGE_PAGES | JITMEM_POOL_WRITE_VIEW | JITMEM_FORK_OMIT,

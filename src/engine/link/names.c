@@ -78,7 +78,7 @@ int jm_names_give(jm_link *link)
     if (!functions)
         return -ENOMEM;
     jm_sort(symbols, symbols + count, list_symbols(link, symbols));
-    const unsigned tools = image->tools & ~(unsigned)JITMEM_TOOL_GDB; /* GDB gets whole objects */
+    const unsigned tools = image->tools & ~JITMEM_TOOL_GDB; /* GDB gets whole objects */
     return jm_image_name(image, &link->parts[JM_CODE], tools, functions,
                          describe(symbols, count, functions), &link->frames, &engine->named);
 }

@@ -17,7 +17,10 @@ void step_buffers(void)
     jitmem_buffer buffers[MOST_BUFFERS];
     size_t offsets[MOST_BUFFERS], total = 0;
     const size_t count = choose(MOST_BUFFERS + 1);
-    const unsigned flags = rarely() ? UNKNOWN_BIT : (unsigned)choose(4);
+    const unsigned flags =
+        rarely()
+            ? UNKNOWN_BIT
+            : choose_flags(JITMEM_BUFFERS_ENTRY_PARAMETERS | JITMEM_BUFFERS_ANNOTATE_INITIALIZED);
     int expected = 0;
     for (size_t i = 0; i < count; i++) {
         buffers[i].size = choose_size();

@@ -24,6 +24,7 @@ typedef struct tenancy {
 
 size_t choose(size_t bound); /* up to 256 */
 bool rarely(void);
+unsigned choose_flags(unsigned flags); /* any subset of up to eight flags */
 #define PICK(array) (&(array)[choose(COUNT(array))])
 
 /* An index below count: nearly always that of a used slot, or of a free one, if there is any. */

@@ -71,7 +71,8 @@ void step_load(void)
                                      .mapper = mapper->handle,
                                      BINDINGS(bindings),
                                      EXPORTED(exported)};
-    options.flags = (unsigned)choose(16) & ~(unsigned)JITMEM_ENGINE_NO_PROCESS;
+    options.flags =
+        choose_flags(JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_UNWIND | JITMEM_ENGINE_KEEP_INPUTS);
     options.flags |= rarely() ? JITMEM_TOOL_GDB : 0;
     /* A link outlives its handle, which the model of a shared mapper would not know. */
     const model_engine *linked = PICK_USED(engines);

@@ -18,6 +18,20 @@ size_t choose(size_t bound)
     return next < end ? *next++ % bound : 0;
 }
 
+unsigned choose_flags(unsigned flags)
+{
+    size_t choices = choose((size_t)1 << __builtin_popcount(flags));
+    unsigned chosen = 0;
+    for (unsigned flag = 1; flag; flag <<= 1) {
+        if (!(flags & flag))
+            continue;
+        if (choices & 1)
+            chosen |= flag;
+        choices >>= 1;
+    }
+    return chosen;
+}
+
 bool rarely(void)
 {
     return choose(16) == 15;

@@ -63,7 +63,7 @@ void step_new_mapper(void)
     if (rarely())
         return;
     jitmem_mapper_options options = {.struct_size = rarely() ? 3 : sizeof options};
-    options.flags = (unsigned)choose(8);
+    options.flags = choose_flags(JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE);
     options.flags |= rarely() ? JITMEM_TOOL_GDB : 0;
     options.flags |= rarely() ? UNKNOWN_BIT : 0;
     options.reach = *PICK(reaches);

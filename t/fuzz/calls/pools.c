@@ -51,7 +51,7 @@ void step_new_pool(void)
     jitmem_pool_options options = {.struct_size = sizeof options};
     options.strategy = (jitmem_strategy)choose(4);
     options.alignment = *PICK(alignments);
-    options.flags = rarely() ? (unsigned)choose(16) & (JITMEM_POOL_HUGE_PAGES | UNKNOWN_FLAG) : 0;
+    options.flags = rarely() ? choose_flags(JITMEM_POOL_HUGE_PAGES | UNKNOWN_FLAG) : 0;
     const bool is_valid = mapper->handle && options.strategy <= JITMEM_STRATEGY_FLIP &&
                           options.alignment <= PAGE && options.alignment != 24 &&
                           !(options.flags & UNKNOWN_FLAG);
