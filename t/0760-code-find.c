@@ -71,7 +71,8 @@ static void a_span_is_found_from_its_commit_on(void)
         CHECK_NOT_FOUND(span.exec);
         name[0] = 'c';
         CHECK_OK(jitmem_pool_commit_with(
-            pool, &span, 99, DETAILS(.symbol = name, .lines = &line, .line_count = count)));
+            pool, &span, 99,
+            DETAILS(.symbol = name, .lines = count ? &line : NULL, .line_count = count)));
         name[0] = 'X';
         CHECK_FOUND(((jitmem_block){span.exec, 99}), "copied");
         CHECK_NOT_FOUND((char *)span.exec + 99);

@@ -87,6 +87,9 @@ static void steps(void)
     refuse(STEPS({0, JITMEM_FRAME_SAVED, 0, 3}), "positive multiple");
     refuse(STEPS({0, JITMEM_FRAME_SAVED, 9, 3}), "positive multiple");
     refuse(STEPS({0, JITMEM_FRAME_POINTER, 3, 0}), "usual prologue");
+    refuse(STEPS({0, JITMEM_FRAME_POINTER, 0, 3}), "sets reg");
+    refuse(STEPS({0, JITMEM_FRAME_SIZE, 16, 3}), "sets reg");
+    refuse(STEPS({0, JITMEM_FRAME_RESTORED, 16, 3}), "sets bytes");
 #ifndef __riscv
     refuse(STEPS({SIZE - 1, JITMEM_FRAME_POINTER, 0, 0}), "lies outside the function");
     refuse(STEPS({0, JITMEM_FRAME_POINTER, 0, 0}, {1, JITMEM_FRAME_SIZE, 0, 0}), "out of order");
@@ -110,6 +113,8 @@ static void arrays_and_their_counts(void)
     refuse(DETAILS(.cfi_size = 1), "NULL for cfi");
     refuse(DETAILS(.step_count = 1), "NULL for steps");
     refuse(DETAILS(.line_count = 1), "NULL for lines");
+    refuse(DETAILS(.steps = &step), "step_count is 0");
+    refuse(DETAILS(.lines = &line), "line_count is 0");
     refuse(DETAILS(LEAF_FRAME, .steps = &step, .step_count = 1), "both cfi and steps");
     try_details(DETAILS(.cfi = "", .cfi_size = 16 * MIB + 1), -E2BIG, "cfi has 16777217 items");
     try_details(DETAILS(.steps = &step, .step_count = MIB + 1), -E2BIG, "limit is 1048576");

@@ -154,6 +154,12 @@ static void bad_options_and_arguments(void)
     check_refused(answer_ir, COMPILING(.engine = LINKING(.flags = JITMEM_LLVM_DISCARD_OBJECT)),
                   -EINVAL, "to the compilation");
     check_refused(answer_ir, COMPILING(.level = JITMEM_LLVM_O3 + 1), -EINVAL, "level");
+    check_refused(answer_ir, COMPILING(.transform_context = "unused"), -EINVAL,
+                  "transform_context");
+    check_refused(answer_ir,
+                  COMPILING(.flags = JITMEM_LLVM_DISCARD_OBJECT,
+                            .engine = LINKING(.flags = JITMEM_ENGINE_KEEP_INPUTS)),
+                  -EINVAL, "contradicts");
     check_refused(answer_ir, COMPILING(.passes = "nonsense"), -EINVAL, "unknown pass");
     check_refused(answer_ir, COMPILING(.engine = LINKING(.exported_count = 1)), -EINVAL,
                   "exported");

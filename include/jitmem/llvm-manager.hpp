@@ -211,7 +211,7 @@ class GraphAllocation final : public llvm::jitlink::JITLinkMemoryManager::InFlig
         const std::vector<jitmem_image_function> functions = listFunctions();
         jitmem_image_details details{};
         details.struct_size = sizeof details;
-        details.functions = functions.data();
+        details.functions = functions.empty() ? nullptr : functions.data();
         details.function_count = functions.size();
         if (frames_)
             details.eh_frame = llvm::jitlink::SectionRange(*frames_).getStart().toPtr<void *>();

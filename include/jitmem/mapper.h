@@ -36,8 +36,8 @@ enum { JITMEM_NONE = 0, JITMEM_READ = 1, JITMEM_WRITE = 2, JITMEM_EXEC = 4 };
 typedef struct jitmem_mapper_options {
     size_t struct_size;
     unsigned flags;
-    const void *anchor; /* with reach: every byte handed out lies within reach of anchor */
-    size_t reach;       /* 0 is anywhere; two blocks may be twice this far apart */
+    const void *anchor; /* every byte handed out lies within reach of anchor */
+    size_t reach;       /* 0 is 2047 MiB with an anchor, and anywhere without one */
     size_t limit;       /* most bytes live at once, counted in whole pages; 0 is no limit */
 } jitmem_mapper_options;
 

@@ -45,6 +45,14 @@ int jm_write_stats(void *given, const void *own, size_t own_size)
     return 0;
 }
 
+int jm_check_counted(const void *list, size_t count, const char *list_name, const char *count_name)
+{
+    if (list && count == 0)
+        return jm_fail(-EINVAL, "%s is set, but %s is 0; give the count, or NULL for no %s",
+                       list_name, count_name, list_name);
+    return 0;
+}
+
 static const char *where_flags_belong(unsigned flags)
 {
     static const struct {

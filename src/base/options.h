@@ -16,6 +16,9 @@ int jm_read_options(void *own, size_t own_size, const void *given);
 /* Copies own into the caller's struct, and zeroes the rest of a larger one. */
 int jm_write_stats(void *given, const void *own, size_t own_size);
 
+/* Refuses a list whose count is 0, where a forgotten count would otherwise go unnoticed. */
+int jm_check_counted(const void *list, size_t count, const char *list_name, const char *count_name);
+
 enum {
     JM_ENGINE_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS | JITMEM_ENGINE_NO_UNWIND |
                       JITMEM_ENGINE_KEEP_INPUTS | JITMEM_ENGINE_WHOLE_ARCHIVES,

@@ -24,6 +24,11 @@ int jm_details_check(const jitmem_code_details *given, size_t size, jitmem_code_
         (error = check_array("steps", own->steps, own->step_count, MOST_STEPS)) ||
         (error = check_array("lines", own->lines, own->line_count, MOST_LINES)))
         return error;
+    error = jm_check_counted(own->steps, own->step_count, "steps", "step_count");
+    if (!error)
+        error = jm_check_counted(own->lines, own->line_count, "lines", "line_count");
+    if (error)
+        return error;
     if (own->cfi && own->step_count)
         return jm_fail(-EINVAL, "the details have both cfi and steps; give only one of them");
     if (jm_details_have_frame(own) && !jm_entry_cie(&(jm_cie){0}))

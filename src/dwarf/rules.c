@@ -155,8 +155,12 @@ static const char *write_step(jm_writer *writer, const jitmem_frame_step *step, 
     advance(writer, done, step->offset);
     switch (step->change) {
     case JITMEM_FRAME_POINTER:
+        if (step->reg && step->reg != abi.frame_pointer)
+            return "sets reg, but the usual prologue sets only the frame pointer";
         return write_prologue(writer, step, done);
     case JITMEM_FRAME_SIZE:
+        if (step->reg && step->reg != abi.stack_pointer)
+            return "sets reg, but JITMEM_FRAME_SIZE describes only the stack pointer";
         define_frame(writer, abi.stack_pointer, step->bytes);
         return NULL;
     case JITMEM_FRAME_SAVED:
@@ -165,6 +169,8 @@ static const char *write_step(jm_writer *writer, const jitmem_frame_step *step, 
                    ? NULL
                    : "has bytes that are not a positive multiple of the size of a pointer";
     case JITMEM_FRAME_RESTORED:
+        if (step->bytes)
+            return "sets bytes, which JITMEM_FRAME_RESTORED does not use";
         jm_put_fixed(writer, RESTORE_EXTENDED, 1);
         jm_put_number(writer, step->reg);
         return NULL;

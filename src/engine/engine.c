@@ -45,6 +45,21 @@ static int check_lists(const jitmem_engine_options *options, const jitmem_input 
     return 0;
 }
 
+/* A count of 0 is an empty list, as on a REPL's first line. It may also have been forgotten. */
+static void mention_empty_list(const jitmem_engine_options *options)
+{
+    const char *count = NULL;
+    if (options->bindings && options->binding_count == 0)
+        count = "binding_count";
+    else if (options->links && options->link_count == 0)
+        count = "link_count";
+    else if (options->resolvers && options->resolver_count == 0)
+        count = "resolver_count";
+    if (count)
+        jitmem_set_error("%s; note that %s is 0, although its list is set", jitmem_last_error(),
+                         count);
+}
+
 static int keep_inputs(jitmem_engine *engine, const jitmem_input *inputs, size_t count)
 {
     engine->inputs = jm_heap_zeroed(count, sizeof *engine->inputs);
@@ -224,6 +239,8 @@ int jitmem_engine_load(const jitmem_input *inputs, size_t count,
     if (!made)
         return jm_fail_heap("an engine");
     error = load(made, inputs, count, &own);
+    if (error == -ENOENT)
+        mention_empty_list(&own);
     if (error)
         jitmem_engine_free(made);
     else

@@ -105,6 +105,9 @@ int jm_image_describe(const jm_image *image, const jm_part *parts,
 {
     jitmem_image_details details;
     int error = jm_read_options(&details, sizeof details, given);
+    if (!error)
+        error = jm_check_counted(details.functions, details.function_count, "functions",
+                                 "function_count");
     if (error)
         return error;
     if (details.function_count && !details.functions)

@@ -22,6 +22,12 @@ static int read_options(jm_job *job, const jitmem_llvm_options *given)
         return error;
     if ((unsigned)own->level > JITMEM_LLVM_O3)
         return jm_fail(-EINVAL, "unknown optimisation level %d", (int)own->level);
+    if (own->transform_context && !own->transform)
+        return jm_fail(-EINVAL, "transform_context is set, but transform is NULL");
+    if ((own->flags & JITMEM_LLVM_DISCARD_OBJECT) &&
+        (job->engine.flags & JITMEM_ENGINE_KEEP_INPUTS))
+        return jm_fail(-EINVAL, "JITMEM_LLVM_DISCARD_OBJECT contradicts the engine's "
+                                "JITMEM_ENGINE_KEEP_INPUTS; give only one of the two");
     own->level = own->level == JITMEM_LLVM_DEFAULT ? JITMEM_LLVM_O2 : own->level;
     for (size_t index = 0; index < job->engine.exported_count; index++)
         if (!job->engine.exported || !job->engine.exported[index])

@@ -5,6 +5,9 @@
 
 enum { KNOWN_FLAGS = JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE | JM_ALL_TOOLS };
 
+/* Of an anchor without a reach: that of a 32-bit displacement, less a margin for addends. */
+enum { DEFAULT_REACH = 2047 * JM_MIB };
+
 const char *jitmem_backend(void)
 {
     return jm_backend_get()->name;
@@ -24,6 +27,8 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
         error = jm_tools_from_environment(&own.flags);
     if (error)
         return error;
+    if (own.anchor && !own.reach)
+        own.reach = DEFAULT_REACH;
     if (jm_locks_check() != 0)
         return jm_fail_heap("the fork handlers");
 

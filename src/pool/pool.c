@@ -107,6 +107,10 @@ static int read_options(const jitmem_pool_options *given, jitmem_pool_options *o
         return jm_fail(-EINVAL, "unknown strategy %d", (int)own->strategy);
     if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_WRITE_VIEW))
         return jm_fail(-EINVAL, "the flip strategy has no write view; ask for only one of the two");
+    if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_HUGE_PAGES))
+        return jm_fail(
+            -EINVAL,
+            "the flip strategy cannot use JITMEM_POOL_HUGE_PAGES; ask for only one of the two");
     if ((own->alignment & (own->alignment - 1)) != 0 || own->alignment > jitmem_page_size())
         return jm_fail(-EINVAL, "alignment %zu is not a power of two up to the page size, %zu",
                        own->alignment, jitmem_page_size());

@@ -102,7 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const jitmem_block range = part_of(block, 0, 1 + (size_t)jm_read_fixed(&input, 2));
     jitmem_line lines[MOST_LINES];
     jitmem_frame_step steps[MOST_STEPS];
-    jitmem_code_details details = {.symbol = "new", .lines = lines, .steps = steps};
+    jitmem_code_details details = {.symbol = "new"};
     details.line_count = read_lines(&input, lines);
     if (jm_read_fixed(&input, 1) % 2) {
         details.cfi = input.next;
@@ -110,6 +110,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else {
         details.step_count = read_steps(&input, steps);
     }
+    details.lines = details.line_count ? lines : NULL;
+    details.steps = details.step_count ? steps : NULL;
     try_details(range, &details);
     CHECK_SIZE(stats_of(mapper).tool_failures, 0);
     return 0;

@@ -67,13 +67,15 @@ void step_new_mapper(void)
     options.flags |= rarely() ? JITMEM_TOOL_GDB : 0;
     options.flags |= rarely() ? UNKNOWN_BIT : 0;
     options.reach = *PICK(reaches);
-    options.anchor = *PICK(anchors);
+    options.anchor = options.reach || rarely() ? *PICK(anchors) : NULL;
     options.limit = choose(4) == 3 ? choose_size() : 0;
     if (!backend_has_names())
         options.flags &= ~(unsigned)JITMEM_REQUIRE_NAME;
     const bool is_valid = options.struct_size == sizeof options && !(options.flags & UNKNOWN_BIT);
     if (EXPECT(jitmem_mapper_new(*PICK(names), &options, &mapper->handle), is_valid ? 0 : -EINVAL))
         mapper->options = options;
+    if (mapper->options.anchor && !mapper->options.reach)
+        mapper->options.reach = 2047 * MIB;
     CHECK_INT(mapper->handle != NULL, is_valid);
 }
 

@@ -54,7 +54,8 @@ void step_new_pool(void)
     options.flags = rarely() ? choose_flags(JITMEM_POOL_HUGE_PAGES | UNKNOWN_FLAG) : 0;
     const bool is_valid = mapper->handle && options.strategy <= JITMEM_STRATEGY_FLIP &&
                           options.alignment <= PAGE && options.alignment != 24 &&
-                          !(options.flags & UNKNOWN_FLAG);
+                          !(options.flags & UNKNOWN_FLAG) &&
+                          !(options.flags && options.strategy == JITMEM_STRATEGY_FLIP);
     if (!EXPECT(jitmem_pool_new(mapper->handle, &options, &pool->handle), is_valid ? 0 : -EINVAL)) {
         CHECK_POINTER(pool->handle, NULL);
         return;
