@@ -127,6 +127,7 @@ libcore_la_SOURCES = \
 	src/engine/link/symbols.c \
 	src/engine/link/table.c \
 	src/engine/links.c \
+	src/engine/result.h \
 	src/engine/runtime/crt.c \
 	src/engine/runtime/dynamic.c \
 	src/engine/runtime/runtime.h \

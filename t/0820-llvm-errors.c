@@ -173,6 +173,37 @@ static void bad_options_and_arguments(void)
     CHECK_RESULT(jitmem_llvm_wrap(NULL, "f", NULL), -EINVAL);
 }
 
+static void a_failure_keeps_a_variable_that_the_options_point_to(void)
+{
+    jitmem_engine *const first = ir_load(answer_ir, NULL), *engine = first;
+    const jitmem_llvm_options *linked =
+        COMPILING(.engine = LINKING(.links = &engine, .link_count = 1));
+    const jitmem_input damaged = ir_input("nonsense");
+    const jitmem_input unresolved =
+        ir_input("@absent = external global i32 @p = global ptr @absent");
+    const jitmem_input sound = ir_input(
+        "declare i32 @answer() define i32 @again() { %a = call i32 @answer() ret i32 %a }");
+    CHECK_RESULT(jitmem_llvm_load(&damaged, linked, &engine), -ENOEXEC);
+    CHECK_RESULT(jitmem_llvm_load(&unresolved, linked, &engine), -ENOENT);
+    CHECK_RESULT(jitmem_llvm_load(&damaged,
+                                  COMPILING(.transform = spoil, .transform_context = &engine),
+                                  &engine),
+                 -ENOEXEC);
+    CHECK_POINTER(engine, first);
+    CHECK_OK(jitmem_llvm_load(&sound, linked, &engine));
+    jitmem_engine_free(first);
+    CHECK_INT(ir_call_once(engine, "again"), 42);
+
+    LLVMMemoryBufferRef object;
+    CHECK_OK(jitmem_llvm_compile(&sound, NULL, &object));
+    CHECK_RESULT(jitmem_llvm_compile(&damaged,
+                                     COMPILING(.transform = spoil, .transform_context = &object),
+                                     &object),
+                 -ENOEXEC);
+    CHECK(object);
+    LLVMDisposeMemoryBuffer(object);
+}
+
 static const test_case cases[] = {
     CASE(ir_that_does_not_parse),
     CASE(text_that_does_not_verify),
@@ -183,6 +214,7 @@ static const test_case cases[] = {
     CASE(unresolved_imports),
     CASE(transform_that_fails),
     CASE(bad_options_and_arguments),
+    CASE(a_failure_keeps_a_variable_that_the_options_point_to),
 };
 
 TEST_MAIN(cases, .ignores_backend = true)

@@ -5,6 +5,7 @@ program_tests = \
 	t/0010-options.t \
 	t/0011-flags.t \
 	t/0012-fields.t \
+	t/0013-results.t \
 	t/0100-allocate.t \
 	t/0110-protect.t \
 	t/0120-release.t \

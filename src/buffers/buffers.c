@@ -20,13 +20,10 @@ static bool gets_room(const jitmem_buffer *buffer, unsigned flags)
     return buffer->roles & roles;
 }
 
-int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned flags, size_t *bytes)
+static int add_sizes(const jitmem_buffer *buffers, size_t count, unsigned flags, size_t *bytes)
 {
-    if (!bytes)
-        return jm_fail_null("bytes");
-    *bytes = 0;
     if (!buffers && count > 0)
-        return jm_fail_null("buffers");
+        return jm_fail(-EINVAL, "buffers is NULL, and count is %zu", count);
     int error = jm_check_flags(flags, KNOWN_FLAGS, "buffer flags");
     if (error)
         return error;
@@ -46,6 +43,16 @@ int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned fla
     }
     *bytes = total;
     return 0;
+}
+
+int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned flags, size_t *bytes)
+{
+    if (!bytes)
+        return jm_fail_null("bytes");
+    int error = add_sizes(buffers, count, flags, bytes);
+    if (error)
+        *bytes = 0;
+    return error;
 }
 
 int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned flags,

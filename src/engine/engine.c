@@ -2,6 +2,7 @@
 #include "engine/link/link.h"
 
 #include "base/options.h"
+#include "engine/result.h"
 
 #include <stdatomic.h>
 
@@ -214,37 +215,47 @@ static int load(jitmem_engine *engine, const jitmem_input *inputs, size_t count,
     return error;
 }
 
-int jitmem_engine_load(const jitmem_input *inputs, size_t count,
-                       const jitmem_engine_options *options, jitmem_engine **engine)
+/* Sets *engine only on success. */
+static int new_engine(const jitmem_input *inputs, size_t count, jitmem_engine_options *options,
+                      jitmem_engine **engine)
 {
-    if (!engine)
-        return jm_fail_null("engine");
-    *engine = NULL;
     if (!jm_arch_host())
         return jm_fail(-ENOTSUP, "the engine is unsupported here: it loads objects only on ELF "
                                  "systems on x86-64, aarch64 and riscv64");
-    jitmem_engine_options own;
-    int error = jm_read_options(&own, sizeof own, options);
+    int error = jm_check_flags(options->flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
     if (!error)
-        error = jm_check_flags(own.flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
-    if (!error)
-        error = check_lists(&own, inputs, count);
+        error = check_lists(options, inputs, count);
     if (error)
         return error;
-    own.export_prefix = own.export_prefix ? own.export_prefix : JITMEM_EXPORT_PREFIX;
+    if (!options->export_prefix)
+        options->export_prefix = JITMEM_EXPORT_PREFIX;
 
     /* Threads, the unwinder and exit keep pointers into the library from now on. */
     jm_stay_loaded();
     jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)
         return jm_fail_heap("an engine");
-    error = load(made, inputs, count, &own);
+    error = load(made, inputs, count, options);
     if (error == -ENOENT)
-        mention_empty_list(&own);
+        mention_empty_list(options);
     if (error)
         jitmem_engine_free(made);
     else
         *engine = made;
+    return error;
+}
+
+int jitmem_engine_load(const jitmem_input *inputs, size_t count,
+                       const jitmem_engine_options *options, jitmem_engine **engine)
+{
+    if (!engine)
+        return jm_fail_null("engine");
+    jitmem_engine_options own;
+    int error = jm_read_options(&own, sizeof own, options);
+    if (!error)
+        error = new_engine(inputs, count, &own, engine);
+    if (error && !jm_options_point_to(&own, engine))
+        *engine = NULL;
     return error;
 }
 

@@ -1,6 +1,8 @@
 /* From IR to an object, and on to an engine: the checks on a call, and the order of steps. */
 #include "llvm/internal.h"
 
+#include "engine/result.h"
+
 #include <llvm-c/BitWriter.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <stdio.h>
@@ -13,9 +15,9 @@ static int read_options(jm_job *job, const jitmem_llvm_options *given)
     jitmem_llvm_options *own = &job->options;
     int error = jm_read_options(own, sizeof *own, given);
     if (!error)
-        error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
-    if (!error)
         error = jm_read_options(&job->engine, sizeof job->engine, own->engine);
+    if (!error)
+        error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
     if (!error)
         error = jm_check_flags(job->engine.flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
     if (error)
@@ -151,19 +153,30 @@ static int compile_copy(jm_job *job, LLVMModuleRef module, LLVMMemoryBufferRef *
     return error;
 }
 
-/* Of ir and module, one is given. */
+/* Of ir and module, one is given. *object starts as NULL, and stays so on failure. */
 static int make_object(jm_job *job, const jitmem_input *ir, LLVMModuleRef module,
                        const jitmem_llvm_options *options, LLVMMemoryBufferRef *object)
 {
-    if (!object)
-        return jm_fail(-EINVAL, "the place for the object is NULL");
-    *object = NULL;
-    if (!module && (!ir || (!ir->data && ir->size)))
-        return jm_fail(-EINVAL, "the IR to compile is NULL");
     int error = read_options(job, options);
     if (error)
         return error;
-    return module ? compile_copy(job, module, object) : compile_ir(job, ir, object);
+    if (module)
+        return compile_copy(job, module, object);
+    if (!ir || (!ir->data && ir->size))
+        return jm_fail(-EINVAL, "the IR to compile is NULL");
+    return compile_ir(job, ir, object);
+}
+
+/* Frees the object. */
+static int load_object(jm_job *job, LLVMMemoryBufferRef object, jitmem_engine **engine)
+{
+    job->engine.struct_size = sizeof job->engine;
+    if (!(job->options.flags & JITMEM_LLVM_DISCARD_OBJECT))
+        job->engine.flags |= JITMEM_ENGINE_KEEP_INPUTS;
+    const jitmem_input input = {job->name, LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
+    int error = jitmem_engine_load(&input, 1, &job->engine, engine);
+    LLVMDisposeMemoryBuffer(object);
+    return error;
 }
 
 static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_options *options,
@@ -171,18 +184,30 @@ static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_
 {
     if (!engine)
         return jm_fail(-EINVAL, "the place for the engine is NULL");
-    *engine = NULL;
     jm_job job = {0};
-    LLVMMemoryBufferRef object;
+    LLVMMemoryBufferRef object = NULL;
+    jitmem_engine *made = NULL;
     int error = make_object(&job, ir, module, options, &object);
-    if (error)
-        return error;
-    job.engine.struct_size = sizeof job.engine;
-    if (!(job.options.flags & JITMEM_LLVM_DISCARD_OBJECT))
-        job.engine.flags |= JITMEM_ENGINE_KEEP_INPUTS;
-    const jitmem_input input = {job.name, LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
-    error = jitmem_engine_load(&input, 1, &job.engine, engine);
-    LLVMDisposeMemoryBuffer(object);
+    if (!error)
+        error = load_object(&job, object, &made);
+    const bool keeps_old = error && (job.options.transform_context == engine ||
+                                     jm_options_point_to(&job.engine, engine));
+    if (!keeps_old)
+        *engine = made;
+    return error;
+}
+
+static int compile_only(const jitmem_input *ir, LLVMModuleRef module,
+                        const jitmem_llvm_options *options, LLVMMemoryBufferRef *object)
+{
+    if (!object)
+        return jm_fail(-EINVAL, "the place for the object is NULL");
+    jm_job job = {0};
+    LLVMMemoryBufferRef made = NULL;
+    int error = make_object(&job, ir, module, options, &made);
+    const bool keeps_old = error && job.options.transform_context == object;
+    if (!keeps_old)
+        *object = made;
     return error;
 }
 
@@ -201,11 +226,11 @@ int jitmem_llvm_load_module(LLVMModuleRef module, const jitmem_llvm_options *opt
 int jitmem_llvm_compile(const jitmem_input *ir, const jitmem_llvm_options *options,
                         LLVMMemoryBufferRef *object)
 {
-    return make_object(&(jm_job){0}, ir, NULL, options, object);
+    return compile_only(ir, NULL, options, object);
 }
 
 int jitmem_llvm_compile_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                                LLVMMemoryBufferRef *object)
 {
-    return make_object(&(jm_job){0}, NULL, module, options, object);
+    return compile_only(NULL, module, options, object);
 }

@@ -248,18 +248,21 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
 {
     if (!exec)
         return jm_fail_null("exec");
-    *exec = NULL;
     int error = pool && code ? check_size(size) : jm_fail_null(pool ? "code" : "pool");
-    if (error)
+    if (error) {
+        *exec = NULL;
         return error;
+    }
     function added = {.code = code, .size = size, .symbol = symbol};
     jm_shard *shard = jm_shard_enter(pool);
     error = take(pool, shard, size, &added.address);
     if (!error && (error = publish(pool, shard, &added)))
         give_back(pool, shard, added.address, jm_padded(pool, size));
     jm_shard_unlock(shard);
-    if (error)
+    if (error) {
+        *exec = NULL;
         return error;
+    }
     jm_sync_code(added.address, size);
     *exec = jm_pointer(added.address);
     return 0;

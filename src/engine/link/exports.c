@@ -59,13 +59,8 @@ int jm_exports_build(jm_link *link)
     return fill_packed(link);
 }
 
-int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address)
+static int look_up(const jitmem_engine *engine, const char *name, void **address)
 {
-    if (!address)
-        return jm_fail_null("address");
-    *address = NULL;
-    if (!engine || !name)
-        return jm_fail_null(engine ? "name" : "engine");
     const uint32_t hash = jm_hash(name, strlen(name));
     const jitmem_engine *owner = engine;
     const jm_export *entry = jm_export_entry(engine, name, hash);
@@ -76,6 +71,20 @@ int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address
     int error = entry->is_thread_local || is_base ? jm_tls_get(owner->tls, &base) : 0;
     if (!error)
         *address = jm_pointer((uintptr_t)base + entry->address);
+    return error;
+}
+
+int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address)
+{
+    if (!address)
+        return jm_fail_null("address");
+    int error;
+    if (engine && name)
+        error = look_up(engine, name, address);
+    else
+        error = jm_fail_null(engine ? "name" : "engine");
+    if (error)
+        *address = NULL;
     return error;
 }
 
