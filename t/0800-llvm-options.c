@@ -157,7 +157,36 @@ static void threads_compile_at_once_from_the_start(void)
     run_threads(4, compile_many);
 }
 
+static int change_errno(void *context, LLVMModuleRef module, LLVMTargetMachineRef machine)
+{
+    (void)context;
+    (void)module;
+    (void)machine;
+    errno = EILSEQ;
+    return 0;
+}
+
+static void calls_that_succeed_keep_errno(void)
+{
+    const jitmem_llvm_options *options = COMPILING(.transform = change_errno);
+    const jitmem_input input = ir_input(answer_ir);
+    LLVMModuleRef module = ir_module("define void @f() { ret void }");
+    jitmem_engine *engines[2];
+    LLVMMemoryBufferRef objects[2];
+    CHECK_KEEPS_ERRNO(CHECK_OK(jitmem_llvm_wrap(module, "f", NULL)));
+    CHECK_KEEPS_ERRNO(CHECK_OK(jitmem_llvm_load(&input, options, &engines[0])));
+    CHECK_KEEPS_ERRNO(CHECK_OK(jitmem_llvm_load_module(module, options, &engines[1])));
+    CHECK_KEEPS_ERRNO(CHECK_OK(jitmem_llvm_compile(&input, options, &objects[0])));
+    CHECK_KEEPS_ERRNO(CHECK_OK(jitmem_llvm_compile_module(module, options, &objects[1])));
+    for (size_t i = 0; i < COUNT(engines); i++) {
+        jitmem_engine_free(engines[i]);
+        LLVMDisposeMemoryBuffer(objects[i]);
+    }
+    ir_free_module(module);
+}
+
 static const test_case cases[] = {
+    CASE(calls_that_succeed_keep_errno),
     CASE(text_needs_no_terminator),
     CASE(bitcode_loads_at_any_alignment),
     CASE(module_stays_the_callers),

@@ -6,7 +6,7 @@
 library=.libs/libjitmem.so
 [ -f $library ] || skip_all 'this build has no ELF shared library'
 have readelf || skip_all 'readelf is not installed'
-plan 6
+plan 7
 
 # Leaves out the version nodes themselves, which are absolute symbols.
 exported=$(readelf -W --dyn-syms $library |
@@ -22,6 +22,9 @@ like "$declared" '*jitmem_allocate*' 'the declarations are found'
 is "$(echo "$exported" | sed 's/@.*//' | sort -u)" "$declared" 'exports and declarations are the same'
 is "$(echo "$exported" | grep -Ev '^jitmem_[a-z0-9_]+@@?JITMEM_[0-9.]+$')" '' \
     'every other export is jitmem_* under a JITMEM_* version'
+is "$(for name in $declared; do
+    grep -q "$name(" "$srcdir/t/0370-errno.c" || echo "$name"
+done)" '' 'the test of errno names every function'
 
 if sanitized; then
     skip 1 'sanitizers add libraries of their own'

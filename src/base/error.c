@@ -32,6 +32,7 @@ bool jm_mute_errors(bool muted)
 
 void jitmem_set_error(const char *format, ...)
 {
+    JM_KEEP_ERRNO;
     if (is_muted)
         return;
     /* Formatted apart, because an argument may be the previous text. */

@@ -12,6 +12,19 @@ enum { JM_ERROR_SIZE = 1024 };
  * Returns the old setting. */
 bool jm_mute_errors(bool muted);
 
+static inline void jm_restore_errno(const int *saved)
+{
+    errno = *saved;
+}
+
+/*
+ * Gives errno its present value back when the enclosing block is left. A JIT may call us between
+ * its program's failed call and the reading of errno, so every way into the library that can reach
+ * libc starts with this. The pool's add, reserve, commit and release have it in their slow paths.
+ */
+#define JM_KEEP_ERRNO                                                                              \
+    const int jm_kept_errno __attribute__((cleanup(jm_restore_errno), unused)) = errno
+
 /* Sets the text and evaluates to error. A macro, so that analysers see the value pass through. */
 #define jm_fail(error, ...) (jitmem_set_error(__VA_ARGS__), (error))
 

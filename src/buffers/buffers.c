@@ -58,6 +58,7 @@ int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned fla
 int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned flags,
                             void **slots, void **block)
 {
+    JM_KEEP_ERRNO;
     for (size_t index = 0; slots && index < count; index++)
         slots[index] = NULL;
     if (!block)
@@ -87,5 +88,6 @@ int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned
 
 void jitmem_buffers_free(void *block)
 {
+    JM_KEEP_ERRNO;
     jm_heap_free(block);
 }

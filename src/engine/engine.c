@@ -248,6 +248,7 @@ static int new_engine(const jitmem_input *inputs, size_t count, jitmem_engine_op
 int jitmem_engine_load(const jitmem_input *inputs, size_t count,
                        const jitmem_engine_options *options, jitmem_engine **engine)
 {
+    JM_KEEP_ERRNO;
     if (!engine)
         return jm_fail_null("engine");
     jitmem_engine_options own;
@@ -298,6 +299,7 @@ static bool destroy(jitmem_engine *engine)
 
 void jitmem_engine_free(jitmem_engine *engine)
 {
+    JM_KEEP_ERRNO;
     if (engine)
         jm_links_release(engine, destroy);
 }

@@ -22,6 +22,7 @@ static int read_part(const jitmem_image_part *given, jm_part *part)
 
 int jitmem_image_new(jitmem_mapper *mapper, jitmem_image_part parts[3], jitmem_image **image)
 {
+    JM_KEEP_ERRNO;
     if (!image)
         return jm_fail_null("image");
     *image = NULL;
@@ -51,6 +52,7 @@ int jitmem_image_new(jitmem_mapper *mapper, jitmem_image_part parts[3], jitmem_i
 
 int jitmem_image_publish(jitmem_image *image, const jitmem_image_details *details)
 {
+    JM_KEEP_ERRNO;
     if (!image)
         return jm_fail_null("image");
     jm_part *parts = image->parts;
@@ -71,6 +73,7 @@ int jitmem_image_publish(jitmem_image *image, const jitmem_image_details *detail
 
 void jitmem_image_free(jitmem_image *image)
 {
+    JM_KEEP_ERRNO;
     if (!image)
         return;
     if (image->named.high)

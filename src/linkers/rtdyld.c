@@ -49,6 +49,7 @@ static int set_aside(jm_bounds *spare)
 
 int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
 {
+    JM_KEEP_ERRNO;
     if (!memory)
         return jm_fail_null("memory");
     jitmem_rtdyld *self = *memory = jm_heap_zeroed(1, sizeof *self);
@@ -76,6 +77,7 @@ jitmem_mapper *jitmem_rtdyld_mapper(const jitmem_rtdyld *memory)
 
 void jitmem_rtdyld_free(void *memory)
 {
+    JM_KEEP_ERRNO;
     jitmem_rtdyld *self = memory;
     if (!self || atomic_fetch_sub(&self->references, 1) > 1)
         return;
@@ -86,6 +88,7 @@ void jitmem_rtdyld_free(void *memory)
 
 void *jitmem_rtdyld_create_context(void *memory)
 {
+    JM_KEEP_ERRNO;
     sections *self = memory ? jm_heap_zeroed(1, sizeof *self) : NULL;
     if (!self) {
         (void)(memory ? jm_fail_heap("a context") : jm_fail_null("memory"));
@@ -170,6 +173,7 @@ static uint8_t *allocate(sections *self, jitmem_purpose purpose, uintptr_t size,
 uint8_t *jitmem_rtdyld_allocate_code(void *context, uintptr_t size, unsigned alignment, unsigned id,
                                      const char *section)
 {
+    JM_KEEP_ERRNO;
     (void)id;
     (void)section;
     return allocate(context, JITMEM_CODE, size, alignment);
@@ -178,6 +182,7 @@ uint8_t *jitmem_rtdyld_allocate_code(void *context, uintptr_t size, unsigned ali
 uint8_t *jitmem_rtdyld_allocate_data(void *context, uintptr_t size, unsigned alignment, unsigned id,
                                      const char *section, int is_read_only)
 {
+    JM_KEEP_ERRNO;
     (void)id;
     (void)section;
     return allocate(context, is_read_only ? JITMEM_RODATA : JITMEM_RWDATA, size, alignment);
@@ -200,6 +205,7 @@ static int protect(sections *self)
 
 int jitmem_rtdyld_finalize(void *context, char **message)
 {
+    JM_KEEP_ERRNO;
     int error = context ? protect(context) : jm_fail_null("context");
     if (error && message) {
         const char *text = jitmem_last_error();
@@ -212,6 +218,7 @@ int jitmem_rtdyld_finalize(void *context, char **message)
 
 void jitmem_rtdyld_destroy(void *context)
 {
+    JM_KEEP_ERRNO;
     sections *self = context;
     if (!self)
         return;

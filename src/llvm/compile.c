@@ -214,23 +214,27 @@ static int compile_only(const jitmem_input *ir, LLVMModuleRef module,
 int jitmem_llvm_load(const jitmem_input *ir, const jitmem_llvm_options *options,
                      jitmem_engine **engine)
 {
+    JM_KEEP_ERRNO;
     return load(ir, NULL, options, engine);
 }
 
 int jitmem_llvm_load_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                             jitmem_engine **engine)
 {
+    JM_KEEP_ERRNO;
     return load(NULL, module, options, engine);
 }
 
 int jitmem_llvm_compile(const jitmem_input *ir, const jitmem_llvm_options *options,
                         LLVMMemoryBufferRef *object)
 {
+    JM_KEEP_ERRNO;
     return compile_only(ir, NULL, options, object);
 }
 
 int jitmem_llvm_compile_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                                LLVMMemoryBufferRef *object)
 {
+    JM_KEEP_ERRNO;
     return compile_only(NULL, module, options, object);
 }

@@ -118,6 +118,7 @@ int jm_llvm_wrap(LLVMModuleRef module, const char *function, const char *prefix,
 
 int jitmem_llvm_wrap(LLVMModuleRef module, const char *function, const char *prefix)
 {
+    JM_KEEP_ERRNO;
     if (!module || !function)
         return jm_fail_null(module ? "function" : "module");
     return jm_llvm_wrap(module, function, prefix, false);

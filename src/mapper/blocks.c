@@ -158,6 +158,7 @@ static int allocate(jitmem_mapper *mapper, size_t size, const jitmem_block_optio
 int jitmem_allocate_with(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, unsigned prot,
                          const jitmem_block_options *options, jitmem_block *block)
 {
+    JM_KEEP_ERRNO;
     if (!block)
         return jm_fail_null("block");
     jitmem_span span = {NULL, NULL, 0};
@@ -183,6 +184,7 @@ int jitmem_allocate(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size, 
 int jitmem_allocate_dual(jitmem_mapper *mapper, size_t size, const jitmem_block_options *options,
                          jitmem_span *span)
 {
+    JM_KEEP_ERRNO;
     if (!span)
         return jm_fail_null("span");
     *span = (jitmem_span){NULL, NULL, 0};
@@ -222,6 +224,7 @@ static int release(jitmem_mapper *mapper, jitmem_block block)
 
 int jitmem_release(jitmem_mapper *mapper, jitmem_block *block)
 {
+    JM_KEEP_ERRNO;
     if (!mapper || !block)
         return jm_fail_null(mapper ? "block" : "mapper");
     int error = 0;

@@ -5,6 +5,7 @@
 int jitmem_describe_code(jitmem_mapper *mapper, jitmem_block range,
                          const jitmem_code_details *details)
 {
+    JM_KEEP_ERRNO;
     jitmem_code_details own;
     int error = mapper ? jm_details_check(details, range.size, &own) : jm_fail_null("mapper");
     if (error)

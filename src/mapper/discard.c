@@ -98,6 +98,7 @@ static int discard(jitmem_mapper *mapper, jitmem_block block)
 
 int jitmem_discard(jitmem_mapper *mapper, jitmem_block range)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return jm_fail_null("mapper");
     if (range.size == 0)

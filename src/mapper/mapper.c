@@ -16,6 +16,7 @@ const char *jitmem_backend(void)
 int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
                       jitmem_mapper **mapper)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return jm_fail_null("mapper");
     *mapper = NULL;
@@ -121,6 +122,7 @@ static void release_users_blocks(jitmem_mapper *mapper)
 
 void jitmem_mapper_free(jitmem_mapper *mapper)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return;
     jm_lock(JM_LOCK_MAPPER);
@@ -157,6 +159,7 @@ const char *jitmem_mapper_name(const jitmem_mapper *mapper)
 
 int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *stats)
 {
+    JM_KEEP_ERRNO;
     if (!stats)
         return jm_fail_null("stats");
     jitmem_mapper_stats own = {0};
@@ -172,6 +175,7 @@ int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *st
 
 int jitmem_mapper_trim(jitmem_mapper *mapper)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return jm_fail_null("mapper");
     jm_lock(JM_LOCK_MAPPER);

@@ -148,6 +148,7 @@ int jm_block_describe(jitmem_mapper *mapper, jitmem_block range, const jitmem_co
 
 int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol)
 {
+    JM_KEEP_ERRNO;
     return mapper ? jm_block_describe(mapper, range, &(jitmem_code_details){.symbol = symbol})
                   : jm_fail_null("mapper");
 }

@@ -187,6 +187,7 @@ static int protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t add
 
 int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return jm_fail_null("mapper");
     int error = jm_check_prot(mapper, &prot);
@@ -211,6 +212,7 @@ int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsi
 
 int jitmem_sync(jitmem_block range)
 {
+    JM_KEEP_ERRNO;
     if (range.size > 0 && (!range.base || range.size > UINTPTR_MAX - (uintptr_t)range.base))
         return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", range.size,
                        range.base);

@@ -4,7 +4,6 @@
  */
 #include "os/os.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -50,6 +49,7 @@ void jm_resume_cancellation(int state)
 
 void jm_pause(unsigned attempt)
 {
+    JM_KEEP_ERRNO;
     /* Yielding alone would never let in a thread of lower priority. */
     enum { YIELDS = 16, NANOSECONDS = 50000 };
     if (attempt < YIELDS) {
@@ -79,6 +79,7 @@ bool jm_is_starting_child(void)
 
 static void before_fork(void)
 {
+    JM_KEEP_ERRNO;
     for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++) {
         jm_lock(lock);
         if (before_hooks[lock])
@@ -98,11 +99,13 @@ static void after_fork(bool is_child)
 
 static void after_fork_in_parent(void)
 {
+    JM_KEEP_ERRNO;
     after_fork(false);
 }
 
 static void after_fork_in_child(void)
 {
+    JM_KEEP_ERRNO;
     generation = forks;
     is_starting_child = true;
     after_fork(true);

@@ -263,6 +263,7 @@ bool jm_unlock_pages(uintptr_t address, size_t size)
 void jm_interrupt_cores(void)
 {
 #ifdef SYS_membarrier
+    JM_KEEP_ERRNO;
     enum { SYNC_CORE = 1 << 5, REGISTER_SYNC_CORE = 1 << 6 }; /* MEMBARRIER_CMD_*, Linux 4.16 */
     if (syscall(SYS_membarrier, SYNC_CORE, 0, 0) != 0 && errno == EPERM &&
         syscall(SYS_membarrier, REGISTER_SYNC_CORE, 0, 0) == 0)

@@ -7,6 +7,7 @@
  * With a write view it is written in place.
  *
  * The steps here are entered and left with a shard locked, and unlock it for their slow paths.
+ * Only the slow paths keep errno, because doing that at the entry makes an add 5% slower.
  */
 #include "pool/shards.h"
 
@@ -112,6 +113,7 @@ static inline int take(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_
     *address = jm_slot_take(pool, shard, size);
     if (*address)
         return 0;
+    JM_KEEP_ERRNO;
     bool overbooks = shard->overbooks;
     shard->overbooks = false;
     go_slow(shard);
@@ -131,6 +133,7 @@ static void give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, siz
     } else if ((bin = jm_cache_room(pool, shard, size))) {
         jm_slot_put(shard, bin, address, size);
     } else {
+        JM_KEEP_ERRNO;
         go_slow(shard);
         jm_space_give(pool, address, size);
         jm_memory_tidy(pool);
@@ -155,6 +158,7 @@ static jm_ref add_record(jitmem_pool *pool, jm_shard *shard, const function *add
     jm_ref ref = jm_record_add(&shard->cursor, &description);
     if (ref)
         return ref;
+    JM_KEEP_ERRNO;
     pause_commit(shard, added);
     jm_shard_lock(shard);
     ref = jm_code_add_record(jm_mapper_code(pool->mapper), &pool->shelf, &shard->cursor,
@@ -232,6 +236,7 @@ static inline int publish(jitmem_pool *pool, jm_shard *shard, const function *ad
             memcpy(place, added->code, added->size);
         jm_tags_set(&chunk->tags, added->address, added->size, ref);
     } else {
+        JM_KEEP_ERRNO;
         pause_commit(shard, added);
         int error = publish_slowly(pool, added, ref);
         resume_commit(shard, added);
@@ -276,6 +281,7 @@ static size_t modulus(const jitmem_pool *pool)
 
 static jm_draft *new_draft(const jitmem_pool *pool, size_t size)
 {
+    JM_KEEP_ERRNO;
     size_t capacity = jm_round_up(size, JM_KIB);
     jm_draft *draft =
         jm_heap_aligned(_Alignof(max_align_t), sizeof *draft + modulus(pool) + capacity);
@@ -297,8 +303,10 @@ static jm_draft *retire(jm_shard *shard, jm_draft *draft)
 static void leave(jm_shard *shard, jm_draft *unwanted)
 {
     jm_shard_unlock(shard);
-    if (unwanted)
+    if (unwanted) {
+        JM_KEEP_ERRNO;
         jm_heap_free(unwanted);
+    }
 }
 
 /* Finds where the user writes a span that has been taken, which is given back if that fails. */
@@ -314,6 +322,7 @@ static int find_place_to_write(jitmem_pool *pool, jm_shard *shard, jm_draft *dra
     draft->write = jm_pointer(chunk->region->view + (address - chunk->base));
     if (is_backed(pool, chunk, address, draft->size))
         return 0;
+    JM_KEEP_ERRNO;
     go_slow(shard);
     int error = jm_memory_back(pool, chunk, address, draft->size);
     go_fast(shard);

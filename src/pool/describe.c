@@ -5,6 +5,7 @@
 int jitmem_pool_commit_with(jitmem_pool *pool, jitmem_span *span, size_t used,
                             const jitmem_code_details *details)
 {
+    JM_KEEP_ERRNO;
     if (!pool || !span)
         return jm_fail_null(pool ? "span" : "pool");
     jitmem_code_details own;

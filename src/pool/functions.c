@@ -47,6 +47,7 @@ static jitmem_span find(jitmem_pool *pool, uintptr_t address)
 
 int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
 {
+    JM_KEEP_ERRNO;
     if (!span)
         return jm_fail_null("span");
     *span = (jitmem_span){NULL, NULL, 0};
@@ -77,6 +78,7 @@ static int check_patch(const jitmem_pool *pool, const jitmem_patch *patch)
 
 int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_t count)
 {
+    JM_KEEP_ERRNO;
     if (!pool || (!patches && count > 0))
         return jm_fail_null(pool ? "patches" : "pool");
     int error = 0;
@@ -216,6 +218,9 @@ int jitmem_pool_release(jitmem_pool *pool, void *exec)
     jm_ref to_tend = 0;
     bool is_released = release_into(pool, shard, (uintptr_t)exec, &to_tend);
     jm_shard_unlock(shard);
+    if (is_released && !to_tend)
+        return 0;
+    JM_KEEP_ERRNO;
     if (to_tend)
         jm_code_tend(to_tend);
     if (is_released)

@@ -168,6 +168,7 @@ int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds,
 
 int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **pool)
 {
+    JM_KEEP_ERRNO;
     if (!pool)
         return jm_fail_null("pool");
     *pool = NULL;
@@ -180,6 +181,7 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
 
 void jitmem_pool_free(jitmem_pool *pool)
 {
+    JM_KEEP_ERRNO;
     if (!pool)
         return;
     jm_lock(JM_LOCK_POOL);
@@ -217,6 +219,7 @@ static jitmem_pool_stats gather_stats(jitmem_pool *pool)
 
 int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats)
 {
+    JM_KEEP_ERRNO;
     if (!stats)
         return jm_fail_null("stats");
     jitmem_pool_stats own = pool ? gather_stats(pool) : (jitmem_pool_stats){0};
@@ -226,6 +229,7 @@ int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats)
 
 int jitmem_pool_trim(jitmem_pool *pool)
 {
+    JM_KEEP_ERRNO;
     if (!pool)
         return jm_fail_null("pool");
     jm_lock(JM_LOCK_POOL);

@@ -10,6 +10,9 @@ enum { SLOW = 1, TRANSFERS = 2 };
 
 enum { INTERRUPTIONS = 3 };
 
+/* A call of libc that succeeds may change errno too, and these stand-ins always do. */
+enum { STRAY_ERRNO = EILSEQ };
+
 static fault_mode mode;
 static size_t countdown, struck;
 static const char *first_struck; /* NULL once the faults have stopped */
@@ -43,6 +46,7 @@ holdings holdings_now(void)
 
 static bool strikes(const char *name, int error, unsigned traits)
 {
+    errno = STRAY_ERRNO;
     if ((mode == INTERRUPTED && !(traits & SLOW)) || (mode == SHORT_COUNT && !(traits & TRANSFERS)))
         return false;
     if (countdown > 0 && --countdown == 0)
@@ -91,6 +95,7 @@ void failing_free(void *memory)
 {
     held.heap_blocks -= memory != NULL;
     free(memory);
+    errno = STRAY_ERRNO;
 }
 
 void *failing_mmap(void *address, size_t size, int prot, int flags, int file, off_t offset)

@@ -38,12 +38,16 @@ void step_begin(void)
 {
     jitmem_set_error(UNTOUCHED);
     struck_before_step = faults_struck();
+    errno = EDOM;
 }
 
 bool step_end(CHECK_SITE, int result)
 {
+    const int errno_after = errno;
     const char *message = jitmem_last_error();
     if (result == 0) {
+        if (errno_after != EDOM)
+            test_fail(file, line, "%s succeeded, and changed errno to %d", text, errno_after);
         check_string(file, line, text, message, UNTOUCHED);
     } else {
         /* The stand-ins' own errors, and that of a file size limit that cannot be read. */
@@ -84,7 +88,7 @@ void end_mapper(jitmem_mapper *mapper)
         if (backend_has_names() && !tool_file(JITMEM_TOOL_PERFMAP, NULL))
             CHECK_SIZE(stats_of(mapper).unnamed_blocks, 0);
     }
-    jitmem_mapper_free(mapper);
+    CHECK_KEEPS_ERRNO(jitmem_mapper_free(mapper));
 }
 
 /* What the kernel refused to take back goes with the next mapper. */

@@ -31,8 +31,9 @@ void sweep(void (*scenario)(void), void (*survivors)(void));
 void sweep_first_use(void (*scenario)(void), void (*survivors)(void), size_t kept_blocks);
 
 /*
- * Makes a call of the library, and says whether it worked. A failure must have a cause and a clear
- * text. Unless the faults go on for good, they then stop, and the same call must succeed.
+ * Makes a call of the library, and says whether it worked. A success must keep errno. A failure
+ * must have a cause and a clear text. Unless the faults go on for good, they then stop, and the
+ * same call must succeed.
  */
 #define STEP(call)                                                                                 \
     (step_begin(), step_end(__FILE__, __LINE__, #call, call) ||                                    \

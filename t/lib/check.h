@@ -4,6 +4,7 @@
 
 #include "harness.h"
 
+#include <errno.h>
 #include <stdint.h>
 
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
@@ -22,6 +23,11 @@
 /* For calls of the library. A failure must come with a message. */
 #define CHECK_OK(call) CHECK_WITH(check_result, call, 0)
 #define CHECK_RESULT(call, expected) CHECK_WITH(check_result, call, expected)
+
+/* The expression must leave errno alone. */
+#define CHECK_KEEPS_ERRNO(...)                                                                     \
+    (errno = EDOM, (void)(__VA_ARGS__),                                                            \
+     check_int(__FILE__, __LINE__, "errno after " #__VA_ARGS__, errno, EDOM))
 
 /* For calls that return -1 and set errno. */
 #define CHECK_SYSTEM(call) check_system(__FILE__, __LINE__, #call, call)

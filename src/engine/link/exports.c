@@ -76,6 +76,7 @@ static int look_up(const jitmem_engine *engine, const char *name, void **address
 
 int jitmem_engine_lookup(jitmem_engine *engine, const char *name, void **address)
 {
+    JM_KEEP_ERRNO;
     if (!address)
         return jm_fail_null("address");
     int error;

@@ -225,6 +225,13 @@ static entry *prepare_copy(jm_tls_module *module)
     return own;
 }
 
+/* The dynamic linker allocates a library's copy at the thread's first access. */
+static unsigned char *ask_dynamic_linker(const jm_tls_module *module)
+{
+    JM_KEEP_ERRNO;
+    return process_address((size_t[]){module->process_module, -(size_t)JM_TLS_BIAS});
+}
+
 /* NULL if this thread has none yet. */
 static unsigned char *find_copy(const jm_tls_module *module)
 {
@@ -234,9 +241,7 @@ static unsigned char *find_copy(const jm_tls_module *module)
         return state->entries[module->slot].bytes;
     if (module->is_static)
         return jm_pointer(jm_thread_pointer() + module->distance);
-    return module->process_module
-               ? process_address((size_t[]){module->process_module, -(size_t)JM_TLS_BIAS})
-               : NULL;
+    return module->process_module ? ask_dynamic_linker(module) : NULL;
 }
 
 static unsigned char *make_copy(jm_tls_module *module)
@@ -259,11 +264,10 @@ static int fail_copy(void)
 
 int jm_tls_get(jm_tls_module *module, unsigned char **bytes)
 {
-    int saved_errno = errno;
+    JM_KEEP_ERRNO;
     *bytes = find_copy(module);
     if (!*bytes)
         *bytes = make_copy(module);
-    errno = saved_errno;
     return *bytes ? 0 : fail_copy();
 }
 
@@ -288,10 +292,9 @@ void *jm_tls_address(const jm_tls_index *index)
 __attribute__((used)) void *jm_tls_address_for_descriptor(const jm_tls_index *index)
 {
     const jm_tls_module *module = index->module;
-    int saved_errno = errno;
+    JM_KEEP_ERRNO;
     entry *own = module && (module->is_static || module->process_module) ? own_entry(module) : NULL;
     if (own) /* which spares the next access all this */
         *own = (entry){module->serial, find_copy(module)};
-    errno = saved_errno;
     return jm_tls_address(index);
 }
