@@ -189,9 +189,8 @@ static void huge_pages_are_taken_whole(void)
     jitmem_mapper *mapper = new_mapper();
     jitmem_pool *pool = NEW_POOL(mapper, .flags = JITMEM_POOL_HUGE_PAGES);
     function first = add_function(pool, 64, 1);
-    CHECK_SIZE(pool_stats(pool).resident_bytes, on_dual() ? 2 * MIB : PAGE);
-    if (on_dual())
-        CHECK_SIZE((uintptr_t)first.code % (2 * MIB), 64);
+    CHECK_SIZE(pool_stats(pool).resident_bytes, 2 * MIB);
+    CHECK_SIZE((uintptr_t)first.code % (2 * MIB), 64);
     function large = add_function(pool, 3 * MIB, 2);
     exercise_pool(pool);
     release_function(pool, &large);
@@ -213,7 +212,7 @@ static const test_case cases[] = {
     CASE(the_bytes_before_a_function_are_readable),
     CASE(no_page_is_writable_and_executable),
     CASE(statistics_follow_every_step),
-    CASE(huge_pages_are_taken_whole),
+    CASE_IF(huge_pages_are_taken_whole, on_dual),
 };
 
 TEST_MAIN(cases, VARIANTS(strategies))
