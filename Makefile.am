@@ -29,9 +29,9 @@ pkginclude_HEADERS = \
 	include/jitmem/rtdyld.h \
 	include/jitmem/symbols.h
 
-# The one directory that is ours alone. It stays if someone else has put a file there.
+# The directories that are ours alone. One stays if someone else has put a file there.
 uninstall-hook:
-	-rmdir '$(DESTDIR)$(pkgincludedir)'
+	-rmdir '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)'
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc

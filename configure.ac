@@ -123,6 +123,12 @@ AS_IF([test $build_llvm = yes && test $have_llvm = no],
 AM_CONDITIONAL([WITH_LLVM], [test $build_llvm = yes])
 JITMEM_PEERS
 
+dnl CMake passes over an installation for another size of pointer.
+AC_CACHE_CHECK([the size of a pointer], [jitmem_cv_pointer_size],
+  [AC_COMPILE_IFELSE([AC_LANG_SOURCE([[_Static_assert(sizeof(void *) == 8, "");]])],
+    [jitmem_cv_pointer_size=8], [jitmem_cv_pointer_size=4])])
+AC_SUBST([POINTER_SIZE], [$jitmem_cv_pointer_size])
+
 AC_CONFIG_FILES([Makefile jitmem.pc jitmem-llvm.pc])
 AC_OUTPUT
 

@@ -43,7 +43,7 @@ build_consumer() {
         mkdir consumer/build && cd consumer/build || return
     case $1 in
     make) $MAKE -f ../Makefile VPATH=.. STATIC="$2" ;;
-    cmake) cmake -DSTATIC="$2" .. && cmake --build . ;;
+    cmake) cmake -Djitmem_DIR="$libraries/cmake/jitmem" -Djitmem_USE_STATIC_LIBS="$2" .. && cmake --build . ;;
     meson) meson setup -Dprefer_static="$2" .. && ninja ;;
     esac
 }
@@ -73,12 +73,13 @@ check_uninstall() {
     is "$status:$(find "$prefix" ! -type d -o -name 'jitmem*')" 0: "$1: uninstall leaves nothing"
 }
 
-# check_only shared|static DISABLED FILES: five tests.
+# check_only shared|static DISABLED FILES: six tests.
 check_only() {
     succeeds "$1-only: builds with Debian's hardening and LTO" install_hardened "$1-only" "--disable-$2"
     is "$(cd "$libraries" && ls libjitmem.a libjitmem.so 2>/dev/null)" "$3" \
         "$1-only: there is no $2 library"
     check_consumer "$1-only" make "$1"
+    check_consumer "$1-only" cmake "$1"
     runs_objects "$prefix/bin/jitmem"
     check_uninstall "$1-only"
 }
@@ -87,7 +88,7 @@ checksums() {
     (cd "$libraries" && cksum libjitmem.so libjitmem.a)
 }
 
-plan 27
+plan 29
 
 unpack tarball
 succeeds 'tarball: builds in parallel, out of tree, with DESTDIR and its own libdir' \

@@ -80,6 +80,7 @@ rm -f %{buildroot}%{_libdir}/*.la
 %doc NEWS README.md docs
 %{_includedir}/jitmem.h
 %{_includedir}/jitmem/
+%{_libdir}/cmake/jitmem/
 %{_libdir}/libjitmem.so
 %{_libdir}/pkgconfig/jitmem.pc
 %{_mandir}/man3/jitmem_*.3*

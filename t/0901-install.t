@@ -30,7 +30,64 @@ check_program() {
     fi
 }
 
-plan 12
+# configure_with_cmake SOURCES [OPTION...]: the stage is not where the files were meant to be.
+configure_with_cmake() {
+    sources=$1
+    shift
+    rm -rf "$scratch/cmake"
+    run env CC="$CC" CFLAGS="$CPPFLAGS $CFLAGS" LDFLAGS="$LDFLAGS" cmake -S "$sources" \
+        -B "$scratch/cmake" -Djitmem_DIR="$libraries/cmake/jitmem" "$@"
+}
+
+# check_cmake NAME LIBRARY-PATTERN [OPTION]: one test.
+check_cmake() {
+    title=$1 library=$2
+    shift 2
+    configure_with_cmake "$scratch/consumer" "$@"
+    [ $status -ne 0 ] || run cmake --build "$scratch/cmake" --verbose
+    commands=$out
+    [ $status -ne 0 ] || run target "$scratch/cmake/answer"
+    like "$status $out $commands" "0 42 *$stage${includedir:?}*$libraries/$library*" "$title"
+}
+
+check_cmake_versions() {
+    mkdir "$scratch/versions"
+    cat >"$scratch/versions/CMakeLists.txt" <<END
+cmake_minimum_required(VERSION 3.19)
+project(versions C)
+function(ask)
+  set(jitmem_DIR "$libraries/cmake/jitmem" CACHE PATH "" FORCE)
+  find_package(jitmem \${ARGN} CONFIG QUIET NO_DEFAULT_PATH)
+  message(STATUS "found \${jitmem_FOUND}")
+endfunction()
+ask()
+ask($VERSION EXACT)
+ask(0.1...$VERSION)
+ask(0.1...<$VERSION)
+ask($VERSION.1)
+ask(99)
+set(CMAKE_SIZEOF_VOID_P 2)
+ask()
+END
+    configure_with_cmake "$scratch/versions"
+    is "$(echo "$out" | sed -n 's/^-- found //p' | tr -d '\n')" 1110000 \
+        'CMake takes only a version that fits'
+}
+
+# Prints why CMake cannot be tried, if it cannot.
+why_no_cmake() {
+    if ! have cmake; then
+        echo 'cmake is not installed'
+    elif cmake --version | grep -Eq 'version (2|3\.([0-9]|1[0-8]))\.'; then
+        echo 'cmake is older than 3.19'
+    elif [ "${build:?}" != "${host:?}" ]; then
+        echo 'cmake would need a toolchain file for this cross build'
+    elif ! have_machine_code; then
+        echo 'the README has no machine code for this processor'
+    fi
+}
+
+plan 16
 
 run "$MAKE" install DESTDIR="$stage"
 is $status 0 'make install succeeds'
@@ -51,6 +108,21 @@ is "$(for name in $functions; do
 done)" '' "every function has a manual page under its own name"
 
 readme_program >"$scratch/readme.c"
+cp -R "$srcdir/packaging/consumer" "$scratch" && chmod -R u+w "$scratch/consumer"
+cp "$scratch/readme.c" "$scratch/consumer/answer.c"
+no_cmake=$(why_no_cmake)
+if [ -n "$no_cmake" ]; then
+    skip 3 "$no_cmake"
+else
+    check_cmake_versions
+    if [ "${shared:?}${static:?}" = yesyes ]; then
+        check_cmake 'CMake prefers the shared library' 'libjitmem.[sd]'
+        check_cmake 'and takes the static one on request' libjitmem.a -Djitmem_USE_STATIC_LIBS=true
+    else
+        skip 2 'configured with only one kind of library'
+    fi
+fi
+
 if have pkg-config; then
     is "$(package --modversion)" "$VERSION" 'pkg-config knows the version'
     is "$(package --variable=backend)" "$BACKEND" 'pkg-config knows the backend'
@@ -68,6 +140,16 @@ if have pkg-config; then
     fi
 else
     skip 6 'pkg-config is not installed'
+fi
+
+if [ -n "$no_cmake" ]; then
+    skip 1 "$no_cmake"
+elif [ "$static" = yes ]; then
+    rm -f "$libraries"/libjitmem.so* "$libraries"/libjitmem*.dylib
+    check_cmake 'CMake takes the static library if that is the only one' libjitmem.a
+else
+    "$MAKE" install DESTDIR="$stage" >/dev/null 2>&1
+    check_cmake 'CMake takes the shared library if that is the only one' 'libjitmem.[sd]'
 fi
 
 run "$MAKE" uninstall DESTDIR="$stage"

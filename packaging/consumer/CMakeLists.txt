@@ -1,15 +1,8 @@
-# A user's project, with CMake. -DSTATIC=true links statically.
+# A user's project, with CMake. -Djitmem_USE_STATIC_LIBS=true takes the static library.
 cmake_minimum_required(VERSION 3.13)
 project(answer C)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(JITMEM REQUIRED IMPORTED_TARGET jitmem)
+find_package(jitmem 0.3 CONFIG REQUIRED)
 
 add_executable(answer answer.c)
-if(STATIC)
-  # The imported target knows only the shared library.
-  target_compile_options(answer PRIVATE ${JITMEM_STATIC_CFLAGS})
-  target_link_libraries(answer PRIVATE -static ${JITMEM_STATIC_LDFLAGS})
-else()
-  target_link_libraries(answer PRIVATE PkgConfig::JITMEM)
-endif()
+target_link_libraries(answer PRIVATE jitmem::jitmem)
