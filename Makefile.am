@@ -29,9 +29,9 @@ pkginclude_HEADERS = \
 	include/jitmem/rtdyld.h \
 	include/jitmem/symbols.h
 
-# The one directory that is ours alone. It stays if someone else has put a file there.
+# The directories that are ours alone. One stays if someone else has put a file there.
 uninstall-hook:
-	-rmdir '$(DESTDIR)$(pkgincludedir)'
+	-rmdir '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)'
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc
@@ -127,6 +127,7 @@ libcore_la_SOURCES = \
 	src/engine/link/symbols.c \
 	src/engine/link/table.c \
 	src/engine/links.c \
+	src/engine/result.h \
 	src/engine/runtime/crt.c \
 	src/engine/runtime/dynamic.c \
 	src/engine/runtime/runtime.h \
@@ -234,7 +235,7 @@ libbackend_la_SOURCES = $(backend_source)
 lib_LTLIBRARIES = libjitmem.la
 libjitmem_la_SOURCES =
 libjitmem_la_LIBADD = libcore.la libbackend.la
-libjitmem_la_LDFLAGS = -version-info 1:0:1 -no-undefined
+libjitmem_la_LDFLAGS = -version-info 1:0:0 -no-undefined
 EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
 if HAVE_VERSION_SCRIPT
 libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map
@@ -287,7 +288,7 @@ libjitmem_llvm_la_SOURCES = \
 	src/base/options.c
 libjitmem_llvm_la_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
 libjitmem_llvm_la_LIBADD = libjitmem.la $(LLVM_LIBS)
-libjitmem_llvm_la_LDFLAGS = -version-info 0:1:0 -no-undefined
+libjitmem_llvm_la_LDFLAGS = -version-info 1:0:0 -no-undefined
 EXTRA_libjitmem_llvm_la_DEPENDENCIES = src/llvm/jitmem-llvm.map
 if HAVE_VERSION_SCRIPT
 libjitmem_llvm_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/llvm/jitmem-llvm.map

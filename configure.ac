@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([jitmem], [0.2.0])
+AC_INIT([jitmem], [0.3.0])
 AC_CONFIG_SRCDIR([include/jitmem.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
@@ -122,6 +122,12 @@ AS_IF([test $build_llvm = yes && test $have_llvm = no],
   [AC_MSG_ERROR([--with-llvm needs LLVM 19 or later, and none works (tried: $LLVM_CONFIG); install it, or name its llvm-config])])
 AM_CONDITIONAL([WITH_LLVM], [test $build_llvm = yes])
 JITMEM_PEERS
+
+dnl CMake passes over an installation for another size of pointer.
+AC_CACHE_CHECK([the size of a pointer], [jitmem_cv_pointer_size],
+  [AC_COMPILE_IFELSE([AC_LANG_SOURCE([[_Static_assert(sizeof(void *) == 8, "");]])],
+    [jitmem_cv_pointer_size=8], [jitmem_cv_pointer_size=4])])
+AC_SUBST([POINTER_SIZE], [$jitmem_cv_pointer_size])
 
 AC_CONFIG_FILES([Makefile jitmem.pc jitmem-llvm.pc])
 AC_OUTPUT

@@ -20,14 +20,11 @@ static bool gets_room(const jitmem_buffer *buffer, unsigned flags)
     return buffer->roles & roles;
 }
 
-int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned flags, size_t *bytes)
+static int add_sizes(const jitmem_buffer *buffers, size_t count, unsigned flags, size_t *bytes)
 {
-    if (!bytes)
-        return jm_fail_null("bytes");
-    *bytes = 0;
     if (!buffers && count > 0)
-        return jm_fail_null("buffers");
-    int error = jm_check_flags(flags, KNOWN_BUFFER_FLAGS, "buffer flags");
+        return jm_fail(-EINVAL, "buffers is NULL, and count is %zu", count);
+    int error = jm_check_flags(flags, KNOWN_FLAGS, "buffer flags");
     if (error)
         return error;
 
@@ -48,9 +45,20 @@ int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned fla
     return 0;
 }
 
+int jitmem_buffers_size(const jitmem_buffer *buffers, size_t count, unsigned flags, size_t *bytes)
+{
+    if (!bytes)
+        return jm_fail_null("bytes");
+    int error = add_sizes(buffers, count, flags, bytes);
+    if (error)
+        *bytes = 0;
+    return error;
+}
+
 int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned flags,
                             void **slots, void **block)
 {
+    JM_KEEP_ERRNO;
     for (size_t index = 0; slots && index < count; index++)
         slots[index] = NULL;
     if (!block)
@@ -80,5 +88,6 @@ int jitmem_buffers_allocate(const jitmem_buffer *buffers, size_t count, unsigned
 
 void jitmem_buffers_free(void *block)
 {
+    JM_KEEP_ERRNO;
     jm_heap_free(block);
 }

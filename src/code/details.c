@@ -19,11 +19,15 @@ static int check_array(const char *name, bool is_given, size_t count, size_t mos
 
 int jm_details_check(const jitmem_code_details *given, size_t size, jitmem_code_details *own)
 {
-    int error =
-        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_code_details, step_count), given);
+    int error = jm_read_options(own, sizeof *own, given);
     if (error || (error = check_array("cfi", own->cfi, own->cfi_size, MOST_CFI_BYTES)) ||
         (error = check_array("steps", own->steps, own->step_count, MOST_STEPS)) ||
         (error = check_array("lines", own->lines, own->line_count, MOST_LINES)))
+        return error;
+    error = jm_check_counted(own->steps, own->step_count, "steps", "step_count");
+    if (!error)
+        error = jm_check_counted(own->lines, own->line_count, "lines", "line_count");
+    if (error)
         return error;
     if (own->cfi && own->step_count)
         return jm_fail(-EINVAL, "the details have both cfi and steps; give only one of them");

@@ -2,15 +2,11 @@
 #include "engine/link/link.h"
 
 #include "base/options.h"
+#include "engine/result.h"
 
 #include <stdatomic.h>
 
-enum {
-    KNOWN_ENGINE_FLAGS = JITMEM_ENGINE_LINK_ONLY | JITMEM_ENGINE_NO_PROCESS |
-                         JITMEM_ENGINE_NO_UNWIND | JITMEM_ENGINE_KEEP_INPUTS |
-                         JITMEM_ENGINE_WHOLE_ARCHIVES | JM_ALL_TOOLS,
-    NAME_BYTES_PER_INPUT_BYTE = 16
-};
+enum { NAME_BYTES_PER_INPUT_BYTE = 16 };
 
 static int fail_null_item(const char *list, size_t index)
 {
@@ -48,6 +44,21 @@ static int check_lists(const jitmem_engine_options *options, const jitmem_input 
                 index);
     }
     return 0;
+}
+
+/* A count of 0 is an empty list, as on a REPL's first line. It may also have been forgotten. */
+static void mention_empty_list(const jitmem_engine_options *options)
+{
+    const char *count = NULL;
+    if (options->bindings && options->binding_count == 0)
+        count = "binding_count";
+    else if (options->links && options->link_count == 0)
+        count = "link_count";
+    else if (options->resolvers && options->resolver_count == 0)
+        count = "resolver_count";
+    if (count)
+        jitmem_set_error("%s; note that %s is 0, although its list is set", jitmem_last_error(),
+                         count);
 }
 
 static int keep_inputs(jitmem_engine *engine, const jitmem_input *inputs, size_t count)
@@ -205,36 +216,48 @@ static int load_engine(jitmem_engine *engine, const jitmem_input *inputs, size_t
     return error;
 }
 
-int jitmem_engine_load(const jitmem_input *inputs, size_t count,
-                       const jitmem_engine_options *options, jitmem_engine **engine)
+/* Sets *engine only on success. */
+static int new_engine(const jitmem_input *inputs, size_t count, jitmem_engine_options *options,
+                      jitmem_engine **engine)
 {
-    if (!engine)
-        return jm_fail_null("engine");
-    *engine = NULL;
     if (!jm_arch_host())
         return jm_fail(-ENOTSUP, "the engine is unsupported here: it loads objects only on ELF "
                                  "systems on x86-64, aarch64 and riscv64");
-    jitmem_engine_options own;
-    int error = jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_engine_options, arguments),
-                                options);
+    int error = jm_check_flags(options->flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
     if (!error)
-        error = jm_check_flags(own.flags, KNOWN_ENGINE_FLAGS, "engine flags");
-    if (!error)
-        error = check_lists(&own, inputs, count);
+        error = check_lists(options, inputs, count);
     if (error)
         return error;
-    own.export_prefix = own.export_prefix ? own.export_prefix : JITMEM_EXPORT_PREFIX;
+    if (!options->export_prefix)
+        options->export_prefix = JITMEM_EXPORT_PREFIX;
 
     /* Threads, the unwinder and exit keep pointers into the library from now on. */
     jm_stay_loaded();
     jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)
         return jm_fail_heap("an engine");
-    error = load_engine(made, inputs, count, &own);
+    error = load(made, inputs, count, options);
+    if (error == -ENOENT)
+        mention_empty_list(options);
     if (error)
         jitmem_engine_free(made);
     else
         *engine = made;
+    return error;
+}
+
+int jitmem_engine_load(const jitmem_input *inputs, size_t count,
+                       const jitmem_engine_options *options, jitmem_engine **engine)
+{
+    JM_KEEP_ERRNO;
+    if (!engine)
+        return jm_fail_null("engine");
+    jitmem_engine_options own;
+    int error = jm_read_options(&own, sizeof own, options);
+    if (!error)
+        error = new_engine(inputs, count, &own, engine);
+    if (error && !jm_options_point_to(&own, engine))
+        *engine = NULL;
     return error;
 }
 
@@ -277,6 +300,7 @@ static bool destroy_engine(jitmem_engine *engine)
 
 void jitmem_engine_free(jitmem_engine *engine)
 {
+    JM_KEEP_ERRNO;
     if (engine)
         jm_links_release(engine, destroy_engine);
 }

@@ -105,8 +105,10 @@ int jm_image_describe(const jm_image *image, const jm_part *parts,
                       const jitmem_image_details *given, jm_bounds *named)
 {
     jitmem_image_details details;
-    int error = jm_read_options(&details, sizeof details,
-                                JM_SIZE_THROUGH(jitmem_image_details, eh_frame), given);
+    int error = jm_read_options(&details, sizeof details, given);
+    if (!error)
+        error = jm_check_counted(details.functions, details.function_count, "functions",
+                                 "function_count");
     if (error)
         return error;
     if (details.function_count && !details.functions)

@@ -1,26 +1,35 @@
 /* From IR to an object, and on to an engine: the checks on a call, and the order of steps. */
 #include "llvm/internal.h"
 
+#include "engine/result.h"
+
 #include <llvm-c/BitWriter.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <stdio.h>
 #include <string.h>
 
+_Static_assert(JM_LLVM_FLAGS == JITMEM_LLVM_DISCARD_OBJECT, "base/options.h repeats these flags");
+
 static int read_options(jm_job *job, const jitmem_llvm_options *given)
 {
     jitmem_llvm_options *own = &job->options;
-    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer */
-    const size_t first_size = JM_SIZE_THROUGH(jitmem_llvm_options, engine);
-    int error = jm_read_options(own, sizeof *own, first_size, given);
+    int error = jm_read_options(own, sizeof *own, given);
+    if (!error)
+        error = jm_read_options(&job->engine, sizeof job->engine, own->engine);
     if (!error)
         error = jm_check_flags(own->flags, JITMEM_LLVM_DISCARD_OBJECT, "compilation flags");
     if (!error)
-        error = jm_read_options(&job->engine, sizeof job->engine,
-                                JM_SIZE_THROUGH(jitmem_engine_options, arguments), own->engine);
+        error = jm_check_flags(job->engine.flags, JM_ENGINE_FLAGS | JM_TOOL_FLAGS, "engine flags");
     if (error)
         return error;
     if ((unsigned)own->level > JITMEM_LLVM_O3)
         return jm_fail(-EINVAL, "unknown optimisation level %d", (int)own->level);
+    if (own->transform_context && !own->transform)
+        return jm_fail(-EINVAL, "transform_context is set, but transform is NULL");
+    if ((own->flags & JITMEM_LLVM_DISCARD_OBJECT) &&
+        (job->engine.flags & JITMEM_ENGINE_KEEP_INPUTS))
+        return jm_fail(-EINVAL, "JITMEM_LLVM_DISCARD_OBJECT contradicts the engine's "
+                                "JITMEM_ENGINE_KEEP_INPUTS; give only one of the two");
     own->level = own->level == JITMEM_LLVM_DEFAULT ? JITMEM_LLVM_O2 : own->level;
     for (size_t index = 0; index < job->engine.exported_count; index++)
         if (!job->engine.exported || !job->engine.exported[index])
@@ -144,19 +153,30 @@ static int compile_copy(jm_job *job, LLVMModuleRef module, LLVMMemoryBufferRef *
     return error;
 }
 
-/* Of ir and module, one is given. */
+/* Of ir and module, one is given. *object starts as NULL, and stays so on failure. */
 static int make_object(jm_job *job, const jitmem_input *ir, LLVMModuleRef module,
                        const jitmem_llvm_options *options, LLVMMemoryBufferRef *object)
 {
-    if (!object)
-        return jm_fail(-EINVAL, "the place for the object is NULL");
-    *object = NULL;
-    if (!module && (!ir || (!ir->data && ir->size)))
-        return jm_fail(-EINVAL, "the IR to compile is NULL");
     int error = read_options(job, options);
     if (error)
         return error;
-    return module ? compile_copy(job, module, object) : compile_ir(job, ir, object);
+    if (module)
+        return compile_copy(job, module, object);
+    if (!ir || (!ir->data && ir->size))
+        return jm_fail(-EINVAL, "the IR to compile is NULL");
+    return compile_ir(job, ir, object);
+}
+
+/* Frees the object. */
+static int load_object(jm_job *job, LLVMMemoryBufferRef object, jitmem_engine **engine)
+{
+    job->engine.struct_size = sizeof job->engine;
+    if (!(job->options.flags & JITMEM_LLVM_DISCARD_OBJECT))
+        job->engine.flags |= JITMEM_ENGINE_KEEP_INPUTS;
+    const jitmem_input input = {job->name, LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
+    int error = jitmem_engine_load(&input, 1, &job->engine, engine);
+    LLVMDisposeMemoryBuffer(object);
+    return error;
 }
 
 static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_options *options,
@@ -164,41 +184,57 @@ static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_
 {
     if (!engine)
         return jm_fail(-EINVAL, "the place for the engine is NULL");
-    *engine = NULL;
     jm_job job = {0};
-    LLVMMemoryBufferRef object;
+    LLVMMemoryBufferRef object = NULL;
+    jitmem_engine *made = NULL;
     int error = make_object(&job, ir, module, options, &object);
-    if (error)
-        return error;
-    job.engine.struct_size = sizeof job.engine;
-    if (!(job.options.flags & JITMEM_LLVM_DISCARD_OBJECT))
-        job.engine.flags |= JITMEM_ENGINE_KEEP_INPUTS;
-    const jitmem_input input = {job.name, LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
-    error = jitmem_engine_load(&input, 1, &job.engine, engine);
-    LLVMDisposeMemoryBuffer(object);
+    if (!error)
+        error = load_object(&job, object, &made);
+    const bool keeps_old = error && (job.options.transform_context == engine ||
+                                     jm_options_point_to(&job.engine, engine));
+    if (!keeps_old)
+        *engine = made;
+    return error;
+}
+
+static int compile_only(const jitmem_input *ir, LLVMModuleRef module,
+                        const jitmem_llvm_options *options, LLVMMemoryBufferRef *object)
+{
+    if (!object)
+        return jm_fail(-EINVAL, "the place for the object is NULL");
+    jm_job job = {0};
+    LLVMMemoryBufferRef made = NULL;
+    int error = make_object(&job, ir, module, options, &made);
+    const bool keeps_old = error && job.options.transform_context == object;
+    if (!keeps_old)
+        *object = made;
     return error;
 }
 
 int jitmem_llvm_load(const jitmem_input *ir, const jitmem_llvm_options *options,
                      jitmem_engine **engine)
 {
+    JM_KEEP_ERRNO;
     return load(ir, NULL, options, engine);
 }
 
 int jitmem_llvm_load_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                             jitmem_engine **engine)
 {
+    JM_KEEP_ERRNO;
     return load(NULL, module, options, engine);
 }
 
 int jitmem_llvm_compile(const jitmem_input *ir, const jitmem_llvm_options *options,
                         LLVMMemoryBufferRef *object)
 {
-    return make_object(&(jm_job){0}, ir, NULL, options, object);
+    JM_KEEP_ERRNO;
+    return compile_only(ir, NULL, options, object);
 }
 
 int jitmem_llvm_compile_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                                LLVMMemoryBufferRef *object)
 {
-    return make_object(&(jm_job){0}, NULL, module, options, object);
+    JM_KEEP_ERRNO;
+    return compile_only(NULL, module, options, object);
 }

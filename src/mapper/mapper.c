@@ -5,6 +5,9 @@
 
 enum { KNOWN_FLAGS = JITMEM_ALLOW_WX | JITMEM_REQUIRE_NAME | JITMEM_NO_CACHE | JM_ALL_TOOLS };
 
+/* Of an anchor without a reach: that of a 32-bit displacement, less a margin for addends. */
+enum { DEFAULT_REACH = 2047 * JM_MIB };
+
 const char *jitmem_backend(void)
 {
     return jm_backend_get()->name;
@@ -13,18 +16,20 @@ const char *jitmem_backend(void)
 int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
                       jitmem_mapper **mapper)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return jm_fail_null("mapper");
     *mapper = NULL;
     jitmem_mapper_options own;
-    int error =
-        jm_read_options(&own, sizeof own, JM_SIZE_THROUGH(jitmem_mapper_options, limit), options);
+    int error = jm_read_options(&own, sizeof own, options);
     if (!error)
         error = jm_check_flags(own.flags, KNOWN_FLAGS, "mapper flags");
     if (!error)
         error = jm_tools_from_environment(&own.flags);
     if (error)
         return error;
+    if (own.anchor && !own.reach)
+        own.reach = DEFAULT_REACH;
     if (jm_locks_check() != 0)
         return jm_fail_heap("the fork handlers");
 
@@ -117,6 +122,7 @@ static void release_users_blocks(jitmem_mapper *mapper)
 
 void jitmem_mapper_free(jitmem_mapper *mapper)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return;
     jm_lock(JM_LOCK_MAPPER);
@@ -153,6 +159,7 @@ const char *jitmem_mapper_name(const jitmem_mapper *mapper)
 
 int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *stats)
 {
+    JM_KEEP_ERRNO;
     if (!stats)
         return jm_fail_null("stats");
     jitmem_mapper_stats own = {0};
@@ -162,13 +169,13 @@ int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *st
         own.tool_failures = jm_code_failures(&mapper->code);
         jm_unlock(JM_LOCK_MAPPER);
     }
-    int error = jm_write_stats(stats, &own, sizeof own,
-                               JM_SIZE_THROUGH(jitmem_mapper_stats, tool_failures));
+    int error = jm_write_stats(stats, &own, sizeof own);
     return mapper ? error : jm_fail_null("mapper");
 }
 
 int jitmem_mapper_trim(jitmem_mapper *mapper)
 {
+    JM_KEEP_ERRNO;
     if (!mapper)
         return jm_fail_null("mapper");
     jm_lock(JM_LOCK_MAPPER);

@@ -96,11 +96,7 @@ static int strategy_from_environment(jitmem_strategy *strategy)
 
 static int read_options(const jitmem_pool_options *given, jitmem_pool_options *own)
 {
-    int error =
-        jm_read_options(own, sizeof *own, JM_SIZE_THROUGH(jitmem_pool_options, alignment), given);
-    if (!error && (own->flags & JM_ALL_TOOLS))
-        return jm_fail(-EINVAL, "unknown pool flags 0x%x; give JITMEM_TOOL_* flags to the mapper",
-                       own->flags & JM_ALL_TOOLS);
+    int error = jm_read_options(own, sizeof *own, given);
     if (!error)
         error = jm_check_flags(own->flags,
                                JITMEM_POOL_HUGE_PAGES | JITMEM_POOL_WRITE_VIEW | JITMEM_FORK_OMIT,
@@ -111,6 +107,10 @@ static int read_options(const jitmem_pool_options *given, jitmem_pool_options *o
         return jm_fail(-EINVAL, "unknown strategy %d", (int)own->strategy);
     if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_WRITE_VIEW))
         return jm_fail(-EINVAL, "the flip strategy has no write view; ask for only one of the two");
+    if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_HUGE_PAGES))
+        return jm_fail(
+            -EINVAL,
+            "the flip strategy cannot use JITMEM_POOL_HUGE_PAGES; ask for only one of the two");
     if ((own->alignment & (own->alignment - 1)) != 0 || own->alignment > jitmem_page_size())
         return jm_fail(-EINVAL, "alignment %zu is not a power of two up to the page size, %zu",
                        own->alignment, jitmem_page_size());
@@ -168,6 +168,7 @@ int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds,
 
 int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **pool)
 {
+    JM_KEEP_ERRNO;
     if (!pool)
         return jm_fail_null("pool");
     *pool = NULL;
@@ -180,6 +181,7 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
 
 void jitmem_pool_free(jitmem_pool *pool)
 {
+    JM_KEEP_ERRNO;
     if (!pool)
         return;
     jm_lock(JM_LOCK_POOL);
@@ -217,16 +219,17 @@ static jitmem_pool_stats gather_stats(jitmem_pool *pool)
 
 int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats)
 {
+    JM_KEEP_ERRNO;
     if (!stats)
         return jm_fail_null("stats");
     jitmem_pool_stats own = pool ? gather_stats(pool) : (jitmem_pool_stats){0};
-    int error =
-        jm_write_stats(stats, &own, sizeof own, JM_SIZE_THROUGH(jitmem_pool_stats, mapped_bytes));
+    int error = jm_write_stats(stats, &own, sizeof own);
     return pool ? error : jm_fail_null("pool");
 }
 
 int jitmem_pool_trim(jitmem_pool *pool)
 {
+    JM_KEEP_ERRNO;
     if (!pool)
         return jm_fail_null("pool");
     jm_lock(JM_LOCK_POOL);
