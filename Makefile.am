@@ -6,10 +6,12 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
 AM_CFLAGS = -Wall -Wextra -fvisibility=hidden -fPIC
 
 CLEANFILES =
-EXTRA_DIST = .proverc CONTRIBUTING.md README.md bootstrap docs src/jitmem.map src/llvm/jitmem-llvm.map
+EXTRA_DIST = .proverc CONTRIBUTING.md README.md bootstrap docs src/front/core_only.map src/jitmem.c \
+	src/jitmem.map src/llvm/jitmem-llvm.map
 check_LTLIBRARIES =
 check_PROGRAMS =
 noinst_PROGRAMS =
+TEST_EXTENSIONS = .t
 
 include_HEADERS = include/jitmem.h
 pkginclude_HEADERS = \
@@ -36,9 +38,8 @@ uninstall-hook:
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc
 
-# Everything but the backend, so that the tests can pair it with each of them.
-noinst_LTLIBRARIES = libcore.la
-libcore_la_SOURCES = \
+# src/jitmem.c includes the same files.
+core_sources = \
 	src/arch/aarch64.h \
 	src/arch/arch.h \
 	src/arch/arm.h \
@@ -64,31 +65,88 @@ libcore_la_SOURCES = \
 	src/base/tree.c \
 	src/base/tree.h \
 	src/buffers/buffers.c \
+	src/code/banks.c \
+	src/code/banks.h \
 	src/code/code.c \
 	src/code/code.h \
-	src/code/details.c \
-	src/code/details.h \
 	src/code/find.c \
 	src/code/find.h \
 	src/code/format.h \
-	src/code/groups.c \
-	src/code/groups.h \
 	src/code/index.c \
 	src/code/index.h \
-	src/code/libgcc.c \
-	src/code/libgcc.h \
-	src/code/libunwind.c \
-	src/code/libunwind.h \
+	src/code/listener.h \
 	src/code/readers.c \
 	src/code/readers.h \
 	src/code/slabs.c \
 	src/code/slabs.h \
 	src/code/tags.h \
-	src/code/tools.c \
-	src/code/tools.h \
-	src/code/unwind.c \
-	src/code/unwind.h \
-	src/code/unwinder.c \
+	src/front/new_mapper.c \
+	src/mapper/arenas.c \
+	src/mapper/blocks.c \
+	src/mapper/cache.c \
+	src/mapper/descriptors.c \
+	src/mapper/descriptors.h \
+	src/mapper/discard.c \
+	src/mapper/dual.c \
+	src/mapper/dual.h \
+	src/mapper/edit.c \
+	src/mapper/errors.c \
+	src/mapper/fork.c \
+	src/mapper/internal.h \
+	src/mapper/lookup.c \
+	src/mapper/mapper.c \
+	src/mapper/names.c \
+	src/mapper/pagemap.c \
+	src/mapper/place.c \
+	src/mapper/private.h \
+	src/mapper/protect.c \
+	src/mapper/replace.c \
+	src/mapper/sharers.c \
+	src/mapper/source.h \
+	src/mapper/sources.c \
+	src/mapper/sparse.c \
+	src/mapper/teardown.c \
+	src/mapper/trial.c \
+	src/mapper/zeros.c \
+	src/os/diagnose.c \
+	src/os/file.c \
+	src/os/heap.c \
+	src/os/layout.c \
+	src/os/lock.c \
+	src/os/memory.c \
+	src/os/os.h \
+	src/os/process.c \
+	src/os/shared.c \
+	src/os/signing.c \
+	src/os/unmap.c \
+	src/pool/allocate.c \
+	src/pool/cache.c \
+	src/pool/chunks.c \
+	src/pool/fork.c \
+	src/pool/functions.c \
+	src/pool/internal.h \
+	src/pool/memory.c \
+	src/pool/pool.c \
+	src/pool/private.h \
+	src/pool/purge.c \
+	src/pool/room.c \
+	src/pool/runs.c \
+	src/pool/runs.h \
+	src/pool/shards.c \
+	src/pool/shards.h \
+	src/pool/space.c \
+	src/pool/spans.c \
+	src/pool/storage/choose.c \
+	src/pool/storage/dual.c \
+	src/pool/storage/flip.c \
+	src/pool/storage/jit.c \
+	src/pool/storage/plain.c \
+	src/pool/storage/replace.c \
+	src/pool/storage/storage.h \
+	src/tools/tools.h
+
+# What --enable-core-only leaves out.
+upper_sources = \
 	src/dwarf/frames.c \
 	src/dwarf/frames.h \
 	src/dwarf/lines.c \
@@ -130,95 +188,55 @@ libcore_la_SOURCES = \
 	src/engine/result.h \
 	src/engine/runtime/crt.c \
 	src/engine/runtime/dynamic.c \
-	src/engine/runtime/runtime.h \
 	src/engine/runtime/features.c \
 	src/engine/runtime/floats.c \
 	src/engine/runtime/lifetime.c \
+	src/engine/runtime/runtime.h \
 	src/engine/runtime/shim.c \
 	src/engine/runtime/tls.c \
 	src/engine/runtime/tls.h \
+	src/frames/describe.c \
+	src/frames/details.c \
+	src/frames/details.h \
+	src/frames/groups.c \
+	src/frames/groups.h \
+	src/frames/libgcc.c \
+	src/frames/libgcc.h \
+	src/frames/libunwind.c \
+	src/frames/libunwind.h \
+	src/frames/listener.c \
+	src/frames/unwind.c \
+	src/frames/unwind.h \
+	src/frames/unwinder.c \
 	src/linkers/details.c \
 	src/linkers/details.h \
 	src/linkers/image.c \
 	src/linkers/rtdyld.c \
-	src/mapper/arenas.c \
-	src/mapper/blocks.c \
-	src/mapper/cache.c \
-	src/mapper/describe.c \
-	src/mapper/descriptors.c \
-	src/mapper/descriptors.h \
-	src/mapper/discard.c \
-	src/mapper/dual.c \
-	src/mapper/dual.h \
-	src/mapper/edit.c \
-	src/mapper/errors.c \
-	src/mapper/gaps.c \
-	src/mapper/internal.h \
-	src/mapper/mapper.c \
-	src/mapper/names.c \
-	src/mapper/pages.c \
-	src/mapper/place.c \
-	src/mapper/private.h \
-	src/mapper/protect.c \
-	src/mapper/records.c \
-	src/mapper/replace.c \
-	src/mapper/views.c \
-	src/mapper/writable.c \
-	src/os/diagnose.c \
 	src/os/dynamic.c \
-	src/os/file.c \
-	src/os/heap.c \
-	src/os/layout.c \
-	src/os/lock.c \
-	src/os/memory.c \
-	src/os/os.h \
+	src/os/dynamic.h \
 	src/os/output.c \
-	src/os/process.c \
-	src/os/shared.c \
-	src/os/sharers.c \
-	src/os/signing.c \
-	src/os/unmap.c \
-	src/pool/allocate.c \
-	src/pool/cache.c \
-	src/pool/chunks.c \
-	src/pool/describe.c \
-	src/pool/functions.c \
-	src/pool/internal.h \
-	src/pool/memory.c \
-	src/pool/pool.c \
-	src/pool/private.h \
-	src/pool/runs.c \
-	src/pool/runs.h \
-	src/pool/shards.c \
-	src/pool/shards.h \
-	src/pool/space.c \
-	src/pool/storage/choose.c \
-	src/pool/storage/dual.c \
-	src/pool/storage/flip.c \
-	src/pool/storage/jit.c \
-	src/pool/storage/plain.c \
-	src/pool/storage/replace.c \
-	src/pool/storage/sharing.c \
-	src/pool/storage/sharing.h \
-	src/pool/storage/storage.h \
-	src/pool/storage/view.c \
+	src/os/output.h \
 	src/tools/directory.c \
 	src/tools/elf.c \
 	src/tools/elf.h \
 	src/tools/gdb.c \
-	src/tools/image.c \
-	src/tools/image.h \
 	src/tools/jitdump.c \
 	src/tools/object.c \
 	src/tools/object.h \
 	src/tools/output.c \
 	src/tools/output.h \
-	src/tools/perf.c \
+	src/tools/perf/file.c \
+	src/tools/perf/file.h \
+	src/tools/perf/pages.c \
+	src/tools/perf/perf.c \
+	src/tools/perf/places.c \
+	src/tools/perf/places.h \
+	src/tools/perf/search.c \
+	src/tools/perf/search.h \
+	src/tools/perf/window.c \
 	src/tools/perfmap.c \
-	src/tools/search.c \
-	src/tools/search.h \
 	src/tools/tool.h \
-	src/tools/window.c
+	src/tools/tools.c
 
 if BACKEND_MEMFD
 backend_source = src/linux/memfd.c
@@ -229,21 +247,47 @@ endif
 if BACKEND_ANON
 backend_source = src/fallback/anon.c
 endif
-noinst_LTLIBRARIES += libbackend.la
-libbackend_la_SOURCES = $(backend_source)
 
 lib_LTLIBRARIES = libjitmem.la
-libjitmem_la_SOURCES =
-libjitmem_la_LIBADD = libcore.la libbackend.la
+libjitmem_la_SOURCES = $(core_sources) $(backend_source)
+libjitmem_la_CPPFLAGS = $(AM_CPPFLAGS) -DJM_INSTALLED_LIBRARY
 libjitmem_la_LDFLAGS = -version-info 1:0:0 -no-undefined
-EXTRA_libjitmem_la_DEPENDENCIES = src/jitmem.map
+EXTRA_libjitmem_la_DEPENDENCIES = $(version_script)
 if HAVE_VERSION_SCRIPT
-libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/src/jitmem.map
+libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/$(version_script)
+endif
+
+include packaging/cmake/local.mk
+
+if CORE_ONLY
+
+libjitmem_la_SOURCES += src/front/core_only.c
+version_script = src/front/core_only.map
+
+check_PROGRAMS += t/fixtures/single/core
+t_fixtures_single_core_LDADD = libjitmem.la
+check-local: t/fixtures/single/core$(EXEEXT)
+	t/fixtures/single/core$(EXEEXT)
+
+dist-hook:
+	@echo 'a tarball needs a build without --enable-core-only' >&2; exit 1
+
+else !CORE_ONLY
+
+libjitmem_la_SOURCES += $(upper_sources)
+version_script = src/jitmem.map
+if HAVE_VERSION_SCRIPT
 # See src/tools/gdb.c.
 if HAVE_DEFSYM
 libjitmem_la_LDFLAGS += -Wl,--defsym=__jit_debug_descriptor=jm_gdb_list
 endif
 endif
+
+# Everything but the backend, so that the tests can pair it with each of them.
+noinst_LTLIBRARIES = libcore.la libbackend.la
+libcore_la_SOURCES = $(core_sources) $(upper_sources)
+libcore_la_LIBTOOLFLAGS = --tag=disable-static
+libbackend_la_SOURCES = $(backend_source)
 
 # The command holds its own copy of the library, because probe works below the public interface.
 bin_PROGRAMS = jitmem
@@ -322,3 +366,5 @@ include t/storage.mk
 include t/views.mk
 include t/systems.mk
 include t/tools.mk
+
+endif !CORE_ONLY

@@ -17,6 +17,14 @@ AC_PROG_SED
 AM_PROG_AR
 LT_INIT
 
+dnl The static library's objects, which get no -DPIC, hide the public names. Two shared libraries
+dnl that each hold it would otherwise get a mixture of both copies. --with-pic would give both
+dnl libraries the same objects, and -fPIC is given anyway.
+pic_mode=default
+AH_BOTTOM([#if defined JM_INSTALLED_LIBRARY && !defined PIC
+#define JITMEM_API __attribute__((visibility("hidden")))
+#endif])
+
 dnl Every probe compiles or links and none runs, so that cross builds get the same answers.
 
 AC_CACHE_CHECK([for the option that gives C11 with atomics], [jitmem_cv_c11], [
@@ -46,7 +54,6 @@ AC_CACHE_CHECK([for the compiler runtime's __cpu_model], [jitmem_cv_cpu_model], 
     [jitmem_cv_cpu_model=yes], [jitmem_cv_cpu_model=no])])
 AS_IF([test "$jitmem_cv_cpu_model" = yes],
   [AC_DEFINE([HAVE_CPU_MODEL], [1], [Define if the compiler runtime has __cpu_model.])])
-AC_CHECK_FUNCS([getauxval posix_fallocate secure_getenv issetugid])
 dnl For the tests. 32-bit Arm has no such search, and the unwinder of musl-gcc links only with glibc.
 AC_CHECK_FUNCS([_Unwind_Find_FDE])
 
@@ -110,6 +117,12 @@ AS_IF([test -z "$missing_memfd"],
 AS_IF([test -z "$missing_shm"],
   [AC_DEFINE([CAN_BUILD_SHM], [1], [Define if the shm backend can be built.])])
 
+AC_ARG_ENABLE([core-only],
+  [AS_HELP_STRING([--enable-core-only],
+    [build only the mapper and the pool: no engine, tools, frames or commands])],
+  [], [enable_core_only=no])
+AM_CONDITIONAL([CORE_ONLY], [test "$enable_core_only" = yes])
+
 dnl Without the option, LLVM is still looked for: the tests of llvm.hpp and the benchmarks use it.
 AC_ARG_WITH([llvm],
   [AS_HELP_STRING([--with-llvm@<:@=LLVM-CONFIG@:>@],
@@ -120,6 +133,8 @@ JITMEM_FIND_LLVM([$llvm_config])
 AS_IF([test "$with_llvm" = no], [build_llvm=no], [build_llvm=yes])
 AS_IF([test $build_llvm = yes && test $have_llvm = no],
   [AC_MSG_ERROR([--with-llvm needs LLVM 19 or later, and none works (tried: $LLVM_CONFIG); install it, or name its llvm-config])])
+AS_IF([test $build_llvm = yes && test "$enable_core_only" = yes],
+  [AC_MSG_ERROR([--with-llvm needs the engine; do without --enable-core-only])])
 AM_CONDITIONAL([WITH_LLVM], [test $build_llvm = yes])
 JITMEM_PEERS
 
@@ -137,6 +152,7 @@ $PACKAGE_STRING
 
   backend:          $backend
   tested backends:  $backends
+  core only:        $enable_core_only
   libjitmem-llvm:   $build_llvm
   host:             $host
   compiler:         $CC $CFLAGS

@@ -1,17 +1,6 @@
-# CMake's package files, and the checks of a release; see docs/packaging.md.
+# The checks of a release; see docs/packaging.md.
 
 EXTRA_DIST += packaging
-
-cmakedir = $(libdir)/cmake/jitmem
-cmake_DATA = jitmem-config.cmake jitmem-config-version.cmake
-CLEANFILES += $(cmake_DATA)
-
-# By make, because configure would leave ${prefix} in the directories.
-$(cmake_DATA): Makefile packaging/cmake/jitmem-config.cmake.in \
-		packaging/cmake/jitmem-config-version.cmake.in
-	$(AM_V_GEN)$(SED) -e 's|[@]libdir@|$(libdir)|' -e 's|[@]includedir@|$(includedir)|' \
-	    -e 's|[@]LIBS@|$(LIBS)|' -e 's|[@]VERSION@|$(VERSION)|' \
-	    -e 's|[@]POINTER_SIZE@|$(POINTER_SIZE)|' $(srcdir)/packaging/cmake/$@.in >$@
 
 # These are slow, so "make check" leaves them out.
 release_checks = check-abi check-builds check-debian check-rpm

@@ -16,16 +16,17 @@ typedef struct jm_backend {
     const char *name;
 
     /*
-     * Opens a new empty file, close-on-exec, that no path leads to. The caller holds
+     * Opens a new empty file, close-on-exec, that no path leads to. If its files cannot be sealed
+     * and reader is not NULL, that gets a second descriptor, which can only read. The caller holds
      * JM_LOCK_MAPPER. NULL if there are no files.
      */
-    int (*open)(const char *name, int *file);
+    int (*open)(const char *name, int *file, int *reader);
 
     /* Storage can run out before memory does, so touching a page without any may raise SIGBUS. */
     bool must_reserve;
 
-    /* perf inject knows that mappings of these files are a JIT's, and drops them. */
-    bool suits_jitdump;
+    /* Its files are memfds, which can be sealed. */
+    bool is_memfd;
 
     /* The cause and the remedy when the system refuses to open or map such a file. */
     const char *why_refused;

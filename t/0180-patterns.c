@@ -61,8 +61,8 @@ static void with_more_mappers_than_descriptors(void)
 {
     need(VISIBLE_HOLES);
     mapper_count = MOST_MAPPERS;
-    /* Copies of code are joined only while their file is open. */
-    fill_and_replace((system_has(WRITTEN_FILE_CODE) ? 2 : 3) * (size_t)FEW_MAPPINGS);
+    /* A hole is refilled only while the file that it was cut from is open. */
+    fill_and_replace(3 * (size_t)FEW_MAPPINGS);
 }
 
 static void where_code_has_to_be_remapped(void)

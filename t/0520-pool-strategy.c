@@ -2,6 +2,7 @@
 #include "lib/pools.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static void check_choice(jitmem_pool_options options, int result, jitmem_strategy strategy)
 {
@@ -30,7 +31,7 @@ static void check_dual_or_refused(jitmem_pool_options options)
 
 static jitmem_strategy best_strategy(void)
 {
-    return dual_can_work() ? JITMEM_STRATEGY_DUAL : JITMEM_STRATEGY_FLIP;
+    return dual_can_work() ? JITMEM_STRATEGY_DUAL : JITMEM_STRATEGY_REPLACE;
 }
 
 static void set_variable(const char *value)
@@ -55,6 +56,33 @@ static void the_automatic_choice_never_runs_stale_code(void)
 static void forced_dual_gets_no_automatic_fallback(void)
 {
     check_dual_or_refused((jitmem_pool_options){.strategy = JITMEM_STRATEGY_DUAL});
+}
+
+static void replace_can_be_asked_for(void)
+{
+    check_choice((jitmem_pool_options){.strategy = JITMEM_STRATEGY_REPLACE}, 0,
+                 JITMEM_STRATEGY_REPLACE);
+    set_variable(" Replace");
+    check_choice((jitmem_pool_options){0}, 0, JITMEM_STRATEGY_REPLACE);
+}
+
+/* It keeps its strategy for good, so it must not settle for a slower one. */
+static void a_pool_is_not_made_in_a_shortage(void)
+{
+    need_to_survive_without_mappings();
+    const jitmem_strategy best = best_strategy();
+    jitmem_mapper *mapper = new_mapper();
+    const jitmem_block filler = use_up_mappings();
+    for (size_t spare = 0; spare < 12; spare++) {
+        test_context("%zu mappings to spare", spare);
+        jitmem_pool *pool;
+        const int error = jitmem_pool_new(mapper, NULL, &pool);
+        CHECK_INT(error ? error : (int)jitmem_pool_strategy(pool), error ? -ENOMEM : (int)best);
+        jitmem_pool_free(pool);
+        CHECK_SYSTEM(munmap((char *)filler.base + spare * PAGE, PAGE));
+    }
+    CHECK_SYSTEM(munmap(filler.base, filler.size));
+    jitmem_mapper_free(mapper);
 }
 
 static void the_variable_takes_any_case_and_spaces(void)
@@ -100,7 +128,7 @@ static void the_option_wins(void)
 static void bad_options_are_refused(void)
 {
     check_refused((jitmem_pool_options){.flags = 1U << 30}, -EINVAL);
-    check_refused((jitmem_pool_options){.strategy = (jitmem_strategy)3}, -EINVAL);
+    check_refused((jitmem_pool_options){.strategy = (jitmem_strategy)4}, -EINVAL);
     check_refused((jitmem_pool_options){.alignment = 48}, -EINVAL);
     check_refused((jitmem_pool_options){.alignment = 2 * PAGE}, -EINVAL);
     jitmem_pool *pool = NULL;
@@ -113,6 +141,8 @@ static void bad_options_are_refused(void)
 static const test_case cases[] = {
     CASE(the_automatic_choice_never_runs_stale_code),
     CASE(forced_dual_gets_no_automatic_fallback),
+    CASE(replace_can_be_asked_for),
+    CASE(a_pool_is_not_made_in_a_shortage),
     CASE(the_variable_takes_any_case_and_spaces),
     CASE(an_unknown_word_is_refused),
     CASE(the_option_wins),

@@ -56,7 +56,7 @@ SCRATCH_CASE(the_strategy_is_dual_unless_pages_must_be_private_and_anonymous)
         need(ANONYMOUS_CODE);
     jitmem_pool *pool = new_kind_pool();
     CHECK_INT(jitmem_pool_strategy(pool),
-              kind_tools() == GDB_AND_PERFMAP ? JITMEM_STRATEGY_FLIP : JITMEM_STRATEGY_DUAL);
+              kind_tools() == GDB_AND_PERFMAP ? JITMEM_STRATEGY_REPLACE : JITMEM_STRATEGY_DUAL);
     jitmem_pool_free(pool);
 }
 

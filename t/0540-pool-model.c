@@ -1,4 +1,5 @@
 /* Random calls, checked against a table of what must be live. */
+#include "fixtures/storage/peers.h"
 #include "lib/pools.h"
 
 #include <unistd.h>
@@ -148,6 +149,49 @@ static void run_model(jitmem_pool_options options)
     jitmem_mapper_free(mapper);
 }
 
+/* Each compiles when it is its turn, and first finds that nobody else has changed its code. */
+static peer fork_worker(int turns)
+{
+    const peer worker = fork_peer();
+    if (worker.child)
+        return worker;
+    seed = ~seed;
+    for (int turn = 0; turn < turns; turn++) {
+        await_turn(worker);
+        check_all();
+        walk(SLOTS / 2);
+        pass_turn(worker);
+    }
+    leave_as_child();
+}
+
+static void with_workers_that_live_on_and_compile(void)
+{
+    enum { ROUNDS = 12 };
+    struct {
+        peer side;
+        int turns;
+    } workers[ROUNDS];
+    pool = new_pool();
+    seed = 7;
+    for (int round = 0; round < ROUNDS; round++) {
+        walk(affordable(STEPS) / ROUNDS);
+        workers[round].turns = 1 + (int)random_below(&seed, (size_t)(ROUNDS - round));
+        workers[round].side = fork_worker(workers[round].turns);
+        for (int i = 0; i <= round; i++) {
+            if (workers[i].turns == 0)
+                continue;
+            walk(10);
+            pass_turn(workers[i].side);
+            await_turn(workers[i].side);
+            if (--workers[i].turns == 0)
+                test_wait(workers[i].side.child);
+        }
+    }
+    walk(SLOTS);
+    jitmem_pool_free(pool);
+}
+
 static void with_the_defaults(void)
 {
     run_model((jitmem_pool_options){0});
@@ -169,6 +213,7 @@ static void with_a_write_view(void)
 
 static const test_case cases[] = {
     CASE(with_the_defaults),
+    CASE(with_workers_that_live_on_and_compile),
     CASE_IF(with_other_options, on_dual),
     CASE_IF(with_a_write_view, on_dual),
 };

@@ -150,6 +150,14 @@ static void fork_copies_nothing_and_a_change_keeps_the_name(void)
         large[i] = add_function(pool, MIB, (int)i);
         CHECK(mapping_find(large[i].code, &before[i]));
     }
+    /* On the other backends, the first fork moves the code to where it can be sealed. */
+    const pid_t first = test_fork();
+    if (first == 0)
+        _exit(0);
+    test_wait(first);
+    CHECK_SIZE(count_moved(large, before, COUNT(large)), backend_is("memfd") ? 0 : COUNT(large));
+    for (size_t i = 0; i < COUNT(large); i++)
+        CHECK(mapping_find(large[i].code, &before[i]));
     const pid_t child = test_fork();
     CHECK_SIZE(count_moved(large, before, COUNT(large)), 0);
     patch_function(pool, &large[10], child ? 100 : 200);
@@ -161,11 +169,20 @@ static void fork_copies_nothing_and_a_change_keeps_the_name(void)
     jitmem_pool_free(pool);
 }
 
+static bool is_dual_on_linux(void)
+{
+#ifdef __linux__
+    return on_dual();
+#else
+    return false;
+#endif
+}
+
 static const test_case cases[] = {
     CASE(parents_do_not_see_their_childrens_changes),
     CASE(children_do_not_see_their_parents_changes),
     CASE(a_child_may_empty_and_free_the_pool),
-    CASE_IF(fork_copies_nothing_and_a_change_keeps_the_name, on_dual),
+    CASE_IF(fork_copies_nothing_and_a_change_keeps_the_name, is_dual_on_linux),
 };
 
 TEST_MAIN(cases, VARIANTS(strategies))

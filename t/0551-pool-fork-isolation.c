@@ -1,5 +1,4 @@
 /* However the processes that share a pool's pages come and go, none changes another's code. */
-#include "fixtures/storage/filters.h"
 #include "fixtures/storage/kinds.h"
 #include "fixtures/storage/peers.h"
 
@@ -23,7 +22,9 @@ static void change(int side)
     for (int i = side; i < LIVE; i += STRIDE) {
         const function released = held[i];
         release_function(pool, &held[i]);
-        CHECK(kind_packs() ? is_traps(released) : is_gone(released));
+        CHECK_INT(jitmem_find_code(released.code, &(jitmem_code_info){0}), -ENOENT);
+        CHECK_RESULT(jitmem_pool_find(pool, released.code, &(jitmem_span){0}), -EINVAL);
+        CHECK_RESULT(jitmem_pool_release(pool, released.code), -EINVAL);
     }
     for (int i = side; i < LIVE; i += STRIDE) {
         patch_function(pool, &held[i + 1], LIVE + i);
@@ -139,13 +140,30 @@ SCRATCH_CASE(siblings_share_a_pool_that_their_parent_has_freed)
     end_peer(watcher);
 }
 
-SCRATCH_CASE(all_works_without_system_v_memory)
+SCRATCH_CASE(all_works_without_memfds)
 {
-    deny_shmget();
+    need(ANONYMOUS_CODE);
+    deny_memfd(EPERM);
     start();
     take_turns_with_a_child(false, NULL);
     start();
     take_turns_with_a_child(true, NULL);
+}
+
+SCRATCH_CASE(released_code_goes_once_no_child_is_left)
+{
+    start();
+    const peer older = fork_idle_peer(check_held), middle = fork_idle_peer(check_held);
+    const peer younger = fork_idle_peer(check_held);
+    const function early = held[1], late = held[2];
+    release_function(pool, &held[1]);
+    end_peer(younger);
+    end_peer(older);
+    CHECK_OK(jitmem_pool_trim(pool));
+    end_peer(middle);
+    release_function(pool, &held[2]);
+    CHECK(is_gone(early) && is_gone(late));
+    jitmem_pool_free(pool);
 }
 
 static const test_case cases[] = {
@@ -155,7 +173,8 @@ static const test_case cases[] = {
     CASE(a_grandchild_whose_parent_has_gone_still_counts),
     CASE(an_older_child_outlasts_a_younger_one),
     CASE(siblings_share_a_pool_that_their_parent_has_freed),
-    CASE_IF(all_works_without_system_v_memory, runs_natively_on_linux),
+    CASE_IF(all_works_without_memfds, runs_natively_on_linux),
+    CASE_IF(released_code_goes_once_no_child_is_left, runs_natively_on_linux),
 };
 
 TEST_MAIN(cases, VARIANTS(every_kind))

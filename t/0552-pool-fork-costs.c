@@ -1,13 +1,8 @@
-/* What a fork costs a pool afterwards: pages copied, mappings and System V segments. */
+/* What a fork costs a pool afterwards: pages copied, memory and mappings. */
 #include "fixtures/storage/kinds.h"
 #include "fixtures/storage/peers.h"
 
-#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/shm.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { LIVE = 8192, SIZE = 512, ROUNDS = 4, CHANGES = 3 * ROUNDS };
@@ -33,6 +28,8 @@ static void start(void)
     pool = new_kind_pool();
     CHECK_INT(jitmem_pool_strategy(pool), JITMEM_STRATEGY_DUAL);
     add_functions(pool, held, LIVE, SIZE);
+    if (!backend_is("memfd")) /* the first fork moves the code to where it can be sealed */
+        end_peer(fork_idle_peer(NULL));
     mapping latest = {0};
     for (size_t i = 0; i < LIVE; i++) {
         origins[i].address = held[i].code;
@@ -80,17 +77,8 @@ static void a_change_copies_a_page_while_both_sides_live(void)
     jitmem_pool_free(pool);
 }
 
-static void need_system_v(void)
-{
-    const int segment = shmget(IPC_PRIVATE, 1, 0600);
-    if (segment < 0)
-        test_skip("this system gives no System V memory: %s", strerror(errno));
-    CHECK_SYSTEM(shmctl(segment, IPC_RMID, NULL));
-}
-
 static void nothing_is_copied_once_the_child_has_exited(void)
 {
-    need_system_v();
     start();
     for (int round = 0; round < 3; round++) {
         end_peer(fork_idle_peer(NULL));
@@ -102,7 +90,6 @@ static void nothing_is_copied_once_the_child_has_exited(void)
 
 static void nothing_is_copied_once_the_child_runs_another_program(void)
 {
-    need_system_v();
     start();
     const peer shell = fork_peer();
     if (shell.child == 0) {
@@ -115,20 +102,6 @@ static void nothing_is_copied_once_the_child_runs_another_program(void)
     CHECK_SIZE(copied_bytes(), 0);
     end_peer(shell);
     jitmem_pool_free(pool);
-}
-
-/* How many System V segments that process made. */
-static size_t segments_of(pid_t creator)
-{
-    FILE *table = fopen("/proc/sysvipc/shm", "r");
-    if (!table)
-        test_skip("cannot list System V segments: %s", strerror(errno));
-    size_t count = 0;
-    for (char line[512], word[32]; fgets(line, sizeof line, table);)
-        count +=
-            sscanf(line, "%*s %*s %*s %*s %31s", word) == 1 && strtol(word, NULL, 10) == creator;
-    CHECK_SYSTEM(fclose(table));
-    return count;
 }
 
 /* The pool has so few pages that anything left by each fork would soon outnumber them. */
@@ -148,30 +121,78 @@ static void many_forks_leave_nothing_that_adds_up(void)
         patch_function(pool, &held[random_below(&seed, FEW)], (int)round);
     }
     CHECK_AT_MOST(mapping_count(""), mappings + SPARE);
-    CHECK_AT_MOST(segments_of(getpid()), SPARE);
     end_peer(older);
     check_functions(held, FEW);
     jitmem_pool_free(pool);
-    CHECK_SIZE(segments_of(getpid()), 0);
 }
 
-static void a_killed_process_leaves_no_segment(void)
+static void a_pool_at_its_limit_outlasts_many_forks(void)
 {
-    jitmem_pool_free(new_kind_pool()); /* which may skip the case, as a child cannot */
-    const pid_t victim = test_fork();
-    if (victim == 0) {
-        pool = new_kind_pool();
-        add_functions(pool, held, 2, SIZE);
-        const peer idle = fork_idle_peer(NULL);
-        patch_function(pool, &held[0], 1);
-        end_peer(idle);
-        end_peer(fork_idle_peer(NULL));
-        CHECK_SYSTEM(raise(SIGKILL));
+    enum { FEW = 600, SPARE = 100 };
+    jitmem_mapper *mapper = NEW_MAPPER(.limit = MIB);
+    pool = new_kind_pool_on(mapper, 0);
+    size_t count = 0;
+    while (count < LIVE && try_add(pool, KIB, (int)count, &held[count]) == 0)
+        count++;
+    CHECK(count > FEW && count < LIVE);
+    const size_t mappings = mapping_count("");
+    uint64_t seed = 1;
+    peer older = fork_idle_peer(NULL);
+    for (size_t round = 0; round < quick_or_full((size_t)2 * SPARE, 10000); round++) {
+        const peer younger = fork_idle_peer(NULL);
+        end_peer(older);
+        older = younger;
+        replace_function(pool, &held[random_below(&seed, count)], (int)round);
     }
-    int status = 0;
-    CHECK_SYSTEM(waitpid(victim, &status, 0));
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-    CHECK_SIZE(segments_of(victim), 0);
+    CHECK_AT_MOST(mapping_count(""), mappings + SPARE);
+    end_peer(older);
+    check_functions(held, count);
+    jitmem_pool_free(pool);
+    jitmem_mapper_free(mapper);
+}
+
+static size_t shared_share_of(pid_t process)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%ld/smaps_rollup", (long)process);
+    return proc_bytes(path, "Pss_Shmem:");
+}
+
+/* Each runs all its code, so that its share of the pages is counted. */
+static peer fork_running_worker(void)
+{
+    const peer worker = fork_peer();
+    if (worker.child == 0) {
+        check_functions(held, LIVE);
+        pass_turn(worker);
+        await_turn(worker);
+        leave_as_child();
+    }
+    await_turn(worker);
+    return worker;
+}
+
+static void workers_that_are_forked_far_apart_share_the_pool(void)
+{
+    enum { WORKERS = 16, REPLACEMENTS = LIVE / 100, LARGE = 4000 };
+    need(SMALL_FILE_PAGES);
+    pool = new_kind_pool();
+    add_functions(pool, held, LIVE, LARGE);
+    peer workers[WORKERS];
+    uint64_t seed = 1;
+    for (size_t i = 0; i < WORKERS; i++) {
+        workers[i] = fork_running_worker();
+        for (int round = 0; round < REPLACEMENTS; round++)
+            replace_function(pool, &held[random_below(&seed, LIVE)], round);
+    }
+    size_t bytes = shared_share_of(getpid());
+    for (size_t i = 0; i < WORKERS; i++)
+        bytes += shared_share_of(workers[i].child);
+    CHECK_AT_LEAST(bytes, (size_t)LIVE * LARGE);
+    CHECK_AT_MOST(bytes, (size_t)LIVE * LARGE * 3 / 2);
+    for (size_t i = WORKERS; i-- > 0;)
+        end_peer(workers[i]);
+    jitmem_pool_free(pool);
 }
 
 static bool is_native_default(void)
@@ -184,7 +205,8 @@ static const test_case cases[] = {
     CASE_IF(nothing_is_copied_once_the_child_has_exited, is_native_default),
     CASE_IF(nothing_is_copied_once_the_child_runs_another_program, is_native_default),
     CASE_IF(many_forks_leave_nothing_that_adds_up, runs_natively_on_linux),
-    CASE_IF(a_killed_process_leaves_no_segment, is_native_default),
+    CASE_IF(a_pool_at_its_limit_outlasts_many_forks, is_native_default),
+    CASE_IF(workers_that_are_forked_far_apart_share_the_pool, is_native_default),
 };
 
 TEST_MAIN(cases, VARIANTS(plain_kinds))

@@ -106,7 +106,7 @@ static void before_the_pool_flip_works(void)
     jitmem_pool_free(pool);
 }
 
-static void carry_on(jitmem_pool *pool, function early)
+static void carry_on(jitmem_pool *pool, function early, bool has_forked)
 {
     const jitmem_strategy strategy = jitmem_pool_strategy(pool);
     impose();
@@ -120,9 +120,11 @@ static void carry_on(jitmem_pool *pool, function early)
     }
     lift();
     CHECK_INT(jitmem_pool_strategy(pool), strategy);
+    /* Once a process has forked, the pools of the shm backend take memfds. */
+    const bool keeps_files =
+        !takes_files_away() || (has_forked && (is(FULL_SHM) || is(NOEXEC_SHM)));
     if (strategy == JITMEM_STRATEGY_DUAL)
-        CHECK_INT(shows_name(late.code, late.size, TEST_NAME),
-                  backend_has_names() && !takes_files_away());
+        CHECK_INT(shows_name(late.code, late.size, TEST_NAME), backend_has_names() && keeps_files);
 }
 
 static void check_late_arrival(jitmem_strategy strategy, bool in_child)
@@ -135,7 +137,7 @@ static void check_late_arrival(jitmem_strategy strategy, bool in_child)
     const function early = add_function(pool, 64, 1);
     const pid_t child = in_child ? test_fork() : 0;
     if (child == 0) {
-        carry_on(pool, early);
+        carry_on(pool, early, in_child);
         if (in_child)
             _exit(0);
     } else {

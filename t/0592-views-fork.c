@@ -123,11 +123,12 @@ static _Noreturn void check_child_has_nothing(void)
 {
     for (size_t i = 0; i < COUNT(spans); i++)
         CHECK(!can_read(spans[i].exec) && !can_read(spans[i].write));
-    CHECK_SIZE(stats_of(mapper).live_blocks, BLOCKS);
     const pid_t grandchild = test_fork();
     CHECK(!can_read(spans[0].exec) && !can_read(spans[0].write));
     if (grandchild)
         test_wait(grandchild);
+    CHECK_SIZE(pool_stats(pool).mapped_bytes, 0);
+    CHECK_SIZE(stats_of(mapper).live_blocks, BLOCKS);
     check_emptied(pool, spans[2].exec);
     jitmem_block block = block_of(spans[1]);
     CHECK_OK(jitmem_discard(mapper, block));
@@ -157,11 +158,58 @@ SCRATCH_CASE(what_cannot_be_copied_is_not_shared)
     const rlim_t old = set_limit(RLIMIT_AS, PAGE);
     const pid_t child = test_fork();
     set_limit(RLIMIT_AS, old);
-    if (child == 0)
-        check_child_has_nothing();
+    if (child == 0) {
+        for (size_t i = 0; i < COUNT(spans); i++)
+            CHECK(!can_read(spans[i].exec) && !can_read(spans[i].write));
+        check_emptied(pool, spans[2].exec);
+        end();
+        leave_as_child();
+    }
     test_wait(child);
     diverge(1, 1);
     end();
+}
+
+SCRATCH_CASE(fork_needs_only_the_addresses_of_pages_in_use)
+{
+    need_to_survive_without_mappings();
+    begin(0);
+    store_all(1);
+    jitmem_span large[8];
+    for (size_t i = 0; i < COUNT(large); i++) {
+        large[i] = new_dual(mapper, 16 * MIB, 0);
+        store_function(large[i], 8 * MIB, (int)i);
+    }
+    const rlim_t old = set_limit(RLIMIT_AS, proc_bytes("/proc/self/status", "VmSize:") + 4 * MIB);
+    const pid_t child = test_fork();
+    set_limit(RLIMIT_AS, old);
+    check_all(1);
+    for (size_t i = 0; i < COUNT(large); i++)
+        CHECK_INT(run_at(large[i], 8 * MIB), (int)i);
+    if (child == 0)
+        leave_as_child();
+    test_wait(child);
+    end();
+}
+
+SCRATCH_CASE(fork_leaves_the_unused_pages_of_many_blocks_alone)
+{
+    need(EXACT_RESIDENCE | SMALL_FILE_PAGES | OVERCOMMIT);
+    mapper = new_setting_mapper(0);
+    jitmem_span many[40];
+    for (size_t i = 0; i < COUNT(many); i++) {
+        many[i] = new_dual(mapper, 16 * MIB, 0);
+        store_function(many[i], 8 * MIB, (int)i);
+    }
+    const pid_t child = test_fork();
+    for (size_t i = 0; i < COUNT(many); i++) {
+        CHECK_INT(run_at(many[i], 8 * MIB), (int)i);
+        CHECK_AT_MOST(resident_bytes(many[i]), PAGE);
+    }
+    if (child == 0)
+        leave_as_child();
+    test_wait(child);
+    jitmem_mapper_free(mapper);
 }
 
 SCRATCH_CASE(omitted_blocks_and_pools_are_not_inherited)
@@ -204,6 +252,8 @@ static const test_case cases[] = {
     CASE(closed_descriptors_lose_nothing),
     CASE(omitted_views_are_not_inherited),
     CASE(what_cannot_be_copied_is_not_shared),
+    CASE(fork_needs_only_the_addresses_of_pages_in_use),
+    CASE_IF(fork_leaves_the_unused_pages_of_many_blocks_alone, is_plain),
     CASE_IF(omitted_blocks_and_pools_are_not_inherited, can_protect),
 };
 

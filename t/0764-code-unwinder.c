@@ -1,7 +1,7 @@
 /* What libgcc's own search finds, as many described functions and others' code come and go. */
 #include "lib/symbols.h"
 
-#include "code/libgcc.h"
+#include "frames/libgcc.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -272,7 +272,11 @@ static void a_child_keeps_the_frames_beside_omitted_code(void)
     const pid_t child = test_fork();
     if (child == 0) {
         for (size_t i = 0; i < COUNT(blocks); i++)
-            live[i].size = i % 3 ? 0 : SIZE;
+            if (i % 3) {
+                CHECK_INT(jitmem_find_code(live[i].base, &(jitmem_code_info){0}), -ENOENT);
+                CHECK_OK(jitmem_release(mapper, &blocks[i]));
+                live[i].size = 0;
+            }
         check_all(COUNT(blocks));
         make_blocks(8);
         check_all(8);

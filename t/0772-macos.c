@@ -131,6 +131,16 @@ static void with_allow_jit_a_pool_runs_and_a_block_is_refused(void)
 {
     entitlement = "allow-jit";
     jitmem_pool *pool = new_automatic_pool();
+    if (!JM_JIT_FOLLOWS_THREAD) {
+        /* There a patch stops the function meanwhile, which its caller has to ask for. */
+        function refused = add_function(pool, 64, 1);
+        CHECK_RESULT(try_patch(pool, &refused, 2), -ENOTSUP);
+        jitmem_pool_free(pool);
+        jitmem_mapper *mapper = new_mapper();
+        CHECK_OK(jitmem_pool_new(mapper, &(jitmem_pool_options){.strategy = JITMEM_STRATEGY_FLIP},
+                                 &pool));
+        jitmem_mapper_free(mapper);
+    }
     function first = add_function(pool, 64, 1), second = add_function(pool, 64, 2);
     CHECK_INT((size_t)(second.code - first.code) < PAGE, JM_JIT_FOLLOWS_THREAD);
     CHECK(!can_write(first.code));

@@ -46,6 +46,9 @@ check_backend() {
     is "$(held)" "$all" "$1: a core holds the code of each kind"
     small=$(wc -c <core)
 
+    crash $kinds fork
+    is "$(held)" "$all" "$1: and so does the core of a child of fork"
+
     crash pool=in_pool swell=32
     is "$(held)$(($(wc -c <core) < small + (16 << 20)))" 'in_pool 1' \
         "$1: and not the 32 MiB that a pool has given back"
@@ -56,13 +59,15 @@ check_backend() {
         skip 1 'the kernel has no PR_SET_MDWE'
     else
         crash harden $kinds
-        is "$(held)" "$all" "$1: a core holds the code under PR_SET_MDWE"
+        # A copy in a file that cannot be sealed is a private view, which the kernel leaves out.
+        [ "$1" = memfd ] && kept=$all || kept='in_dual in_pool '
+        is "$(held)" "$kept" "$1: a core holds the code under PR_SET_MDWE"
     fi
 }
 
 # count_for BACKEND
 count_for() {
-    if [ "$1" = anon ]; then echo 2; else echo 3; fi
+    if [ "$1" = anon ]; then echo 3; else echo 4; fi
 }
 
 total=3

@@ -4,15 +4,19 @@
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
-plan 7
+plan 8
 engine='engine/runtime|engine/arch|engine/link|engine' # one layer
-layers=" base arch os linux posix fallback dwarf tools code mapper pool/storage pool $(echo "$engine" | tr '|' ' ') linkers buffers"
+core='code mapper pool/storage pool'
+layers=" base arch os linux posix fallback $core dwarf tools/perf tools frames front $(echo "$engine" | tr '|' ' ') linkers buffers"
 
 # may_use LAYER: itself and those below it, as a pattern.
 may_use() {
     case $1 in
     buffers) echo 'base|arch|os|buffers' ;;
+    dwarf) echo 'base|arch|dwarf' ;;
     engine/*) may_use engine ;;
+    tools/*) may_use tools ;;
+    frames) echo "$(may_use pool)|dwarf|frames" ;;
     *) echo "${layers%%" $1 "*} $1" | sed 's/^ //; s/ /|/g' ;;
     esac
 }
@@ -25,6 +29,11 @@ upward=$(for layer in $layers; do
     grep -H '^#include "[a-z]*/' "$srcdir/src/$layer"/*.[ch] | grep -Ev "\"($(may_use "$layer"))/[^/]*\""
 done)
 is "$upward" '' 'no header comes from a higher layer'
+
+upward=$(for layer in $core; do
+    grep -HE 'JITMEM_TOOL_|"os/(dynamic|output)\.h"' "$srcdir/src/$layer"/*.[ch]
+done)
+is "$upward" '' 'the core names no tool, and uses neither their files nor the dynamic linker'
 
 case ${host:?} in
 x86_64-*-linux-gnu | aarch64-*-linux-gnu)
@@ -54,7 +63,8 @@ nm --help | grep -q -e --plugin || nm='nm'
 # named NM-OPTION: a line "SYMBOL FILE" for each symbol of the files that it reads.
 named() {
     while read -r file; do
-        for object in "src/$file.o" "src/${file%/*}/.libs/${file##*/}.o"; do
+        stem=libcore_la-${file##*/}.o
+        for object in "src/$file.o" "src/${file%/*}/$stem" "src/${file%/*}/.libs/$stem"; do
             [ ! -f "$object" ] || $nm -g "$1" "$object" | awk -v file="$file" '{ print $NF, file }'
         done
     done | sort -u
@@ -91,7 +101,7 @@ from_libc() {
     named -u | sed -e 's/ .*//; s/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
-reaching='^(os|linux|posix|fallback)/|^engine/runtime/(dynamic|crt)$|^code/unwinder$'
+reaching='^(os|linux|posix|fallback)/|^engine/runtime/(dynamic|crt)$|^frames/unwinder$'
 is "$(grep -Ev "$reaching" "$scratch/files" | from_libc)" '' \
     "only os, the backends, and the glue to the unwinder and the C runtime reach the system"
 
@@ -99,7 +109,7 @@ lowest=$(grep -E "$reaching" "$scratch/files" | from_libc)
 like "$lowest" '*mmap*' 'their calls are found'
 sed -n 's/^#define \([a-z_]*\)(.*/\1/p' "$srcdir/t/failing/redirect.h" | sort >"$scratch/failed"
 # These cannot fail as they are used, or their failure is an answer: a symbol or a policy is absent.
-others='clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
+others='_r_debug|sbrk|clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
 others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
 others="$others|__(environ|libc_single_threaded|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
 others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them

@@ -112,7 +112,6 @@ mostlyclean-local:
 	rm -rf t/objects
 
 TESTS = $(program_tests) $(script_tests)
-TEST_EXTENSIONS = .t
 T_LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 T_LOG_DRIVER_FLAGS = --comments
 T_LOG_COMPILER = $(SHELL) $(srcdir)/t/lib/launch.sh

@@ -26,6 +26,7 @@ t_0312_probe_t_SOURCES = t/0312-probe.c src/cli/trials.c
 t_0531_pool_packing_t_SOURCES = t/0531-pool-packing.c $(storage_helpers)
 t_0532_pool_mappings_t_SOURCES = t/0532-pool-mappings.c $(storage_helpers)
 t_0533_remapped_pages_t_SOURCES = t/0533-remapped-pages.c $(storage_helpers)
+t_0540_pool_model_t_SOURCES = t/0540-pool-model.c $(storage_helpers)
 t_0551_pool_fork_isolation_t_SOURCES = t/0551-pool-fork-isolation.c $(storage_helpers)
 t_0552_pool_fork_costs_t_SOURCES = t/0552-pool-fork-costs.c $(storage_helpers)
 t_0553_pool_fork_release_t_SOURCES = t/0553-pool-fork-release.c $(storage_helpers)

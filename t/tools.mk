@@ -47,7 +47,7 @@ allowances = t/fixtures/tools/allowances.c
 t_fixtures_tools_mapper_model_SOURCES = t/0200-model.c $(allowances)
 t_fixtures_tools_mapper_model_CPPFLAGS = $(AM_CPPFLAGS) -Dbackend_has_names=memory_has_names
 pool_allowance = $(AM_CPPFLAGS) -Djitmem_pool_strategy=requested_strategy
-t_fixtures_tools_pool_model_SOURCES = t/0540-pool-model.c t/lib/pools.c $(allowances)
+t_fixtures_tools_pool_model_SOURCES = t/0540-pool-model.c t/fixtures/storage/peers.c t/lib/pools.c $(allowances)
 t_fixtures_tools_pool_model_CPPFLAGS = $(pool_allowance)
 t_fixtures_tools_pool_threads_SOURCES = t/0560-pool-threads.c t/lib/pools.c $(allowances)
 t_fixtures_tools_pool_threads_CPPFLAGS = $(pool_allowance)

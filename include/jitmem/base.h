@@ -16,11 +16,16 @@
 #define JITMEM_VERSION_PATCH 0
 
 #ifdef __GNUC__
-#define JITMEM_API __attribute__((visibility("default")))
+#define JITMEM_EXPORTED __attribute__((visibility("default")))
 #define JITMEM_PRINTF __attribute__((format(printf, 1, 2), cold))
 #else
-#define JITMEM_API
+#define JITMEM_EXPORTED
 #define JITMEM_PRINTF
+#endif
+
+/* The static library and src/jitmem.c define this otherwise, so that each copy keeps to itself. */
+#ifndef JITMEM_API
+#define JITMEM_API JITMEM_EXPORTED
 #endif
 
 #ifdef __cplusplus

@@ -11,9 +11,10 @@ extern "C" {
 typedef struct jitmem_pool jitmem_pool;
 
 typedef enum jitmem_strategy {
-    JITMEM_STRATEGY_AUTO, /* what the variable JITMEM_STRATEGY says, else dual where that works */
-    JITMEM_STRATEGY_DUAL, /* an executable and a writable view; functions share pages */
-    JITMEM_STRATEGY_FLIP  /* no writable view; each function has pages of its own */
+    JITMEM_STRATEGY_AUTO,   /* what the variable JITMEM_STRATEGY says, else dual where that works */
+    JITMEM_STRATEGY_DUAL,   /* an executable and a writable view; functions share pages */
+    JITMEM_STRATEGY_FLIP,   /* no writable view; a function that is being patched cannot run */
+    JITMEM_STRATEGY_REPLACE /* no writable view; each write replaces pages with an edited copy */
 } jitmem_strategy;
 
 /* Flags of a pool, beside JITMEM_FORK_OMIT. */

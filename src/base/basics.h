@@ -50,6 +50,35 @@ static inline size_t jm_round_down(size_t value, size_t unit)
     return value & ~(unit - 1);
 }
 
+static inline jm_bounds jm_bounds_of(uintptr_t address, size_t size)
+{
+    return (jm_bounds){address, address + size};
+}
+
+static inline size_t jm_bounds_size(jm_bounds bounds)
+{
+    return bounds.high - bounds.low;
+}
+
+static inline bool jm_bounds_overlap(jm_bounds a, jm_bounds b)
+{
+    return a.low < b.high && b.low < a.high;
+}
+
+/* The pages that the range touches. */
+static inline jm_bounds jm_pages_around(jm_bounds range)
+{
+    size_t page = jitmem_page_size();
+    return (jm_bounds){jm_round_down(range.low, page), jm_round_up(range.high, page)};
+}
+
+/* The pages that lie wholly in the range. Empty, with low not below high, if none does. */
+static inline jm_bounds jm_pages_within(jm_bounds range)
+{
+    size_t page = jitmem_page_size();
+    return (jm_bounds){jm_round_up(range.low, page), jm_round_down(range.high, page)};
+}
+
 /* Empty, with low not below high, if they have nothing in common. */
 static inline jm_bounds jm_bounds_common(jm_bounds a, jm_bounds b)
 {

@@ -24,7 +24,7 @@ static int add_sizes(const jitmem_buffer *buffers, size_t count, unsigned flags,
 {
     if (!buffers && count > 0)
         return jm_fail(-EINVAL, "buffers is NULL, and count is %zu", count);
-    int error = jm_check_flags(flags, KNOWN_FLAGS, "buffer flags");
+    int error = jm_check_flags(flags, KNOWN_BUFFER_FLAGS, "buffer flags");
     if (error)
         return error;
 

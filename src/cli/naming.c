@@ -1,5 +1,5 @@
 /*
- * Each function that a sample points into gets a place in an image like the perf tool's, and the
+ * Each function that a sample points into gets a place in an ELF file like the perf tool's, and the
  * recording gets an event that maps it from there just before that sample. Any word of a sample may
  * be such a pointer, which covers call chains, registers and copies of the stack alike.
  *
@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/perfdata.h"
-#include "tools/image.h"
-#include "tools/search.h"
+#include "tools/perf/file.h"
+#include "tools/perf/search.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,14 +21,14 @@ typedef struct use {
     uint64_t first_time; /* of a sample in it; 0 if there is none */
     size_t last_event;   /* that it was mapped for */
     bool is_contested;
-    jm_perf_image *image;
+    jm_perf_file *perf;
     jm_code_symbol *symbol;
     size_t offset;
 } use;
 
 typedef struct mapper {
     const char *name;
-    jm_perf_image *image;
+    jm_perf_file *perf;
 } mapper;
 
 typedef struct naming {
@@ -110,14 +110,14 @@ static void note_mapping(const naming *self, const perf_event *mapping)
         self->uses[self->hit[end]].is_contested = true;
 }
 
-static jm_perf_image *image_of(naming *self, const char *name)
+static jm_perf_file *perf_file_of(naming *self, const char *name)
 {
     for (size_t index = self->mapper_count; index-- > 0;)
         if (strcmp(self->mappers[index].name, name) == 0)
-            return self->mappers[index].image;
+            return self->mappers[index].perf;
     self->mappers = grow(self->mappers, self->mapper_count, sizeof *self->mappers);
-    self->mappers[self->mapper_count] = (mapper){name, needed(calloc(1, sizeof(jm_perf_image)))};
-    return self->mappers[self->mapper_count++].image;
+    self->mappers[self->mapper_count] = (mapper){name, needed(calloc(1, sizeof(jm_perf_file)))};
+    return self->mappers[self->mapper_count++].perf;
 }
 
 /* For perf annotate, if the function is still there to be read. */
@@ -128,7 +128,7 @@ static void keep_code(const naming *self, const life *own, const use *placed)
     void *bytes =
         own->maybe.to == UINT64_MAX && code->size <= LARGEST ? needed(malloc(code->size)) : NULL;
     if (bytes && target_read(self->known->target, code->start, bytes, code->size))
-        jm_perf_keep(placed->image, (jm_file_range){placed->offset, code->size}, bytes);
+        jm_perf_keep(placed->perf, (jm_file_range){placed->offset, code->size}, bytes);
     free(bytes);
 }
 
@@ -146,16 +146,16 @@ static int place(naming *self, const life *own, use *placed)
                                        .frame = code->frame,
                                        .lines = code->lines};
     stpcpy(placed->symbol->name, name);
-    placed->image = image_of(self, own->function.mapper);
+    placed->perf = perf_file_of(self, own->function.mapper);
     jm_file_range span = {0, placed->symbol->size};
-    int error = jm_perf_prepare(placed->image, file_name);
+    int error = jm_perf_prepare(placed->perf, file_name);
     if (!error)
-        error = jm_perf_reserve(placed->image, jm_round_up(span.size, ALIGNMENT), &span.offset);
+        error = jm_perf_reserve(placed->perf, jm_round_up(span.size, ALIGNMENT), &span.offset);
     if (error)
         return error;
     placed->offset = span.offset;
     keep_code(self, own, placed);
-    return jm_perf_describe(placed->image, placed->symbol, span, 0);
+    return jm_perf_describe(placed->perf, placed->symbol, span, 0);
 }
 
 /*
@@ -170,16 +170,16 @@ static void map(const naming *self, perf_mapping mapping)
     perf_data_write_mapping(&self->data, self->out, &mapping);
 }
 
-/* Those that lead perf to the frames: the anchors and the search table; see tools/search.h. */
+/* Those that lead perf to the frames: the anchors and the search table; see tools/perf/search.h. */
 static void map_frames(const naming *self, uint64_t time)
 {
     for (size_t index = 0; index < self->mapper_count; index++) {
-        const jm_perf_image *image = self->mappers[index].image;
-        if (image->anchor)
+        const jm_perf_file *perf = self->mappers[index].perf;
+        if (perf->anchor)
             map(self, (perf_mapping){.time = time,
-                                     .address = image->anchor,
+                                     .address = perf->anchor,
                                      .size = jitmem_page_size(),
-                                     .path = image->output.path});
+                                     .path = perf->output.path});
     }
     FILE *maps = jm_search_path() ? fopen("/proc/self/maps", "r") : NULL;
     char *line = NULL;
@@ -216,7 +216,7 @@ static void map_for(naming *self, const perf_event *sample, size_t life, uint64_
                              .address = own->symbol->node.key,
                              .size = own->symbol->size,
                              .offset = own->offset,
-                             .path = own->image->output.path});
+                             .path = own->perf->output.path});
 }
 
 static int write_copy(naming *self, const char *path)
@@ -250,7 +250,7 @@ static int name_all(naming *self, const char *path)
         const use *own = &self->uses[self->hit[index]];
         /* Without room for this, call graphs end at the function, and its name is not lost. */
         if (own->symbol->frame)
-            jm_perf_add_to_search(own->image, own->symbol);
+            jm_perf_add_to_search(own->perf, own->symbol);
     }
     return error ? error : write_copy(self, path);
 }
@@ -268,8 +268,8 @@ const char *name_samples(const history *known, uint32_t process, const char *fro
         free(symbol);
     }
     for (size_t index = 0; index < self.mapper_count; index++) {
-        jm_perf_close(self.mappers[index].image);
-        free(self.mappers[index].image);
+        jm_perf_close(self.mappers[index].perf);
+        free(self.mappers[index].perf);
     }
     perf_data_close(&self.data);
     free(self.mappers);

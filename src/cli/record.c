@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "cli/naming.h"
 #include "cli/perfdata.h"
-#include "tools/image.h"
+#include "tools/perf/file.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -119,9 +119,8 @@ static int try_remap(void)
         return error;
     jm_exec_refusals.anonymous = -EPERM;
     uintptr_t address = (uintptr_t)block.base;
-    error =
-        jm_replace(mapper, jm_record_find(mapper, address, 1),
-                   (jm_replacement){.address = address, .size = block.size, .prot = JM_READ_EXEC});
+    const jm_replacement job = {.range = jm_bounds_of(address, block.size), .prot = JM_READ_EXEC};
+    error = jm_replace(jm_blocks_find(mapper, address, 1), job);
     if (error)
         return jm_fail(error, "%s", jm_why_no_name(mapper, error));
     return run_sample(address);
@@ -133,7 +132,7 @@ static int try_dual(void)
     int error = jitmem_mapper_new(NAME, NULL, &mapper);
     if (error)
         return error;
-    error = jm_dual_check(mapper, 0);
+    error = jm_dual_check(mapper, &(jm_needs){0});
     return error ? jm_fail(error, "%s", jm_why_no_dual(mapper, error)) : 0;
 }
 
@@ -166,7 +165,10 @@ static int try_pool(void)
         error = jitmem_pool_add(pool, code, sizeof code, NULL, &exec);
     if (error)
         return error;
-    trial_strategy = jitmem_pool_strategy(pool) == JITMEM_STRATEGY_DUAL ? "dual" : "flip";
+    static const char *const words[] = {[JITMEM_STRATEGY_DUAL] = "dual",
+                                        [JITMEM_STRATEGY_FLIP] = "flip",
+                                        [JITMEM_STRATEGY_REPLACE] = "replace"};
+    trial_strategy = words[jitmem_pool_strategy(pool)];
     return run_sample((uintptr_t)exec);
 }
 
@@ -194,7 +196,8 @@ static bool can_hold_code(int file)
 static const char *allowed_backend(void)
 {
 #ifdef CAN_BUILD_MEMFD
-    if (can_hold_code(memfd_create(NAME, MFD_CLOEXEC)))
+    int memfd;
+    if (jm_file_open_memory(NAME, &memfd) == 0 && can_hold_code(memfd))
         return "memfd";
 #endif
 #ifdef CAN_BUILD_SHM

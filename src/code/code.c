@@ -1,252 +1,300 @@
-/* Keeps a function's record, its entry in the index, its frame and its symbol in step. */
+/* Keeps a function's record, its entry in the index and the listeners in step. */
 #include "code/code.h"
 
-#include "code/details.h"
 #include "code/find.h"
-#include "code/groups.h"
-#include "code/tools.h"
 
-/* Copies of details. The unwinder and the tools may still point at the dropped ones. */
-static jm_list kept = JM_EMPTY_LIST(kept), dropped = JM_EMPTY_LIST(dropped);
+enum { MOST_LISTENERS = 3 };
 
-static void unlock(void)
+/* It only grows, and ends with a NULL. */
+static const jm_listener *_Atomic listeners[MOST_LISTENERS + 1];
+
+/* Calls a function of each listener that has it. */
+#define TELL(function, argument)                                                                   \
+    for (size_t each = 0; listeners[each]; each++)                                                 \
+        if (listeners[each]->function)                                                             \
+    listeners[each]->function(argument)
+
+/* The listeners may still point at the dropped ones, until the lock is released. */
+static jm_list attachments = JM_EMPTY_LIST(attachments);
+static jm_list dropped_attachments = JM_EMPTY_LIST(dropped_attachments);
+
+/* The range of the functions that the present call has dropped. */
+static jm_bounds dropped_range;
+
+static void unlock_code(void)
 {
-    for (jm_list *node; (node = dropped.next) != &dropped; jm_heap_free(node))
+    while (!jm_list_is_empty(&dropped_attachments)) {
+        jm_list *node = dropped_attachments.next;
         jm_list_remove(node);
-    jm_retired_collect();
+        jm_attachment_drop(JM_OWNER(node, jm_attachment, in_all));
+    }
+    jm_deferred_collect();
     jm_unlock(JM_LOCK_CODE);
 }
 
-static void after_fork(bool is_child)
+/* For dlclose. At exit another thread may be in the library, so it does not wait. */
+__attribute__((destructor(101))) static void collect_at_end(void)
+{
+    if (jm_try_lock(JM_LOCK_CODE))
+        unlock_code();
+}
+
+static void tell_of_fork(void)
+{
+    jm_lock(JM_LOCK_CODE);
+    TELL(forked, );
+    unlock_code();
+}
+
+void jm_listen(const jm_listener *listener)
+{
+    size_t index = 0;
+    while (listeners[index] && listeners[index] != listener)
+        index++;
+    listeners[index] = listener;
+    jm_on_new_child(tell_of_fork);
+}
+
+static void reset_readers(bool is_child)
 {
     if (is_child)
         jm_readers_reset();
 }
 
-void jm_code_owner_open(jm_code_owner *owner, const char *name, unsigned tools)
+void jm_code_owner_open(jm_code_owner *owner, const char *name)
 {
     owner->name = name;
-    jm_shelf_open(&owner->shelf, name);
     jm_lock(JM_LOCK_CODE);
-    jm_on_fork(JM_LOCK_CODE, NULL, after_fork);
-    jm_tools_begin(owner, tools);
-    unlock();
+    jm_on_fork(JM_LOCK_CODE, NULL, reset_readers);
+    jm_unlock(JM_LOCK_CODE);
 }
 
-void jm_code_owner_close(jm_code_owner *owner)
+void jm_code_owner_close(const jm_code_owner *owner)
 {
     jm_lock(JM_LOCK_CODE);
-    jm_cursor_close(&owner->cursor);
-    jm_shelf_empty(&owner->shelf);
-    jm_perf_close(&owner->image);
-    unlock();
+    TELL(owner_gone, owner);
+    unlock_code();
 }
 
-static void remove_record(uintptr_t ref)
+static jm_attachment *attachment_of(const jm_lines *lines)
 {
-    if (jm_record_remove((jm_ref)ref))
-        jm_slab_tend((jm_ref)ref);
+    return jm_pointer((uintptr_t)lines - sizeof(jm_attachment));
 }
 
-/* A function has lines, if only none, exactly when it owns a copy of its details. */
-static void move_details(const jm_lines *lines, jm_list *list)
+static void hold_attachment(jm_attachment *attachment)
 {
-    if (lines) {
-        jm_details *details = JM_OWNER(jm_pointer((uintptr_t)lines), jm_details, lines);
-        jm_list_remove(&details->in_all);
-        jm_list_push(list, &details->in_all);
+    attachment->holders++;
+    jm_list_push(&attachments, &attachment->in_all);
+}
+
+static void remove_record(jm_ref ref)
+{
+    if (jm_record_remove(ref))
+        jm_slab_reclaim(ref);
+}
+
+static void drop_function(uintptr_t ref)
+{
+    const jm_description function = jm_record_read((jm_ref)ref);
+    if (!dropped_range.high)
+        dropped_range.low = function.start;
+    dropped_range.high = function.start + function.size;
+    if (function.lines) {
+        jm_list *node = &attachment_of(function.lines)->in_all;
+        jm_list_remove(node);
+        jm_list_push(&dropped_attachments, node);
     }
-}
-
-static void drop_record(uintptr_t ref)
-{
-    move_details(jm_record_read((jm_ref)ref).lines, &dropped);
-    remove_record(ref);
+    remove_record((jm_ref)ref);
 }
 
 /* The range of the function in the index that holds address, or else of that one byte. */
 static jm_bounds range_at(uintptr_t address)
 {
     jm_ref ref = (jm_ref)jm_index_floor(&jm_function_index, address);
-    const jm_description found = ref ? jm_record_read(ref) : (jm_description){0};
-    return address - found.start < found.size ? (jm_bounds){found.start, found.start + found.size}
-                                              : (jm_bounds){address, address + 1};
+    if (ref) {
+        const jm_description found = jm_record_read(ref);
+        if (address - found.start < found.size)
+            return (jm_bounds){found.start, found.start + found.size};
+    }
+    return (jm_bounds){address, address + 1};
 }
 
-static jm_bounds widen(jm_bounds range)
+static jm_bounds with_whole_functions(jm_bounds range)
 {
     return (jm_bounds){range_at(range.low).low, range_at(range.high - 1).high};
 }
 
-/* entries has room for count. */
-static int replace(jm_code_place *place, const jm_description *functions, jm_pair *entries,
-                   size_t count, jm_frames frames)
+/* entries has room for a pair for each function. False, with nothing changed, without heap. */
+static bool index_functions(jm_shelf *shelf, const jm_arrival *arrival, jm_pair *entries)
 {
-    jm_code_owner *owner = place->owner;
-    frames.range = widen(place->range);
-    frames.block = place->block;
-    if (jm_unwind_reserve(&frames) != 0)
-        return -ENOMEM;
+    if (arrival->count == 0)
+        return true;
     size_t made = 0;
-    for (jm_ref ref;
-         made < count && (ref = jm_shelf_add(&owner->shelf, &owner->cursor, &functions[made]));
-         made++)
-        entries[made] = (jm_pair){functions[made].start, ref};
-    if (made < count || (count && !jm_index_replace(&jm_function_index, frames.range, entries,
-                                                    count, drop_record))) {
-        while (made > 0)
-            remove_record(entries[--made].value);
-        jm_unwind_cancel(&frames);
+    for (; made < arrival->count; made++) {
+        jm_ref ref = jm_shelf_add(shelf, &shelf->cursor, &arrival->functions[made]);
+        if (!ref)
+            break;
+        entries[made] = (jm_pair){arrival->functions[made].start, ref};
+    }
+    if (made == arrival->count &&
+        jm_index_replace(&jm_function_index, arrival->range, entries, made, drop_function))
+        return true;
+    while (made > 0)
+        remove_record((jm_ref)entries[--made].value);
+    return false;
+}
+
+static bool is_admitted(const jm_arrival *arrival)
+{
+    for (size_t each = 0; listeners[each]; each++)
+        if (listeners[each]->admit && listeners[each]->admit(arrival) != 0)
+            return false;
+    return true;
+}
+
+static int add_functions(jm_shelf *shelf, jm_arrival arrival, jm_pair *entries)
+{
+    arrival.range = with_whole_functions(arrival.range);
+    if (!is_admitted(&arrival) || !index_functions(shelf, &arrival, entries)) {
+        TELL(cancel, &arrival);
         return -ENOMEM;
     }
-    jm_unwind_set(&frames);
-    place->stale = jm_tools_remove(frames.range);
-    for (size_t index = 0; index < count; index++) {
-        move_details(functions[index].lines, &kept);
-        if (place->tools)
-            jm_tools_add(owner, &functions[index], place->tools);
-    }
+    for (size_t index = 0; index < arrival.count; index++)
+        if (arrival.functions[index].lines)
+            hold_attachment(attachment_of(arrival.functions[index].lines));
+    TELL(came, &arrival);
     return 0;
 }
 
-int jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
-                 const jm_frames *frames)
+int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended)
 {
-    jm_pair few[16];
-    jm_pair *entries =
-        count <= sizeof few / sizeof *few ? few : jm_heap_zeroed(count, sizeof *entries);
+    enum { FEW = 16 };
+    jm_pair few[FEW];
+    jm_pair *entries = arrival->count <= FEW ? few : jm_heap_zeroed(arrival->count, sizeof *few);
     if (!entries)
         return -ENOMEM;
     jm_lock(JM_LOCK_CODE);
-    int error = replace(place, functions, entries, count, *frames);
-    unlock();
+    dropped_range = (jm_bounds){0, 0};
+    int error = add_functions(shelf, *arrival, entries);
+    *ended = dropped_range;
+    unlock_code();
     if (entries != few)
         jm_heap_free(entries);
-    return error;
-}
-
-int jm_code_describe(jm_code_place *place, const jitmem_code_details *details)
-{
-    jm_description function = {.start = place->range.low,
-                               .size = place->range.high - place->range.low,
-                               .name = details->symbol};
-    jm_frames frames = {.encoding = JM_PE_ABSOLUTE};
-    jm_details *copy = NULL;
-    if (jm_details_need_copy(details) &&
-        !(copy = jm_details_copy(details, &function, &frames.table)))
-        return -ENOMEM;
-    const jm_pair fde = {function.start, function.frame};
-    frames.fdes = &fde;
-    frames.count = function.frame != 0;
-    int error = jm_code_name(place, &function, 1, &frames);
-    if (error)
-        jm_heap_free(copy);
     return error;
 }
 
 jm_bounds jm_code_forget(jm_bounds range)
 {
     jm_lock(JM_LOCK_CODE);
-    range = widen(range);
-    jm_bounds stale = jm_tools_remove(range);
-    jm_unwind_set(&(jm_frames){.range = range});
-    jm_index_remove(&jm_function_index, range, drop_record);
-    unlock();
-    return stale;
+    range = with_whole_functions(range);
+    TELL(gone, range);
+    dropped_range = (jm_bounds){0, 0};
+    jm_index_remove(&jm_function_index, range, drop_function);
+    const jm_bounds ended = dropped_range;
+    unlock_code();
+    return ended;
+}
+
+void jm_code_tell(const jm_arrival *arrival)
+{
+    jm_lock(JM_LOCK_CODE);
+    TELL(came, arrival);
+    jm_unlock(JM_LOCK_CODE);
+}
+
+void jm_code_announce(unsigned what, jm_bounds range, const struct jm_source *source)
+{
+    const jm_code_event event = {what, range, source};
+    jm_lock(JM_LOCK_CODE);
+    TELL(changed, &event);
+    jm_unlock(JM_LOCK_CODE);
+}
+
+/* The listener that claims addresses, or NULL. */
+static const jm_listener *claimant(void)
+{
+    size_t each = 0;
+    while (listeners[each] && !listeners[each]->unmap)
+        each++;
+    return listeners[each];
 }
 
 bool jm_code_vacate(jm_bounds range)
 {
-    if (!jm_groups_exist())
-        return true;
-    jm_lock(JM_LOCK_CODE);
-    bool is_vacant = jm_groups_vacate(range);
-    unlock();
-    return is_vacant;
+    const jm_listener *listener = claimant();
+    return !listener || listener->vacate(range);
 }
 
 int jm_code_unmap(jm_bounds range)
 {
-    jm_lock(JM_LOCK_CODE);
-    int error = jm_groups_unmap(range);
-    unlock();
-    return error;
+    const jm_listener *listener = claimant();
+    return listener ? listener->unmap(range) : jm_unmap(range.low, jm_bounds_size(range));
 }
 
 bool jm_code_free_addresses(void)
 {
-    if (!jm_groups_have_gaps())
-        return false;
-    jm_lock(JM_LOCK_CODE);
-    bool is_freed = jm_groups_free_gap();
-    unlock();
-    return is_freed;
-}
-
-static jm_bounds bounds_of(const jm_tags *tags)
-{
-    return (jm_bounds){tags->base, tags->base + tags->size};
+    const jm_listener *listener = claimant();
+    return listener && listener->give_back();
 }
 
 bool jm_code_add_chunk(jm_tags *tags)
 {
+    const jm_pair entry = {tags->base, (uintptr_t)tags};
     jm_lock(JM_LOCK_CODE);
-    bool is_added = jm_index_replace(&jm_chunk_index, bounds_of(tags),
-                                     &(jm_pair){tags->base, (uintptr_t)tags}, 1, NULL);
-    unlock();
+    bool is_added =
+        jm_index_replace(&jm_chunk_index, jm_bounds_of(tags->base, tags->size), &entry, 1, NULL);
+    unlock_code();
     return is_added;
 }
 
 void jm_code_remove_chunk(const jm_tags *tags)
 {
     jm_lock(JM_LOCK_CODE);
-    jm_index_remove(&jm_chunk_index, bounds_of(tags), NULL);
-    unlock();
+    jm_index_remove(&jm_chunk_index, jm_bounds_of(tags->base, tags->size), NULL);
+    unlock_code();
 }
 
-void jm_code_retire_chunk(jm_tags *tags, jitmem_block memory)
+void jm_code_free_later(jm_deferred *node, void (*free_node)(jm_deferred *))
 {
     jm_lock(JM_LOCK_CODE);
-    jm_retire_mapping(&tags->retired, memory);
-    unlock();
+    jm_free_later(node, free_node);
+    unlock_code();
 }
 
-jm_ref jm_code_add_record(jm_code_owner *owner, jm_shelf *shelf, jm_cursor *cursor,
-                          const jm_description *function)
+jm_ref jm_code_add_record(jm_shelf *shelf, jm_cursor *cursor, const jm_description *function)
 {
     jm_lock(JM_LOCK_CODE);
     jm_ref ref = jm_shelf_add(shelf, cursor, function);
-    owner->failures += !ref;
-    unlock();
+    unlock_code();
     return ref;
 }
 
-void jm_code_add_symbol(jm_code_owner *owner, const jm_description *function, unsigned tools)
+void jm_code_reclaim_slab(jm_ref ref)
 {
     jm_lock(JM_LOCK_CODE);
-    jm_tools_add(owner, function, tools);
-    unlock();
-}
-
-void jm_code_tend(jm_ref ref)
-{
-    jm_lock(JM_LOCK_CODE);
-    jm_slab_tend(ref);
-    unlock();
+    jm_slab_reclaim(ref);
+    unlock_code();
 }
 
 void jm_code_close_cursor(jm_cursor *cursor)
 {
-    if (!cursor->slab)
-        return;
     jm_lock(JM_LOCK_CODE);
     jm_cursor_close(cursor);
-    unlock();
+    unlock_code();
+}
+
+void jm_code_hide_shelf(jm_shelf *shelf)
+{
+    jm_lock(JM_LOCK_CODE);
+    jm_shelf_hide(shelf);
+    unlock_code();
 }
 
 void jm_code_empty_shelf(jm_shelf *shelf)
 {
     jm_lock(JM_LOCK_CODE);
     jm_shelf_empty(shelf);
-    unlock();
+    unlock_code();
 }
+
+#undef TELL

@@ -1,79 +1,60 @@
 /*
- * What lives where: the names, frames and lines of the process's live code. They are kept for
- * jitmem_find_code and for other processes, and are passed on to the unwinder and the tools. These
- * calls take JM_LOCK_CODE themselves. What a tool cannot do is counted, and fails no call.
+ * What lives where: the records of the process's live functions. They are kept for jitmem_find_code
+ * and for other processes, and are passed on to the listeners. These calls take JM_LOCK_CODE
+ * themselves.
  */
 #ifndef JM_CODE_H
 #define JM_CODE_H
 
 #include "code/tags.h"
-#include "code/unwind.h"
-#include "tools/image.h"
 
 /* What the code of one mapper has in common. */
-typedef struct jm_code_owner {
+struct jm_code_owner {
     const char *name;
-    size_t failures;
-    jm_shelf shelf;
-    jm_cursor cursor;
-    jm_perf_image image;
-} jm_code_owner;
-
-/* tools.c */
-
-/* Adds the tools that JITMEM_TOOLS lists. Sets the text on failure. */
-int jm_tools_from_environment(unsigned *tools);
-
-/* The JM_NEEDS_* of these tools together. */
-unsigned jm_tools_needs(unsigned tools);
-/* Those of the tools that do not have this need. */
-unsigned jm_tools_without(unsigned tools, unsigned need);
-
-/* Gives back what the tools hold for the whole process, for dlclose. */
-void jm_tools_end(void);
-
-/* Counts a failure if error is one. */
-void jm_code_count(jm_code_owner *owner, int error);
-size_t jm_code_failures(const jm_code_owner *owner);
+    atomic_size_t failures; /* of listeners and of names, which fail no call */
+};
 
 /*
- * Tells the tools about the named code in a range that can run. JM_CODE_NEW is passed on only for
- * symbols that they have not heard of, and without it those are left out.
+ * The start of a heap block, in which a function's lines follow at once. Whoever made it holds it,
+ * and so does the function's record.
  */
-void jm_code_announce(jm_code_event event);
+typedef struct jm_attachment {
+    jm_list in_all; /* leak checkers would not see the pointer in a record */
+    atomic_size_t holders;
+} jm_attachment;
 
-/* code.c: the records. */
+static inline void jm_attachment_drop(jm_attachment *attachment)
+{
+    if (attachment && atomic_fetch_sub(&attachment->holders, 1) == 1)
+        jm_heap_free(attachment);
+}
 
-/* owner is all zeros. */
-void jm_code_owner_open(jm_code_owner *owner, const char *name, unsigned tools);
-void jm_code_owner_close(jm_code_owner *owner);
+static inline void jm_code_count(jm_code_owner *owner, int error)
+{
+    if (error)
+        owner->failures++;
+}
 
-/* New code in a range of a mapper's block, and the tools that are to hear of it. */
-typedef struct jm_code_place {
-    jm_code_owner *owner;
-    jm_bounds range, block;
-    unsigned tools;
-    jm_bounds stale; /* set on return: the range of the names that the tools had there */
-} jm_code_place;
+void jm_code_owner_open(jm_code_owner *owner, const char *name);
+void jm_code_owner_close(const jm_code_owner *owner);
 
 /*
- * Each replaces all functions that overlap the range, or fails for lack of heap and changes
- * nothing. The tools hear of the new ones at the next jm_code_announce. The first is for sorted
- * functions whose frames stay where they are, and the second copies details that have been checked.
+ * Records the functions on the shelf, or fails for lack of heap and changes nothing. *ended is set
+ * to the range of those that they have replaced.
  */
-int jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
-                 const jm_frames *frames);
-int jm_code_describe(jm_code_place *place, const jitmem_code_details *details);
+int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended);
 
-/* Ends all functions that overlap the range. Returns the range of the names that the tools had. */
+/* Ends all functions that overlap the range, and returns the range that they had. */
 jm_bounds jm_code_forget(jm_bounds range);
 
-/* For a used block, whose next user may register frames itself. False if the heap has no room. */
-bool jm_code_vacate(jm_bounds range);
+/* Tells the listeners what has happened to code that has an audience. */
+void jm_code_announce(unsigned what, jm_bounds range, const struct jm_source *source);
 
-/* jm_unmap for a mapper's pages, around which the unwinder may know of code. */
+/* For a block that is to be used again. False if a listener needs heap for that, and has none. */
+bool jm_code_vacate(jm_bounds range);
+/* jm_unmap for a mapper's pages. A listener may keep their addresses. */
 int jm_code_unmap(jm_bounds range);
-/* That may keep their addresses. This gives back the latest of those, or is false for none. */
+/* Unmaps the latest addresses that a listener kept. False if there are none. */
 bool jm_code_free_addresses(void);
 
 /* A pool keeps the records of its small functions itself, with tags.h, slabs.h and these. */
@@ -81,15 +62,16 @@ bool jm_code_free_addresses(void);
 /* False if the heap has no room. */
 bool jm_code_add_chunk(jm_tags *tags);
 void jm_code_remove_chunk(const jm_tags *tags);
-/* Unmaps the memory that holds the tags, as soon as no reader can be in it. */
-void jm_code_retire_chunk(jm_tags *tags, jitmem_block memory);
+void jm_code_free_later(jm_deferred *node, void (*free_node)(jm_deferred *));
 
-/* Its failure is counted. */
-jm_ref jm_code_add_record(jm_code_owner *owner, jm_shelf *shelf, jm_cursor *cursor,
-                          const jm_description *function);
-void jm_code_add_symbol(jm_code_owner *owner, const jm_description *function, unsigned tools);
-void jm_code_tend(jm_ref ref);
+/* Tells the listeners of functions whose records are the pool's. */
+void jm_code_tell(const jm_arrival *arrival);
+
+/* Their namesakes in slabs.h, with the lock. */
+jm_ref jm_code_add_record(jm_shelf *shelf, jm_cursor *cursor, const jm_description *function);
+void jm_code_reclaim_slab(jm_ref ref);
 void jm_code_close_cursor(jm_cursor *cursor);
+void jm_code_hide_shelf(jm_shelf *shelf);
 void jm_code_empty_shelf(jm_shelf *shelf);
 
 #endif

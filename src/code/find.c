@@ -11,19 +11,24 @@ jm_index jm_chunk_index, jm_function_index;
  * A record's room is used again at once, so a ref that is out of date may point into the middle of
  * another record. What was copied counts only if the way to it is still the same afterwards.
  */
-static bool find_tagged(const jm_tags *chunk, uintptr_t start, unsigned tag, jitmem_code_info *info)
+static bool find_tagged(const jm_tags *chunk, uintptr_t address, jitmem_code_info *info)
 {
-    if (!(tag & JM_TAG_NAMED)) {
-        info->start = jm_pointer(start);
-        info->size = jm_tag_size(tag);
-        info->symbol[0] = '\0';
-        jm_text_copy(info->mapper, chunk->mapper);
-        return true;
+    uintptr_t start = 0;
+    jm_tag tag = jm_tags_floor(chunk, address, &start);
+    jm_ref ref = jm_tag_ref(tag);
+    if (ref) {
+        if (!jm_record_copy(ref, address, info))
+            return false;
+        uintptr_t same_start;
+        return (uintptr_t)info->start == start && jm_tags_floor(chunk, start, &same_start) == tag;
     }
-    jm_ref ref = jm_tags_ref(chunk, start, tag, false);
-    return jm_record_copy(ref, start, info) && *jm_tag(chunk, start) == tag &&
-           jm_tags_ref(chunk, start, tag, false) == ref && (uintptr_t)info->start == start &&
-           info->size == jm_tag_size(tag);
+    if (address - start >= tag)
+        return false;
+    info->start = jm_pointer(start);
+    info->size = tag;
+    info->symbol[0] = '\0';
+    jm_text_copy(info->mapper, chunk->mapper);
+    return true;
 }
 
 /* It tries again only when another thread has finished a change nearby. */
@@ -40,13 +45,12 @@ static bool find_indexed(uintptr_t address, jitmem_code_info *info)
     return false;
 }
 
-static bool find(uintptr_t address, jitmem_code_info *info)
+static bool find_anywhere(uintptr_t address, jitmem_code_info *info)
 {
     const jm_tags *chunk = jm_pointer(jm_index_floor(&jm_chunk_index, address));
-    uintptr_t start = 0;
-    unsigned tag =
-        chunk && address - chunk->base < chunk->size ? jm_tags_find(chunk, address, &start) : 0;
-    return tag ? find_tagged(chunk, start, tag, info) : find_indexed(address, info);
+    if (chunk && address - chunk->base < chunk->size && find_tagged(chunk, address, info))
+        return true;
+    return find_indexed(address, info);
 }
 
 int jitmem_find_code(const void *address, jitmem_code_info *info)
@@ -55,7 +59,7 @@ int jitmem_find_code(const void *address, jitmem_code_info *info)
     if (!info || size < sizeof *info || size > JM_LARGEST_STRUCT)
         return -EINVAL;
     atomic_uint *entered = jm_reader_enter();
-    bool is_found = find((uintptr_t)address, info);
+    bool is_found = find_anywhere((uintptr_t)address, info);
     jm_reader_leave(entered);
     size_t filled = is_found ? sizeof *info : sizeof info->struct_size;
     if (filled < size)

@@ -42,7 +42,6 @@ typedef struct jm_records_root {
 
 /* A record's first word has a serial number, its kind and its length. Its name follows these. */
 enum {
-
     JM_START_WORD = 1, /* this and the others are 64-bit numbers, with the low word first */
     JM_SIZE_WORD = 3,
     JM_PLAIN_WORDS = 5,

@@ -8,19 +8,19 @@
 
 enum { LEAF_ENTRIES = 128 };
 
-typedef struct entry {
+typedef struct index_entry {
     uintptr_t key;
     atomic_uintptr_t value; /* in the top, a leaf */
-} entry;
+} index_entry;
 
 typedef struct jm_index_node {
-    jm_retired retired; /* first */
+    jm_deferred deferred; /* first */
     size_t count, live;
-    entry entries[];
-} node;
+    index_entry entries[];
+} index_node;
 
 /* The last entry whose key is not above key, or else the first. */
-static size_t place_of(const node *self, uintptr_t key)
+static size_t floor_place(const index_node *self, uintptr_t key)
 {
     size_t place = 0;
     for (size_t count = self->count; count > 1; count -= count / 2)
@@ -28,34 +28,35 @@ static size_t place_of(const node *self, uintptr_t key)
     return place;
 }
 
-static node *leaf_at(const node *top, size_t place)
+static index_node *leaf_at(const index_node *top, size_t place)
 {
     return jm_pointer(top->entries[place].value);
 }
 
 const atomic_uintptr_t *jm_index_place(const jm_index *index, uintptr_t address)
 {
-    const node *top = index->top;
-    const node *leaf = top ? leaf_at(top, place_of(top, address)) : NULL;
-    const entry *found = leaf ? &leaf->entries[place_of(leaf, address)] : NULL;
+    const index_node *top = index->top;
+    const index_node *leaf = top ? leaf_at(top, floor_place(top, address)) : NULL;
+    const index_entry *found = leaf ? &leaf->entries[floor_place(leaf, address)] : NULL;
     return found && found->key <= address ? &found->value : NULL;
 }
 
-static node *new_node(size_t capacity)
+static index_node *new_node(size_t capacity)
 {
-    node *self = jm_heap_aligned(_Alignof(max_align_t), sizeof *self + capacity * sizeof(entry));
+    index_node *self =
+        jm_heap_aligned(_Alignof(max_align_t), sizeof *self + capacity * sizeof(index_entry));
     if (self)
         self->count = self->live = 0;
     return self;
 }
 
-static uintptr_t value_at(const node *self, size_t place)
+static uintptr_t value_at(const index_node *self, size_t place)
 {
     return atomic_load_explicit(&self->entries[place].value, memory_order_relaxed);
 }
 
 /* For a node that no reader has yet. */
-static void append(node *self, uintptr_t key, uintptr_t value)
+static void append_entry(index_node *self, uintptr_t key, uintptr_t value)
 {
     self->entries[self->count].key = key;
     atomic_store_explicit(&self->entries[self->count++].value, value, memory_order_relaxed);
@@ -63,38 +64,38 @@ static void append(node *self, uintptr_t key, uintptr_t value)
 }
 
 /* Copies the live entries whose keys lie in span. */
-static void append_part(node *self, const node *source, jm_bounds span)
+static void append_part(index_node *self, const index_node *source, jm_bounds span)
 {
-    for (size_t place = source ? place_of(source, span.low) : 0;
+    for (size_t place = source ? floor_place(source, span.low) : 0;
          source && place < source->count && source->entries[place].key < span.high; place++)
         if (source->entries[place].key >= span.low && value_at(source, place))
-            append(self, source->entries[place].key, value_at(source, place));
+            append_entry(self, source->entries[place].key, value_at(source, place));
 }
 
 /* Appends the entries of all to a new top, as leaves of equal size. The first gets key. */
-static bool append_leaves(node *top, uintptr_t key, const node *all, size_t leaf_count)
+static bool append_leaves(index_node *top, uintptr_t key, const index_node *all, size_t leaf_count)
 {
     for (size_t made = 0, next = 0; made < leaf_count; made++) {
         size_t count = (all->count - next) / (leaf_count - made);
-        node *leaf = new_node(count);
+        index_node *leaf = new_node(count);
         if (!leaf) {
             while (made-- > 0)
                 jm_heap_free(leaf_at(top, --top->count));
             return false;
         }
         for (; leaf->count < count; next++)
-            append(leaf, all->entries[next].key, value_at(all, next));
-        append(top, made ? leaf->entries[0].key : key, (uintptr_t)leaf);
+            append_entry(leaf, all->entries[next].key, value_at(all, next));
+        append_entry(top, made ? leaf->entries[0].key : key, (uintptr_t)leaf);
     }
     return true;
 }
 
 /* A copy of top, in which all stands for the leaves from first to last. */
-static node *new_top(const node *top, size_t first, size_t last, const node *all)
+static index_node *new_top(const index_node *top, size_t first, size_t last, const index_node *all)
 {
     size_t leaf_count = (all->count + LEAF_ENTRIES - 1) / LEAF_ENTRIES;
     uintptr_t key = first ? top->entries[first].key : 0;
-    node *made = new_node((top ? top->live : 0) + leaf_count);
+    index_node *made = new_node((top ? top->live : 0) + leaf_count);
     if (!made)
         return NULL;
     append_part(made, first ? top : NULL, (jm_bounds){0, key});
@@ -107,9 +108,9 @@ static node *new_top(const node *top, size_t first, size_t last, const node *all
     return made;
 }
 
-static void drop_part(node *leaf, jm_bounds span, bool clears, void (*drop)(uintptr_t))
+static void drop_part(index_node *leaf, jm_bounds span, bool clears, void (*drop)(uintptr_t))
 {
-    for (size_t place = place_of(leaf, span.low);
+    for (size_t place = floor_place(leaf, span.low);
          place < leaf->count && leaf->entries[place].key < span.high; place++) {
         uintptr_t value = leaf->entries[place].key >= span.low ? value_at(leaf, place) : 0;
         if (value && clears) {
@@ -124,16 +125,17 @@ static void drop_part(node *leaf, jm_bounds span, bool clears, void (*drop)(uint
 bool jm_index_replace(jm_index *index, jm_bounds span, const jm_pair *ranges, size_t count,
                       void (*drop)(uintptr_t value))
 {
-    node *top = index->top;
-    size_t first = top ? place_of(top, span.low) : 0, last = top ? place_of(top, span.high - 1) : 0;
-    node *lower = top ? leaf_at(top, first) : NULL, *upper = top ? leaf_at(top, last) : NULL;
-    node *all =
+    index_node *top = index->top;
+    size_t first = top ? floor_place(top, span.low) : 0,
+           last = top ? floor_place(top, span.high - 1) : 0;
+    index_node *lower = top ? leaf_at(top, first) : NULL, *upper = top ? leaf_at(top, last) : NULL;
+    index_node *all =
         new_node((lower ? lower->live : 0) + count + (upper && upper != lower ? upper->live : 0));
     if (!all)
         return false;
     append_part(all, lower, (jm_bounds){0, span.low});
     for (size_t next = 0; next < count; next++)
-        append(all, ranges[next].key, ranges[next].value);
+        append_entry(all, ranges[next].key, ranges[next].value);
     append_part(all, upper, (jm_bounds){span.high, UINTPTR_MAX});
 
     if (top && first == last && all->count <= LEAF_ENTRIES) {
@@ -141,11 +143,11 @@ bool jm_index_replace(jm_index *index, jm_bounds span, const jm_pair *ranges, si
         top->live += !lower;
         if (lower) {
             drop_part(lower, span, false, drop);
-            jm_retire(&lower->retired);
+            jm_free_later(&lower->deferred, NULL);
         }
         return true;
     }
-    node *made = new_top(top, first, last, all);
+    index_node *made = new_top(top, first, last, all);
     jm_heap_free(all);
     if (!made)
         return false;
@@ -153,31 +155,31 @@ bool jm_index_replace(jm_index *index, jm_bounds span, const jm_pair *ranges, si
     for (size_t place = first; top && place <= last; place++)
         if (leaf_at(top, place)) {
             drop_part(leaf_at(top, place), span, false, drop);
-            jm_retire(&leaf_at(top, place)->retired);
+            jm_free_later(&leaf_at(top, place)->deferred, NULL);
         }
     if (top)
-        jm_retire(&top->retired);
+        jm_free_later(&top->deferred, NULL);
     return true;
 }
 
 void jm_index_remove(jm_index *index, jm_bounds span, void (*drop)(uintptr_t value))
 {
-    node *top = index->top;
+    index_node *top = index->top;
     if (!top)
         return;
-    for (size_t place = place_of(top, span.low), last = place_of(top, span.high - 1); place <= last;
-         place++) {
-        node *leaf = leaf_at(top, place);
+    for (size_t place = floor_place(top, span.low), last = floor_place(top, span.high - 1);
+         place <= last; place++) {
+        index_node *leaf = leaf_at(top, place);
         if (leaf)
             drop_part(leaf, span, true, drop);
         if (leaf && leaf->live == 0) {
             top->entries[place].value = 0;
             top->live--;
-            jm_retire(&leaf->retired);
+            jm_free_later(&leaf->deferred, NULL);
         }
     }
     if (top->live == 0) {
         index->top = NULL;
-        jm_retire(&top->retired);
+        jm_free_later(&top->deferred, NULL);
     }
 }

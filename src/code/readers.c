@@ -1,12 +1,12 @@
 /*
  * Two counts of readers. New ones join the count of the present epoch, so the other drains even
- * under constant use. What was retired is out of reach once both have been seen at zero.
+ * under constant use. What was unlinked is out of reach once both have been seen at zero.
  */
 #include "code/readers.h"
 
 static _Alignas(JM_CACHE_LINE) atomic_uint readers[2];
 static atomic_uint epoch;
-static jm_retired *young, *old;
+static jm_deferred *young_nodes, *old_nodes;
 
 atomic_uint *jm_reader_enter(void)
 {
@@ -15,24 +15,24 @@ atomic_uint *jm_reader_enter(void)
     return count;
 }
 
-void jm_retire_mapping(jm_retired *node, jitmem_block mapping)
+void jm_free_later(jm_deferred *node, void (*free_node)(jm_deferred *))
 {
-    *node = (jm_retired){young, mapping.base, mapping.size};
-    young = node;
+    *node = (jm_deferred){young_nodes, free_node};
+    young_nodes = node;
 }
 
-void jm_retired_collect(void)
+void jm_deferred_collect(void)
 {
-    while ((young || old) && readers[!epoch] == 0) {
-        for (jm_retired *node; (node = old);) {
-            old = node->next;
-            if (node->mapped_size)
-                jm_drop((uintptr_t)node->base, node->mapped_size);
+    while ((young_nodes || old_nodes) && readers[!epoch] == 0) {
+        for (jm_deferred *node; (node = old_nodes);) {
+            old_nodes = node->next;
+            if (node->free)
+                node->free(node);
             else
-                jm_heap_free(node->base);
+                jm_heap_free(node);
         }
-        old = young;
-        young = NULL;
+        old_nodes = young_nodes;
+        young_nodes = NULL;
         atomic_store_explicit(&epoch, !epoch, memory_order_relaxed);
     }
 }

@@ -1,6 +1,6 @@
 /*
- * Lets jitmem_find_code read without a lock. Memory that it may have reached is first unlinked,
- * then retired, and freed once every reader of that time has left. Neither side ever waits.
+ * Lets jitmem_find_code read without a lock. Memory that it may have reached is first unlinked, and
+ * is freed only once every reader of that time has left. Neither side ever waits.
  */
 #ifndef JM_READERS_H
 #define JM_READERS_H
@@ -9,12 +9,11 @@
 
 #include <stdatomic.h>
 
-/* A part of the memory that it stands for. */
-typedef struct jm_retired {
-    struct jm_retired *next;
-    void *base;
-    size_t mapped_size; /* 0 for the heap */
-} jm_retired;
+/* A part of the memory that waits to be freed. */
+typedef struct jm_deferred {
+    struct jm_deferred *next;
+    void (*free)(struct jm_deferred *node); /* NULL if the node starts a block of the heap */
+} jm_deferred;
 
 /* These are async-signal-safe. Between them, links are loaded with sequential consistency. */
 atomic_uint *jm_reader_enter(void);
@@ -24,16 +23,9 @@ static inline void jm_reader_leave(atomic_uint *entered)
     atomic_fetch_sub_explicit(entered, 1, memory_order_release);
 }
 
-/* The rest need JM_LOCK_CODE. Nothing is freed before the next jm_retired_collect. */
-void jm_retire_mapping(jm_retired *node, jitmem_block mapping);
-
-/* node is the start of a block of the heap. */
-static inline void jm_retire(jm_retired *node)
-{
-    jm_retire_mapping(node, (jitmem_block){node, 0});
-}
-
-void jm_retired_collect(void);
+/* The rest need JM_LOCK_CODE. Nothing is freed before the next jm_deferred_collect. */
+void jm_free_later(jm_deferred *node, void (*free_node)(jm_deferred *));
+void jm_deferred_collect(void);
 
 /* For a child of fork, which has none of the threads that were reading. */
 void jm_readers_reset(void);

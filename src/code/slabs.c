@@ -1,7 +1,9 @@
 /* Slabs, their directory, and the records in them. */
 #include "code/slabs.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
+#include "code/banks.h"
 
 enum {
     WORD = sizeof(uint32_t),
@@ -15,31 +17,34 @@ enum {
 /* It is followed by the header and the records. */
 typedef struct jm_slab {
     jm_list on_shelf; /* first, so that leak checkers see a pointer to its start */
-    jm_retired retired;
+    jm_deferred deferred;
     jm_shelf *shelf;
+    jm_bank *bank; /* NULL if it is on the heap */
     uint32_t slot;
     atomic_uint is_reusable;
 } slab;
 
-enum {
-    LARGEST_SIZE = JM_MOST_SLAB_WORDS * WORD,
-    MOST_WORDS = (LARGEST_SIZE - sizeof(slab)) / WORD
-};
+enum { MOST_WORDS = (JM_LARGEST_SLAB - sizeof(slab)) / WORD };
 
-typedef struct page {
-    jm_directory_page stored; /* first */
-    jm_retired retired;
+typedef struct directory_page {
+    jm_directory_page shown;                     /* first; to readers */
+    jm_slab_header *_Atomic held[JM_PAGE_SLOTS]; /* those and the hidden slabs */
+    jm_deferred deferred;
     size_t count;
-} page;
+} directory_page;
 
 static jm_directory_page *_Atomic directory[JM_DIRECTORY_PAGES];
 static size_t lowest_free; /* no slot below it is */
 
-JITMEM_API jm_records_root jitmem_records = {.magic = JM_RECORDS_MAGIC,
-                                             .version = JM_RECORDS_VERSION,
-                                             .pointer_size = sizeof(uintptr_t),
-                                             .self = &jitmem_records,
-                                             .directory = directory};
+/* Each copy of the library in a process has a root of its own, whichever name they export. */
+static jm_records_root records_root __attribute__((used)) = {.magic = JM_RECORDS_MAGIC,
+                                                             .version = JM_RECORDS_VERSION,
+                                                             .pointer_size = sizeof(uintptr_t),
+                                                             .self = &records_root,
+                                                             .directory = directory};
+#ifdef __ELF__
+JITMEM_API extern jm_records_root jitmem_records __attribute__((alias("records_root")));
+#endif
 
 static jm_slab_header *header_of(slab *self)
 {
@@ -51,31 +56,42 @@ static _Atomic uint32_t *words_of(jm_slab_header *header)
     return (_Atomic uint32_t *)header;
 }
 
-static jm_slab_header *in_slot(size_t slot)
+static directory_page *page_of_slot(size_t slot)
 {
-    jm_directory_page *stored = directory[slot / JM_PAGE_SLOTS];
-    return stored ? stored->slabs[slot % JM_PAGE_SLOTS] : NULL;
+    return (directory_page *)directory[slot / JM_PAGE_SLOTS];
 }
 
-static uint32_t load(const _Atomic uint32_t *word)
+static jm_slab_header *held_in(size_t slot)
+{
+    const directory_page *page = page_of_slot(slot);
+    return page ? page->held[slot % JM_PAGE_SLOTS] : NULL;
+}
+
+static jm_slab_header *shown_in(size_t slot)
+{
+    const directory_page *page = page_of_slot(slot);
+    return page ? page->shown.slabs[slot % JM_PAGE_SLOTS] : NULL;
+}
+
+static uint32_t load_word(const _Atomic uint32_t *word)
 {
     return atomic_load_explicit(word, memory_order_acquire);
 }
 
-static void store(_Atomic uint32_t *word, size_t value)
+static void store_word(_Atomic uint32_t *word, size_t value)
 {
     atomic_store_explicit(word, (uint32_t)value, memory_order_release);
 }
 
 static uintptr_t load_wide(const _Atomic uint32_t *words)
 {
-    return (uintptr_t)(load(words) | (uint64_t)load(words + 1) << 32);
+    return (uintptr_t)(load_word(words) | (uint64_t)load_word(words + 1) << 32);
 }
 
 static void store_wide(_Atomic uint32_t *words, uint64_t value)
 {
-    store(words, (uint32_t)value);
-    store(words + 1, (uint32_t)(value >> 32));
+    store_word(words, (uint32_t)value);
+    store_word(words + 1, (uint32_t)(value >> 32));
 }
 
 /* Filling a slab that has less room would be mostly searching. */
@@ -91,7 +107,7 @@ static bool find_run(jm_cursor *cursor, size_t size)
     _Atomic uint32_t *words = words_of(header);
     size_t next = cursor->next, end = cursor->end;
     while (end < header->word_count) {
-        uint32_t state = load(&words[end]);
+        uint32_t state = load_word(&words[end]);
         bool is_live = jm_state_kind(state) != JM_FREE_RECORD;
         if (is_live && end - next >= size)
             break;
@@ -101,11 +117,11 @@ static bool find_run(jm_cursor *cursor, size_t size)
     cursor->next = (uint16_t)next;
     cursor->end = (uint16_t)end;
     if (next < end)
-        store(&words[next], end - next);
+        store_word(&words[next], end - next);
     return end - next >= size;
 }
 
-static bool find_room(jm_cursor *cursor, size_t size)
+static bool find_words(jm_cursor *cursor, size_t size)
 {
     if (!cursor->slab)
         return false;
@@ -136,21 +152,21 @@ static void store_name(_Atomic uint32_t *words, const char *name, size_t length)
 {
     for (uint32_t word; length >= WORD; name += WORD, length -= WORD) {
         memcpy(&word, name, WORD);
-        store(words++, word);
+        store_word(words++, word);
     }
     uint32_t last = 0;
     for (size_t index = 0; index < length; index++)
         last |= (uint32_t)(unsigned char)name[index]
                 << 8 * (jm_low_bytes(1) ? WORD - 1 - index : index);
     if (length)
-        store(words, last);
+        store_word(words, last);
 }
 
 jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
 {
     unsigned kind = kind_of(function);
     size_t length = length_of(function), size = words_for(kind, length);
-    if ((size_t)(cursor->end - cursor->next) < size && !find_room(cursor, size))
+    if ((size_t)(cursor->end - cursor->next) < size && !find_words(cursor, size))
         return 0;
     jm_slab_header *header = header_of(cursor->slab);
     size_t place = cursor->next;
@@ -159,7 +175,7 @@ jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
     cursor->added += (uint32_t)size;
     /* The row of records is whole at every moment, for whoever reads it from outside. */
     if (cursor->next < cursor->end)
-        store(record + size, (size_t)(cursor->end - cursor->next));
+        store_word(record + size, (size_t)(cursor->end - cursor->next));
     store_wide(record + JM_START_WORD, function->start);
     store_wide(record + JM_SIZE_WORD, function->size);
     if (kind == JM_DESCRIBED_RECORD) {
@@ -168,22 +184,22 @@ jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
     }
     store_name(record + jm_kind_words(kind), function->name, length);
     uint32_t serial = atomic_load_explicit(&header->additions, memory_order_relaxed) + 1;
-    store(record, serial << JM_SERIAL_SHIFT | kind << JM_KIND_SHIFT | size);
-    store(&header->additions, serial);
+    store_word(record, serial << JM_SERIAL_SHIFT | kind << JM_KIND_SHIFT | size);
+    store_word(&header->additions, serial);
     return cursor->slab->slot * JM_MOST_SLAB_WORDS + (jm_ref)place;
 }
 
 bool jm_record_remove(jm_ref ref)
 {
-    jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
+    jm_slab_header *header = held_in(ref / JM_MOST_SLAB_WORDS);
     _Atomic uint32_t *record = words_of(header) + ref % JM_MOST_SLAB_WORDS;
     /* Once the words are subtracted, another thread may free the slab. */
     const jm_slab_header sizes = {.first_record = header->first_record,
                                   .word_count = header->word_count};
     bool is_reusable =
         atomic_load_explicit(&((slab *)header - 1)->is_reusable, memory_order_relaxed);
-    uint32_t size = (uint32_t)jm_state_words(load(record));
-    store(record, size);
+    uint32_t size = (uint32_t)jm_state_words(load_word(record));
+    store_word(record, size);
     uint32_t live = atomic_fetch_sub(&header->live, size) - size;
     return live == 0 || (!is_reusable && is_roomy(&sizes, live));
 }
@@ -191,8 +207,8 @@ bool jm_record_remove(jm_ref ref)
 jm_description jm_record_read(jm_ref ref)
 {
     const _Atomic uint32_t *record =
-        words_of(in_slot(ref / JM_MOST_SLAB_WORDS)) + ref % JM_MOST_SLAB_WORDS;
-    bool is_described = jm_state_kind(load(record)) == JM_DESCRIBED_RECORD;
+        words_of(held_in(ref / JM_MOST_SLAB_WORDS)) + ref % JM_MOST_SLAB_WORDS;
+    bool is_described = jm_state_kind(load_word(record)) == JM_DESCRIBED_RECORD;
     return (jm_description){.start = load_wide(record + JM_START_WORD),
                             .size = load_wide(record + JM_SIZE_WORD),
                             .frame = is_described ? load_wide(record + JM_FRAME_WORD) : 0,
@@ -200,16 +216,30 @@ jm_description jm_record_read(jm_ref ref)
                                 jm_pointer(is_described ? load_wide(record + JM_LINES_WORD) : 0)};
 }
 
+size_t jm_record_size(jm_ref ref, uintptr_t start)
+{
+    jm_slab_header *header = shown_in(ref / JM_MOST_SLAB_WORDS);
+    size_t place = ref % JM_MOST_SLAB_WORDS;
+    if (!header || place + JM_PLAIN_WORDS > header->word_count)
+        return 0;
+    const _Atomic uint32_t *record = words_of(header) + place;
+    uint32_t state = load_word(record);
+    size_t size = load_wide(record + JM_SIZE_WORD);
+    bool is_it =
+        jm_state_kind(state) != JM_FREE_RECORD && load_wide(record + JM_START_WORD) == start;
+    return is_it && load_word(record) == state ? size : 0;
+}
+
 bool jm_record_copy(jm_ref ref, uintptr_t address, jitmem_code_info *info)
 {
-    jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
+    jm_slab_header *header = shown_in(ref / JM_MOST_SLAB_WORDS);
     size_t place = ref % JM_MOST_SLAB_WORDS;
     __builtin_prefetch(jm_pointer((uintptr_t)header + place * WORD));
     __builtin_prefetch(jm_pointer((uintptr_t)header + place * WORD + JM_CACHE_LINE / 2));
     if (!header || place < header->first_record || place >= header->word_count)
         return false;
     const _Atomic uint32_t *record = words_of(header) + place;
-    uint32_t state = load(record);
+    uint32_t state = load_word(record);
     size_t size = jm_state_words(state), first = jm_kind_words(jm_state_kind(state)), count = 0;
     if (jm_state_kind(state) == JM_FREE_RECORD || size < first || size > header->word_count - place)
         return false;
@@ -217,9 +247,9 @@ bool jm_record_copy(jm_ref ref, uintptr_t address, jitmem_code_info *info)
     info->size = load_wide(record + JM_SIZE_WORD);
     uint32_t name[(sizeof info->symbol + SPARE_BYTES) / WORD + 2];
     for (; first + count < size && count + 1 < sizeof name / WORD; count++)
-        name[count] = load(record + first + count);
+        name[count] = load_word(record + first + count);
     name[count] = 0;
-    if (load(record) != state || address - (uintptr_t)info->start >= info->size)
+    if (load_word(record) != state || address - (uintptr_t)info->start >= info->size)
         return false;
     jm_text_clean(info->symbol, sizeof info->symbol, (const char *)name, "");
     jm_text_copy(info->mapper, header->mapper);
@@ -235,41 +265,48 @@ void jm_shelf_open(jm_shelf *shelf, const char *mapper)
 
 static bool take_slot(slab *self)
 {
-    while (lowest_free < SLOTS && in_slot(lowest_free))
+    while (lowest_free < SLOTS && held_in(lowest_free))
         lowest_free++;
     if (lowest_free == SLOTS)
         return false;
-    page *own = (page *)directory[lowest_free / JM_PAGE_SLOTS];
-    if (!own && !(own = jm_heap_zeroed(1, sizeof *own)))
+    directory_page *page = page_of_slot(lowest_free);
+    if (!page)
+        page = jm_heap_zeroed(1, sizeof *page);
+    if (!page)
         return false;
     self->slot = (uint32_t)lowest_free;
-    own->count++;
-    own->stored.slabs[lowest_free % JM_PAGE_SLOTS] = header_of(self);
-    directory[lowest_free / JM_PAGE_SLOTS] = &own->stored;
+    page->count++;
+    page->held[lowest_free % JM_PAGE_SLOTS] = header_of(self);
+    page->shown.slabs[lowest_free % JM_PAGE_SLOTS] = header_of(self);
+    directory[lowest_free / JM_PAGE_SLOTS] = &page->shown;
     return true;
 }
 
-/* The largest slabs are mapped, since the heap would not give their memory back. */
-static size_t mapped_size(size_t words)
+static slab *allocate_slab(size_t words)
 {
-    return words == MOST_WORDS && jitmem_page_size() <= LARGEST_SIZE ? LARGEST_SIZE : 0;
-}
-
-static slab *allocate(size_t words)
-{
-    uintptr_t address;
-    if (!mapped_size(words))
+    if (words < MOST_WORDS || jitmem_page_size() > JM_LARGEST_SLAB)
         return jm_heap_zeroed(1, sizeof(slab) + words * WORD);
-    if (jm_map(&address, LARGEST_SIZE, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0) != 0)
-        return NULL;
-    jm_populate(address, LARGEST_SIZE);
-    return jm_pointer(address);
+    jm_bank *bank;
+    slab *self = jm_pointer(jm_bank_take(&bank));
+    if (self) {
+        memset(self, 0, sizeof *self + sizeof(jm_slab_header));
+        self->bank = bank;
+    }
+    return self;
 }
 
-static void retire(slab *self)
+static void free_slab_memory(jm_deferred *node)
 {
-    jm_retire_mapping(&self->retired,
-                      (jitmem_block){self, mapped_size(header_of(self)->word_count)});
+    slab *self = JM_OWNER(node, slab, deferred);
+    if (self->bank)
+        jm_bank_give(self->bank, (uintptr_t)self);
+    else
+        jm_heap_free(self);
+}
+
+static void free_directory_page(jm_deferred *node)
+{
+    jm_heap_free(JM_OWNER(node, directory_page, deferred));
 }
 
 /* Each is as large as all before it, up to the limit. */
@@ -278,7 +315,7 @@ static slab *new_slab(jm_shelf *shelf, size_t least)
     static uint32_t births;
     size_t first = (sizeof(jm_slab_header) + strlen(shelf->mapper) + WORD) / WORD;
     size_t size = jm_min(jm_max(jm_max(shelf->words, LEAST_SLAB_WORDS), first + least), MOST_WORDS);
-    slab *self = allocate(size);
+    slab *self = allocate_slab(size);
     if (!self)
         return NULL;
     jm_slab_header *header = header_of(self);
@@ -287,9 +324,9 @@ static slab *new_slab(jm_shelf *shelf, size_t least)
     header->first_record = (uint16_t)first;
     header->word_count = (uint16_t)size;
     jm_text_copy(header->mapper, shelf->mapper);
-    store(words_of(header) + first, size - first);
+    store_word(words_of(header) + first, size - first);
     if (!take_slot(self)) {
-        retire(self);
+        jm_free_later(&self->deferred, free_slab_memory);
         return NULL;
     }
     self->shelf = shelf;
@@ -300,17 +337,18 @@ static slab *new_slab(jm_shelf *shelf, size_t least)
 
 static void free_slab(slab *self)
 {
-    page *own = (page *)directory[self->slot / JM_PAGE_SLOTS];
-    own->stored.slabs[self->slot % JM_PAGE_SLOTS] = NULL;
-    if (--own->count == 0) {
+    directory_page *page = page_of_slot(self->slot);
+    page->shown.slabs[self->slot % JM_PAGE_SLOTS] = NULL;
+    page->held[self->slot % JM_PAGE_SLOTS] = NULL;
+    if (--page->count == 0) {
         directory[self->slot / JM_PAGE_SLOTS] = NULL;
-        jm_retire_mapping(&own->retired, (jitmem_block){own, 0});
+        jm_free_later(&page->deferred, free_directory_page);
     }
     lowest_free = jm_min(lowest_free, self->slot);
     header_of(self)->mark = 0;
     self->shelf->words -= header_of(self)->word_count;
     jm_list_remove(&self->on_shelf);
-    retire(self);
+    jm_free_later(&self->deferred, free_slab_memory);
 }
 
 void jm_cursor_close(jm_cursor *cursor)
@@ -346,24 +384,39 @@ jm_ref jm_shelf_add(jm_shelf *shelf, jm_cursor *cursor, const jm_description *fu
     return fresh ? add_in(fresh, cursor, function) : ref;
 }
 
-void jm_slab_tend(jm_ref ref)
+void jm_slab_reclaim(jm_ref ref)
 {
-    jm_slab_header *header = in_slot(ref / JM_MOST_SLAB_WORDS);
+    jm_slab_header *header = held_in(ref / JM_MOST_SLAB_WORDS);
     if (!header)
         return;
     slab *self = (slab *)header - 1;
     uint32_t live = header->live;
     if (live == 0) {
         free_slab(self);
-    } else if (!self->is_reusable && is_roomy(header, live)) {
+    } else if (!self->is_reusable && is_roomy(header, live) && shown_in(self->slot)) {
         jm_list_remove(&self->on_shelf);
         jm_list_push(&self->shelf->reusable, &self->on_shelf);
         self->is_reusable = true;
     }
 }
 
+void jm_shelf_hide(jm_shelf *shelf)
+{
+    jm_cursor_close(&shelf->cursor);
+    while (!jm_list_is_empty(&shelf->reusable)) {
+        jm_list *node = shelf->reusable.next;
+        jm_list_remove(node);
+        jm_list_push(&shelf->full, node);
+    }
+    for (jm_list *node = shelf->full.next; node != &shelf->full; node = node->next) {
+        uint32_t slot = JM_OWNER(node, slab, on_shelf)->slot;
+        page_of_slot(slot)->shown.slabs[slot % JM_PAGE_SLOTS] = NULL;
+    }
+}
+
 void jm_shelf_empty(jm_shelf *shelf)
 {
+    jm_cursor_close(&shelf->cursor);
     while (!jm_list_is_empty(&shelf->full))
         free_slab(JM_OWNER(shelf->full.next, slab, on_shelf));
     while (!jm_list_is_empty(&shelf->reusable))

@@ -10,18 +10,15 @@
 
 #include "base/list.h"
 #include "code/format.h"
+#include "code/listener.h"
 #include "code/readers.h"
-#include "tools/tool.h"
+
+#include <jitmem/symbols.h>
+
+enum { JM_LONGEST_SYMBOL = 4096 };
 
 /* A record's slab and its place there, in 30 bits; 0 is none. */
 typedef uint32_t jm_ref;
-
-/* The slabs of a mapper or a pool. */
-typedef struct jm_shelf {
-    const char *mapper;
-    size_t words;
-    jm_list full, reusable; /* but for those that cursors have */
-} jm_shelf;
 
 /* All zeros is one that has no slab. */
 typedef struct jm_cursor {
@@ -30,18 +27,30 @@ typedef struct jm_cursor {
     uint32_t added;     /* words that the slab's count of live ones lacks */
 } jm_cursor;
 
+/* The slabs of a mapper or a pool. */
+typedef struct jm_shelf {
+    const char *mapper;
+    size_t words;
+    jm_list full, reusable; /* but for those that cursors have */
+    jm_cursor cursor;       /* for whoever holds JM_LOCK_CODE */
+} jm_shelf;
+
 void jm_shelf_open(jm_shelf *shelf, const char *mapper);
 
 /* 0 if the cursor's slab has no room. Only one thread may use a cursor at a time. */
 jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function);
 
-/* True if the caller has to pass ref to jm_slab_tend soon. */
+/* True if the caller has to pass ref to jm_slab_reclaim soon. */
 bool jm_record_remove(jm_ref ref);
 
 /* A record that stays live meanwhile, without its name. */
 jm_description jm_record_read(jm_ref ref);
 
-/* For a reader, whose ref may be stale. False unless it is a record that holds address. */
+/* These two are for a reader, whose ref may be stale. */
+
+/* The size of the function, or 0 unless it is a record of one that starts at start. */
+size_t jm_record_size(jm_ref ref, uintptr_t start);
+/* False unless it is a record that holds address. */
 bool jm_record_copy(jm_ref ref, uintptr_t address, jitmem_code_info *info);
 
 /* The rest need JM_LOCK_CODE. */
@@ -51,9 +60,12 @@ jm_ref jm_shelf_add(jm_shelf *shelf, jm_cursor *cursor, const jm_description *fu
 void jm_cursor_close(jm_cursor *cursor);
 
 /* Frees the slab if it is empty, and else offers its room again. It may be gone already. */
-void jm_slab_tend(jm_ref ref);
+void jm_slab_reclaim(jm_ref ref);
 
-/* Its cursors are closed. The records that are left go too. */
+/* No reader finds its records from now on, though they can still be removed. */
+void jm_shelf_hide(jm_shelf *shelf);
+
+/* The records that are left go too. For both, all cursors but its own have been closed. */
 void jm_shelf_empty(jm_shelf *shelf);
 
 #endif

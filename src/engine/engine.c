@@ -203,7 +203,7 @@ static int load_engine(jitmem_engine *engine, const jitmem_input *inputs, size_t
         error = take_mapper(&engine->image, options->mapper, inputs[0].name);
     if (!error && !engine->is_link_only)
         engine->image.tools =
-            (options->flags & JM_ALL_TOOLS) | jm_mapper_tools(engine->image.mapper);
+            (options->flags & JM_TOOL_FLAGS) | jm_mapper_needs(engine->image.mapper)->audience;
     if (!error)
         error = plan_link(&link, inputs, count);
     if (!error)
@@ -236,7 +236,7 @@ static int new_engine(const jitmem_input *inputs, size_t count, jitmem_engine_op
     jitmem_engine *made = jm_heap_zeroed(1, sizeof *made);
     if (!made)
         return jm_fail_heap("an engine");
-    error = load(made, inputs, count, options);
+    error = load_engine(made, inputs, count, options);
     if (error == -ENOENT)
         mention_empty_list(options);
     if (error)

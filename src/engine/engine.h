@@ -3,6 +3,7 @@
 #define JM_ENGINE_H
 
 #include "engine/runtime/tls.h"
+#include "frames/unwind.h"
 #include "mapper/private.h"
 
 #include <jitmem/engine.h>

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/tree.h"
 #include "pool/private.h"
+#include "tools/tools.h"
 
 enum {
     ENGINES_ALONE = 4,
@@ -128,7 +129,14 @@ static bool find_set(jm_image *image, jm_part *parts, jm_bounds bounds)
 /* Then it may need another kind of memory than the mapper's others. */
 static bool has_own_tools(const jm_image *image)
 {
-    return image->tools & ~jm_mapper_tools(image->mapper);
+    return image->tools & ~jm_mapper_needs(image->mapper)->audience;
+}
+
+static jm_needs needs_of_image(const jm_image *image)
+{
+    if (has_own_tools(image))
+        return jm_tools_start(jm_mapper_flags(image->mapper) | image->tools);
+    return image->tools ? *jm_mapper_needs(image->mapper) : (jm_needs){0};
 }
 
 static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
@@ -169,15 +177,15 @@ static int open_block(jm_image *image, jm_part *parts, jm_bounds bounds)
     }
     if (size > JM_LARGEST_IMAGE)
         return jm_fail(-E2BIG, "an image of %ju bytes passes the limit of 2 GiB", (uintmax_t)size);
+    const jm_needs needs = needs_of_image(image);
     jm_request request = {.purpose = JITMEM_CODE,
                           .size = jm_round_up((size_t)size, page) + alignment - page,
                           .prot = JM_READ_WRITE,
                           .bounds = bounds,
-                          .tools = image->tools,
+                          .needs = &needs,
                           .has_parts = true,
                           .is_owned = true};
-    request.is_alone = request.is_bare =
-        has_own_tools(image) && jm_tools_need_anonymous(image->mapper, image->tools);
+    request.is_alone = request.is_bare = has_own_tools(image) && needs.wants_anonymous;
     int error = jm_block_allocate(image->mapper, &request, &image->block);
     if (error == JM_OUT_OF_REACH && jm_is_bounded(bounds))
         return error;
@@ -227,13 +235,16 @@ int jm_image_name(const jm_image *image, const jm_part *code, unsigned tools,
     }
     if (frames->count && jm_unwinder_find() != 0)
         return jm_fail_heap("the unwinder's tables");
-    jm_code_place place = {.owner = jm_mapper_code(image->mapper),
-                           .range = {code->address, code->address + code->size},
-                           .block = jm_block_bounds(image->mapper, code->address),
-                           .tools = tools};
-    if (jm_code_name(&place, functions, count, frames) != 0)
+    const jm_arrival arrival = {.owner = jm_mapper_code(image->mapper),
+                                .range = jm_bounds_of(code->address, code->size),
+                                .block = jm_block_bounds(image->mapper, code->address),
+                                .functions = functions,
+                                .count = count,
+                                .frames = frames,
+                                .audience = tools};
+    if (jm_code_add(jm_mapper_shelf(image->mapper), &arrival, &(jm_bounds){0, 0}) != 0)
         return jm_fail_heap("the records of the functions");
-    *named = place.range;
+    *named = arrival.range;
     return 0;
 }
 

@@ -32,7 +32,7 @@ int jitmem_image_new(jitmem_mapper *mapper, jitmem_image_part parts[3], jitmem_i
     if (!self)
         return jm_fail_heap("an image");
     jm_mapper_ref(mapper);
-    self->memory = (jm_image){.mapper = mapper, .tools = jm_mapper_tools(mapper)};
+    self->memory = (jm_image){.mapper = mapper, .tools = jm_mapper_needs(mapper)->audience};
     self->parts = jm_heap_zeroed(JM_IMAGE_PARTS, sizeof *self->parts);
     int error = self->parts ? 0 : jm_fail_heap("an image");
     for (size_t index = 0; index < JM_IMAGE_PARTS && !error; index++)

@@ -207,7 +207,7 @@ static int protect_sections(sections *self)
 int jitmem_rtdyld_finalize(void *context, char **message)
 {
     JM_KEEP_ERRNO;
-    int error = context ? protect(context) : jm_fail_null("context");
+    int error = context ? protect_sections(context) : jm_fail_null("context");
     if (error && message) {
         const char *text = jitmem_last_error();
         *message = jm_heap_zeroed(strlen(text) + 1, 1); /* LLVM gives it to free */

@@ -16,40 +16,27 @@ enum {
     LEAST_BLOCKS_PER_RESERVATION = 8
 };
 
-static jm_record **holes_of_size(jm_arena *arena, size_t size)
+static jm_block **holes_of_size(jm_arena *arena, size_t size)
 {
     size_t pages = size / jitmem_page_size();
     return pages <= JM_HOLE_SIZES ? &arena->holes[pages - 1] : NULL;
 }
 
-/* Takes over the record of a block that has been unmapped. */
-static void keep_hole(jitmem_mapper *mapper, jm_record *record)
+void jm_arena_give(jm_block *block)
 {
-    jm_arena *arena = &mapper->arenas[record->purpose];
-    jm_record **holes = holes_of_size(arena, record->size);
-    const jm_pages *pages = &record->pages;
-    bool in_one_piece = !pages->view_size || pages->offset + record->size <= pages->view_size;
-    if (holes && record->is_carved && in_one_piece && arena->live_blocks > 0) {
-        *record = (jm_record){.pages = *pages, .next_hole = *holes};
-        *holes = record;
-    } else {
-        jm_heap_free(record);
-    }
-}
-
-int jm_record_destroy(jitmem_mapper *mapper, jm_record *record)
-{
-    int error = jm_code_unmap(jm_record_bounds(record));
-    if (error)
-        return error;
-    jm_blocks_remove(mapper, record);
-    jm_view_close(mapper, record);
-    jm_record_end_in_image(mapper, record);
-    jm_record_clear(record);
-    if (record->pages.base == mapper->last_placed)
+    jitmem_mapper *mapper = block->mapper;
+    jm_arena *arena = &mapper->arenas[block->purpose];
+    jm_block **holes = holes_of_size(arena, block->size);
+    const jm_zeros zeros = block->zeros;
+    bool is_in_one_view = !zeros.view_size || zeros.offset + block->size <= zeros.view_size;
+    if (zeros.base == mapper->last_placed)
         mapper->last_placed = 0;
-    keep_hole(mapper, record);
-    return 0;
+    if (holes && block->is_carved && is_in_one_view && arena->live_blocks > 0) {
+        *block = (jm_block){.zeros = zeros, .next_hole = *holes};
+        *holes = block;
+    } else {
+        jm_heap_free(block);
+    }
 }
 
 /* The mapper's own blocks may be what lies between, unless there is room at the hint itself. */
@@ -62,65 +49,43 @@ static size_t nearness(const jitmem_mapper *mapper, const jm_request *request)
     return JM_NEAR + (is_crowded ? 2 * jm_min(jm_live_bytes(mapper), SIZE_MAX / 4) : 0);
 }
 
-/* Without the descriptor, the same file can still be had by stretching the block below a hole. */
-static bool stretch_into(jitmem_mapper *mapper, const jm_request *request, jm_pages *hole)
-{
-    const jm_record *below = (const jm_record *)jm_tree_floor(mapper->records, hole->base);
-    if (!below || below->origins || !below->is_carved || below->pages.file != hole->file ||
-        below->pages.view_size != hole->view_size ||
-        below->pages.offset + (hole->base - below->pages.base) != hole->offset ||
-        below->pages.base + below->size > hole->base)
-        return false;
-    uintptr_t end = below->pages.base + below->size;
-    if (jm_stretch(end, request->size) != 0)
-        return false;
-    if (jm_set_protection(end, request->size, request->prot) != 0) {
-        jm_drop(end, request->size);
-        return false;
-    }
-    hole->offset -= hole->base - end;
-    hole->base = end;
-    return true;
-}
-
 /* Anonymous pages serve only for as long as names cannot be had. */
-static bool may_serve(jitmem_mapper *mapper, const jm_pages *pages)
+static bool may_serve(jitmem_mapper *mapper, const jm_zeros *zeros)
 {
-    return pages->view_size || jm_zero_file_prepare(mapper, JM_SMALLEST_VIEW) != 0;
+    return zeros->view_size || jm_zero_file_prepare(mapper, JM_SMALLEST_VIEW) != 0;
 }
 
 /* Anyone may have mapped something there since, and only the same file would merge. */
-static bool fill_hole(jitmem_mapper *mapper, const jm_request *request, jm_pages *hole)
+static bool fill_hole(jitmem_mapper *mapper, const jm_request *request, jm_zeros *hole)
 {
-    if (hole->view_size &&
+    bool has_file = hole->view_size != 0;
+    if (has_file &&
         (hole->file != mapper->zero_files_opened || !jm_descriptor_check(&mapper->zero_file)))
-        return stretch_into(mapper, request, hole);
-    int file = hole->view_size ? mapper->zero_file.file : JM_NO_FILE;
-    return may_serve(mapper, hole) &&
-           jm_map(&hole->base, request->size, request->prot, JM_IF_FREE, file, hole->offset) == 0;
+        return false;
+    if (!may_serve(mapper, hole))
+        return false;
+    int file = has_file ? mapper->zero_file.file : JM_NO_FILE;
+    return jm_map(&hole->base, request->size, request->prot, JM_IF_FREE, file, hole->offset) == 0;
 }
 
 static bool take_hole(jitmem_mapper *mapper, const jm_request *request, size_t near,
-                      jm_pages *pages)
+                      jm_zeros *zeros)
 {
-    jm_record **holes = holes_of_size(&mapper->arenas[request->purpose], request->size);
-    bool is_filled = false;
-    while (holes && *holes && !is_filled) {
-        jm_record *hole = *holes;
-        *pages = hole->pages;
-        is_filled =
-            jm_distance(request->hint, pages->base) <= near && fill_hole(mapper, request, pages);
-        if (is_filled && pages->base != hole->pages.base) /* it was the one below that got filled */
-            break;
+    jm_block **holes = holes_of_size(&mapper->arenas[request->purpose], request->size);
+    while (holes && *holes) {
+        jm_block *hole = *holes;
+        *zeros = hole->zeros;
         *holes = hole->next_hole;
         jm_heap_free(hole);
+        if (jm_distance(request->hint, zeros->base) <= near && fill_hole(mapper, request, zeros))
+            return true;
     }
-    return is_filled;
+    return false;
 }
 
 static void drop_reservation(jm_reservation *reservation)
 {
-    jm_drop(reservation->pages.base, reservation->size);
+    jm_drop(reservation->zeros.base, reservation->size);
     reservation->size = 0;
 }
 
@@ -128,7 +93,7 @@ void jm_arena_clear(jm_arena *arena)
 {
     for (size_t index = 0; index < JM_HOLE_SIZES; index++)
         while (arena->holes[index]) {
-            jm_record *hole = arena->holes[index];
+            jm_block *hole = arena->holes[index];
             arena->holes[index] = hole->next_hole;
             jm_heap_free(hole);
         }
@@ -142,7 +107,7 @@ static bool choose_reservation(jm_arena *arena, uintptr_t hint, size_t near)
     size_t index = 0;
     for (; index < JM_RESERVATIONS; index++) {
         const jm_reservation *reservation = &arena->reservations[index];
-        if (reservation->size && (jm_distance(hint, reservation->pages.base) <= near ||
+        if (reservation->size && (jm_distance(hint, reservation->zeros.base) <= near ||
                                   jm_distance(hint, reservation->hint) <= JM_NEAR))
             break;
     }
@@ -158,7 +123,7 @@ static bool find_reservation(jitmem_mapper *mapper, jm_arena *arena, const jm_re
 {
     jm_reservation *reservation = &arena->reservations[0];
     if (choose_reservation(arena, request->hint, near) && reservation->size >= request->size &&
-        may_serve(mapper, &reservation->pages))
+        may_serve(mapper, &reservation->zeros))
         return true;
     /* Half of what is live: the number of reservations grows with the logarithm of the total. */
     size_t size = jm_max(mapper->stats.live_bytes[request->purpose] / 2, SMALLEST_RESERVATION);
@@ -172,7 +137,7 @@ static bool find_reservation(jitmem_mapper *mapper, jm_arena *arena, const jm_re
                              .size = size,
                              .hint = request->hint,
                              .bounds = JM_EVERYWHERE};
-        if (jm_pages_map(mapper, &wanted, &reservation->pages) == 0) {
+        if (jm_zeros_map(mapper, &wanted, &reservation->zeros) == 0) {
             reservation->size = size;
             reservation->hint = request->hint;
             return true;
@@ -181,27 +146,29 @@ static bool find_reservation(jitmem_mapper *mapper, jm_arena *arena, const jm_re
     return false;
 }
 
-static bool carve(jm_reservation *reservation, const jm_request *request, jm_pages *pages)
+static bool carve(jm_reservation *reservation, const jm_request *request, jm_zeros *zeros)
 {
-    if (jm_set_protection(reservation->pages.base, request->size, request->prot) != 0) {
-        jm_set_protection(reservation->pages.base, request->size, JITMEM_NONE);
+    if (jm_set_protection(reservation->zeros.base, request->size, request->prot) != 0) {
+        jm_set_protection(reservation->zeros.base, request->size, JITMEM_NONE);
         return false;
     }
-    *pages = reservation->pages;
-    reservation->pages.base += request->size;
+    *zeros = reservation->zeros;
+    reservation->zeros.base += request->size;
     reservation->size -= request->size;
-    if (pages->view_size)
-        reservation->pages.offset = (pages->offset + request->size) % pages->view_size;
+    if (zeros->view_size)
+        reservation->zeros.offset = (zeros->offset + request->size) % zeros->view_size;
     return true;
 }
 
-bool jm_arena_carve(jitmem_mapper *mapper, const jm_request *request, jm_pages *pages)
+bool jm_arena_carve(jitmem_mapper *mapper, const jm_request *request, jm_zeros *zeros)
 {
     jm_arena *arena = &mapper->arenas[request->purpose];
     if (arena->live_blocks < BLOCKS_ALONE || request->is_alone || jm_is_bounded(request->bounds))
         return false;
     size_t near = nearness(mapper, request);
-    return take_hole(mapper, request, near, pages) ||
-           (find_reservation(mapper, arena, request, near) &&
-            carve(&arena->reservations[0], request, pages));
+    if (take_hole(mapper, request, near, zeros))
+        return true;
+    if (!find_reservation(mapper, arena, request, near))
+        return false;
+    return carve(&arena->reservations[0], request, zeros);
 }

@@ -1,13 +1,23 @@
 /*
- * Released blocks, kept for reuse. They wait readable and writable, which stops their code from
- * running and is what the next user wants, so a block's whole life takes two system calls and no
- * page fault. The price is up to MOST_BYTES of idle memory a mapper.
+ * Released blocks, kept for reuse. They wait as readable and writable zeros, which is what the next
+ * user wants, so a block's whole life takes two system calls and no page fault. The price is up to
+ * MOST_CACHED_BYTES of idle memory a mapper.
  */
 #include "mapper/internal.h"
 
-enum { MOST_BYTES = 4 * JM_MIB, LARGEST_BLOCK = 2 * JM_MIB };
+enum { MOST_CACHED_BYTES = 4 * JM_MIB, LARGEST_CACHED_BLOCK = 2 * JM_MIB };
 
-static void remove_entry(jitmem_mapper *mapper, size_t index, size_t size)
+int jm_block_destroy(jm_block *block)
+{
+    int error = jm_code_unmap(jm_block_range(block));
+    if (error)
+        return error;
+    jm_block_dismantle(block);
+    jm_arena_give(block);
+    return 0;
+}
+
+static void remove_cache_entry(jitmem_mapper *mapper, size_t index, size_t size)
 {
     mapper->stats.cached_bytes -= size;
     mapper->cache_count--;
@@ -18,47 +28,61 @@ static void remove_entry(jitmem_mapper *mapper, size_t index, size_t size)
 static int evict_oldest(jitmem_mapper *mapper)
 {
     size_t size = mapper->cache[0]->size;
-    int error = jm_record_destroy(mapper, mapper->cache[0]);
+    int error = jm_block_destroy(mapper->cache[0]);
     if (!error)
-        remove_entry(mapper, 0, size);
+        remove_cache_entry(mapper, 0, size);
     return error;
 }
 
-bool jm_cache_put(jitmem_mapper *mapper, jm_record *record)
+static bool is_worth_caching(const jm_block *block)
 {
-    /* Pages from a file would cost double, and a lost name would be passed on. */
-    bool lost_name = record->pages.view_size == 0 && !mapper->is_anonymous && !mapper->name_refusal;
-    if ((mapper->flags & JITMEM_NO_CACHE) || record->size > LARGEST_BLOCK || record->origins ||
-        !record->may_be_cached || lost_name)
+    const jitmem_mapper *mapper = block->mapper;
+    /* A copy in a file would cost double, and a lost name would be passed on. */
+    bool has_lost_name = !block->zeros.view_size && !mapper->is_anonymous && !mapper->name_refusal;
+    return block->may_be_cached && block->size <= LARGEST_CACHED_BLOCK && !block->copies &&
+           !has_lost_name && !(mapper->flags & JITMEM_NO_CACHE);
+}
+
+bool jm_cache_put(jm_block *block)
+{
+    jitmem_mapper *mapper = block->mapper;
+    if (!is_worth_caching(block))
         return false;
     while (mapper->cache_count == JM_CACHE_BLOCKS ||
-           mapper->stats.cached_bytes + record->size > MOST_BYTES)
+           mapper->stats.cached_bytes + block->size > MOST_CACHED_BYTES)
         if (evict_oldest(mapper) != 0)
             return false;
     int copy_error;
-    if (jm_record_protect(mapper, record, record->pages.base, record->size, JM_READ_WRITE,
-                          &copy_error) != 0)
+    if (jm_protect_pages(block, jm_block_range(block), JM_READ_WRITE, &copy_error) != 0)
         return false;
-    jm_record_clear(record);
-    record->is_cached = true;
-    mapper->cache[mapper->cache_count++] = record;
-    mapper->stats.cached_bytes += record->size;
+    jm_names_end(block, jm_block_range(block));
+    if (block->needs.source)
+        block->needs.source->release(jm_block_range(block));
+    jm_pages_zero(block->zeros.base, block->size);
+    block->has_names = false;
+    block->is_cached = true;
+    mapper->cache[mapper->cache_count++] = block;
+    mapper->stats.cached_bytes += block->size;
     return true;
 }
 
-jm_record *jm_cache_take(jitmem_mapper *mapper, const jm_request *request)
+static bool suits_request(const jm_block *block, const jm_request *request)
+{
+    return block->size == request->size && block->purpose == request->purpose &&
+           jm_bounds_hold(request->bounds, block->zeros.base, block->size) &&
+           (!request->hint || jm_distance(request->hint, block->zeros.base) <= JM_NEAR);
+}
+
+jm_block *jm_cache_take(jitmem_mapper *mapper, const jm_request *request)
 {
     if (request->prot != JM_READ_WRITE || request->is_alone)
         return NULL;
     for (size_t index = mapper->cache_count; index-- > 0;) {
-        jm_record *record = mapper->cache[index];
-        if (record->size == request->size && record->purpose == request->purpose &&
-            jm_bounds_hold(request->bounds, record->pages.base, record->size) &&
-            (!request->hint || jm_distance(request->hint, record->pages.base) <= JM_NEAR) &&
-            jm_code_vacate(jm_record_bounds(record))) {
-            remove_entry(mapper, index, record->size);
-            record->is_cached = false;
-            return record;
+        jm_block *block = mapper->cache[index];
+        if (suits_request(block, request) && jm_code_vacate(jm_block_range(block))) {
+            remove_cache_entry(mapper, index, block->size);
+            block->is_cached = false;
+            return block;
         }
     }
     return NULL;
@@ -71,8 +95,6 @@ int jm_mapper_trim(jitmem_mapper *mapper)
         error = evict_oldest(mapper);
     for (size_t purpose = 0; purpose < JM_PURPOSES; purpose++)
         jm_arena_clear(&mapper->arenas[purpose]);
-    jm_descriptor_close(&mapper->copy_file);
-    jm_descriptor_close_orphans();
     jm_retry_unmaps();
     mapper->last_placed = 0;
     mapper->name_refusal = 0;
@@ -82,7 +104,7 @@ int jm_mapper_trim(jitmem_mapper *mapper)
 int jm_mapper_make_room(jitmem_mapper *mapper)
 {
     int error = jm_mapper_trim(mapper);
-    while (jm_code_free_addresses()) {
-    }
+    while (jm_code_free_addresses())
+        continue;
     return error;
 }

@@ -1,103 +1,79 @@
 /* The process-wide table of cached descriptors. */
 #include "mapper/descriptors.h"
 
-/* Two short of the 8 that we promise: a pool and a block may each be getting a dual mapping. */
-enum { MOST_CACHED = 6 };
+/* Of the 8 that we promise, two are left for the files that a call has open for a moment. */
+enum { MOST_DESCRIPTORS = 8, MOST_CACHED = MOST_DESCRIPTORS - 2 };
 
-static jm_descriptor *table[MOST_CACHED];
-static size_t cached_count, capacity = MOST_CACHED;
-static uint64_t uses;
+static jm_descriptor *cached_descriptors[MOST_CACHED];
+static size_t cached_count, cache_capacity = MOST_CACHED;
+static uint64_t descriptor_uses;
 
-/* Those that fstat failed on when their owners let go: they may be ours, or the host's by now. */
-static jm_descriptor orphans[MOST_CACHED];
-
-/* 0 if the descriptor still is our file, -EBADF if not, and another error if that is unknown. */
-static int identify(const jm_descriptor *cached)
+static bool is_still_ours(const jm_descriptor *cached)
 {
     jm_file_id id;
-    int error = jm_file_identify(cached->file, &id);
-    return error                                                            ? error
-           : id.device == cached->id.device && id.inode == cached->id.inode ? 0
-                                                                            : -EBADF;
+    return jm_file_identify(cached->file, &id) == 0 && jm_is_same_file(id, cached->id);
 }
 
-static jm_descriptor **entry_of(const jm_descriptor *cached)
+static void discard_storage(const jm_descriptor *cached)
 {
-    jm_descriptor **entry = table;
-    while (*entry != cached)
-        entry++;
-    return entry;
-}
-
-static bool try_close(jm_descriptor *cached)
-{
-    int error = identify(cached);
-    if (error && error != -EBADF)
-        return false;
-    if (!error && cached->discards)
-        jm_file_discard(cached->file, 0, cached->size);
-    if (!error)
-        jm_file_close(cached->file);
-    *entry_of(cached) = table[cached_count - 1];
-    cached_count--;
-    *cached = (jm_descriptor){0};
-    return true;
+    int writer;
+    if (jm_file_reopen(cached->file, JM_TO_WRITE, &writer) != 0)
+        return;
+    jm_file_discard(writer, 0, cached->size);
+    jm_file_close(writer);
 }
 
 void jm_descriptor_close(jm_descriptor *cached)
 {
-    if (!cached->is_open || try_close(cached))
+    if (!cached->is_open)
         return;
-    jm_descriptor *orphan = orphans;
-    while (orphan->is_open)
-        orphan++;
-    *orphan = *cached;
-    *entry_of(cached) = orphan;
+    if (is_still_ours(cached)) {
+        if (cached->discards && cached->generation == jm_process_generation())
+            discard_storage(cached);
+        jm_file_close(cached->file);
+    }
+    size_t index = 0;
+    while (cached_descriptors[index] != cached)
+        index++;
+    cached_descriptors[index] = cached_descriptors[--cached_count];
     *cached = (jm_descriptor){0};
-}
-
-void jm_descriptor_close_orphans(void)
-{
-    for (size_t index = 0; index < MOST_CACHED; index++)
-        if (orphans[index].is_open)
-            try_close(&orphans[index]);
-}
-
-static size_t worth(const jm_descriptor *cached)
-{
-    return cached->is_needed ? cached->size : 0;
 }
 
 static bool goes_before(const jm_descriptor *one, const jm_descriptor *other)
 {
-    return worth(one) != worth(other) ? worth(one) < worth(other) : one->last_use < other->last_use;
+    size_t worth = one->is_needed ? one->size : 0, other_worth = other->is_needed ? other->size : 0;
+    return worth != other_worth ? worth < other_worth : one->last_use < other->last_use;
 }
 
 bool jm_descriptor_close_oldest(void)
 {
-    jm_descriptor *oldest = NULL;
-    for (size_t index = 0; index < cached_count; index++)
-        if (!oldest || goes_before(table[index], oldest))
-            oldest = table[index];
-    if (!oldest)
+    if (cached_count == 0)
         return false;
-    /* One that cannot be identified must not stand in the way of the others for good. */
-    oldest->last_use = ++uses;
-    oldest->is_needed = false;
-    return try_close(oldest);
+    jm_descriptor *oldest = cached_descriptors[0];
+    for (size_t index = 1; index < cached_count; index++)
+        if (goes_before(cached_descriptors[index], oldest))
+            oldest = cached_descriptors[index];
+    jm_descriptor_close(oldest);
+    return true;
 }
 
 void jm_descriptor_leave(size_t count)
 {
-    capacity = MOST_CACHED - count;
-    while (cached_count > capacity && jm_descriptor_close_oldest())
-        continue;
+    cache_capacity = jm_min(MOST_CACHED, MOST_DESCRIPTORS - count);
+    while (cached_count > cache_capacity)
+        jm_descriptor_close_oldest();
 }
 
-int jm_descriptor_vacate(jm_descriptor *cached)
+bool jm_descriptors_are_full(void)
+{
+    return cached_count == cache_capacity;
+}
+
+void jm_descriptor_vacate(jm_descriptor *cached)
 {
     jm_descriptor_close(cached);
-    return cached_count < capacity || jm_descriptor_close_oldest() ? 0 : -EMFILE;
+    if (jm_descriptors_are_full())
+        jm_descriptor_close_oldest();
 }
 
 int jm_descriptor_keep(jm_descriptor *cached, int file)
@@ -110,8 +86,8 @@ int jm_descriptor_keep(jm_descriptor *cached, int file)
     cached->is_open = true;
     cached->file = file;
     cached->generation = jm_process_generation();
-    cached->last_use = ++uses;
-    table[cached_count++] = cached;
+    cached->last_use = ++descriptor_uses;
+    cached_descriptors[cached_count++] = cached;
     return 0;
 }
 
@@ -119,10 +95,10 @@ bool jm_descriptor_check(jm_descriptor *cached)
 {
     if (!cached->is_open)
         return false;
-    if (cached->generation != jm_process_generation() || identify(cached) != 0) {
+    if (cached->generation != jm_process_generation() || !is_still_ours(cached)) {
         jm_descriptor_close(cached);
         return false;
     }
-    cached->last_use = ++uses;
+    cached->last_use = ++descriptor_uses;
     return true;
 }

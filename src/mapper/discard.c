@@ -3,95 +3,111 @@
 
 static bool is_in_file(const jitmem_mapper *mapper, uintptr_t address)
 {
-    const jm_origin *origin = jm_origin_find(mapper, address);
-    return origin && origin->backing != JM_FRESH && origin->backing != JM_ANONYMOUS_COPY;
+    const jm_copy *copy = jm_pagemap_copy_at(mapper, address);
+    return copy && copy->source != &jm_anonymous_source;
 }
 
-/* Merely dropping such pages would show the file's code again. */
-static bool has_file_pages(const jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
-                           size_t size)
+/* Merely dropping a copy in a file would show the file's code again. */
+static bool has_file_pages(const jm_block *block, jm_bounds range)
 {
-    for (size_t done = 0; record->origins && done < size; done += jitmem_page_size())
-        if (is_in_file(mapper, address + done))
+    for (uintptr_t at = range.low; block->copies && at < range.high; at += jitmem_page_size())
+        if (is_in_file(block->mapper, at))
             return true;
     return false;
 }
 
 /* Fresh pages amid copies cost two more mappings. */
-static bool would_split_too_much(const jitmem_mapper *mapper, uintptr_t address, size_t size)
+static bool would_split_too_much(const jitmem_mapper *mapper, jm_bounds range)
 {
-    return size < JM_COPY_GROUP && jm_copies_are_many() &&
-           is_in_file(mapper, address - jitmem_page_size()) && is_in_file(mapper, address + size);
+    return jm_bounds_size(range) < JM_COPY_GROUP && jm_copies_are_many() &&
+           is_in_file(mapper, range.low - jitmem_page_size()) && is_in_file(mapper, range.high);
+}
+
+static bool drop_pages(const jm_block *block, jm_bounds range, unsigned prot)
+{
+    size_t size = jm_bounds_size(range);
+    if (!jm_discard(range.low, size, prot))
+        return false;
+    if (block->is_omitted && !JM_CAN_MOVE) /* there, jm_discard maps new pages */
+        jm_keep_from_children(range.low, size);
+    return true;
 }
 
 bool jm_block_discard(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot)
 {
+    const jm_bounds range = jm_bounds_of(address, size);
     jm_lock(JM_LOCK_MAPPER);
-    jm_record *record = jm_record_find(mapper, address, size);
-    bool is_freed = !has_file_pages(mapper, record, address, size)
-                        ? jm_discard(address, size, prot)
-                        : !would_split_too_much(mapper, address, size) &&
-                              jm_pages_renew(mapper, record, address, size, JITMEM_READ) == 0;
+    jm_block *block = jm_blocks_find(mapper, address, size);
+    bool is_freed = false;
+    if (!has_file_pages(block, range))
+        is_freed = drop_pages(block, range, prot);
+    else if (!would_split_too_much(mapper, range))
+        is_freed = jm_zeros_renew(block, range, JITMEM_READ) == 0;
     jm_unlock(JM_LOCK_MAPPER);
     return is_freed;
 }
 
-static int discard_view(jitmem_mapper *mapper, const jm_record *record, uintptr_t address,
-                        size_t size)
+static int discard_dual_pages(const jm_block *block, jm_bounds range)
 {
-    const jm_dual *dual = &record->view->dual;
-    size_t offset = address - dual->base;
-    if (record->is_lost)
+    jm_dual *dual = block->dual;
+    size_t offset = range.low - dual->base, size = jm_bounds_size(range);
+    if (block->is_lost)
         return 0;
     if (!jm_dual_discard(dual, offset, size))
         jm_pages_zero(dual->alias + offset, size);
-    int error = dual->is_reserved ? jm_dual_reserve(mapper, dual, offset, size) : 0;
-    jm_flush_code(address, size);
+    jm_flush_code(range.low, size);
+    /* Pages that had all their storage must get it again, or a store could raise SIGBUS. */
+    const jm_source *source = dual->pages.source;
+    if (!dual->pages.is_reserved || (source->discard && source->discard(range) == 0))
+        return 0;
+    return jm_dual_back(dual, offset, size);
+}
+
+/* The pages all have one protection. */
+static int discard_run(jm_block *block, jm_bounds run)
+{
+    const jm_source *source = block->needs.source;
+    unsigned prot = jm_page_prot(block, run.low);
+    if (jm_discard_is_sure() && !has_file_pages(block, run) && drop_pages(block, run, prot))
+        return 0;
+    if (source && (prot & JITMEM_WRITE) && source->prepare(block->mapper, block, run))
+        return 0;
+    if (prot == JM_READ_EXEC && would_split_too_much(block->mapper, run)) {
+        const jm_edit zeros = {.address = run.low, .end = jm_bounds_size(run), .is_zeros = true};
+        if (jm_replace(block, (jm_replacement){.range = run, .prot = prot, .edit = &zeros}) == 0)
+            return 0;
+    }
+    return jm_zeros_renew(block, run, prot);
+}
+
+static int discard_pages(jm_block *block, jm_bounds range)
+{
+    jm_names_end(block, range);
+    if (block->dual)
+        return discard_dual_pages(block, range);
+    if (block->needs.source)
+        block->needs.source->discard(range);
+    int error = 0;
+    for (jm_bounds run; range.low < range.high && !error; range.low = run.high) {
+        run = jm_pagemap_run(block, range);
+        error = discard_run(block, run);
+    }
+    jm_copies_compact(block->mapper);
     return error;
 }
 
-/* The pages all have prot. */
-static int discard_run(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                       unsigned prot)
+static int discard_users_range(jitmem_mapper *mapper, jitmem_block given)
 {
-    const jm_edit zeros = {.address = address, .end = size, .is_zeros = true};
-    jm_replacement job = {.address = address, .size = size, .prot = prot};
-    if (jm_discard_is_sure() && !has_file_pages(mapper, record, address, size) &&
-        jm_discard(address, size, prot))
-        return 0;
-    /* Writable code cannot move into perf's image later, so it goes to a new place there now. */
-    job.is_blank = job.into_image = record->first_place.image_page && (prot & JITMEM_WRITE);
-    job.edit = job.is_blank ? NULL : &zeros;
-    if ((job.is_blank || (prot == JM_READ_EXEC && would_split_too_much(mapper, address, size))) &&
-        jm_replace(mapper, record, job) == 0)
-        return 0;
-    return jm_pages_renew(mapper, record, address, size, prot);
-}
-
-static int discard(jitmem_mapper *mapper, jitmem_block block)
-{
-    jm_record *record;
-    int error = jm_record_find_users(mapper, block, &record);
-    size_t page = jitmem_page_size();
-    jm_bounds range = {jm_round_up((uintptr_t)block.base, page),
-                       jm_round_down((uintptr_t)block.base + block.size, page)};
+    jm_block *block;
+    int error = jm_blocks_find_users(mapper, given, &block);
+    jm_bounds range = jm_pages_within(jm_bounds_of((uintptr_t)given.base, given.size));
     if (error || range.low >= range.high)
         return error;
-    jm_bounds stale = record->has_names ? jm_code_forget(range) : (jm_bounds){0, 0};
-    if (record->tools) {
-        jm_record_free_room(mapper, record, range);
-        jm_origins_leave_image(mapper, stale);
-        jm_origins_leave_image(mapper, range);
-    }
-    for (uintptr_t at = range.low, run; at < range.high && !error; at += run) {
-        run = jm_record_run(record, at, range.high - at);
-        error = record->view ? discard_view(mapper, record, at, run)
-                             : discard_run(mapper, record, at, run, jm_record_prot(record, at));
-    }
+    error = discard_pages(block, range);
     if (error == -ENOMEM || jm_is_refusal(error))
-        return jm_fail_mapping(mapper, error, "discard", range.high - range.low, 0);
+        return jm_fail_mapping(mapper, error, "discard", jm_bounds_size(range), 0);
     if (error)
-        return jm_fail(error, "cannot discard %zu bytes of \"%s\": %s", range.high - range.low,
+        return jm_fail(error, "cannot discard %zu bytes of \"%s\": %s", jm_bounds_size(range),
                        mapper->name, jm_why_no_name(mapper, error));
     return 0;
 }
@@ -104,7 +120,7 @@ int jitmem_discard(jitmem_mapper *mapper, jitmem_block range)
     if (range.size == 0)
         return 0;
     jm_lock(JM_LOCK_MAPPER);
-    int error = discard(mapper, range);
+    int error = discard_users_range(mapper, range);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }

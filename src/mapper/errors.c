@@ -20,6 +20,23 @@ const char *jm_why_no_name(const jitmem_mapper *mapper, int error)
     }
 }
 
+const char *jm_why_no_dual(const jitmem_mapper *mapper, int error)
+{
+    if (error == -ESTALE)
+        return "there is no second view, or old code goes on running after a write through it, as "
+               "in valgrind and qemu-user; change code through a pool's own calls, or "
+               "jitmem_protect";
+    if (jm_is_refusal(error) && !mapper->backend->open)
+        return jm_why_no_exec();
+    return jm_why_no_name(mapper, error);
+}
+
+int jm_fail_shared_pages(const jitmem_mapper *mapper, int error)
+{
+    return jm_fail(error, "cannot get shared pages for the pool of \"%s\": %s", mapper->name,
+                   jm_why_no_dual(mapper, error));
+}
+
 int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
                     int copy_error)
 {
@@ -43,6 +60,8 @@ int jm_fail_allocation(const jitmem_mapper *mapper, const jm_request *request, i
     if (error == request->name_error && request->has_view)
         return jm_fail(error, "cannot give %zu bytes of \"%s\" a write view: %s", request->size,
                        mapper->name, jm_why_no_name(mapper, error));
+    if (error == request->name_error && request->is_dual)
+        return jm_fail_shared_pages(mapper, error);
     if (error == request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
         return jm_fail(error, "cannot give memory the name \"%s\": %s", mapper->name,
                        jm_why_no_name(mapper, error));

@@ -4,7 +4,8 @@
  * It asks the kernel by mapping, and does not read /proc/self/maps, so it needs no descriptor and
  * no /proc, and cannot race with other threads. Two scans move away from the origin, one up and one
  * down. Each step passes the mapper's own blocks, tries one place and, if that fails, moves past
- * the mapping that is in the way.
+ * the mapping that is in the way. The room that the stack and the brk heap need to grow counts as
+ * taken.
  */
 #include "mapper/internal.h"
 
@@ -20,7 +21,7 @@ typedef struct scan {
     size_t length;
     size_t distance; /* no place closer than this is left */
     size_t leap;     /* over addresses that are refused although nothing is mapped there */
-    jm_bounds stack;
+    jm_bounds stack, heap;
 } scan;
 
 static uintptr_t address_at(const scan *self, size_t distance, size_t size)
@@ -28,17 +29,18 @@ static uintptr_t address_at(const scan *self, size_t distance, size_t size)
     return self->upward ? self->start + distance : self->start - distance - size;
 }
 
-static bool claim(const scan *self, size_t distance, size_t size, unsigned prot)
+static bool claim_place(const scan *self, size_t distance, size_t size, unsigned prot)
 {
     uintptr_t address = address_at(self, distance, size);
-    if (address < self->stack.high && address + size > self->stack.low)
+    jm_bounds range = jm_bounds_of(address, size);
+    if (jm_bounds_overlap(range, self->stack) || jm_bounds_overlap(range, self->heap))
         return false;
     return jm_map(&address, size, prot, JM_IF_FREE, JM_NO_FILE, 0) == 0;
 }
 
-static bool is_free(const scan *self, size_t distance, size_t size)
+static bool place_is_free(const scan *self, size_t distance, size_t size)
 {
-    if (!claim(self, distance, size, JITMEM_NONE))
+    if (!claim_place(self, distance, size, JITMEM_NONE))
         return false;
     jm_drop(address_at(self, distance, size), size);
     return true;
@@ -49,8 +51,8 @@ static bool is_taken(const scan *self, size_t distance, size_t size)
     if (size > self->length - distance)
         return false;
     uintptr_t address = address_at(self, distance, size);
-    return (address >= self->stack.low && address + size <= self->stack.high) ||
-           jm_is_mapped(address, size);
+    return jm_bounds_hold(self->stack, address, size) ||
+           jm_bounds_hold(self->heap, address, size) || jm_is_mapped(address, size);
 }
 
 /* Of a place that is not free, the distance of the farthest page that is not. */
@@ -61,7 +63,7 @@ static size_t find_obstacle(const scan *self, size_t size)
     size_t blocked = self->distance;
     for (size_t clear = end; clear - blocked > page;) {
         size_t middle = blocked + jm_round_down((clear - blocked) / 2, page);
-        if (is_free(self, middle, end - middle))
+        if (place_is_free(self, middle, end - middle))
             clear = middle;
         else
             blocked = middle;
@@ -69,7 +71,7 @@ static size_t find_obstacle(const scan *self, size_t size)
     return blocked;
 }
 
-static void advance(scan *self, size_t size)
+static void pass_obstacle(scan *self, size_t size)
 {
     size_t page = jitmem_page_size();
     size_t obstacle = find_obstacle(self, size);
@@ -108,18 +110,22 @@ static void pass_own_blocks(scan *self, const jitmem_mapper *mapper, const jm_re
     }
 }
 
-static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t origin,
-                   const jm_request *request, unsigned prot, uintptr_t *address)
+static bool search_from(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t origin,
+                        jm_bounds heap, const jm_request *request, unsigned prot,
+                        uintptr_t *address)
 {
     size_t page = jitmem_page_size(), size = request->size;
     bounds.low = jm_max(bounds.low, jm_round_up(LOWEST_ADDRESS, page));
     if (bounds.high < bounds.low || bounds.high - bounds.low < size)
         return false;
     origin = jm_min(jm_max(jm_round_down(origin, page), bounds.low), bounds.high - size);
-    scan up = {.upward = true, .start = origin, .length = bounds.high - origin};
-    jm_stack_zone(&up.stack.low, &up.stack.high);
+    scan up = {.upward = true,
+               .start = origin,
+               .length = bounds.high - origin,
+               .stack = jm_stack_zone(),
+               .heap = heap};
     /* The first place below still overlaps the origin, so that a hole around it is found. */
-    scan down = {.start = origin + size - page, .stack = up.stack};
+    scan down = {.start = origin + size - page, .stack = up.stack, .heap = heap};
     down.length = down.start - bounds.low;
 
     pass_own_blocks(&up, mapper, request);
@@ -128,11 +134,11 @@ static bool search(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t orig
         bool upward =
             !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
         scan *nearer = upward ? &up : &down;
-        if (claim(nearer, nearer->distance, size, prot)) {
+        if (claim_place(nearer, nearer->distance, size, prot)) {
             *address = address_at(nearer, nearer->distance, size);
             return true;
         }
-        advance(nearer, size);
+        pass_obstacle(nearer, size);
         pass_own_blocks(nearer, mapper, request);
     }
     return false;
@@ -153,15 +159,14 @@ static void note_recent(size_t replaced, uintptr_t address, size_t size)
 
 static bool try_recent(jm_bounds bounds, size_t size, unsigned prot, uintptr_t *address)
 {
-    scan all = {.upward = true};
-    jm_stack_zone(&all.stack.low, &all.stack.high);
+    scan all = {.upward = true, .stack = jm_stack_zone(), .heap = jm_heap_zone()};
     for (size_t index = 0; index < RECENT && recent[index].high; index++) {
         const uintptr_t places[] = {recent[index].low, recent[index].high,
                                     recent[index].low - size};
         for (size_t place = 0; place < sizeof places / sizeof *places; place++) {
             *address = places[place];
             if (*address >= LOWEST_ADDRESS && *address < bounds.high &&
-                jm_bounds_hold(bounds, *address, size) && claim(&all, *address, size, prot)) {
+                jm_bounds_hold(bounds, *address, size) && claim_place(&all, *address, size, prot)) {
                 note_recent(index, *address, size);
                 return true;
             }
@@ -174,17 +179,26 @@ static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bou
                         unsigned prot, uintptr_t *address)
 {
     uintptr_t hint = request->hint;
-    uintptr_t origin = hint ? hint
-                       : jm_is_bounded(request->bounds)
-                           ? bounds.low + (bounds.high - bounds.low) / 2
-                           : mapper->anchor;
-    if (!jm_is_bounded(bounds))
+    uintptr_t origin = mapper->anchor;
+    if (hint)
+        origin = hint;
+    else if (jm_is_bounded(request->bounds))
+        origin = bounds.low + (bounds.high - bounds.low) / 2;
+    bool has_choice = !jm_is_bounded(bounds);
+    if (has_choice)
         bounds = jm_bounds_around(hint, HINT_RADIUS);
     /* What the last search passed over is not looked at again, unless the hint itself is free. */
     size_t page = jitmem_page_size();
     bool goes_on = mapper->last_placed && origin == mapper->last_origin &&
                    (!hint || jm_is_mapped(jm_round_down(hint, page), page));
-    if (!search(mapper, bounds, goes_on ? mapper->last_placed : origin, request, prot, address))
+    const jm_bounds heap = jm_heap_zone();
+    uintptr_t start = goes_on ? mapper->last_placed : origin;
+    bool is_found = search_from(mapper, bounds, start, heap, request, prot, address);
+    /* If there is no other room, the heap's is taken from its far end. */
+    if (!is_found && !has_choice && jm_bounds_overlap(bounds, heap))
+        is_found =
+            search_from(mapper, bounds, heap.high, (jm_bounds){0, 0}, request, prot, address);
+    if (!is_found)
         return false;
     mapper->last_origin = origin;
     mapper->last_placed = *address;

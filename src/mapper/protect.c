@@ -1,6 +1,6 @@
 /*
  * Changes the protection of a block's pages, all or nothing. mprotect may fail halfway through a
- * range, so the record remembers what each page had.
+ * range, so the page map remembers what each page had.
  */
 #include "base/options.h"
 #include "mapper/internal.h"
@@ -20,167 +20,204 @@ int jm_check_prot(const jitmem_mapper *mapper, unsigned *prot)
     return 0;
 }
 
-static int replace_with_code(jitmem_mapper *mapper, jm_record *record, uintptr_t address,
-                             size_t size)
+static int set_protection(jm_bounds range, unsigned prot)
 {
-    return jm_replace(mapper, record,
-                      (jm_replacement){.address = address, .size = size, .prot = JM_READ_EXEC});
+    return jm_set_protection(range.low, jm_bounds_size(range), prot);
 }
 
-/* After a change to prot has failed. Code may need a copy to get its permission back. */
-static void restore(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                    unsigned prot)
+static int replace_with_code(jm_block *block, jm_bounds range)
 {
-    for (size_t run; size > 0; address += run, size -= run) {
-        run = jm_record_run(record, address, size);
-        unsigned old = jm_record_prot(record, address);
-        if (jm_is_refusal(jm_set_protection(address, run, old)) && old == JM_READ_EXEC &&
-            !(prot & JITMEM_EXEC) && (prot || jm_set_protection(address, run, JITMEM_READ) == 0))
-            replace_with_code(mapper, record, address, run);
+    return jm_replace(block, (jm_replacement){.range = range, .prot = JM_READ_EXEC});
+}
+
+/* Undoes a change to prot that has failed. */
+static void restore_protection(jm_block *block, jm_bounds range, unsigned prot)
+{
+    for (jm_bounds run; range.low < range.high; range.low = run.high) {
+        run = jm_pagemap_run(block, range);
+        unsigned old = jm_page_prot(block, run.low);
+        int error = set_protection(run, old);
+        bool code_is_stopped = jm_is_refusal(error) && old == JM_READ_EXEC && !(prot & JITMEM_EXEC);
+        if (!code_is_stopped)
+            continue;
+        /* A policy gives the permission back only to a copy, which has to be read first. */
+        error = prot == JITMEM_NONE ? set_protection(run, JITMEM_READ) : 0;
+        if (!error)
+            replace_with_code(block, run);
     }
 }
 
-/* Leaves the other pages alone, because their code may be running. */
-static int make_readable(const jm_record *record, uintptr_t address, size_t size)
+/* Changes only the inaccessible pages, because code in the others may be running. */
+static int make_readable(const jm_block *block, jm_bounds range)
 {
-    int error = 0;
-    for (size_t run; size > 0 && !error; address += run, size -= run) {
-        run = jm_record_run(record, address, size);
-        if (jm_record_prot(record, address) == JITMEM_NONE)
-            error = jm_set_protection(address, run, JITMEM_READ);
+    for (jm_bounds run; range.low < range.high; range.low = run.high) {
+        run = jm_pagemap_run(block, range);
+        if (jm_page_prot(block, run.low) != JITMEM_NONE)
+            continue;
+        int error = set_protection(run, JITMEM_READ);
+        if (error)
+            return error;
     }
-    return error;
+    return 0;
 }
 
-/* How many bytes from address on are code already, or else how many are not. */
-static size_t run_of_code(const jm_record *record, uintptr_t address, size_t size, bool *is_code)
+static bool is_code_page(const jm_block *block, uintptr_t address)
 {
-    *is_code = jm_record_prot(record, address) == JM_READ_EXEC;
-    size_t run = jm_record_run(record, address, size);
-    while (!*is_code && run < size && jm_record_prot(record, address + run) != JM_READ_EXEC)
-        run += jm_record_run(record, address + run, size - run);
+    return jm_page_prot(block, address) == JM_READ_EXEC;
+}
+
+/* The pages at the start of the range that are code already, or else those that are not. */
+static jm_bounds run_of_code(const jm_block *block, jm_bounds range)
+{
+    jm_bounds run = jm_pagemap_run(block, range);
+    if (is_code_page(block, run.low))
+        return run;
+    while (run.high < range.high && !is_code_page(block, run.high))
+        run.high = jm_pagemap_run(block, (jm_bounds){run.high, range.high}).high;
     return run;
 }
 
 /*
- * Copies only the pages that are not code already. The user may have changed that with mprotect, so
- * the kernel is asked, unless it is a seccomp filter that refuses whatever the pages have.
+ * The user may have called mprotect, so the kernel is asked. A seccomp filter, whose error is
+ * EPERM, would refuse whatever the pages have.
  */
-static int copy_to_run(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                       int refusal)
+static bool is_still_code(jm_bounds run, int refusal)
 {
-    int error = 0;
-    for (size_t run; size > 0 && !error; address += run, size -= run) {
-        bool is_code;
-        run = run_of_code(record, address, size, &is_code);
-        if (is_code && (refusal == -EPERM || jm_set_protection(address, run, JM_READ_EXEC) == 0))
+    return refusal == -EPERM || set_protection(run, JM_READ_EXEC) == 0;
+}
+
+/* Replaces the pages that are not code already. */
+static int copy_to_run(jm_block *block, jm_bounds range, int refusal)
+{
+    for (jm_bounds run; range.low < range.high; range.low = run.high) {
+        run = run_of_code(block, range);
+        if (is_code_page(block, run.low) && is_still_code(run, refusal))
             continue;
-        error = make_readable(record, address, run);
+        int error = make_readable(block, run);
         if (!error)
-            error = replace_with_code(mapper, record, address, run);
+            error = replace_with_code(block, run);
+        if (error)
+            return error;
     }
-    return error;
+    return 0;
 }
 
 /* A refusal is remembered, because a security module logs each. */
-static int make_executable(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                           int *copy_error)
+static int make_executable(jm_block *block, jm_bounds range, int *copy_error)
 {
-    int *refusal = record->pages.view_size || record->origins ? &jm_exec_refusals.from_file
-                                                              : &jm_exec_refusals.anonymous;
+    bool is_from_file = block->zeros.view_size || block->copies;
+    int *refusal = is_from_file ? &jm_exec_refusals.from_file : &jm_exec_refusals.anonymous;
     bool was_refused = *refusal != 0;
-    int error = was_refused ? *refusal : jm_set_protection(address, size, JM_READ_EXEC);
-    if (!jm_is_refusal(error))
-        return error;
-    *refusal = error;
-    *copy_error = copy_to_run(mapper, record, address, size, error);
-    /* The policy may have been another thread's, or another file system's. */
-    return !*copy_error ? 0 : was_refused ? jm_set_protection(address, size, JM_READ_EXEC) : error;
+    if (!was_refused) {
+        int error = set_protection(range, JM_READ_EXEC);
+        if (!jm_is_refusal(error))
+            return error;
+        *refusal = error;
+    }
+    int error = *refusal;
+    *copy_error = copy_to_run(block, range, error);
+    if (!*copy_error)
+        return 0;
+    /* An earlier refusal may have come from another thread's filter, or another file system. */
+    return was_refused ? set_protection(range, JM_READ_EXEC) : error;
 }
 
-/* A store to a shared copy would reach its file, and so a child of fork. */
-static int unshare_copies(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size)
+static bool is_shared_copy(const jm_block *block, uintptr_t address)
+{
+    const jm_copy *copy = jm_pagemap_copy_at(block->mapper, address);
+    return copy && copy->is_shared;
+}
+
+/* A shared copy is sealed, so pages that are to be written need a private one. */
+static int unshare_copies(jm_block *block, jm_bounds range)
 {
     size_t page = jitmem_page_size();
-    const jm_origin *origins = jm_origin_find(mapper, address);
-    int error = 0;
-    for (size_t done = 0, run; origins && done < size && !error; done += jm_max(run, page)) {
-        unsigned prot = jm_record_prot(record, address + done);
-        for (run = 0; done + run < size && origins[(done + run) / page].backing == JM_SHARED_COPY &&
-                      jm_record_prot(record, address + done + run) == prot;)
-            run += page;
-        if (run && !(error = make_readable(record, address + done, run)))
-            error = jm_replace(mapper, record,
-                               (jm_replacement){.address = address + done,
-                                                .size = run,
-                                                .prot = prot | JITMEM_READ,
-                                                .will_be_written = true});
+    for (jm_bounds run; block->copies && range.low < range.high; range.low = run.high) {
+        run = jm_bounds_of(range.low, page);
+        if (!is_shared_copy(block, run.low))
+            continue;
+        unsigned prot = jm_page_prot(block, run.low);
+        while (run.high < range.high && is_shared_copy(block, run.high) &&
+               jm_page_prot(block, run.high) == prot)
+            run.high += page;
+        const jm_replacement job = {
+            .range = run, .prot = prot | JITMEM_READ, .will_be_written = true};
+        int error = make_readable(block, run);
+        if (!error)
+            error = jm_replace(block, job);
+        if (error)
+            return error;
     }
-    return error;
+    return 0;
 }
 
-int jm_record_protect(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                      unsigned prot, int *copy_error)
+static int change_protection(jm_block *block, jm_bounds range, unsigned prot, int *copy_error)
+{
+    if (prot == JM_READ_EXEC)
+        return make_executable(block, range, copy_error);
+    int error = prot & JITMEM_WRITE ? unshare_copies(block, range) : 0;
+    return error ? error : set_protection(range, prot);
+}
+
+int jm_protect_pages(jm_block *block, jm_bounds range, unsigned prot, int *copy_error)
 {
     *copy_error = 0;
-    int error = jm_record_prepare(record, size);
+    int error = jm_pagemap_prepare_prots(block, range);
     if (error)
         return error;
-    if (prot & JITMEM_WRITE)
-        error = unshare_copies(mapper, record, address, size);
-    if (!error)
-        error = prot == JM_READ_EXEC ? make_executable(mapper, record, address, size, copy_error)
-                                     : jm_set_protection(address, size, prot);
+    error = change_protection(block, range, prot, copy_error);
     if (error) {
-        restore(mapper, record, address, size, prot);
+        restore_protection(block, range, prot);
         return error;
     }
-    jm_record_note_prot(record, address, size, prot);
+    jm_pagemap_set_prot(block, range, prot);
     if (prot & JITMEM_EXEC)
-        jm_flush_code(address, size);
+        jm_flush_code(range.low, jm_bounds_size(range));
     return 0;
 }
 
 enum { MOST_CHANGES = 16 };
 
-/* The parts of a range that the tools have to look at again. The last takes in any more. */
-static size_t list_changes(const jm_record *record, uintptr_t address, size_t size,
-                           jm_bounds *changes)
+/* Lists the parts of a range that are about to become code. The last takes in any more. */
+static size_t list_changes(const jm_block *block, jm_bounds range, jm_bounds *changes)
 {
+    if (block->has_waiting_names) {
+        changes[0] = range;
+        return 1;
+    }
     size_t count = 0;
-    for (size_t run; size > 0; address += run, size -= run) {
-        bool is_code = false;
-        run = record->has_waiting_names ? size : run_of_code(record, address, size, &is_code);
-        if (!is_code && count < MOST_CHANGES)
-            changes[count++].low = address;
-        if (!is_code)
-            changes[count - 1].high = address + run;
+    for (jm_bounds run; range.low < range.high; range.low = run.high) {
+        run = run_of_code(block, range);
+        if (is_code_page(block, run.low))
+            continue;
+        if (count < MOST_CHANGES)
+            changes[count++].low = run.low;
+        changes[count - 1].high = run.high;
     }
     return count;
 }
 
-static int protect_range(jitmem_mapper *mapper, jm_record *record, uintptr_t address, size_t size,
-                         unsigned prot)
+static int protect_range(jm_block *block, uintptr_t address, size_t size, unsigned prot)
 {
-    if (record->view)
+    if (block->dual)
         return jm_fail(
             -EINVAL,
             "the protection of the dual block at %p cannot change; store through its write view",
-            jm_pointer(record->pages.base));
-    uintptr_t start = jm_round_down(address, jitmem_page_size());
-    size = jm_round_up(address + size, jitmem_page_size()) - start;
+            jm_pointer(block->zeros.base));
+    const jm_bounds range = jm_pages_around(jm_bounds_of(address, size));
+    const bool will_run = prot & JITMEM_EXEC;
     jm_bounds changes[MOST_CHANGES];
-    size_t count =
-        record->tools && (prot & JITMEM_EXEC) ? list_changes(record, start, size, changes) : 0;
+    size_t count = will_run && block->needs.audience ? list_changes(block, range, changes) : 0;
     int copy_error;
-    int error = jm_record_protect(mapper, record, start, size, prot, &copy_error);
-    const char *verb = prot & JITMEM_EXEC ? "make executable" : "protect";
+    int error = jm_protect_pages(block, range, prot, &copy_error);
     if (error)
-        return jm_fail_mapping(mapper, error, verb, size, copy_error);
-    for (const jm_bounds *change = changes; change < changes + count; change++)
-        jm_record_announce(mapper, record, change->low, change->high - change->low, true);
-    record->has_waiting_names &= count == 0 || size < record->size;
-    if (prot & JITMEM_EXEC)
+        return jm_fail_mapping(block->mapper, error, will_run ? "make executable" : "protect",
+                               jm_bounds_size(range), copy_error);
+    for (size_t index = 0; index < count; index++)
+        jm_names_announce(block, changes[index], true);
+    if (count > 0 && jm_bounds_size(range) == block->size)
+        block->has_waiting_names = false;
+    if (will_run)
         jm_sync_cores();
     return 0;
 }
@@ -194,10 +231,10 @@ int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
     if (error || range.size == 0)
         return error;
     jm_lock(JM_LOCK_MAPPER);
-    jm_record *record;
-    error = jm_record_find_users(mapper, range, &record);
+    jm_block *block;
+    error = jm_blocks_find_users(mapper, range, &block);
     if (!error)
-        error = protect_range(mapper, record, (uintptr_t)range.base, range.size, prot);
+        error = protect_range(block, (uintptr_t)range.base, range.size, prot);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }
@@ -205,7 +242,7 @@ int jitmem_protect(jitmem_mapper *mapper, jitmem_block range, unsigned prot)
 int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsigned prot)
 {
     jm_lock(JM_LOCK_MAPPER);
-    int error = protect_range(mapper, jm_record_find(mapper, address, size), address, size, prot);
+    int error = protect_range(jm_blocks_find(mapper, address, size), address, size, prot);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }

@@ -2,231 +2,250 @@
  * The one routine that replaces pages: it makes a copy elsewhere and maps that in their place, at
  * one stroke, so code there keeps running. That serves where written pages may not become
  * executable (PR_SET_MDWE, systemd's seccomp filter, SELinux), where code must change without ever
- * being writable, and where perf must see it in its ELF image.
+ * being writable, and where a source wants code in its own pages.
  *
- * No part of a file that another process may map is written twice. Code is a shared view of it,
- * which a core file holds; what may be written, also by a debugger, is a private one. A file is
- * freed only with its last mapping, so only neighbours share one, up to JM_COPY_GROUP.
+ * Code in a memfd is a shared view, which a core file holds, and the file is sealed first. All else
+ * is a private view. Either way no other process can change it.
  */
 #include "mapper/internal.h"
 
 jm_refusals jm_exec_refusals;
 
-/* Copies size bytes from address, as they are to be. */
-static void compose(unsigned char *copy, uintptr_t address, size_t size, const jm_edit *edit)
+/* Copies the range to copy, as it is to be after the edit. */
+static void compose(unsigned char *copy, jm_bounds range, const jm_edit *edit)
 {
-    jm_bounds range = {address, address + size};
-    jm_bounds edited =
-        edit ? (jm_bounds){edit->address, edit->address + edit->end} : (jm_bounds){0, 0};
-    if (!jm_bounds_hold(edited, address, size))
-        memcpy(copy, jm_pointer(address), size);
+    jm_bounds edited = edit ? jm_bounds_of(edit->address, edit->end) : (jm_bounds){0, 0};
+    if (!jm_bounds_hold(edited, range.low, jm_bounds_size(range)))
+        memcpy(copy, jm_pointer(range.low), jm_bounds_size(range));
     edited = jm_bounds_common(range, edited);
     if (!edit || edited.low >= edited.high)
         return;
     uintptr_t traps = jm_max(edited.low, jm_min(edit->address + edit->size, edited.high));
     if (traps > edited.low)
-        memcpy(copy + (edited.low - address),
+        memcpy(copy + (edited.low - range.low),
                (const char *)edit->bytes + (edited.low - edit->address), traps - edited.low);
-    memset(copy + (traps - address), edit->is_zeros ? 0 : JM_TRAP, edited.high - traps);
+    memset(copy + (traps - range.low), edit->is_zeros ? 0 : JM_TRAP, edited.high - traps);
 }
 
 /* In a new part of a file, pages of zeros can stay holes. */
-static int copy_to_file(const jm_replacement *job, int file, size_t offset, bool is_new,
-                        bool is_shared)
+static int write_copy_to_file(const jm_replacement *job, const jm_pages *pages)
 {
-    static _Alignas(JM_BUFFER_ALIGNMENT) unsigned char copy[JM_LARGEST_PAGE];
-    size_t page = jitmem_page_size();
-    int error = 0;
-    for (size_t done = 0, run; done < job->size && !job->is_blank && !error; done += run) {
-        for (run = 0; done + run < job->size && run < sizeof copy; run += page) {
-            compose(copy + run, job->address + done + run, page, job->edit);
-            if (is_new && jm_page_is_zero((uintptr_t)(copy + run)))
+    static _Alignas(JM_BUFFER_ALIGNMENT) unsigned char buffer[JM_LARGEST_PAGE];
+    size_t page = jitmem_page_size(), size = jm_bounds_size(job->range);
+    for (size_t done = 0; done < size;) {
+        size_t run = 0;
+        for (; done + run < size && run < sizeof buffer; run += page) {
+            compose(buffer + run, jm_bounds_of(job->range.low + done + run, page), job->edit);
+            if (!pages->may_be_used && jm_page_is_zero((uintptr_t)(buffer + run)))
                 break;
         }
-        error = run ? jm_file_write(file, copy, run, offset + done) : 0;
-        run = jm_max(run, page);
-    }
-    uintptr_t address = job->address;
-    return error ? error
-                 : (is_shared ? jm_map_shared : jm_map)(&address, job->size, job->prot, JM_REPLACE,
-                                                        file, offset);
-}
-
-static int into_named_file(jitmem_mapper *mapper, const jm_replacement *job, bool is_shared,
-                           bool *continues)
-{
-    jm_descriptor *file = &mapper->copy_file;
-    /* Until a fork only these pages map their place, and they show what is written there. */
-    uintptr_t start = mapper->copy_end - file->size;
-    if (!job->edit && !job->is_blank && mapper->copy_forks == jm_fork_count() &&
-        jm_bounds_hold((jm_bounds){start, mapper->copy_end}, job->address, job->size) &&
-        jm_descriptor_check(file)) {
-        *continues = false;
-        return copy_to_file(job, file->file, job->address - start, false, is_shared);
-    }
-    *continues = job->address == mapper->copy_end &&
-                 file->size + job->size <= jm_min(JM_COPY_GROUP, jm_file_size_limit()) &&
-                 jm_descriptor_check(file);
-    if (!*continues) {
-        int opened;
-        int error = jm_descriptor_vacate(file);
-        error = error ? error : jm_named_file_open(mapper, &opened);
-        error = error ? error : jm_descriptor_keep(file, opened);
+        int error = run ? jm_file_write(pages->file, buffer, run, pages->offset + done) : 0;
         if (error)
             return error;
-        mapper->copy_forks = jm_fork_count();
+        done += jm_max(run, page);
     }
-    size_t offset = file->size;
-    file->size += job->size;
-    mapper->copy_end = job->address + job->size;
-    int error = jm_named_file_grow(mapper, file->file, offset, file->size);
-    if (!error)
-        error = copy_to_file(job, file->file, offset, true, is_shared);
-    if (error || file->size >= JM_COPY_GROUP)
-        jm_descriptor_close(file);
-    return error;
+    return 0;
 }
 
-static int into_anonymous(const jm_replacement *job)
+static int show_file_copy(const jm_block *block, const jm_replacement *job, jm_pages *pages,
+                          jm_copy *copy)
+{
+    int error = pages->source->back(pages);
+    if (!error && !job->is_blank)
+        error = write_copy_to_file(job, pages);
+    if (error)
+        return error;
+    bool may_share =
+        job->prot == JM_READ_EXEC && !job->will_be_written && !block->needs.wants_private;
+    copy->is_shared = may_share && pages->can_seal && jm_file_seal_future(pages->file) == 0;
+    copy->is_whole = !pages->source->outlives_mappings;
+    uintptr_t address = job->range.low;
+    return (copy->is_shared ? jm_map_shared : jm_map)(
+        &address, jm_bounds_size(job->range), job->prot, JM_REPLACE, pages->file, pages->offset);
+}
+
+static int show_anonymous_copy(const jm_replacement *job)
 {
     if (jm_exec_refusals.anonymous && (job->prot & JITMEM_EXEC))
         return jm_exec_refusals.anonymous;
-    uintptr_t copy;
-    int error = jm_map(&copy, job->size, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0);
+    size_t size = jm_bounds_size(job->range);
+    uintptr_t address;
+    int error = jm_map(&address, size, JM_READ_WRITE, JM_ANYWHERE, JM_NO_FILE, 0);
     if (error)
         return error;
-    compose(jm_pointer(copy), job->address, job->size, job->edit);
-    error = jm_set_protection(copy, job->size, job->prot);
+    compose(jm_pointer(address), job->range, job->edit);
+    error = jm_set_protection(address, size, job->prot);
     if (jm_is_refusal(error))
         jm_exec_refusals.anonymous = error;
     if (!error)
-        error = jm_move(copy, job->address, job->size);
+        error = jm_move(address, job->range.low, size);
     if (error)
-        jm_drop(copy, job->size);
+        jm_drop(address, size);
     return error;
 }
 
-static size_t own_place(const jitmem_mapper *mapper, uintptr_t address)
+static int replace_from(const jm_source *source, jm_block *block, const jm_replacement *job)
 {
-    return jm_origin_own_offset(jm_origin_find(mapper, address));
-}
-
-/* Gives the job's pages one place. The first *kept bytes of them stay where they are. */
-static int find_place(jitmem_mapper *mapper, const jm_replacement *job, size_t *offset,
-                      size_t *kept)
-{
-    jm_perf_image *image = &mapper->code.image;
-    *offset = own_place(mapper, job->address);
-    for (*kept = 0; *offset && *kept < job->size &&
-                    own_place(mapper, job->address + *kept) == *offset + *kept;)
-        *kept += jitmem_page_size();
-    if (*kept == job->size || (*kept && jm_perf_extend(image, *offset + *kept, job->size - *kept)))
-        return 0;
-    *kept = 0;
-    return jm_perf_reserve(image, job->size, offset);
-}
-
-static int into_image(jitmem_mapper *mapper, const jm_replacement *job, jm_code_event *moved)
-{
-    jm_perf_image *image = &mapper->code.image;
-    size_t offset = 0, kept = 0, page = jitmem_page_size();
-    jm_lock(JM_LOCK_CODE);
-    int error = jm_perf_prepare(image, mapper->name);
-    if (!error)
-        error = find_place(mapper, job, &offset, &kept);
-    if (!error && job->is_blank) /* on tmpfs, even a private view of a hole takes room */
-        error = jm_file_grow(image->output.file, offset, offset + job->size, true);
-    if (!error)
-        error = copy_to_file(job, image->output.file, offset, false, false);
-    uint16_t opening = (uint16_t)image->output.mark;
-    jm_unlock(JM_LOCK_CODE);
-    for (size_t done = 0; done < job->size && !error; done += page) {
-        jm_origin *origin = jm_origin_find(mapper, job->address + done);
-        origin->image_page = (uint32_t)((offset + done) / page);
-        origin->forks = jm_fork_count();
-        origin->opening = opening;
+    jitmem_mapper *mapper = block->mapper;
+    jm_copy *copy = jm_heap_zeroed(1, sizeof *copy);
+    if (!copy)
+        return -ENOMEM;
+    *copy = (jm_copy){.source = source, .range = job->range};
+    jm_list_init(&copy->in_thin);
+    jm_pages pages = {.source = source,
+                      .mapper = mapper,
+                      .range = job->range,
+                      .block = jm_block_range(block),
+                      .is_blank = job->is_blank};
+    int error = source->open(&pages);
+    if (!error) {
+        error = pages.file == JM_NO_FILE ? show_anonymous_copy(job)
+                                         : show_file_copy(block, job, &pages, copy);
+        source->finish(&pages, !error);
     }
-    *moved = (jm_code_event){JM_CODE_MOVED, job->address + kept, job->size - kept, offset + kept};
-    return error;
-}
-
-/* Whether the page is a copy of the kind that the job makes. Counts those that start a mapping. */
-static bool can_join(const jitmem_mapper *mapper, const jm_replacement *job, uintptr_t address,
-                     size_t *starts)
-{
-    const jm_origin *origin = jm_origin_find(mapper, address);
-    const jm_record *record = jm_record_find(mapper, address, 1);
-    if (!origin || origin->backing == JM_FRESH ||
-        record->tools != jm_record_find(mapper, job->address, 1)->tools ||
-        (origin->backing == JM_IMAGE_COPY) != job->into_image ||
-        jm_record_prot(record, address) != job->prot)
-        return false;
-    *starts += origin->starts_mapping;
-    return true;
-}
-
-/* Each copy is a mapping, so a new one takes in the others in its aligned group. */
-static void widen(const jitmem_mapper *mapper, jm_replacement *job)
-{
-    size_t page = jitmem_page_size(), starts = 0;
-    uintptr_t low = job->address, high = low + job->size;
-    while (low % JM_COPY_GROUP != 0 && can_join(mapper, job, low - page, &starts))
-        low -= page;
-    while (high % JM_COPY_GROUP != 0 && can_join(mapper, job, high, &starts))
-        high += page;
-    if (starts >= 2) {
-        job->address = low;
-        job->size = high - low;
+    if (error) {
+        jm_heap_free(copy);
+        return error;
     }
+    jm_copy *below = jm_pagemap_copy_at(mapper, job->range.low - jitmem_page_size());
+    if (pages.continues && below && below->source == source) {
+        jm_heap_free(copy);
+        copy = below;
+    }
+    jm_pagemap_set_copy(mapper, job->range, copy);
+    if (!job->is_blank)
+        jm_flush_code(job->range.low, jm_bounds_size(job->range));
+    if (block->needs.audience)
+        jm_code_announce(JM_CODE_REMAPPED, job->range, source);
+    return 0;
 }
 
 /* In the kind of memory that the block is meant to have if that works, and else in the other. */
-static int into_memory(jitmem_mapper *mapper, const jm_record *record, const jm_replacement *job,
-                       jm_backing *backing, bool *continues)
+static int replace_in_memory(jm_block *block, const jm_replacement *job)
 {
-    bool is_anonymous = mapper->is_anonymous || jm_tools_need_anonymous(mapper, record->tools);
-    *backing = JM_ANONYMOUS_COPY;
-    int error = is_anonymous ? into_anonymous(job) : -ENOTSUP;
-    if (!error || (!mapper->backend->open && error == -ENOMEM))
-        return error;
-    bool is_shared = job->prot == JM_READ_EXEC && !job->will_be_written &&
-                     !(jm_tools_needs(record->tools) & JM_NEEDS_PRIVATE);
-    error = into_named_file(mapper, job, is_shared, continues);
-    if (!error) {
-        *backing = is_shared ? JM_SHARED_COPY : JM_FILE_COPY;
-    } else if (!is_anonymous && !(mapper->flags & JITMEM_REQUIRE_NAME) &&
-               into_anonymous(job) == 0) {
-        mapper->stats.unnamed_blocks++;
-        *continues = false;
-        error = 0;
+    jitmem_mapper *mapper = block->mapper;
+    if (!mapper->backend->open || block->needs.wants_anonymous) {
+        int error = replace_from(&jm_anonymous_source, block, job);
+        if (!error || (!mapper->backend->open && error == -ENOMEM))
+            return error;
+        return replace_from(&jm_backend_source, block, job);
     }
+    int error = replace_from(&jm_backend_source, block, job);
+    if (!error || (mapper->flags & JITMEM_REQUIRE_NAME))
+        return error;
+    if (replace_from(&jm_anonymous_source, block, job) != 0)
+        return error;
+    mapper->stats.unnamed_blocks++;
+    return 0;
+}
+
+/* The copy that a page is, if the job could take it in; or else NULL. */
+static const jm_copy *joinable_copy(const jm_block *block, const jm_replacement *job,
+                                    uintptr_t address)
+{
+    const jm_copy *copy = jm_pagemap_copy_at(block->mapper, address);
+    if (!copy)
+        return NULL;
+    const jm_block *other = jm_blocks_find(block->mapper, address, 1);
+    const jm_source *wanted = copy->source == other->needs.source ? copy->source : NULL;
+    bool is_alike = other->needs.audience == block->needs.audience &&
+                    other->is_omitted == block->is_omitted &&
+                    jm_page_prot(other, address) == job->prot;
+    return is_alike && wanted == job->source ? copy : NULL;
+}
+
+/* Takes in all copies around the job, within its aligned group, if that saves a mapping. */
+static void join_group(const jm_block *block, jm_replacement *job)
+{
+    size_t page = jitmem_page_size(), mappings = 0;
+    jm_bounds group = job->range;
+    const jm_copy *last = NULL, *copy;
+    while (group.low % JM_COPY_GROUP && (copy = joinable_copy(block, job, group.low - page))) {
+        mappings += copy != last;
+        last = copy;
+        group.low -= page;
+    }
+    last = NULL;
+    while (group.high % JM_COPY_GROUP && (copy = joinable_copy(block, job, group.high))) {
+        mappings += copy != last;
+        last = copy;
+        group.high += page;
+    }
+    if (mappings >= 2)
+        job->range = group;
+}
+
+/*
+ * Takes in each copy below the job that is no larger than it. Blocks that come in order so end in
+ * one mapping for each group, and each is copied only a logarithmic number of times.
+ */
+static void join_smaller_copies(const jm_block *block, jm_replacement *job)
+{
+    size_t page = jitmem_page_size();
+    while (job->range.low % JM_COPY_GROUP) {
+        const jm_copy *copy = joinable_copy(block, job, job->range.low - page);
+        size_t size = 0;
+        while (copy && (job->range.low - size) % JM_COPY_GROUP &&
+               joinable_copy(block, job, job->range.low - size - page) == copy)
+            size += page;
+        if (size == 0 || size > jm_bounds_size(job->range))
+            return;
+        job->range.low -= size;
+    }
+}
+
+int jm_replace(jm_block *block, jm_replacement job)
+{
+    int error = jm_pagemap_prepare_copies(block);
+    if (error)
+        return error;
+    /* Each copy is a mapping, so neighbours are joined where no store can be lost. */
+    bool may_join = !job.is_blank && !job.will_be_written && !(job.prot & JITMEM_WRITE);
+    bool is_among_many = may_join && block->is_carved && !job.source;
+    bool fills_hole = is_among_many && joinable_copy(block, &job, job.range.high);
+    if (fills_hole || (may_join && jm_copies_are_many()))
+        join_group(block, &job);
+    else if (is_among_many)
+        join_smaller_copies(block, &job);
+    error = job.source ? replace_from(job.source, block, &job) : replace_in_memory(block, &job);
+    if (!error && block->is_omitted)
+        error = jm_keep_from_children(job.range.low, jm_bounds_size(job.range));
     return error;
 }
 
-int jm_replace(jitmem_mapper *mapper, jm_record *record, jm_replacement job)
+/* Copies the shown pages of a thin copy again. It is freed with the last, so it is only compared.
+ */
+static void compact_copy(jitmem_mapper *mapper, const jm_copy *thin)
 {
-    int error = jm_record_track(record);
-    if (error)
-        return error;
-    /* That costs a pool time at each write, and perf's image room, so those wait until they must.
-     */
-    bool may_wait = job.into_image || !record->is_carved;
-    if (!job.is_blank && !job.will_be_written && !(job.prot & JITMEM_WRITE) &&
-        (!may_wait || jm_copies_are_many()))
-        widen(mapper, &job);
-    jm_backing backing = JM_IMAGE_COPY;
-    bool continues = false;
-    jm_code_event event = {.address = job.address, .size = job.size};
-    error = job.into_image ? into_image(mapper, &job, &event)
-                           : into_memory(mapper, record, &job, &backing, &continues);
-    if (error)
-        return error;
-    jm_origins_note(mapper, (jm_bounds){job.address, job.address + job.size}, backing, continues);
-    if (!job.is_blank)
-        jm_flush_code(job.address, job.size);
-    if ((backing == JM_FILE_COPY || backing == JM_SHARED_COPY) && !mapper->backend->suits_jitdump)
-        event.what = JM_CODE_COVERED;
-    if (event.what && record->tools)
-        jm_code_announce(event);
-    return 0;
+    size_t page = jitmem_page_size(), shown = thin->shown_pages * page;
+    const jm_bounds whole = thin->range;
+    for (uintptr_t at = whole.low; at < whole.high && shown > 0; at += page) {
+        if (jm_pagemap_copy_at(mapper, at) != thin)
+            continue;
+        jm_block *block = jm_blocks_find(mapper, at, 1);
+        jm_replacement job = {.range = {at, at + page}, .prot = jm_page_prot(block, at)};
+        while (job.range.high < jm_block_range(block).high &&
+               jm_pagemap_copy_at(mapper, job.range.high) == thin &&
+               jm_page_prot(block, job.range.high) == job.prot)
+            job.range.high += page;
+        bool can_copy = job.prot && !(job.prot & JITMEM_WRITE);
+        if (!can_copy || replace_in_memory(block, &job) != 0)
+            return;
+        if (block->is_omitted)
+            jm_keep_from_children(at, jm_bounds_size(job.range));
+        shown -= jm_bounds_size(job.range);
+        at = job.range.high - page;
+    }
+}
+
+void jm_copies_compact(jitmem_mapper *mapper)
+{
+    while (!jm_list_is_empty(&mapper->thin_copies)) {
+        jm_copy *thin = (jm_copy *)mapper->thin_copies.next;
+        jm_list_remove(&thin->in_thin);
+        thin->is_whole = false; /* it is tried only once */
+        /* A small one would gain little, and cost a mapping for each run of pages. */
+        if (jm_bounds_size(thin->range) > JM_COPY_GROUP)
+            compact_copy(mapper, thin);
+    }
 }

@@ -1,5 +1,5 @@
 /* The dynamic linker, which may call constructors under its lock. So none of ours may be held. */
-#include "os/os.h"
+#include "os/dynamic.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>

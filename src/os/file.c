@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -62,20 +64,87 @@ void jm_read_setting(const char *path, char *text, size_t capacity)
     }
 }
 
-int jm_file_open_memory(const char *name, int *file)
+static int create_memfd(const char *name, unsigned flags)
 {
-#ifdef SYS_memfd_create
-    /* Linux has the seal from 6.3, and vm.memfd_noexec may insist on it. */
-    enum { CLOSE_ON_EXEC = 1, NOEXEC_SEAL = 8 };
-    long opened = syscall(SYS_memfd_create, name, CLOSE_ON_EXEC | NOEXEC_SEAL);
-    if (opened < 0 && errno == EINVAL)
-        opened = syscall(SYS_memfd_create, name, CLOSE_ON_EXEC);
-    return jm_file_adopt((int)opened, file);
+#if defined MFD_CLOEXEC
+    return memfd_create(name, flags);
+#elif defined SYS_memfd_create /* glibc has no wrapper before 2.27 */
+    return (int)syscall(SYS_memfd_create, name, flags);
 #else
     (void)name;
-    *file = JM_NO_FILE;
+    (void)flags;
+    errno = ENOTSUP;
+    return -1;
+#endif
+}
+
+int jm_file_open_memory(const char *name, int *file)
+{
+    /* MFD_NOEXEC_SEAL forbids execve and not mmap. vm.memfd_noexec asks for it, from Linux 6.3. */
+    enum { CLOSE_ON_EXEC = 1, ALLOW_SEALING = 2, NOEXEC_SEAL = 8 };
+    int opened = create_memfd(name, CLOSE_ON_EXEC | ALLOW_SEALING | NOEXEC_SEAL);
+    if (opened < 0 && errno == EINVAL)
+        opened = create_memfd(name, CLOSE_ON_EXEC | ALLOW_SEALING);
+    return jm_file_adopt(opened, file);
+}
+
+/* F_SEAL_*, by number because C libraries lag behind. The last is from Linux 5.1. */
+enum { SEAL_SHRINK = 2, SEAL_WRITE = 8, SEAL_FUTURE_WRITE = 16 };
+#if defined __linux__ && !defined F_ADD_SEALS
+#define F_ADD_SEALS 1033
+#endif
+
+static int add_seals(int file, int seals)
+{
+#ifdef F_ADD_SEALS
+    int error;
+    do
+        error = fcntl(file, F_ADD_SEALS, seals) == 0 ? 0 : -errno;
+    while (error == -EINTR);
+    return error;
+#else
+    (void)file;
+    (void)seals;
     return -ENOTSUP;
 #endif
+}
+
+int jm_file_seal(int file)
+{
+    return add_seals(file, SEAL_SHRINK | SEAL_WRITE);
+}
+
+int jm_file_seal_future(int file)
+{
+    return add_seals(file, SEAL_SHRINK | SEAL_FUTURE_WRITE);
+}
+
+int jm_file_reopen(int file, jm_access access, int *reopened)
+{
+    /* For the last, see "File access mode" in open(2). */
+    static const int modes[] = {[JM_TO_READ] = O_RDONLY, [JM_TO_WRITE] = O_RDWR, [JM_TO_SEEK] = 3};
+    char path[64];
+    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file);
+    int state = jm_hold_cancellation();
+    int error;
+    do
+        error = jm_file_adopt(open(path, modes[access] | O_CLOEXEC, 0), reopened);
+    while (error == -EINTR);
+    jm_resume_cancellation(state);
+    return error;
+}
+
+int jm_file_restrict(int *file, jm_access access)
+{
+    if (fchmod(*file, 0600) != 0)
+        return -errno;
+    int reopened;
+    int error = jm_file_reopen(*file, access, &reopened);
+    if (error)
+        return error;
+    jm_file_close(*file);
+    *file = reopened;
+    return 0;
 }
 
 int jm_descriptor_directory(char *path)
@@ -93,7 +162,7 @@ size_t jm_file_size_limit(void)
 
 static int grow_once(int file, size_t old_size, size_t size, bool reserve, size_t limit)
 {
-#ifdef HAVE_POSIX_FALLOCATE
+#if !defined __APPLE__ && !defined __OpenBSD__
     if (reserve) {
         /* gVisor raises SIGXFSZ for the last byte that the limit allows. Its page comes anyway. */
         size_t end = size == limit && size % jitmem_page_size() == 0 ? size - 1 : size;
@@ -177,11 +246,16 @@ int jm_file_find_data(int file, size_t size, jm_file_range *part)
 {
 #ifdef SEEK_DATA
     off_t start = jm_file_seek(file, (off_t)part->offset, SEEK_DATA);
-    off_t end = start < 0 ? start : jm_file_seek(file, start, SEEK_HOLE);
-    if (end < 0 && (start >= 0 || errno != ENXIO))
+    if (start < 0 && errno != ENXIO)
         return -errno;
-    *part = start < 0 ? (jm_file_range){size, 0}
-                      : (jm_file_range){(size_t)start, jm_min((size_t)end, size) - (size_t)start};
+    if (start < 0 || (uintmax_t)start >= size) {
+        *part = (jm_file_range){size, 0};
+        return 0;
+    }
+    off_t end = jm_file_seek(file, start, SEEK_HOLE);
+    if (end < 0)
+        return -errno;
+    *part = (jm_file_range){(size_t)start, jm_min((size_t)end, size) - (size_t)start};
     return 0;
 #else
     (void)file;

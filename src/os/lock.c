@@ -8,6 +8,10 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
+#ifdef __GLIBC__
+#include <dlfcn.h>
+#include <link.h>
+#endif
 
 static pthread_mutex_t locks[JM_LOCK_COUNT] = {
     PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
@@ -16,7 +20,7 @@ static void (*before_hooks[JM_LOCK_COUNT])(void);
 static void (*after_hooks[JM_LOCK_COUNT])(bool);
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 static int install_error;
-static unsigned generation, forks;
+static unsigned own_generation, fork_count;
 static void (*child_hook)(void);
 static bool is_starting_child;
 
@@ -77,7 +81,7 @@ bool jm_is_starting_child(void)
     return is_starting_child;
 }
 
-static void before_fork(void)
+static void lock_all(void)
 {
     JM_KEEP_ERRNO;
     for (jm_lock_id lock = 0; lock < JM_LOCK_COUNT; lock++) {
@@ -85,10 +89,10 @@ static void before_fork(void)
         if (before_hooks[lock])
             before_hooks[lock]();
     }
-    forks++;
+    fork_count++;
 }
 
-static void after_fork(bool is_child)
+static void unlock_all(bool is_child)
 {
     for (jm_lock_id lock = JM_LOCK_COUNT; lock-- > 0;) {
         if (after_hooks[lock])
@@ -97,24 +101,61 @@ static void after_fork(bool is_child)
     }
 }
 
-static void after_fork_in_parent(void)
+static void unlock_in_parent(void)
 {
     JM_KEEP_ERRNO;
-    after_fork(false);
+    unlock_all(false);
 }
 
-static void after_fork_in_child(void)
+static void unlock_in_child(void)
 {
     JM_KEEP_ERRNO;
-    generation = forks;
+    own_generation = fork_count;
     is_starting_child = true;
-    after_fork(true);
+    unlock_all(true);
     if (child_hook)
         child_hook();
     is_starting_child = false;
 }
 
-static void install(void)
+#if defined __GLIBC__ && defined __PIC__
+/* Weak, so that a static program links none of the dynamic linker for them. */
+#pragma weak dlsym
+#pragma weak _r_debug
+typedef int atfork_function(void (*)(void), void (*)(void), void (*)(void), void *owner);
+atfork_function __register_atfork;
+
+static void (*finalize_in_host)(void *owner);
+
+/*
+ * Under dlmopen the library has a C library of its own, whose handlers the program's fork does not
+ * run. So they are installed in the program's too. Its link map is its handle.
+ */
+static int install_in_host(void)
+{
+    if (!dlsym || !&_r_debug || !_r_debug.r_map || !_r_debug.r_map->l_ld)
+        return 0;
+    atfork_function *install =
+        (atfork_function *)(uintptr_t)dlsym(_r_debug.r_map, "__register_atfork");
+    if (!install || install == __register_atfork)
+        return 0;
+    finalize_in_host = (void (*)(void *))(uintptr_t)dlsym(_r_debug.r_map, "__cxa_finalize");
+    return -install(lock_all, unlock_in_parent, unlock_in_child, &finalize_in_host);
+}
+
+__attribute__((destructor(101))) static void remove_from_host(void)
+{
+    if (finalize_in_host)
+        finalize_in_host(&finalize_in_host);
+}
+#else
+static int install_in_host(void)
+{
+    return 0;
+}
+#endif
+
+static void install_handlers(void)
 {
     /*
      * We call malloc under our locks, so fork must take ours before the allocator's. It takes the
@@ -122,12 +163,14 @@ static void install(void)
      */
     void *volatile first_use = malloc(1);
     free(first_use);
-    install_error = -pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    install_error = -pthread_atfork(lock_all, unlock_in_parent, unlock_in_child);
+    if (!install_error)
+        install_error = install_in_host();
 }
 
 int jm_locks_check(void)
 {
-    pthread_once(&installed, install);
+    pthread_once(&installed, install_handlers);
     return install_error;
 }
 
@@ -139,10 +182,10 @@ __attribute__((constructor(101))) static void install_early(void)
 
 unsigned jm_process_generation(void)
 {
-    return generation;
+    return own_generation;
 }
 
 unsigned jm_fork_count(void)
 {
-    return forks;
+    return fork_count;
 }

@@ -18,7 +18,8 @@
 #define PROT_LATER 0
 #endif
 
-size_t jitmem_page_size(void)
+/* In src/jitmem.c, its inlined copies would be a tenth of the core. */
+__attribute__((noinline)) size_t jitmem_page_size(void)
 {
     static atomic_size_t known;
     size_t size = atomic_load_explicit(&known, memory_order_relaxed);
@@ -56,44 +57,20 @@ static void hide_writes(bool hides)
 #endif
 }
 
-#ifdef MAP_FIXED_NOREPLACE
-/* Linux 4.17 and early 4.18 look only at the first page, and replace whatever is behind that. */
-static bool may_trust_no_replace(void)
-{
-    enum { UNKNOWN, TRUSTED, BROKEN, PRIVATE = MAP_PRIVATE | MAP_ANON };
-    static atomic_int known;
-    const size_t page = jitmem_page_size();
-    char *pair = known == UNKNOWN ? mmap(NULL, 2 * page, PROT_NONE, PRIVATE, -1, 0) : MAP_FAILED;
-    if (pair == MAP_FAILED)
-        return known == TRUSTED;
-    if (munmap(pair, page) != 0) {
-        jm_drop((uintptr_t)pair, 2 * page);
-        return false;
-    }
-    /* A refusal of both counts only if the first can be had: another thread may have taken that. */
-    size_t size = 2 * page;
-    char *got = mmap(pair, size, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0);
-    if (got == MAP_FAILED && errno == EEXIST)
-        got = mmap(pair, size = page, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0);
-    if (got != MAP_FAILED) { /* elsewhere, if the kernel is older than the flag */
-        known = size == page ? TRUSTED : BROKEN;
-        jm_drop((uintptr_t)got, size);
-    }
-    if (got != pair || size == page)
-        jm_drop((uintptr_t)pair + page, page);
-    return known == TRUSTED;
-}
-#endif
-
-/* Without a flag the address is a hint, so the result is checked in any case. */
+/*
+ * Without a flag the address is a hint, so the result is checked in any case. A hint has to do
+ * for a search, since Linux 4.17 lets MAP_FIXED_NOREPLACE replace all but the first page.
+ */
 static int flags_for(jm_placement placement)
 {
-    if (placement != JM_IF_FREE)
-        return placement == JM_REPLACE ? MAP_FIXED : 0;
-#if defined MAP_FIXED_NOREPLACE
-    return may_trust_no_replace() ? MAP_FIXED_NOREPLACE : 0;
-#elif defined MAP_EXCL /* FreeBSD, which moves a mere hint at random */
+    if (placement == JM_ANYWHERE)
+        return 0;
+    if (placement == JM_REPLACE)
+        return MAP_FIXED;
+#if defined MAP_EXCL /* FreeBSD, which moves a mere hint at random */
     return MAP_FIXED | MAP_EXCL;
+#elif defined MAP_FIXED_NOREPLACE
+    return placement == JM_IN_HOLE ? MAP_FIXED_NOREPLACE : 0;
 #else
     return 0;
 #endif
@@ -120,8 +97,8 @@ static void *no_hint(unsigned prot)
 #endif
 }
 
-static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int sharing,
-               int file, size_t offset)
+static int map_pages(uintptr_t *address, size_t size, unsigned prot, jm_placement placement,
+                     int sharing, int file, size_t offset)
 {
     if (would_kill(prot))
         return -EACCES;
@@ -139,7 +116,7 @@ static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement plac
     hide_writes(false);
     if (got == MAP_FAILED) /* EAGAIN is RLIMIT_MEMLOCK, after mlockall */
         return error == EAGAIN || error == EOVERFLOW ? -ENOMEM : -error;
-    if (placement == JM_IF_FREE && got != wanted) {
+    if (placement != JM_ANYWHERE && got != wanted) {
         jm_drop((uintptr_t)got, size);
         return -EEXIST;
     }
@@ -150,13 +127,13 @@ static int map(uintptr_t *address, size_t size, unsigned prot, jm_placement plac
 int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
            size_t offset)
 {
-    return map(address, size, prot, placement, MAP_PRIVATE, file, offset);
+    return map_pages(address, size, prot, placement, MAP_PRIVATE, file, offset);
 }
 
 int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
                   size_t offset)
 {
-    return map(address, size, prot, placement, MAP_SHARED, file, offset);
+    return map_pages(address, size, prot, placement, MAP_SHARED, file, offset);
 }
 
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
@@ -164,18 +141,6 @@ int jm_set_protection(uintptr_t address, size_t size, unsigned prot)
     if (would_kill(prot))
         return -EACCES;
     return mprotect(jm_pointer(address), size, system_protection(prot)) == 0 ? 0 : -errno;
-}
-
-int jm_stretch(uintptr_t end, size_t size)
-{
-#ifdef __linux__
-    size_t page = jitmem_page_size();
-    return mremap(jm_pointer(end - page), page, page + size, 0) == MAP_FAILED ? -errno : 0;
-#else
-    (void)end;
-    (void)size;
-    return -ENOTSUP;
-#endif
 }
 
 int jm_move(uintptr_t from, uintptr_t to, size_t size)

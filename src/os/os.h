@@ -1,6 +1,7 @@
 /*
  * All that the library asks of the operating system. Only src/os, the backends and the engine's
- * glue to the dynamic linker call the kernel or malloc.
+ * glue to the dynamic linker call the kernel or malloc. What only the tools and the engine ask is
+ * in output.h and dynamic.h.
  *
  * These functions return 0 or a negative errno and never set the thread's error text: whether a
  * failure is final is for the caller to know. None is a cancellation point or raises a signal.
@@ -51,7 +52,8 @@ bool jm_jit_pages_discard(uintptr_t address, size_t size);
 
 typedef enum jm_placement {
     JM_ANYWHERE, /* the kernel chooses, and *address is set */
-    JM_IF_FREE,  /* exactly at *address, or -EEXIST */
+    JM_IF_FREE,  /* exactly at *address, or -EEXIST; the kernel may pass over a tight fit */
+    JM_IN_HOLE,  /* the same, for a range that is expected to be free and may fit tightly */
     JM_REPLACE   /* exactly at *address, over pages that the caller owns */
 } jm_placement;
 
@@ -64,9 +66,6 @@ int jm_map(uintptr_t *address, size_t size, unsigned prot, jm_placement placemen
 int jm_map_shared(uintptr_t *address, size_t size, unsigned prot, jm_placement placement, int file,
                   size_t offset);
 int jm_set_protection(uintptr_t address, size_t size, unsigned prot);
-
-/* Extends the mapping that ends at end over size free bytes. -ENOTSUP but on Linux. */
-int jm_stretch(uintptr_t end, size_t size);
 
 /* Puts pages in the place of others at one stroke. -ENOTSUP but on Linux. */
 int jm_move(uintptr_t from, uintptr_t to, size_t size);
@@ -125,12 +124,15 @@ static inline void jm_sync_code(uintptr_t address, size_t size)
 bool jm_is_mapped(uintptr_t address, size_t size);
 
 /* The addresses that the main thread's stack has or may grow into; empty if not known. */
-void jm_stack_zone(uintptr_t *low, uintptr_t *high);
+jm_bounds jm_stack_zone(void);
+
+/* The addresses that the brk heap should be able to grow into; empty if there is no such heap. */
+jm_bounds jm_heap_zone(void);
 
 /* shared.c: pages that several views show. */
 
-/* Maps a second view of shared pages, with the protection of the first. -ENOTSUP but on Linux. */
-int jm_map_again(uintptr_t *address, size_t size, jm_placement placement, uintptr_t view);
+/* Puts a second view of shared pages at address, with the same protection. Only on Linux. */
+int jm_map_again(uintptr_t view, uintptr_t address, size_t size);
 
 /* Takes the write faults of any pages now, where the system can. */
 int jm_populate(uintptr_t address, size_t size);
@@ -142,6 +144,10 @@ int jm_shared_back(uintptr_t address, size_t size);
 bool jm_shared_make_huge(uintptr_t address, size_t size);
 bool jm_shared_discard(uintptr_t address, size_t size);
 
+/* Takes a view's pages out of the resident size until they are next touched. They keep their bytes.
+ */
+void jm_shared_forget_view(uintptr_t address, size_t size);
+
 /*
  * A core file gets all of a mapping or nothing. By default it gets shared ones whose file has no
  * name on a disk, and private ones that have been written to. This keeps pages out, or lets them
@@ -149,20 +155,11 @@ bool jm_shared_discard(uintptr_t address, size_t size);
  */
 bool jm_set_dumped(uintptr_t address, size_t size, bool is_dumped);
 
-/* sharers.c */
+/* Leaves a hole in the place of these pages in every child of fork, _Fork and clone. */
+int jm_keep_from_children(uintptr_t address, size_t size);
 
-/* Counts the processes that have it: this one, and those that fork gives it to until they exec. */
-typedef struct jm_sharers {
-    uintptr_t address;
-    int id;
-    size_t size;
-    time_t time;
-} jm_sharers;
-
-/* -ENOTSUP but on Linux. The caller holds JM_LOCK_POOL. */
-int jm_sharers_open(jm_sharers *sharers);
-bool jm_sharers_are_gone(const jm_sharers *sharers);
-void jm_sharers_close(const jm_sharers *sharers);
+/* In a child: maps inaccessible pages into such a hole. -EEXIST if someone else was faster. */
+int jm_claim_hole(uintptr_t address, size_t size);
 
 /* process.c */
 
@@ -174,29 +171,9 @@ unsigned jm_thread_id(void);
 bool jm_is_only_thread(void);  /* false if that is not known */
 uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
 
-/* dynamic.c: no lock of ours may be held. */
-
-typedef struct jm_library jm_library;
-
-/* Each gives 0 if there is no such symbol. The last looks in libgcc_s, and loads it for that. */
-uintptr_t jm_process_symbol(const char *name);
-uintptr_t jm_library_symbol(jm_library *library, const char *name);
-uintptr_t jm_runtime_symbol(const char *name);
-
-/* After a lookup that failed, or the host would take the failure for its own. */
-void jm_library_clear_error(void);
-
-/* Rises when the process loads a library. */
-uint64_t jm_library_count(void);
-
-/* The loaded library with this index among those whose file's name starts with text, or NULL. It
- * stays. */
-jm_library *jm_library_like(const char *text, size_t index);
-
-/* Keeps dlclose from unmapping the file that holds this library. */
-void jm_stay_loaded(void);
-
 /* file.c */
+
+enum { JM_PATH_SIZE = 4096 };
 
 /* Takes over a descriptor that was just opened, or the errno of the failure if it is negative. */
 int jm_file_adopt(int opened, int *file);
@@ -215,8 +192,22 @@ int jm_file_size(int file, size_t *size);
 /* The start of a file of the kernel's, as text; empty if it cannot be read. */
 void jm_read_setting(const char *path, char *text, size_t capacity);
 
-/* A file in memory, for what the backend cannot do. -ENOTSUP but on Linux. */
+/* Opens a memfd that can be sealed. -ENOTSUP on a system that has none. */
 int jm_file_open_memory(const char *name, int *file);
+
+/* Forbids all writes to a memfd. -EBUSY while any process has a shared mapping that may write. */
+int jm_file_seal(int file);
+
+/* The same, but mappings that exist may go on writing, and read-only ones can still be shared. */
+int jm_file_seal_future(int file);
+
+typedef enum jm_access { JM_TO_READ, JM_TO_WRITE, JM_TO_SEEK } jm_access;
+
+/* Opens the same file again. A descriptor to seek can neither read nor write. Only on Linux. */
+int jm_file_reopen(int file, jm_access access, int *reopened);
+
+/* Swaps a descriptor for one that cannot write, which other users cannot open again either. */
+int jm_file_restrict(int *file, jm_access access);
 
 /* The directory in which any process finds this one's descriptors; JM_PATH_SIZE bytes. */
 int jm_descriptor_directory(char *path);
@@ -236,33 +227,6 @@ int jm_file_find_data(int file, size_t size, jm_file_range *part);
 
 /* Frees storage whose contents are zeros or no longer matter, where the system can. */
 void jm_file_discard(int file, size_t offset, size_t size);
-
-/* output.c: files that other programs read. They are private, and never reached through a link. */
-
-enum { JM_PATH_SIZE = 4096 };
-
-enum { JM_CREATE = 1, JM_EXCLUSIVE = 2, JM_APPEND = 4 }; /* as their namesakes of open */
-
-/* *mark tells this descriptor from any other that may come to have its number. */
-int jm_file_open(const char *path, unsigned opening, int *file, off_t *mark);
-bool jm_file_has_mark(int file, off_t mark);
-void jm_file_remove(const char *path);
-bool jm_file_is_writable(const char *path);
-
-/* Whether it was last written before this process began. False if that is not known. */
-bool jm_file_predates_process(int file);
-
-/* Adds to a file at one stroke, whole or not at all. *room, at first 0, is kept for the next call.
- */
-int jm_file_append(int file, const void *bytes, size_t size, size_t *room);
-
-/* Makes path, whose last six letters are X and get replaced, as a directory of this user alone. */
-int jm_directory_make_unique(char *path);
-int jm_directory_make(const char *path);
-void jm_directory_remove(const char *path);
-
-/* The absolute form of a directory that we can write to and run code from; JM_PATH_SIZE bytes. */
-int jm_directory_check(const char *path, char *absolute);
 
 /* diagnose.c */
 
@@ -294,7 +258,7 @@ typedef enum jm_lock_id {
     JM_LOCK_ENGINE, /* links, exit handlers, thread-locals and the pools that engines share */
     JM_LOCK_POOL,   /* chunks and their free space; a shard has a lock of its own */
     JM_LOCK_MAPPER, /* blocks, caches and descriptors */
-    JM_LOCK_CODE,   /* the records, the unwinder's tables and the tools */
+    JM_LOCK_CODE,   /* the records and their listeners */
     JM_LOCK_UNMAPS, /* pages that the kernel has refused to unmap */
     JM_LOCK_COUNT
 } jm_lock_id;
@@ -334,7 +298,7 @@ void __tsan_release(void *lock) __attribute__((weak, visibility("default")));
 /* Fails if the fork handlers could not be installed. */
 int jm_locks_check(void);
 
-/* Rises at each fork, in the parent too. */
+/* Rises at each fork, in the parent too, once all hooks before it have run. */
 unsigned jm_fork_count(void);
 
 /* What that count was when this process began, and so more than any ancestor's. */

@@ -1,5 +1,5 @@
 /* Files that are written for other programs to read, and their directories. */
-#include "os/os.h"
+#include "os/output.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -93,7 +93,7 @@ bool jm_file_predates_process(int file)
  * With O_APPEND, Linux ignores the offset. After a short count the rest follows at once, so that no
  * line is left without its end.
  */
-static int append(int file, const void *bytes, size_t size, off_t end)
+static int append_whole(int file, const void *bytes, size_t size, off_t end)
 {
     for (size_t done = 0; done < size;) {
         ssize_t count = pwrite(file, (const char *)bytes + done, size - done, end + (off_t)done);
@@ -112,7 +112,7 @@ static int append_under_limit(int file, const void *bytes, size_t size, off_t en
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = append(file, bytes, size, end);
+    int error = append_whole(file, bytes, size, end);
     int signal_number;
     if (error == -EFBIG && sigpending(&pending) == 0 && sigismember(&pending, SIGXFSZ))
         sigwait(&blocked, &signal_number);
@@ -121,7 +121,7 @@ static int append_under_limit(int file, const void *bytes, size_t size, off_t en
 }
 
 /* On a full disk a write that needs a new block would stop halfway, and spoil the next line. */
-static int make_room(int file, off_t end, size_t size, size_t limit, size_t *room)
+static int reserve_file_room(int file, off_t end, size_t size, size_t limit, size_t *room)
 {
 #ifdef FALLOC_FL_KEEP_SIZE
     /* We count on half of it, and leave the rest to the file's other writers. */
@@ -149,10 +149,10 @@ int jm_file_append(int file, const void *bytes, size_t size, size_t *room)
         (fstat(file, &status) != 0 || (uintmax_t)status.st_size + size > limit))
         return -EFBIG;
     int state = jm_hold_cancellation();
-    int error = size > *room ? make_room(file, status.st_size, size, limit, room) : 0;
+    int error = size > *room ? reserve_file_room(file, status.st_size, size, limit, room) : 0;
     if (!error) {
         *room -= size;
-        error = (is_limited ? append_under_limit : append)(file, bytes, size, status.st_size);
+        error = (is_limited ? append_under_limit : append_whole)(file, bytes, size, status.st_size);
     }
     jm_resume_cancellation(state);
     return error;

@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 #ifdef __linux__
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #endif
 
@@ -41,11 +42,9 @@ uint64_t jm_nanoseconds(void)
 
 const char *jm_environment(const char *variable)
 {
-#if defined HAVE_SECURE_GETENV
-    return secure_getenv(variable);
-#elif defined HAVE_ISSETUGID
-    return issetugid() ? NULL : getenv(variable);
+#ifdef __linux__
+    return getauxval(AT_SECURE) ? NULL : getenv(variable);
 #else
-    return getuid() != geteuid() || getgid() != getegid() ? NULL : getenv(variable);
+    return issetugid() ? NULL : getenv(variable);
 #endif
 }

@@ -30,7 +30,7 @@ static void empty_bins(jitmem_pool *pool, jm_shard *shard)
         shrink_bin(pool, shard, bin, 0);
 }
 
-static void flush(jitmem_pool *pool, jm_shard *shard, size_t size)
+static void flush_bins(jitmem_pool *pool, jm_shard *shard, size_t size)
 {
     if (jm_cache_is_full(shard) || !shard->reuses)
         empty_bins(pool, shard);
@@ -47,7 +47,7 @@ bool jm_cache_keep(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t
     jm_shard_lock(shard);
     shard->bins = bins;
     if (!jm_cache_room(pool, shard, size))
-        flush(pool, shard, size);
+        flush_bins(pool, shard, size);
     jm_slot_put(shard, jm_cache_bin(pool, shard, size), address, size);
     jm_shard_unlock(shard);
     return true;
@@ -59,7 +59,8 @@ void jm_caches_empty(jitmem_pool *pool, bool frees)
         empty_bins(pool, shard);
         replace_fresh(pool, shard, 0, 0);
         if (frees) {
-            jm_code_close_cursor(&shard->cursor);
+            if (shard->cursor.slab)
+                jm_code_close_cursor(&shard->cursor);
             jm_heap_free(shard->bins);
             jm_heap_free(shard->spare);
             shard->bins = NULL;

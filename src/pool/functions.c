@@ -8,41 +8,59 @@ static jm_extent *find_extent(const jitmem_pool *pool, uintptr_t address)
     return extent && address - extent->node.key < extent->size ? extent : NULL;
 }
 
-/* The live function that holds address; empty if there is none. */
-static jm_bounds find_function(const jitmem_pool *pool, uintptr_t address)
+/* Another thread may be releasing the function, and with it its record. */
+static size_t tagged_size(jm_tag tag, uintptr_t start)
+{
+    if (!jm_tag_ref(tag))
+        return tag;
+    atomic_uint *entered = jm_reader_enter();
+    size_t size = jm_record_size(jm_tag_ref(tag), start);
+    jm_reader_leave(entered);
+    return size;
+}
+
+/* The live function that holds address; zeros if there is none. */
+static jm_bounds find_live_function(const jitmem_pool *pool, uintptr_t address)
 {
     const jm_extent *extent = find_extent(pool, address);
     if (extent)
-        return (jm_bounds){extent->node.key, extent->node.key + extent->size};
+        return jm_bounds_of(extent->node.key, extent->size);
     const jm_chunk *chunk = jm_chunk_find(pool, address);
     uintptr_t start = 0;
-    unsigned tag = chunk ? jm_tags_find(&chunk->tags, address, &start) : 0;
-    return tag ? (jm_bounds){start, start + jm_tag_size(tag)} : (jm_bounds){0, 0};
+    jm_tag tag = chunk ? jm_tags_floor(&chunk->tags, address, &start) : 0;
+    size_t size = tagged_size(tag, start);
+    return address - start < size ? jm_bounds_of(start, size) : (jm_bounds){0, 0};
 }
 
-static jitmem_span find(jitmem_pool *pool, uintptr_t address)
+/* The address at which a byte of a write view runs. Any other address stays as it is. */
+static uintptr_t running_address(const jitmem_pool *pool, uintptr_t address)
 {
-    for (const jm_chunk *chunk = pool->chunks; chunk && pool->storage->has_view;
-         chunk = chunk->next)
-        if (address - chunk->region->view < chunk->size) {
-            address = chunk->base + (address - chunk->region->view);
-            break;
-        }
-    jm_bounds found = find_function(pool, address);
+    if (!pool->storage->has_view)
+        return address;
+    for (const jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
+        if (address - chunk->region.dual->alias < chunk->size)
+            return chunk->base + (address - chunk->region.dual->alias);
+    return address;
+}
+
+static jitmem_span find_function_or_span(jitmem_pool *pool, uintptr_t address)
+{
+    jm_bounds found = find_live_function(pool, address);
     if (!found.high) {
         /* Its thread may commit it meanwhile, but not while the pool is stopped. */
         jm_pool_stop(pool);
         jitmem_span span = jm_span_find(pool, address);
-        found = find_function(pool, address);
+        found = find_live_function(pool, address);
         jm_pool_resume(pool);
         if (!found.high)
             return span;
     }
-    const jm_region *region = jm_chunk_find(pool, address)->region;
-    return (jitmem_span){jm_pointer(found.low),
-                         region->view ? jm_pointer(region->view + (found.low - region->base))
-                                      : NULL,
-                         found.high - found.low};
+    jitmem_span function = {jm_pointer(found.low), NULL, jm_bounds_size(found)};
+    if (pool->storage->has_view) {
+        const jm_chunk *chunk = jm_chunk_find(pool, address);
+        function.write = jm_pointer(chunk->region.dual->alias + (found.low - chunk->base));
+    }
+    return function;
 }
 
 int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
@@ -53,8 +71,8 @@ int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
     *span = (jitmem_span){NULL, NULL, 0};
     if (!pool)
         return jm_fail_null("pool");
-    jm_lock(JM_LOCK_POOL);
-    *span = find(pool, (uintptr_t)address);
+    jm_pool_lock(pool);
+    *span = find_function_or_span(pool, running_address(pool, (uintptr_t)address));
     jm_unlock(JM_LOCK_POOL);
     return span->exec
                ? 0
@@ -64,7 +82,7 @@ int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
 
 static int check_patch(const jitmem_pool *pool, const jitmem_patch *patch)
 {
-    uintptr_t at = (uintptr_t)patch->at, end = patch->size ? find_function(pool, at).high : 0;
+    uintptr_t at = (uintptr_t)patch->at, end = patch->size ? find_live_function(pool, at).high : 0;
     if (patch->size && !patch->bytes)
         return jm_fail(-EINVAL, "the patch of %zu bytes at %p has NULL for its bytes", patch->size,
                        patch->at);
@@ -81,9 +99,12 @@ int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_
     JM_KEEP_ERRNO;
     if (!pool || (!patches && count > 0))
         return jm_fail_null(pool ? "patches" : "pool");
+    if (pool->refuses_patches)
+        return jm_fail(-ENOTSUP, "this system lets no function run while it is patched; make the "
+                                 "pool with JITMEM_STRATEGY_FLIP if none does");
     int error = 0;
     bool has_changed = false;
-    jm_lock(JM_LOCK_POOL);
+    jm_pool_lock(pool);
     for (size_t index = 0; index < count && !error; index++)
         error = check_patch(pool, &patches[index]);
     for (size_t index = 0; index < count && !error; index++) {
@@ -109,103 +130,129 @@ int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t siz
     return jitmem_pool_patch_many(pool, &(jitmem_patch){at, bytes, size}, 1);
 }
 
-/* Clears a tag if it still has that value. Of two threads that release one function, only one does.
- */
-static bool clear_tag(_Atomic uint16_t *tag, uint16_t value)
-{
-    /* Through the word that holds it, since some processors need libatomic for anything smaller. */
-    size_t half = (uintptr_t)tag / sizeof *tag % 2;
-    _Atomic uint32_t *word = jm_pointer((uintptr_t)(tag - half));
-    union {
-        uint32_t whole;
-        uint16_t tags[2];
-    } old = {atomic_load_explicit(word, memory_order_relaxed)}, cleared;
-    do {
-        cleared = old;
-        cleared.tags[half] = 0;
-    } while (old.tags[half] == value &&
-             !atomic_compare_exchange_weak(word, &old.whole, cleared.whole));
-    return old.tags[half] == value;
-}
+/* What a release has left to do, once it has let go of the shard. */
+typedef struct leftovers {
+    jm_ref roomy_slab; /* a ref for jm_code_reclaim_slab, or 0 */
+    size_t slot_size;  /* of an erased slot for which the shard had no room, or 0 */
+} leftovers;
 
-/* Ends the record of a function whose tag was cleared. Returns a ref for jm_code_tend, or 0. */
-static jm_ref remove_record(const jm_chunk *chunk, uintptr_t address, unsigned tag)
+/* Ends the record of a function that has lost its tag, and returns its size. */
+static size_t end_tagged(jm_tag tag, leftovers *left)
 {
-    jm_ref ref = tag & JM_TAG_NAMED ? jm_tags_ref(&chunk->tags, address, tag, true) : 0;
-    return ref && jm_record_remove(ref) ? ref : 0;
+    jm_ref ref = jm_tag_ref(tag);
+    if (!ref)
+        return tag;
+    size_t size = jm_record_read(ref).size;
+    if (jm_record_remove(ref))
+        left->roomy_slab = ref;
+    return size;
 }
 
 /* The fast path, in a shard. It fails, having done nothing, for all that is not plain. */
 static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t address,
-                         jm_ref *to_tend)
+                         leftovers *left)
 {
     shard->streak++;
     const jm_chunk *chunk = jm_chunk_find(pool, address);
     if (!chunk || !chunk->direct || address != jm_padded(pool, address))
         return false;
-    _Atomic uint16_t *place = jm_tag(&chunk->tags, address);
-    uint16_t tag = atomic_load_explicit(place, memory_order_relaxed);
-    size_t size = jm_tag_size(tag);
-    jm_bin *bin = size ? jm_cache_room(pool, shard, size) : NULL;
-    if (!bin || !clear_tag(place, tag))
+    /* Of two threads that release one function, only one gets its tag. */
+    jm_tag tag = atomic_exchange(jm_tag_at(&chunk->tags, address), 0);
+    if (!tag)
         return false;
-    *to_tend = remove_record(chunk, address, tag);
+    size_t size = end_tagged(tag, left);
     jm_fill_traps(jm_pointer(chunk->direct + (address - chunk->base)), size);
     jm_flush_code(address, size); /* no other core may be in it, so none has to be interrupted */
-    jm_slot_put(shard, bin, address, jm_padded(pool, size));
+    jm_bin *bin = jm_cache_room(pool, shard, size);
+    if (bin)
+        jm_slot_put(shard, bin, address, jm_padded(pool, size));
+    else
+        left->slot_size = jm_padded(pool, size);
     shard->live.functions--;
     shard->live.bytes -= size;
     return true;
 }
 
+/* Takes the tag of the function that starts at address, or gives 0. A frozen chunk keeps it. */
+static jm_tag take_tag(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address)
+{
+    if (address != jm_padded(pool, address) ||
+        jm_is_dead(&chunk->tags, jm_granule_of(&chunk->tags, address)))
+        return 0;
+    _Atomic jm_tag *tag = jm_tag_at(&chunk->tags, address);
+    return jm_is_frozen(&chunk->region) ? atomic_load(tag) : atomic_exchange(tag, 0);
+}
+
 /* Ends the life of the function that starts at address, and returns its size. 0 if there is none.
  */
-static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address)
+static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address, leftovers *left)
 {
-    _Atomic uint16_t *place = jm_tag(&chunk->tags, address);
-    uint16_t tag = atomic_load(place);
-    size_t size = jm_tag_size(tag);
-    jm_extent *extent = NULL;
-    if (size && address == jm_padded(pool, address) && clear_tag(place, tag)) {
-        jm_ref to_tend = remove_record(chunk, address, tag);
-        if (to_tend)
-            jm_code_tend(to_tend);
-    } else if ((extent = find_extent(pool, address)) && extent->node.key == address) {
-        size = extent->size;
-        jm_tree_remove(&pool->extents, &extent->node);
-    } else {
+    jm_tag tag = take_tag(pool, chunk, address);
+    jm_extent *extent = tag ? NULL : find_extent(pool, address);
+    if (!tag && (!extent || extent->node.key != address))
         return 0;
+    size_t size = extent ? extent->size : end_tagged(tag, left);
+    /* The listeners hear before it is erased, since a debugger then takes its breakpoints out. */
+    if (pool->names_functions && (extent || pool->needs.audience))
+        jm_code_forget(jm_bounds_of(address, size));
+    if (extent) {
+        jm_tree_remove(&pool->extents, &extent->node);
+        jm_heap_free(extent);
     }
-    /* Before it is erased, since GDB takes its breakpoints out when it hears of this. */
-    if (pool->names_functions && (extent || pool->tools))
-        jm_code_forget((jm_bounds){address, address + size});
-    jm_heap_free(extent);
+    pool->live.functions--;
+    pool->live.bytes -= size;
     return size;
 }
 
-static bool release(jitmem_pool *pool, jm_shard *shard, uintptr_t address)
+/* For a slot that has been erased. The shard gets it only where its fast path can use it. */
+static void free_slot(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size)
+{
+    bool is_cached = jm_chunk_find(pool, address)->direct && size <= pool->small_limit &&
+                     jm_cache_keep(pool, shard, address, size);
+    if (!is_cached)
+        jm_space_give(pool, address, size);
+}
+
+static bool release_slowly(jitmem_pool *pool, jm_shard *shard, uintptr_t address, leftovers *left)
 {
     jm_chunk *chunk = jm_chunk_find(pool, address);
-    size_t size = chunk ? unlist(pool, chunk, address) : 0;
+    if (!chunk)
+        return false;
+    bool is_frozen = !jm_memory_thaw(pool, chunk);
+    size_t size = jm_padded(pool, unlist(pool, chunk, address, left));
     if (size == 0)
         return false;
-    pool->live.functions--;
-    pool->live.bytes -= size;
-    size_t padded = jm_padded(pool, size);
-    /* Shared pages are not worth copying just to fill their last function with traps. */
-    bool is_last = chunk->taken_bytes == padded && chunk->region->is_shared &&
-                   !pool->storage->unshare(chunk->region, false);
-    if (is_last && jm_chunk_drop(pool, chunk, false))
+    bool is_erased = !is_frozen && jm_memory_erase(pool, chunk, jm_bounds_of(address, size));
+    if (is_erased && !pool->delays_reuse) {
+        free_slot(pool, shard, address, size);
         return true;
-    jm_memory_erase(pool, chunk, address, padded);
-    /* Where slots come back through the fast path; a shared page has just been copied for this one.
-     */
-    bool caches =
-        !pool->tools && (chunk->direct || chunk->region->is_shared) && padded <= pool->small_limit;
-    if (!caches || !jm_cache_keep(pool, shard, address, padded))
-        jm_space_release(pool, address, padded);
-    jm_memory_tidy(pool);
+    }
+    jm_space_kill(pool, chunk, address, size);
+    chunk->has_dead_code |= !is_erased;
+    if (is_frozen && chunk->taken_bytes == 0)
+        jm_chunk_drop(pool, chunk, false);
     return true;
+}
+
+static int finish_release(jitmem_pool *pool, jm_shard *shard, uintptr_t address, bool is_released,
+                          leftovers left)
+{
+    JM_KEEP_ERRNO;
+    if (!is_released || left.slot_size) {
+        jm_pool_lock(pool);
+        if (is_released)
+            free_slot(pool, shard, address, left.slot_size);
+        else
+            is_released = release_slowly(pool, shard, address, &left);
+        jm_purge_if_due(pool);
+        jm_unlock(JM_LOCK_POOL);
+    }
+    if (left.roomy_slab)
+        jm_code_reclaim_slab(left.roomy_slab);
+    if (is_released || jm_span_give_up(pool, address))
+        return 0;
+    return jm_fail(-EINVAL, "%p is not the start of a live function of this pool",
+                   jm_pointer(address));
 }
 
 int jitmem_pool_release(jitmem_pool *pool, void *exec)
@@ -214,21 +261,11 @@ int jitmem_pool_release(jitmem_pool *pool, void *exec)
         return jm_fail_null("pool");
     if (!exec)
         return 0;
+    leftovers left = {0, 0};
     jm_shard *shard = jm_shard_enter(pool);
-    jm_ref to_tend = 0;
-    bool is_released = release_into(pool, shard, (uintptr_t)exec, &to_tend);
+    bool is_released = release_into(pool, shard, (uintptr_t)exec, &left);
     jm_shard_unlock(shard);
-    if (is_released && !to_tend)
+    if (is_released && !left.roomy_slab && !left.slot_size)
         return 0;
-    JM_KEEP_ERRNO;
-    if (to_tend)
-        jm_code_tend(to_tend);
-    if (is_released)
-        return 0;
-    jm_lock(JM_LOCK_POOL);
-    is_released = release(pool, shard, (uintptr_t)exec);
-    jm_unlock(JM_LOCK_POOL);
-    if (is_released || jm_span_give_up(pool, (uintptr_t)exec))
-        return 0;
-    return jm_fail(-EINVAL, "%p is not the start of a live function of this pool", exec);
+    return finish_release(pool, shard, (uintptr_t)exec, is_released, left);
 }

@@ -11,6 +11,7 @@
 #define JM_POOL_INTERNAL_H
 
 #include "base/list.h"
+#include "base/tree.h"
 #include "pool/private.h"
 #include "pool/runs.h"
 #include "pool/storage/storage.h"
@@ -26,23 +27,25 @@ enum {
 typedef struct jm_chunk {
     uintptr_t base;
     size_t size;
-    uintptr_t direct;    /* region->direct, as the shards see it */
-    atomic_uchar *units; /* region->units */
+    uintptr_t direct;    /* what its storage says, as the shards see it */
+    atomic_uchar *units; /* region.units */
     jm_tags tags;        /* of its small functions */
 
-    jm_region *region;
-    jm_runs runs;  /* the granules that are in use */
-    jm_runs *room; /* those and the spent ones: runs itself, where nothing is spent */
-    jm_runs own_room;
-    size_t taken_bytes;
+    jm_region region;
+    jm_runs runs;       /* the granules that are taken or dead */
+    size_t taken_bytes; /* by functions, spans and the shards' caches */
+    size_t dead_bytes;
+    size_t idle_bytes;   /* that its last purge had to leave */
+    size_t refused_size; /* for which it had no unused run when it last changed; or 0 */
+    unsigned mappings;   /* region.dual->mappings, when the two fields below were right */
     uint32_t undumped;   /* a bit for each part of it that is kept out of core files */
-    bool is_inherited;   /* and so all spent */
+    bool is_unfilled;    /* mlockall has not given memory to its unbacked units */
     bool has_freed;      /* since its last purge */
-    bool has_idle;       /* pages that its last purge had to leave */
-    bool has_stale_code; /* in its free granules, which could not be erased */
+    bool has_dead_code;  /* its dead granules may lack their traps */
     struct jm_chunk *next;
     jitmem_block block;
-    jitmem_block metadata; /* holds this struct, the region and their arrays */
+    jitmem_block metadata; /* holds this struct and its arrays */
+    jm_deferred deferred;
 } jm_chunk;
 
 /* A function that is not small, or that has a frame or lines. */
@@ -51,12 +54,12 @@ typedef struct jm_extent {
     size_t size;
 } jm_extent;
 
-/* An open span, followed by the buffer that the user writes to unless there is a write view. */
-typedef struct jm_draft {
+/* It is followed by the buffer that the user writes to unless there is a write view. */
+typedef struct jm_open_span {
     jm_node node; /* first; its key is the address */
     size_t size, capacity;
     unsigned char *write;
-} jm_draft;
+} jm_open_span;
 
 typedef struct jm_bin {
     size_t count;
@@ -74,12 +77,12 @@ typedef struct jm_shard {
     size_t binned_bytes;
     uintptr_t fresh, fresh_end; /* a run that is handed out in order */
     bool reuses;                /* it has handed out a binned slot since its last flush */
-    bool overbooks;             /* its last span used less than half of its room */
+    bool has_oversized_spans;   /* its last span used less than half of its room */
     size_t streak;              /* releases since it last handed out a slot */
     jm_tally live;
-    jm_node *drafts;
+    jm_node *open_spans;
     jm_node *closing; /* spans whose commit waits for the pool, and that can still be found */
-    jm_draft *spare;
+    jm_open_span *spare;
     jm_cursor cursor; /* for the records of small functions */
 } jm_shard;
 
@@ -93,10 +96,12 @@ struct jitmem_pool {
     const jm_storage *storage;
     jitmem_purpose purpose;
     jm_bounds bounds;
-    unsigned tools;
+    jm_needs needs;
     bool names_functions; /* an engine names its own */
-    bool spends;          /* a released address is used again only when the pool must */
+    bool delays_reuse;    /* a released address is used again only when the pool must */
+    bool refuses_patches; /* they would stop running code, and the caller did not ask for that */
     bool is_omitted;      /* from a child of fork */
+    bool is_stale;        /* this is such a child, and has yet to free what it did not get */
     size_t alignment;
     unsigned shift;        /* of a granule's size */
     unsigned unit_shift;   /* of a region's unit */
@@ -136,6 +141,35 @@ static inline jm_chunk *jm_chunk_find(const jitmem_pool *pool, uintptr_t address
     return address - entry->base < entry->chunk->size ? entry->chunk : NULL;
 }
 
+static inline jm_bounds jm_chunk_range(const jm_chunk *chunk)
+{
+    return jm_bounds_of(chunk->base, chunk->size);
+}
+
+/* Where the shards may store to a chunk, or 0. They would take dead code for live by its tags. */
+static inline uintptr_t jm_chunk_direct(const jitmem_pool *pool, const jm_chunk *chunk)
+{
+    bool may_be_direct = pool->storage->direct && !chunk->has_dead_code;
+    return may_be_direct ? pool->storage->direct(&chunk->region) : 0;
+}
+
+/* Whether a range has memory, and the byte before it. A shard's lock will do. */
+static inline bool jm_is_backed(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address,
+                                size_t size)
+{
+    size_t offset = address - chunk->base, last = (offset + size - 1) >> pool->unit_shift;
+    for (size_t unit = (offset - 1) >> pool->unit_shift; unit <= last; unit++)
+        if (atomic_load_explicit(&chunk->units[unit], memory_order_relaxed) != JM_BACKED)
+            return false;
+    return true;
+}
+
+/* What the mapper can give at most, to this pool and to all else. */
+static inline size_t jm_mappers_room(const jitmem_pool *pool)
+{
+    return jm_min(jm_mapper_limit(pool->mapper), jm_bounds_size(jm_mapper_bounds(pool->mapper)));
+}
+
 /* shards.c; the fast paths of its locks and of cache.c are in shards.h. */
 
 void jm_shard_lock(jm_shard *shard);
@@ -151,20 +185,20 @@ bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final);
 
 /* space.c: sizes are whole granules. */
 
-/* The oldest chunk that has a free run of size bytes, or NULL. */
+/* The oldest chunk that has a free run of size bytes and is not frozen, or NULL. */
 jm_chunk *jm_space_find(const jitmem_pool *pool, size_t size);
 /* Takes the lowest such run of the chunk, up to *most bytes of it. */
 uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t *most);
-/* For granules that have had no function; jm_space_release is for those that have. */
+/* Each ends the use of taken granules: the first makes them free, and the second dead. */
 void jm_space_give(jitmem_pool *pool, uintptr_t address, size_t size);
-void jm_space_release(jitmem_pool *pool, uintptr_t address, size_t size);
-/* Whether the pool would rather grow than use a released address again. */
-bool jm_space_avoids_reuse(const jitmem_pool *pool);
-/* Makes spent granules free again, to get room for size bytes. Without must, only if that is cheap.
- */
-jm_chunk *jm_space_recycle(jitmem_pool *pool, size_t size, bool must);
-/* In a child of fork: all that is free in the chunks is spent. */
-void jm_space_inherit(jitmem_pool *pool);
+void jm_space_kill(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
+/* Makes all that is free dead. */
+void jm_space_kill_free(jitmem_pool *pool, jm_chunk *chunk);
+/* Makes what is dead in a range free. */
+void jm_space_revive(jitmem_pool *pool, jm_chunk *chunk, jm_bounds range);
+/* The next run from an address on that is dead; or that is unused, which is dead or free. */
+jm_bounds jm_space_next_dead(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t from);
+jm_bounds jm_space_next_unused(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t from);
 
 /* cache.c */
 
@@ -178,30 +212,77 @@ void jm_caches_empty(jitmem_pool *pool, bool frees);
 
 /* memory.c */
 
+/* Counts units that get memory, or lose it. */
+void jm_units_set(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
+                  unsigned char state);
 /* Keeps the parts of a chunk that have no memory out of core files. */
 void jm_memory_advise(const jitmem_pool *pool, jm_chunk *chunk);
+/* Follows any change that a storage or a fork has made to a chunk's pages. */
+void jm_memory_refresh(jitmem_pool *pool, jm_chunk *chunk);
+/* Moves the backed units to new pages. It sets no text. */
+int jm_memory_clone(jitmem_pool *pool, jm_chunk *chunk, jm_choice choice);
 /* Gives memory to taken granules. Sets the text on failure. */
 int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
 /* Does that, and makes the edit. Sets the text on failure. */
 int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit);
-/* Fills free granules with traps. If that needs what cannot be had, the next write or purge tries
- * again. */
-void jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size);
-/* Takes back the shards' slots, and with drops gives the empty chunks to the mapper. */
-void jm_memory_reclaim(jitmem_pool *pool, bool drops);
-/* Returns all idle memory to the system; jm_memory_tidy does so when it has become worth it. */
-void jm_memory_purge(jitmem_pool *pool, bool drops);
-void jm_memory_tidy(jitmem_pool *pool);
-/* Returns the memory that mlockall has given to unused pages; without again, only to new ones. */
-void jm_memory_settle(jitmem_pool *pool, bool again);
+/* Fills granules of a chunk that is not frozen with traps. False if that needs what is short. */
+bool jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, jm_bounds range);
+/* Erases the dead code of a chunk that is not frozen, and frees its room if that may be reused. */
+void jm_memory_erase_dead(jitmem_pool *pool, jm_chunk *chunk);
+/* Whether the chunk is not frozen, or no longer. */
+bool jm_memory_thaw(jitmem_pool *pool, jm_chunk *chunk);
 
-/* allocate.c */
+/* purge.c */
+
+/* Takes back the shards' slots, and with drops gives the empty chunks to the mapper. */
+void jm_purge_caches(jitmem_pool *pool, bool drops);
+/* Clones a chunk without its idle units. */
+int jm_purge_by_clone(jitmem_pool *pool, jm_chunk *chunk);
+/* Each returns idle memory to the system: the first when it has become worth it, the second all. */
+void jm_purge_if_due(jitmem_pool *pool);
+void jm_purge_all(jitmem_pool *pool);
+/* Returns the memory that mlockall has given to unbacked units; without again, only to new ones. */
+void jm_purge_filled(jitmem_pool *pool, bool again);
+/* Whether the pool would rather grow than use a released address again. */
+bool jm_prefers_new_addresses(const jitmem_pool *pool);
+
+/* room.c */
+
+/* Finds, makes or adds a chunk with a free run of size bytes. Sets the text on failure. */
+int jm_room_find(jitmem_pool *pool, size_t size, jm_chunk **chunk);
+
+/* fork.c */
+
+/* Has fork deal with a new pool. */
+void jm_pool_watch(jitmem_pool *pool);
+/* Drops every function and span. No other thread is using the pool. */
+void jm_pool_empty(jitmem_pool *pool);
+/* Takes JM_LOCK_POOL for a call on this pool. */
+void jm_pool_lock(jitmem_pool *pool);
+
+/* allocate.c: each is entered and left with the shard locked, and unlocks it for its slow path. */
+
+/* What is to be published. */
+typedef struct jm_addition {
+    jm_description function;
+    const void *code;
+    const jm_frames *frames; /* or NULL */
+    jm_open_span *span;      /* or NULL */
+} jm_addition;
+
+void jm_enter_slow_path(jitmem_pool *pool, jm_shard *shard);
+void jm_leave_slow_path(jm_shard *shard);
+int jm_check_function_size(size_t size);
+int jm_take_room(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_t *address);
+/* For whole granules that were taken and hold no code. */
+void jm_give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
+/* The caller synchronises the code, once the shard is unlocked. */
+int jm_publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added);
+
+/* spans.c */
 
 /* The open span that holds address, or zeros. The pool is stopped. */
 jitmem_span jm_span_find(const jitmem_pool *pool, uintptr_t address);
-/* Commits with details that have been checked, or with NULL and only a name. Needs no lock. */
-int jm_span_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const char *symbol,
-                   const jitmem_code_details *details);
 /* Gives up the open span that starts at address. False if there is none. Needs no lock. */
 bool jm_span_give_up(jitmem_pool *pool, uintptr_t address);
 

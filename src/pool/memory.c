@@ -1,4 +1,4 @@
-/* The memory behind the chunks: getting it before a write, and returning it when it is idle. */
+/* The memory behind a chunk: getting it, writing to it, and following the changes of its pages. */
 #include "pool/internal.h"
 
 /* Pages are backed ahead of need, by a share of what the pool has, to spread the cost of a call. */
@@ -7,266 +7,231 @@ enum { MOST_AHEAD = 256 * JM_KIB, AHEAD_SHARE = 4 };
 /* A pool this large loses little by taking a huge page's worth at a time, which is much faster. */
 enum { LARGE_POOL = 16 * JM_MIB };
 
-/* A purge looks at every page, so it waits until use has fallen by a share of its peak. */
-enum { LEAST_FALL = 64 * JM_KIB, FALL_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB, MOVE_SHARE = 8 };
-
-static void set_units(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
-                      unsigned char state)
+void jm_units_set(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
+                  unsigned char state)
 {
-    if (chunk->units[first] == JM_UNBACKED)
-        pool->backed_bytes += count << pool->unit_shift;
-    if (state == JM_UNBACKED)
-        pool->backed_bytes -= count << pool->unit_shift;
+    size_t size = count << pool->unit_shift;
+    if (chunk->units[first] == JM_UNBACKED) {
+        chunk->region.backed_bytes += size;
+        pool->backed_bytes += size;
+    }
+    if (state == JM_UNBACKED) {
+        chunk->region.backed_bytes -= size;
+        pool->backed_bytes -= size;
+    }
     for (size_t unit = first; unit < first + count; unit++)
         atomic_store_explicit(&chunk->units[unit], state, memory_order_relaxed);
 }
 
-/* Each change between the two kinds costs a mapping, so the parts are large. */
+/* A bit for each part of the chunk that has no memory. */
+static uint32_t find_empty_parts(const jitmem_pool *pool, const jm_chunk *chunk, size_t part_size)
+{
+    uint32_t empty = 0;
+    for (size_t part = 0; part * part_size < chunk->size; part++) {
+        size_t first = part * part_size >> pool->unit_shift;
+        size_t end = jm_min((part + 1) * part_size, chunk->size) >> pool->unit_shift;
+        if (chunk->units[first] == JM_UNBACKED &&
+            jm_units_alike(&chunk->region, first, end) == end - first)
+            empty |= 1U << part;
+    }
+    return empty;
+}
+
+/* Each change between dumped and undumped pages costs a mapping, so the parts are large. */
 void jm_memory_advise(const jitmem_pool *pool, jm_chunk *chunk)
 {
     enum { MOST_PARTS = 32, SMALLEST_PART = 256 * JM_KIB };
-    const size_t part = jm_round_up((chunk->size + MOST_PARTS - 1) / MOST_PARTS,
-                                    jm_max(jm_unit(pool), SMALLEST_PART));
-    const uint32_t old = chunk->region->is_advised ? chunk->undumped : 0;
-    uint32_t empty = 0;
-    size_t count = 0;
-    for (size_t offset = 0; offset < chunk->size; offset += part, count++) {
-        size_t first = offset >> pool->unit_shift,
-               end = jm_min(offset + part, chunk->size) >> pool->unit_shift;
-        if (chunk->units[first] == JM_UNBACKED &&
-            jm_units_alike(chunk->region, first, end) == end - first)
-            empty |= 1U << count;
-    }
-    chunk->undumped = empty;
-    chunk->region->is_advised = true;
-    for (size_t first = 0, end; first < count; first = end) {
-        const bool is_empty = empty >> first & 1;
-        for (end = first;
-             end < count && (empty >> end & 1) == is_empty && (old >> end & 1) != is_empty;)
-            end++;
-        if (end == first)
-            end++;
-        else if (!jm_set_dumped(chunk->base + first * part,
-                                jm_min(end * part, chunk->size) - first * part, !is_empty))
-            chunk->undumped ^= (uint32_t)((1ULL << end) - (1ULL << first));
+    const size_t part_size = jm_round_up((chunk->size + MOST_PARTS - 1) / MOST_PARTS,
+                                         jm_max(jm_unit(pool), SMALLEST_PART));
+    const uint32_t empty = find_empty_parts(pool, chunk, part_size);
+    for (uint32_t changes = empty ^ chunk->undumped; changes;) {
+        /* The lowest run of parts that change in the same direction. */
+        size_t first = (size_t)__builtin_ctz(changes), end = first;
+        bool is_empty = empty >> first & 1;
+        uint32_t run = 0;
+        for (; end < MOST_PARTS && (changes >> end & 1) && (empty >> end & 1) == is_empty; end++)
+            run |= 1U << end;
+        size_t offset = first * part_size, size = jm_min(end * part_size, chunk->size) - offset;
+        if (jm_set_dumped(chunk->base + offset, size, !is_empty))
+            chunk->undumped ^= run;
+        changes &= ~run;
     }
 }
 
-/* After a storage has had its turn. The shards see where they may store. */
-static void update_direct(jitmem_pool *pool, jm_chunk *chunk)
+static void set_direct(jitmem_pool *pool, jm_chunk *chunk, uintptr_t direct)
 {
-    if (!chunk->region->is_advised)
+    if (chunk->direct == direct)
+        return;
+    jm_pool_stop(pool);
+    chunk->direct = direct;
+    jm_pool_resume(pool);
+}
+
+void jm_memory_refresh(jitmem_pool *pool, jm_chunk *chunk)
+{
+    const jm_dual *dual = chunk->region.dual;
+    if (!dual)
+        return;
+    /* A core file would hold all of a new mapping, and mlockall may fill one that is not sealed. */
+    if (chunk->mappings != dual->mappings) {
+        chunk->mappings = dual->mappings;
+        chunk->undumped = 0;
+        chunk->is_unfilled &= dual->is_sealed;
         jm_memory_advise(pool, chunk);
-    if (chunk->direct != chunk->region->direct) {
-        jm_pool_stop(pool);
-        chunk->direct = chunk->region->direct;
-        jm_pool_resume(pool);
     }
+    set_direct(pool, chunk, jm_chunk_direct(pool, chunk));
 }
 
-/* Backs the run of units from first, up to most if it can, and else up to end. */
-static int back_run(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end, size_t most)
+int jm_memory_clone(jitmem_pool *pool, jm_chunk *chunk, jm_choice choice)
 {
-    const jm_storage *storage = pool->storage;
-    for (;; most = end) {
-        size_t count = jm_units_alike(chunk->region, first, most);
-        int error = storage->back ? storage->back(chunk->region, first << pool->unit_shift,
-                                                  count << pool->unit_shift)
-                                  : 0;
-        if (!error) {
-            set_units(pool, chunk, first, count, JM_BACKED);
-            chunk->has_freed |= most > end;
-            if (chunk->undumped || !chunk->region->is_advised)
-                jm_memory_advise(pool, chunk);
-            return 0;
-        }
-        if (!chunk->region->is_shared) /* what it did get */
-            storage->discard(chunk->region, first << pool->unit_shift, count << pool->unit_shift);
-        if (most == end) {
-            jm_pool_stop(pool);
-            error = storage->relocate(chunk->region, error);
-            chunk->direct = chunk->region->direct;
-            jm_pool_resume(pool);
-            if (error)
-                return error;
-        }
+    if (!pool->storage->clone)
+        return -ENOTSUP;
+    set_direct(pool, chunk, 0);
+    int error = pool->storage->clone(&chunk->region, choice);
+    jm_memory_refresh(pool, chunk);
+    return error;
+}
+
+/* Backs the unbacked units from first on, but none from end on. It sets no text. */
+static int back_units(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end)
+{
+    jm_region *region = &chunk->region;
+    size_t count = jm_units_alike(region, first, end);
+    size_t offset = first << pool->unit_shift, size = count << pool->unit_shift;
+    int error = region->dual ? jm_dual_back(region->dual, offset, size) : 0;
+    if (error) {
+        pool->storage->discard(region, offset, size); /* what it did get */
+        return error;
     }
+    bool was_empty = region->backed_bytes == 0;
+    jm_units_set(pool, chunk, first, count, JM_BACKED);
+    if (chunk->undumped || was_empty)
+        jm_memory_advise(pool, chunk);
+    return 0;
+}
+
+/* Backs units up to wanted if it can, and else up to needed, in other pages if it must. */
+static int back_or_move(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t needed,
+                        size_t wanted)
+{
+    if (wanted > needed && back_units(pool, chunk, first, wanted) == 0) {
+        chunk->has_freed = true; /* what lies ahead is idle */
+        return 0;
+    }
+    int cause = back_units(pool, chunk, first, needed);
+    for (int error = cause; error;) {
+        int clone_error = jm_memory_clone(pool, chunk, JM_LATER_SOURCE);
+        if (clone_error)
+            return jm_fail_shared_pages(pool->mapper, clone_error == -ENOMEM ? -ENOMEM : cause);
+        error = back_units(pool, chunk, first, needed);
+    }
+    return 0;
+}
+
+/* What is backed ahead in a chunk that the next fork freezes is lost, so frozen ones do not count.
+ */
+static size_t open_bytes(const jitmem_pool *pool)
+{
+    size_t bytes = 0;
+    for (const jm_chunk *chunk = pool->chunks; chunk && bytes < LARGE_POOL; chunk = chunk->next)
+        if (!jm_is_frozen(&chunk->region))
+            bytes += chunk->region.backed_bytes;
+    return bytes;
+}
+
+/* The unit up to which a dual mapping is backed, if it is needed up to this one. */
+static size_t end_of_ahead(const jitmem_pool *pool, const jm_chunk *chunk, size_t needed)
+{
+    const size_t open = open_bytes(pool);
+    size_t end = needed + (jm_min(open / AHEAD_SHARE, MOST_AHEAD) >> pool->unit_shift);
+    if (open >= LARGE_POOL)
+        end = jm_round_up(needed, (size_t)JM_HUGE_PAGE >> pool->unit_shift);
+    return jm_min(end, chunk->size >> pool->unit_shift);
 }
 
 int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size)
 {
+    /* The bytes before a function must be readable, and a dual mapping's are only once backed. */
+    bool is_dual = pool->storage->is_dual;
     size_t offset = address - chunk->base;
-    /* The bytes before a function can be read. */
-    bool is_explicit = pool->storage->back != NULL;
-    size_t first = (offset - is_explicit) >> pool->unit_shift;
-    size_t end = ((offset + size - 1) >> pool->unit_shift) + 1;
-    size_t ahead = is_explicit ? jm_min(pool->backed_bytes / AHEAD_SHARE, MOST_AHEAD) : 0;
-    size_t most = end + (ahead >> pool->unit_shift);
-    if (is_explicit && pool->backed_bytes >= LARGE_POOL)
-        most = jm_round_up(end, (size_t)JM_HUGE_PAGE >> pool->unit_shift);
-    most = jm_min(most, chunk->size >> pool->unit_shift);
-    int error = 0;
-    for (size_t unit = first; unit < end && !error; unit++)
-        if (chunk->units[unit] == JM_UNBACKED)
-            error = back_run(pool, chunk, unit, end, most);
-    return error;
+    size_t first = (offset - is_dual) >> pool->unit_shift;
+    size_t needed = ((offset + size - 1) >> pool->unit_shift) + 1;
+    for (size_t unit = first; unit < needed; unit++) {
+        if (chunk->units[unit] != JM_UNBACKED)
+            continue;
+        int error = jm_is_frozen(&chunk->region) ? jm_memory_clone(pool, chunk, JM_ANY_SOURCE) : 0;
+        if (error)
+            return jm_fail_shared_pages(pool->mapper, error);
+        size_t wanted = is_dual ? end_of_ahead(pool, chunk, needed) : needed;
+        error = back_or_move(pool, chunk, unit, needed, wanted);
+        if (error)
+            return error;
+    }
+    return 0;
 }
 
-void jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t size)
+bool jm_memory_erase(jitmem_pool *pool, jm_chunk *chunk, jm_bounds range)
 {
+    const jm_edit traps = {.address = range.low, .end = jm_bounds_size(range)};
     bool was_muted = jm_mute_errors(true);
-    int error = pool->storage->write(chunk->region, &(jm_edit){.address = address, .end = size});
+    int error = pool->storage->write(&chunk->region, &traps);
     jm_mute_errors(was_muted);
-    update_direct(pool, chunk);
+    jm_memory_refresh(pool, chunk);
+    if (!error || pool->storage->packs)
+        return !error;
     /* A function that has whole pages can do without them, which needs nothing. */
-    chunk->has_stale_code |=
-        error && (pool->storage->packs ||
-                  !pool->storage->discard(chunk->region, address - chunk->base, size));
+    return pool->storage->discard(&chunk->region, range.low - chunk->base, traps.end);
 }
 
-static void erase_stale_code(jitmem_pool *pool, jm_chunk *chunk)
+static bool erase_backed_parts(jitmem_pool *pool, jm_chunk *chunk, jm_bounds range)
 {
-    chunk->has_stale_code = false;
-    size_t per_unit = jm_unit(pool) >> pool->shift;
-    for (size_t first = 0, length; first < chunk->size >> pool->shift && !chunk->has_stale_code;
-         first += jm_max(length, 1)) {
-        length = jm_runs_length(&chunk->runs, first, per_unit - first % per_unit);
-        if (length && chunk->units[first / per_unit] == JM_BACKED)
-            jm_memory_erase(pool, chunk, chunk->base + (first << pool->shift),
-                            length << pool->shift);
+    size_t end = ((range.high - chunk->base - 1) >> pool->unit_shift) + 1;
+    for (size_t unit = (range.low - chunk->base) >> pool->unit_shift, count; unit < end;
+         unit += count) {
+        count = jm_units_alike(&chunk->region, unit, end);
+        jm_bounds units =
+            jm_bounds_of(chunk->base + (unit << pool->unit_shift), count << pool->unit_shift);
+        if (chunk->units[unit] == JM_BACKED &&
+            !jm_memory_erase(pool, chunk, jm_bounds_common(range, units)))
+            return false;
     }
+    return true;
 }
 
-void jm_memory_reclaim(jitmem_pool *pool, bool drops)
+void jm_memory_erase_dead(jitmem_pool *pool, jm_chunk *chunk)
 {
-    jm_pool_stop(pool);
-    jm_caches_empty(pool, false);
-    jm_pool_resume(pool);
-    for (jm_chunk *chunk = pool->chunks, *next; chunk && drops; chunk = next) {
-        next = chunk->next;
-        if (chunk->taken_bytes == 0)
-            jm_chunk_drop(pool, chunk, false);
-    }
+    if (!chunk->has_dead_code || jm_is_frozen(&chunk->region))
+        return;
+    for (jm_bounds run = jm_space_next_dead(pool, chunk, chunk->base); run.low < run.high;
+         run = jm_space_next_dead(pool, chunk, run.high))
+        if (!erase_backed_parts(pool, chunk, run))
+            return;
+    chunk->has_dead_code = false;
+    if (!pool->delays_reuse)
+        jm_space_revive(pool, chunk, jm_chunk_range(chunk));
+    jm_memory_refresh(pool, chunk);
+}
+
+bool jm_memory_thaw(jitmem_pool *pool, jm_chunk *chunk)
+{
+    if (!jm_is_frozen(&chunk->region))
+        return true;
+    if (!jm_dual_thaw(chunk->region.dual))
+        return false;
+    jm_memory_refresh(pool, chunk);
+    jm_memory_erase_dead(pool, chunk);
+    return true;
 }
 
 int jm_memory_write(jitmem_pool *pool, jm_chunk *chunk, const jm_edit *edit)
 {
+    jm_memory_thaw(pool, chunk);
     int error = jm_memory_back(pool, chunk, edit->address, edit->end);
+    if (error)
+        return error;
+    error = pool->storage->write(&chunk->region, edit);
+    jm_memory_refresh(pool, chunk);
     if (!error)
-        error = pool->storage->write(chunk->region, edit);
-    update_direct(pool, chunk);
-    if (!error && chunk->has_stale_code) {
-        jm_memory_reclaim(pool, false);
-        erase_stale_code(pool, chunk);
-    }
+        jm_memory_erase_dead(pool, chunk);
     return error;
-}
-
-static void discard_within(uintptr_t low, uintptr_t high)
-{
-    low = jm_round_up(low, jitmem_page_size());
-    high = jm_round_down(high, jitmem_page_size());
-    if (low < high)
-        jm_discard(low, high - low, JM_READ_WRITE);
-}
-
-/* Marks the units that lie in the free granules from first up to end, and returns their number. */
-static size_t mark_idle(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t end)
-{
-    bool keeps_last = pool->storage->back && end << pool->shift < chunk->size;
-    size_t end_unit = ((end - keeps_last) << pool->shift) >> pool->unit_shift, idle = 0;
-    for (size_t unit = (first << pool->shift) >> pool->unit_shift; unit < end_unit; unit++)
-        if (chunk->units[unit] == JM_BACKED) {
-            set_units(pool, chunk, unit, 1, JM_IDLE);
-            idle++;
-        }
-    if (idle)
-        discard_within((uintptr_t)&chunk->tags.tags[first], (uintptr_t)&chunk->tags.tags[end]);
-    for (size_t row = 0; idle && row < JM_TAG_ROWS; row++)
-        discard_within((uintptr_t)jm_tags_cell(&chunk->tags, jm_round_up(first, JM_TAG_ROWS), row),
-                       (uintptr_t)jm_tags_cell(&chunk->tags, end, row));
-    return idle;
-}
-
-static void unshare(jitmem_pool *pool, jm_chunk *chunk, bool may_move)
-{
-    if (chunk->region->is_shared)
-        pool->storage->unshare(chunk->region, may_move);
-    update_direct(pool, chunk);
-}
-
-static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk)
-{
-    size_t per_unit = jm_unit(pool) >> pool->shift, idle = 0;
-    for (size_t first = 0; first < chunk->size >> pool->shift;) {
-        size_t length = jm_runs_length(&chunk->runs, first, SIZE_MAX);
-        if (length >= per_unit)
-            idle += mark_idle(pool, chunk, first, first + length);
-        first = jm_round_up(first + length + 1, per_unit);
-    }
-    jm_region *region = chunk->region;
-    /* Pages that another process has can only be left behind, by copying the rest. */
-    if (idle && idle << pool->unit_shift >= chunk->taken_bytes / MOVE_SHARE)
-        unshare(pool, chunk, true);
-    chunk->has_freed = chunk->has_idle = false;
-    for (size_t unit = 0, count, end = chunk->size >> pool->unit_shift; idle && unit < end;
-         unit += count) {
-        count = jm_units_alike(region, unit, end);
-        if (chunk->units[unit] != JM_IDLE)
-            continue;
-        bool is_freed =
-            !region->is_shared &&
-            pool->storage->discard(region, unit << pool->unit_shift, count << pool->unit_shift);
-        set_units(pool, chunk, unit, count, is_freed ? JM_UNBACKED : JM_BACKED);
-        chunk->has_idle |= !is_freed;
-    }
-    if (idle)
-        jm_memory_advise(pool, chunk);
-}
-
-void jm_memory_purge(jitmem_pool *pool, bool drops)
-{
-    jm_memory_reclaim(pool, drops);
-    for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
-        unshare(pool, chunk, false);
-        bool may_gain = chunk->has_freed || (chunk->has_idle && !chunk->region->is_shared);
-        if (may_gain && jm_runs_longest(&chunk->runs) >= jm_unit(pool) >> pool->shift)
-            purge_chunk(pool, chunk);
-        if (chunk->has_stale_code)
-            erase_stale_code(pool, chunk);
-    }
-    pool->peak_taken_bytes = pool->taken_bytes;
-}
-
-void jm_memory_settle(jitmem_pool *pool, bool again)
-{
-    const jm_chunk *newest = pool->chunks;
-    while (newest && newest->next)
-        newest = newest->next;
-    bool is_locked = newest && jm_is_locked(newest->base);
-    for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next) {
-        jm_region *region = chunk->region;
-        bool is_due = is_locked && !region->is_shared && (again || !region->is_settled);
-        for (size_t unit = 0, count, end = chunk->size >> pool->unit_shift; is_due && unit < end;
-             unit += count) {
-            count = jm_units_alike(region, unit, end);
-            /* Where the system will not take it back, it is at least counted. */
-            if (chunk->units[unit] == JM_UNBACKED &&
-                !pool->storage->discard(region, unit << pool->unit_shift,
-                                        count << pool->unit_shift) &&
-                !pool->storage->back)
-                set_units(pool, chunk, unit, count, JM_BACKED);
-        }
-        region->is_settled = is_locked && (is_due || region->is_settled);
-    }
-}
-
-void jm_memory_tidy(jitmem_pool *pool)
-{
-    size_t fall = pool->peak_taken_bytes - pool->taken_bytes;
-    bool holds_much =
-        pool->backed_bytes > pool->taken_bytes + jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
-    if (fall >= jm_max(LEAST_FALL, pool->peak_taken_bytes / FALL_SHARE) &&
-        (holds_much || fall > JM_LARGEST_CHUNK))
-        jm_memory_purge(pool, !jm_space_avoids_reuse(pool));
 }

@@ -1,4 +1,4 @@
-/* The pool as an object: options, strategy, statistics, lifetime and fork. */
+/* The pool as an object: options, strategy, statistics and lifetime. */
 #include "pool/internal.h"
 
 #include "base/options.h"
@@ -7,94 +7,30 @@
 enum {
     /* A store into a cache line that is running stalls it, so functions do not share lines. */
     DEFAULT_ALIGNMENT = JM_CACHE_LINE,
-    SMALLEST_GRANULE = 16
+    SMALLEST_GRANULE = 16,
+    LARGEST_SMALL_FUNCTION = 8 * JM_KIB
 };
 
-static jm_list all_pools = JM_EMPTY_LIST(all_pools);
-
-static void before_fork(void)
-{
-    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
-        jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
-        jm_pool_stop(pool);
-        for (jm_chunk *chunk = pool->chunks;
-             chunk && pool->storage->before_fork && !pool->is_omitted; chunk = chunk->next) {
-            pool->storage->before_fork(chunk->region);
-            chunk->direct = chunk->region->direct;
-        }
-    }
-}
-
-static void free_nodes(jm_node **root)
-{
-    for (jm_node *node; (node = *root); jm_heap_free(node))
-        jm_tree_remove(root, node);
-}
-
-/* Drops every function and span. No other thread is using the pool. */
-static void empty(jitmem_pool *pool)
-{
-    jm_caches_empty(pool, true);
-    while (pool->chunks)
-        jm_chunk_drop(pool, pool->chunks, true);
-    free_nodes(&pool->extents);
-    jm_code_empty_shelf(&pool->shelf);
-    pool->live = (jm_tally){0};
-    pool->peak_taken_bytes = 0;
-    for (size_t index = 0; index < JM_SHARDS; index++) {
-        free_nodes(&pool->shards[index].drafts);
-        free_nodes(&pool->shards[index].closing);
-        pool->shards[index].live = (jm_tally){0};
-    }
-}
-
-/* A child has all of a pool or nothing. */
-static void begin_in_child(jitmem_pool *pool)
-{
-    bool has_all = !pool->is_omitted;
-    for (jm_chunk *chunk = pool->chunks; chunk && has_all && pool->storage->in_child;
-         chunk = chunk->next) {
-        has_all = pool->storage->in_child(chunk->region);
-        chunk->region->is_advised = false;
-        jm_memory_advise(pool, chunk);
-    }
-    if (!has_all) {
-        empty(pool);
-    } else if (pool->spends) {
-        jm_caches_empty(pool, false);
-        jm_space_inherit(pool);
-    }
-}
-
-static void after_fork(bool is_child)
-{
-    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
-        jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
-        jm_pool_resume(pool);
-        if (is_child)
-            begin_in_child(pool);
-    }
-}
+static const char *const strategy_words[] = {"auto", "dual", "flip", "replace"};
 
 static int strategy_from_environment(jitmem_strategy *strategy)
 {
-    static const char *const words[] = {"auto", "dual", "flip"};
     const char *text = jm_environment("JITMEM_STRATEGY");
     const char *rest = text ? text : "";
     jm_word word, extra;
     if (!jm_text_next_word(&rest, &word))
         return 0;
     size_t found = 0;
-    while (found <= JITMEM_STRATEGY_FLIP && !jm_text_spells(word, words[found]))
+    while (found <= JITMEM_STRATEGY_REPLACE && !jm_text_spells(word, strategy_words[found]))
         found++;
-    if (found > JITMEM_STRATEGY_FLIP || jm_text_next_word(&rest, &extra))
-        return jm_fail(-EINVAL, "JITMEM_STRATEGY is \"%.200s\"; set it to auto, dual or flip",
-                       text);
+    if (found > JITMEM_STRATEGY_REPLACE || jm_text_next_word(&rest, &extra))
+        return jm_fail(
+            -EINVAL, "JITMEM_STRATEGY is \"%.200s\"; set it to auto, dual, flip or replace", text);
     *strategy = (jitmem_strategy)found;
     return 0;
 }
 
-static int read_options(const jitmem_pool_options *given, jitmem_pool_options *own)
+static int read_pool_options(const jitmem_pool_options *given, jitmem_pool_options *own)
 {
     int error = jm_read_options(own, sizeof *own, given);
     if (!error)
@@ -103,56 +39,62 @@ static int read_options(const jitmem_pool_options *given, jitmem_pool_options *o
                                "pool flags");
     if (error)
         return error;
-    if ((unsigned)own->strategy > JITMEM_STRATEGY_FLIP)
+    if ((unsigned)own->strategy > JITMEM_STRATEGY_REPLACE)
         return jm_fail(-EINVAL, "unknown strategy %d", (int)own->strategy);
-    if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_WRITE_VIEW))
-        return jm_fail(-EINVAL, "the flip strategy has no write view; ask for only one of the two");
-    if (own->strategy == JITMEM_STRATEGY_FLIP && (own->flags & JITMEM_POOL_HUGE_PAGES))
+    const char *strategy = strategy_words[own->strategy];
+    if (own->strategy > JITMEM_STRATEGY_DUAL && (own->flags & JITMEM_POOL_WRITE_VIEW))
+        return jm_fail(-EINVAL, "the %s strategy has no write view; ask for only one of the two",
+                       strategy);
+    if (own->strategy > JITMEM_STRATEGY_DUAL && (own->flags & JITMEM_POOL_HUGE_PAGES))
         return jm_fail(
             -EINVAL,
-            "the flip strategy cannot use JITMEM_POOL_HUGE_PAGES; ask for only one of the two");
+            "the %s strategy cannot use JITMEM_POOL_HUGE_PAGES; ask for only one of the two",
+            strategy);
     if ((own->alignment & (own->alignment - 1)) != 0 || own->alignment > jitmem_page_size())
         return jm_fail(-EINVAL, "alignment %zu is not a power of two up to the page size, %zu",
                        own->alignment, jitmem_page_size());
     return own->strategy == JITMEM_STRATEGY_AUTO ? strategy_from_environment(&own->strategy) : 0;
 }
 
-static void configure(jitmem_pool *pool, const jitmem_pool_options *options)
+static void configure_pool(jitmem_pool *pool, const jitmem_pool_options *options)
 {
     const jm_storage *storage = pool->storage;
     pool->alignment = options->alignment ? options->alignment : DEFAULT_ALIGNMENT;
     size_t granule =
         storage->packs ? jm_max(pool->alignment, SMALLEST_GRANULE) : jitmem_page_size();
-    bool is_huge = storage->back && (options->flags & JITMEM_POOL_HUGE_PAGES);
+    bool is_huge = storage->is_dual && (options->flags & JITMEM_POOL_HUGE_PAGES);
     pool->is_omitted = options->flags & JITMEM_FORK_OMIT;
-    pool->spends = storage->packs && (jm_tools_needs(pool->tools) & JM_NEEDS_NEW_ADDRESSES);
+    pool->delays_reuse = storage->packs && pool->needs.delays_reuse;
+    pool->refuses_patches =
+        storage->strategy == JITMEM_STRATEGY_FLIP && options->strategy != JITMEM_STRATEGY_FLIP;
     pool->shift = (unsigned)__builtin_ctzll(granule);
     pool->unit_shift = (unsigned)__builtin_ctzll(is_huge ? JM_HUGE_PAGE : jitmem_page_size());
-    pool->small_limit = jm_min(JM_CLASSES * granule, jm_round_down(JM_TAG_TINY - 1, granule));
+    pool->small_limit =
+        jm_min(JM_CLASSES * granule, jm_round_down(LARGEST_SMALL_FUNCTION, granule));
 }
 
 static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
                     jitmem_purpose purpose, jm_bounds bounds, jitmem_pool **made)
 {
     jitmem_pool_options own;
-    int error = read_options(options, &own);
+    int error = read_pool_options(options, &own);
     if (error)
         return error;
     jitmem_pool *pool = jm_heap_aligned(_Alignof(jitmem_pool), sizeof *pool);
     if (!pool)
         return jm_fail_heap("a pool");
-    *pool = (jitmem_pool){.mapper = mapper,
-                          .purpose = purpose,
-                          .bounds = bounds,
-                          .tools = purpose == JITMEM_CODE ? jm_mapper_tools(mapper) : 0};
+    *pool =
+        (jitmem_pool){.mapper = mapper,
+                      .purpose = purpose,
+                      .bounds = bounds,
+                      .needs = purpose == JITMEM_CODE ? *jm_mapper_needs(mapper) : (jm_needs){0}};
     jm_shelf_open(&pool->shelf, jitmem_mapper_name(mapper));
     jm_lock(JM_LOCK_POOL);
-    error = jm_storage_choose(mapper, purpose, pool->tools, &own, &pool->storage);
+    error = jm_storage_choose(mapper, purpose, &pool->needs, &own, &pool->storage);
     if (!error) {
-        configure(pool, &own);
+        configure_pool(pool, &own);
         jm_mapper_ref(mapper);
-        jm_list_push(&all_pools, &pool->in_all);
-        jm_on_fork(JM_LOCK_POOL, before_fork, after_fork);
+        jm_pool_watch(pool);
         *made = pool;
     }
     jm_unlock(JM_LOCK_POOL);
@@ -186,7 +128,7 @@ void jitmem_pool_free(jitmem_pool *pool)
         return;
     jm_lock(JM_LOCK_POOL);
     jm_list_remove(&pool->in_all);
-    empty(pool);
+    jm_pool_empty(pool);
     jm_unlock(JM_LOCK_POOL);
     jm_mapper_unref(pool->mapper);
     jm_heap_free(pool->index);
@@ -200,8 +142,8 @@ jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool)
 
 static jitmem_pool_stats gather_stats(jitmem_pool *pool)
 {
-    jm_lock(JM_LOCK_POOL);
-    jm_memory_settle(pool, false);
+    jm_pool_lock(pool);
+    jm_purge_filled(pool, false);
     jm_pool_stop(pool);
     jitmem_pool_stats stats = {.live_functions = pool->live.functions,
                                .live_bytes = pool->live.bytes,
@@ -232,12 +174,12 @@ int jitmem_pool_trim(jitmem_pool *pool)
     JM_KEEP_ERRNO;
     if (!pool)
         return jm_fail_null("pool");
-    jm_lock(JM_LOCK_POOL);
+    jm_pool_lock(pool);
     jm_pool_stop(pool);
     jm_caches_empty(pool, true);
     jm_pool_resume(pool);
-    jm_memory_purge(pool, true);
-    jm_memory_settle(pool, true);
+    jm_code_close_cursor(&pool->shelf.cursor);
+    jm_purge_all(pool);
     jm_unlock(JM_LOCK_POOL);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* What the pool offers to the engine. */
+/* What the pool offers to the layers above it. */
 #ifndef JM_POOL_PRIVATE_H
 #define JM_POOL_PRIVATE_H
 
@@ -9,5 +9,9 @@
 /* A pool inside bounds whose pages are executable, read-only or writable, according to purpose. */
 int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds,
                 jitmem_pool **pool);
+
+/* jitmem_pool_commit for a function of which more is known. Its start is the span's. */
+int jm_span_commit(jitmem_pool *pool, jitmem_span *span, const jm_description *function,
+                   const jm_frames *frames);
 
 #endif

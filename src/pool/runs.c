@@ -5,7 +5,7 @@
 
 enum { WORD_BITS = 64 };
 
-static size_t words_for(size_t granules)
+static size_t words_for_granules(size_t granules)
 {
     size_t words = 1;
     while (words * WORD_BITS < granules)
@@ -15,7 +15,7 @@ static size_t words_for(size_t granules)
 
 size_t jm_runs_storage(size_t granules)
 {
-    return words_for(granules) * (sizeof(uint64_t) + 2 * sizeof(jm_summary));
+    return words_for_granules(granules) * (sizeof(uint64_t) + 2 * sizeof(jm_summary));
 }
 
 static uint32_t trailing_zeros(uint64_t word)
@@ -43,7 +43,7 @@ static jm_summary summarise(uint64_t taken)
 }
 
 /* Brings the tree up to date with the words from low to high, both included. */
-static void refresh(jm_runs *runs, size_t low, size_t high)
+static void refresh_summary(jm_runs *runs, size_t low, size_t high)
 {
     jm_summary *tree = runs->summary;
     for (size_t word = low; word <= high; word++)
@@ -77,22 +77,17 @@ void jm_runs_mark(jm_runs *runs, size_t first, size_t count, bool taken)
         *word = taken ? *word | mask : *word & ~mask;
         bit += bits;
     }
-    refresh(runs, first / WORD_BITS, (end - 1) / WORD_BITS);
+    refresh_summary(runs, first / WORD_BITS, (end - 1) / WORD_BITS);
 }
 
 void jm_runs_init(jm_runs *runs, size_t granules, void *storage)
 {
-    runs->words = words_for(granules);
+    runs->words = words_for_granules(granules);
     runs->taken = storage;
     runs->summary = (jm_summary *)(runs->taken + runs->words);
-    refresh(runs, 0, runs->words - 1);
+    refresh_summary(runs, 0, runs->words - 1);
     if (granules < runs->words * WORD_BITS)
         jm_runs_mark(runs, granules, runs->words * WORD_BITS - granules, true);
-}
-
-void jm_runs_copy(jm_runs *runs, const jm_runs *source)
-{
-    memcpy(runs->taken, source->taken, jm_runs_storage(runs->words * WORD_BITS));
 }
 
 size_t jm_runs_find(const jm_runs *runs, size_t count)
@@ -128,4 +123,14 @@ size_t jm_runs_length(const jm_runs *runs, size_t first, size_t most)
         bit += WORD_BITS - bit % WORD_BITS;
     }
     return jm_min(bit - first, most);
+}
+
+size_t jm_runs_next_free(const jm_runs *runs, size_t first, size_t end)
+{
+    for (size_t bit = first; bit < end; bit += WORD_BITS - bit % WORD_BITS) {
+        uint64_t free_bits = ~runs->taken[bit / WORD_BITS] >> bit % WORD_BITS;
+        if (free_bits)
+            return jm_min(bit + trailing_zeros(free_bits), end);
+    }
+    return end;
 }

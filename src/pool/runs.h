@@ -22,9 +22,6 @@ size_t jm_runs_storage(size_t granules);
 /* storage is zeros, aligned to 8. All granules start free. */
 void jm_runs_init(jm_runs *runs, size_t granules, void *storage);
 
-/* Both have the same number of granules. */
-void jm_runs_copy(jm_runs *runs, const jm_runs *source);
-
 void jm_runs_mark(jm_runs *runs, size_t first, size_t count, bool taken);
 
 static inline size_t jm_runs_longest(const jm_runs *runs)
@@ -37,5 +34,8 @@ size_t jm_runs_find(const jm_runs *runs, size_t count);
 
 /* How many granules from first on are free, counting no further than most. */
 size_t jm_runs_length(const jm_runs *runs, size_t first, size_t most);
+
+/* The first free granule from first on, or end if there is none before that. */
+size_t jm_runs_next_free(const jm_runs *runs, size_t first, size_t end);
 
 #endif

@@ -24,33 +24,45 @@ static int unlink_stuck(void)
     return 0;
 }
 
-static int adopt(int opened, const char *path, int *file)
+/* Makes an object under a name that is free, and leaves that in path. */
+static int create_object(const char *name, char *path)
 {
-    int error = jm_file_adopt(opened, file);
-    if (opened < 0)
-        return error;
-    stpcpy(stuck, path);
-    int unlink_error = unlink_stuck();
-    if (!error && unlink_error)
-        jm_file_close(*file);
-    return error ? error : unlink_error;
+    snprintf(path, PATH_SIZE, "/%s", name);
+    for (unsigned attempt = 1;; attempt++) {
+        int opened = shm_open(path, O_RDWR | O_CREAT | O_EXCL, 0600); /* close-on-exec by POSIX */
+        /* The name is someone else's, or is "." or "..". */
+        bool is_unusable = opened < 0 && (errno == EEXIST || errno == EINVAL);
+        if (!is_unusable || attempt == MOST_ATTEMPTS)
+            return opened;
+        snprintf(path, PATH_SIZE, "/%s.%ld.%u", name, (long)getpid(), attempt);
+    }
 }
 
-static int open_shm(const char *name, int *file)
+static int open_shm(const char *name, int *file, int *reader)
 {
     int error = unlink_stuck();
     if (error)
         return error;
     char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/%s", name);
-    for (unsigned attempt = 1;; attempt++) {
-        int opened = shm_open(path, O_RDWR | O_CREAT | O_EXCL, 0600); /* close-on-exec by POSIX */
-        /* The name is someone else's, or is "." or "..". */
-        bool unusable = opened < 0 && (errno == EEXIST || errno == EINVAL);
-        if (!unusable || attempt == MOST_ATTEMPTS)
-            return adopt(opened, path, file);
-        snprintf(path, sizeof path, "/%s.%ld.%u", name, (long)getpid(), attempt);
+    int created = create_object(name, path);
+    if (created < 0)
+        return -errno;
+    stpcpy(stuck, path);
+
+    int files[2] = {JM_NO_FILE, JM_NO_FILE};
+    error = jm_file_adopt(created, &files[0]);
+    if (!error && reader)
+        error = jm_file_adopt(shm_open(path, O_RDONLY, 0), &files[1]);
+    int unlink_error = unlink_stuck();
+    if (error || unlink_error) {
+        for (size_t index = 0; index < 2 && files[index] >= 0; index++)
+            jm_file_close(files[index]);
+        return error ? error : unlink_error;
     }
+    *file = files[0];
+    if (reader)
+        *reader = files[1];
+    return 0;
 }
 
 const jm_backend *jm_backend_get(void)

@@ -17,12 +17,12 @@ struct jm_gdb_entry {
     uint64_t size;
 };
 
-typedef struct descriptor {
+typedef struct gdb_list {
     uint32_t version, action;
     jm_gdb_entry *changed, *first;
-} descriptor;
+} gdb_list;
 
-JITMEM_API __attribute__((weak)) descriptor __jit_debug_descriptor = {.version = 1};
+JITMEM_EXPORTED __attribute__((weak)) gdb_list __jit_debug_descriptor = {.version = 1};
 
 /*
  * LLDB takes the first function and the first variable of these names, and so ours would hide
@@ -39,20 +39,20 @@ __asm__(".pushsection jitmem_gdb_list, \"aw\"\n"
 #endif
 
 #if defined __ELF__ && defined JM_EMPTY_FUNCTION
-JITMEM_API void __jit_debug_register_code(void);
+JITMEM_EXPORTED void __jit_debug_register_code(void);
 __asm__(".pushsection jitmem_gdb, \"ax\"\n"
         ".weak __jit_debug_register_code\n"
         ".balign 4\n"
         "__jit_debug_register_code: " JM_EMPTY_FUNCTION "\n"
         ".popsection");
 #else
-JITMEM_API __attribute__((weak, noinline)) void __jit_debug_register_code(void)
+JITMEM_EXPORTED __attribute__((weak, noinline)) void __jit_debug_register_code(void)
 {
     __asm__ volatile("" ::: "memory");
 }
 #endif
 
-static void tell(uint32_t action, jm_gdb_entry *entry)
+static void tell_gdb(uint32_t action, jm_gdb_entry *entry)
 {
     __jit_debug_descriptor.action = action;
     __jit_debug_descriptor.changed = entry;
@@ -76,7 +76,7 @@ void jm_gdb_register(jm_gdb_entry *entry)
     if (entry->next)
         entry->next->previous = entry;
     __jit_debug_descriptor.first = entry;
-    tell(REGISTER, entry);
+    tell_gdb(REGISTER, entry);
 }
 
 void jm_gdb_remove(jm_gdb_entry *entry)
@@ -86,13 +86,12 @@ void jm_gdb_remove(jm_gdb_entry *entry)
     *(entry->previous ? &entry->previous->next : &__jit_debug_descriptor.first) = entry->next;
     if (entry->next)
         entry->next->previous = entry->previous;
-    tell(UNREGISTER, entry);
+    tell_gdb(UNREGISTER, entry);
     jm_heap_free(entry);
 }
 
-static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image)
+static int give_symbol_to_gdb(jm_code_symbol *symbol, const jm_code_event *event)
 {
-    (void)image;
     if (!(event->what & JM_CODE_NEW))
         return 0;
     const jm_description function = {symbol->node.key, symbol->size, symbol->name, symbol->frame,
@@ -107,13 +106,18 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     return 0;
 }
 
-static void forget(jm_code_symbol *symbol)
+static void take_symbol_from_gdb(jm_code_symbol *symbol)
 {
     jm_gdb_remove(symbol->gdb);
 }
 
+static void ask_for_gdb(jm_needs *needs)
+{
+    needs->wants_private = true;
+}
+
 const jm_tool jm_tool_gdb = {.word = "gdb",
                              .flag = JITMEM_TOOL_GDB,
-                             .needs = JM_NEEDS_PRIVATE,
-                             .hear = hear,
-                             .forget = forget};
+                             .ask = ask_for_gdb,
+                             .hear = give_symbol_to_gdb,
+                             .forget = take_symbol_from_gdb};

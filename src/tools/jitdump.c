@@ -10,13 +10,13 @@
 #include "dwarf/frames.h"
 #include "tools/elf.h"
 #include "tools/output.h"
-#include "tools/search.h"
+#include "tools/perf/search.h"
 
 #include <stdio.h>
 
 enum { MAGIC = 0x4a695444, FORMAT_VERSION = 1 };
 enum { CODE_LOAD = 0, CODE_MOVE = 1, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
-enum { WORD = sizeof(uint32_t), WIDE = sizeof(uint64_t), LARGEST_CODE = 1024 * JM_MIB };
+enum { NARROW = sizeof(uint32_t), WIDE = sizeof(uint64_t), LARGEST_CODE = 1024 * JM_MIB };
 
 /* perf inject names its files by this number, and other JITs count from 0. */
 enum { FIRST_INDEX = 1000000000 };
@@ -28,7 +28,7 @@ typedef struct file_header {
 
 static jm_output dump;
 static unsigned process;
-static size_t room;
+static size_t dump_room;
 static uint64_t next_index = FIRST_INDEX;
 
 /* perf finds the file by seeing it mapped as code, so the mapping stays for one that comes late. */
@@ -38,9 +38,9 @@ static uintptr_t marker;
 static struct {
     uintptr_t base;
     size_t size, used;
-} low;
+} low_zone;
 
-static int write_header(void)
+static int write_dump_header(void)
 {
     const file_header header = {.magic = MAGIC,
                                 .version = FORMAT_VERSION,
@@ -48,8 +48,8 @@ static int write_header(void)
                                 .machine = jm_own_elf_header().machine,
                                 .process = process,
                                 .time = jm_nanoseconds()};
-    room = 0;
-    int error = jm_file_append(dump.file, &header, sizeof header, &room);
+    dump_room = 0;
+    int error = jm_file_append(dump.file, &header, sizeof header, &dump_room);
     return error ? error
                  : jm_map(&marker, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, dump.file, 0);
 }
@@ -62,7 +62,7 @@ static void close_dump(void)
     marker = 0;
 }
 
-static int prepare(void)
+static int prepare_dump(void)
 {
     static char path[JM_PATH_SIZE];
     if (jm_output_is_ours(&dump))
@@ -74,12 +74,12 @@ static int prepare(void)
     int error = directory ? jm_output_open(&dump, path, JM_OUTPUT_APPENDED) : -EEXIST;
     if (error == -EEXIST)
         error = jm_own_file_open(&dump, strrchr(path, '/') + 1, JM_OUTPUT_APPENDED);
-    if (!error && (error = write_header()))
+    if (!error && (error = write_dump_header()))
         jm_output_close(&dump, true);
     return error;
 }
 
-/* Asking the kernel would take a fifth of a record's time. */
+/* Asking the kernel would take a fifth of an entry's time. */
 static unsigned thread_id(void)
 {
     static _Thread_local unsigned id, of_process;
@@ -92,16 +92,16 @@ static unsigned thread_id(void)
 /* 0 if there is no room for size bytes. */
 static uintptr_t take_low(uintptr_t code, size_t size)
 {
-    for (size_t wanted = 1024 * (size_t)JM_MIB; !low.size && wanted >= JM_MIB; wanted /= 32)
-        low.size = jm_reserve_below(code, wanted, &low.base) == 0 ? wanted : 0;
-    if (size > low.size)
+    for (size_t wanted = 1024 * (size_t)JM_MIB; !low_zone.size && wanted >= JM_MIB; wanted /= 32)
+        low_zone.size = jm_reserve_below(code, wanted, &low_zone.base) == 0 ? wanted : 0;
+    if (size > low_zone.size)
         return 0;
-    low.used = (size > low.size - low.used ? 0 : low.used) + size;
-    return low.base + low.used - size;
+    low_zone.used = (size > low_zone.size - low_zone.used ? 0 : low_zone.used) + size;
+    return low_zone.base + low_zone.used - size;
 }
 
 /* All that is written for one function. */
-typedef struct records {
+typedef struct dump_entries {
     const jm_code_symbol *symbol;
     bool is_readable; /* we know that of its code, and may copy it */
     uint64_t time;
@@ -110,9 +110,9 @@ typedef struct records {
     /* Set by writing them. */
     size_t code_offset;
     size_t whole_size; /* of the code and its frame, in perf's file */
-} records;
+} dump_entries;
 
-static size_t begin_record(jm_writer *writer, const records *self, uint32_t kind)
+static size_t begin_dump_entry(jm_writer *writer, const dump_entries *self, uint32_t kind)
 {
     const uint32_t head[] = {kind, 0};
     size_t start = writer->size;
@@ -121,41 +121,41 @@ static size_t begin_record(jm_writer *writer, const records *self, uint32_t kind
     return start;
 }
 
-static void end_record(const jm_writer *writer, size_t start, size_t missing)
+static void end_dump_entry(const jm_writer *writer, size_t start, size_t missing)
 {
     const uint32_t size = (uint32_t)(writer->size - start + missing);
-    jm_put_at(writer, start + WORD, &size, sizeof size);
+    jm_put_at(writer, start + NARROW, &size, sizeof size);
 }
 
-static void put_line(jm_writer *writer, uintptr_t address, const jitmem_line *row)
+static void put_debug_entry(jm_writer *writer, uintptr_t address, const jitmem_line *row)
 {
     jm_put_fixed(writer, address, WIDE);
-    jm_put_fixed(writer, row->line, WORD);
-    jm_put(writer, NULL, WORD);
+    jm_put_fixed(writer, row->line, NARROW);
+    jm_put(writer, NULL, NARROW);
     jm_put_text(writer, row->file);
 }
 
-static void put_lines(jm_writer *writer, const records *self)
+static void put_debug_info(jm_writer *writer, const dump_entries *self)
 {
     const jm_code_symbol *symbol = self->symbol;
-    size_t start = begin_record(writer, self, DEBUG_INFO);
+    size_t start = begin_dump_entry(writer, self, DEBUG_INFO);
     jm_put_fixed(writer, symbol->node.key, WIDE);
     size_t count_offset = writer->size;
     uint64_t count = 1;
     jm_put(writer, NULL, sizeof count);
     jm_row_reader rows = jm_rows_of(symbol->lines);
     for (; jm_rows_next(&rows); count++)
-        put_line(writer, symbol->node.key + rows.row.offset, &rows.row);
+        put_debug_entry(writer, symbol->node.key + rows.row.offset, &rows.row);
     /* perf ends the last line where it begins. */
-    put_line(writer, symbol->node.key + symbol->size, &rows.row);
+    put_debug_entry(writer, symbol->node.key + symbol->size, &rows.row);
     jm_put_at(writer, count_offset, &count, sizeof count);
-    end_record(writer, start, 0);
+    end_dump_entry(writer, start, 0);
 }
 
 static void put_search_entry(jm_writer *writer, size_t distance)
 {
-    jm_put_fixed(writer, (uint32_t)INT32_MIN, WORD);
-    jm_put_fixed(writer, distance, WORD);
+    jm_put_fixed(writer, (uint32_t)INT32_MIN, NARROW);
+    jm_put_fixed(writer, distance, NARROW);
 }
 
 /*
@@ -163,11 +163,11 @@ static void put_search_entry(jm_writer *writer, size_t distance)
  * From version 6.3 on, perf leaves the code's offset in its file out of the table's address, and so
  * finds the table that much further on.
  */
-static void put_frame(jm_writer *writer, records *self)
+static void put_unwinding_info(jm_writer *writer, dump_entries *self)
 {
     enum { CODE_OFFSET = 0x80 };
     jm_frame frame = jm_frame_at(self->symbol->frame), relative = frame;
-    size_t start = begin_record(writer, self, UNWINDING_INFO), sizes_offset = writer->size;
+    size_t start = begin_dump_entry(writer, self, UNWINDING_INFO), sizes_offset = writer->size;
     size_t code_size = jm_round_up(self->symbol->size, WIDE);
     jm_put(writer, NULL, 3 * (size_t)WIDE);
     jm_writer data = {writer->bytes ? writer->bytes + writer->size : NULL, 0};
@@ -176,93 +176,98 @@ static void put_frame(jm_writer *writer, records *self)
     size_t fde = jm_frame_write(&data, &frame, false);
     jm_put(&data, NULL, WIDE);
     size_t header = data.size;
-    jm_search_header_write(&data, -(header + WORD), 1);
+    jm_search_header_write(&data, -(header + NARROW), 1);
     put_search_entry(&data, fde - header);
-    jm_put(&data, NULL, CODE_OFFSET - 2 * WORD);
+    jm_put(&data, NULL, CODE_OFFSET - 2 * NARROW);
     put_search_entry(&data, fde - header - CODE_OFFSET);
     const uint64_t sizes[] = {data.size, data.size - header};
     jm_put_at(writer, sizes_offset, sizes, sizeof sizes);
     writer->size += data.size;
-    end_record(writer, start, 0);
+    end_dump_entry(writer, start, 0);
     self->whole_size = jm_round_up(code_size + data.size, WIDE);
 }
 
-static void put_code(jm_writer *writer, records *self)
+static void put_code_load(jm_writer *writer, dump_entries *self)
 {
     const jm_code_symbol *symbol = self->symbol;
     const uint32_t ids[] = {process, thread_id()};
     const uint64_t load[] = {symbol->node.key, symbol->node.key, symbol->size, next_index};
-    size_t start = begin_record(writer, self, CODE_LOAD);
+    size_t start = begin_dump_entry(writer, self, CODE_LOAD);
     jm_put(writer, ids, sizeof ids);
     jm_put(writer, load, sizeof load);
     jm_put_text(writer, symbol->name);
     self->code_offset = writer->size;
-    end_record(writer, start, symbol->size);
+    end_dump_entry(writer, start, symbol->size);
     if (self->is_readable)
         jm_put(writer, jm_pointer(symbol->node.key), symbol->size);
     if (!symbol->frame)
         return;
     const uint64_t move[] = {self->moved_to, symbol->node.key, self->moved_to, self->whole_size,
                              next_index};
-    start = begin_record(writer, self, CODE_MOVE);
+    start = begin_dump_entry(writer, self, CODE_MOVE);
     jm_put(writer, ids, sizeof ids);
     jm_put(writer, move, sizeof move);
-    end_record(writer, start, 0);
+    end_dump_entry(writer, start, 0);
 }
 
-static void put_all(jm_writer *writer, records *self)
+static void put_dump_entries(jm_writer *writer, dump_entries *self)
 {
     if (self->symbol->lines)
-        put_lines(writer, self);
+        put_debug_info(writer, self);
     if (self->symbol->frame)
-        put_frame(writer, self);
-    put_code(writer, self);
+        put_unwinding_info(writer, self);
+    put_code_load(writer, self);
 }
 
 /* The kernel reads the code, and so a page that cannot be read is an error and no fault. */
-static int append_in_parts(const records *self, const unsigned char *bytes, size_t size)
+static int append_in_parts(const dump_entries *self, const unsigned char *bytes, size_t size)
 {
     size_t old_size = 0;
     int error = jm_file_size(dump.file, &old_size);
     if (error)
         return error;
-    error = jm_file_append(dump.file, bytes, self->code_offset, &room);
+    error = jm_file_append(dump.file, bytes, self->code_offset, &dump_room);
     if (!error)
         error = jm_file_append(dump.file, jm_pointer(self->symbol->node.key), self->symbol->size,
-                               &room);
+                               &dump_room);
     if (!error && size > self->code_offset)
-        error =
-            jm_file_append(dump.file, bytes + self->code_offset, size - self->code_offset, &room);
+        error = jm_file_append(dump.file, bytes + self->code_offset, size - self->code_offset,
+                               &dump_room);
     if (error) {
         jm_file_cut(dump.file, old_size);
-        room = 0;
+        dump_room = 0;
     }
     return error;
 }
 
-static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image)
+/* perf inject passes over anonymous memory and memfds. Any other mapping hides earlier entries. */
+static bool hides_entries(const jm_code_event *event)
+{
+    return (event->what & JM_CODE_REMAPPED) && event->source == &jm_backend_source &&
+           !jm_backend_get()->is_memfd;
+}
+
+static int dump_function(jm_code_symbol *symbol, const jm_code_event *event)
 {
     enum { MOVE_SIZE = 64 };
     static unsigned char small[2 * JM_LONGEST_SYMBOL];
-    (void)image;
-    if (!(event->what & (JM_CODE_NEW | JM_CODE_INHERITED | JM_CODE_COVERED)))
+    if (!(event->what & (JM_CODE_NEW | JM_CODE_INHERITED)) && !hides_entries(event))
         return 0;
-    int error = symbol->size > LARGEST_CODE ? -EFBIG : prepare();
+    int error = symbol->size > LARGEST_CODE ? -EFBIG : prepare_dump();
     if (error)
         return error;
-    const jm_bounds readable = {event->address, event->address + event->size};
-    records self = {symbol, jm_bounds_hold(readable, symbol->node.key, symbol->size),
-                    .time = jm_nanoseconds()};
+    dump_entries self = {symbol, jm_bounds_hold(event->range, symbol->node.key, symbol->size),
+                         .time = jm_nanoseconds()};
     jm_writer writer = {0};
-    put_all(&writer, &self);
+    put_dump_entries(&writer, &self);
     self.moved_to = symbol->frame ? take_low(symbol->node.key, self.whole_size) : 0;
     bool is_stuck = symbol->frame && !self.moved_to;
     size_t size = writer.size - (is_stuck ? MOVE_SIZE : 0);
     unsigned char *bytes = writer.size <= sizeof small ? small : jm_heap_zeroed(writer.size, 1);
     if (!bytes)
         return -ENOMEM;
-    put_all(&(jm_writer){bytes, 0}, &self);
-    error = self.is_readable ? jm_file_append(dump.file, bytes, size, &room)
+    put_dump_entries(&(jm_writer){bytes, 0}, &self);
+    error = self.is_readable ? jm_file_append(dump.file, bytes, size, &dump_room)
                              : append_in_parts(&self, bytes, size);
     next_index++;
     if (bytes != small)
@@ -270,23 +275,28 @@ static int hear(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_imag
     return is_stuck ? -ENOMEM : error;
 }
 
-static void begin(jm_perf_image *image, const char *name)
+static void begin_dump(const jm_code_owner *owner)
 {
-    (void)image;
-    (void)name;
-    prepare();
+    (void)owner;
+    prepare_dump();
 }
 
-static void end(void)
+static void end_dump(void)
 {
     close_dump();
-    jm_drop(low.base, low.size);
-    low.size = low.used = 0;
+    jm_drop(low_zone.base, low_zone.size);
+    low_zone.size = low_zone.used = 0;
+}
+
+static void ask_for_dump(jm_needs *needs)
+{
+    if (!jm_backend_get()->is_memfd)
+        needs->wants_anonymous = true;
 }
 
 const jm_tool jm_tool_jitdump = {.word = "jitdump",
                                  .flag = JITMEM_TOOL_JITDUMP,
-                                 .needs = JM_NEEDS_JIT_MEMORY,
-                                 .begin = begin,
-                                 .hear = hear,
-                                 .end = end};
+                                 .ask = ask_for_dump,
+                                 .begin = begin_dump,
+                                 .hear = dump_function,
+                                 .end = end_dump};

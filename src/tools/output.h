@@ -2,7 +2,7 @@
 #ifndef JM_OUTPUT_H
 #define JM_OUTPUT_H
 
-#include "os/os.h"
+#include "os/output.h"
 
 enum { JM_TOOL_DESCRIPTORS = 4 }; /* the most that they hold together */
 

@@ -1,7 +1,7 @@
 /*
- * Profilers and debuggers. A tool is one file here with one jm_tool, which code/tools.c lists. It
- * hears of named code, and says what it needs of the memory that the code runs from. It may call
- * dwarf and os, and opens its files through output.h, which shares out the descriptors.
+ * Profilers and debuggers. A tool has one jm_tool, which tools.c lists. It hears of named code, and
+ * says what it needs of the memory that the code runs from. It opens its files through output.h,
+ * which shares out the descriptors.
  *
  * Every call needs JM_LOCK_CODE. None sets the thread's error text: a tool that cannot be served
  * must not stop the program.
@@ -9,85 +9,55 @@
 #ifndef JM_TOOL_H
 #define JM_TOOL_H
 
-#include "base/list.h"
 #include "base/tree.h"
 #include "dwarf/lines.h"
-#include "os/os.h"
-
-#include <jitmem/symbols.h>
-
-enum {
-    JM_ALL_TOOLS = JITMEM_TOOL_PERF | JITMEM_TOOL_PERFMAP | JITMEM_TOOL_JITDUMP | JITMEM_TOOL_GDB,
-    JM_LONGEST_SYMBOL = 4096
-};
+#include "mapper/private.h"
 
 typedef struct jm_gdb_entry jm_gdb_entry;
-typedef struct jm_perf_image jm_perf_image;
 
-/* All that is known of a function. */
-typedef struct jm_description {
-    uintptr_t start;
-    size_t size;
-    const char *name;      /* as the user gave it, or NULL */
-    uintptr_t frame;       /* the address of its FDE, or 0 */
-    const jm_lines *lines; /* or NULL */
-} jm_description;
-
-/* A named range of code. No two overlap. */
+/* A function as the tools know it. No two overlap. */
 typedef struct jm_code_symbol {
     jm_node node; /* first; its key is the address */
     size_t size;
     uintptr_t frame;
     const jm_lines *lines;
-    struct jm_code_owner *owner;
+    jm_code_owner *owner;
     jm_gdb_entry *gdb;
     unsigned tools;
-    uint32_t image_name;       /* where perf's image has the name, or 0 */
-    unsigned image_generation; /* of the process whose image that is */
-    int32_t search_fde;        /* where search.c has a copy of its frame, or 0 */
+    uint32_t perf_name;       /* where the perf file has the name, or 0 */
+    unsigned perf_generation; /* of the process whose file that is */
+    int32_t search_fde;       /* where the search table has a copy of its frame, or 0 */
     jm_list in_search;
     bool is_announced;
-    bool is_in_image;
+    bool is_in_perf_file;
     char name[];
 } jm_code_symbol;
 
-/* What has happened to code. Several may hold at once. */
+static inline jm_bounds jm_symbol_range(const jm_code_symbol *symbol)
+{
+    return jm_bounds_of(symbol->node.key, symbol->size);
+}
+
+/* What a tool hears besides the events in listener.h. */
 enum {
-    JM_CODE_NEW = 1,       /* it can run for the first time */
-    JM_CODE_CHANGED = 2,   /* its bytes may be new */
-    JM_CODE_MOVED = 4,     /* it is mapped from another offset of perf's image */
-    JM_CODE_COVERED = 8,   /* it is mapped anew, from a file that perf inject does not pass over */
-    JM_CODE_INHERITED = 16 /* this process is a child of fork, and has not told of it yet */
+    JM_CODE_NEW = 0x100,      /* the function can run for the first time */
+    JM_CODE_INHERITED = 0x200 /* this process is a child of fork, and has not told of it yet */
 };
 
-/* The range that it has happened to. */
-typedef struct jm_code_event {
-    unsigned what;
-    uintptr_t address;
-    size_t size;
-    size_t offset; /* of address in perf's image; 0 if it is not mapped from there */
-} jm_code_event;
-
-/* What a tool needs of memory. */
-enum {
-    JM_NEEDS_IMAGE = 1,         /* it is mapped from perf's image */
-    JM_NEEDS_ANONYMOUS = 2,     /* perf takes it for anonymous */
-    JM_NEEDS_JIT_MEMORY = 4,    /* perf inject takes it for a JIT's: anonymous, or a memfd */
-    JM_NEEDS_NEW_ADDRESSES = 8, /* it cannot tell apart two functions that had one address */
-    JM_NEEDS_PRIVATE = 16       /* a debugger can write breakpoints to it */
-};
-
+/* All but ask and hear may be NULL. */
 typedef struct jm_tool {
     const char *word; /* in JITMEM_TOOLS */
-    unsigned flag, needs;
-    /* Opens its files for a new mapper, before any code needs them; may be NULL. */
-    void (*begin)(jm_perf_image *image, const char *name);
+    unsigned flag;
+    /* Adds what it needs of memory. It needs no lock. */
+    void (*ask)(jm_needs *needs);
+    /* Opens its files for a new mapper, before any code needs them. */
+    void (*begin)(const jm_code_owner *owner);
     /* The event's range is readable, and overlaps the symbol unless it is empty. */
-    int (*hear)(jm_code_symbol *symbol, const jm_code_event *event, jm_perf_image *image);
-    /* A symbol that has this tool goes, whether it was heard of or not; may be NULL. */
+    int (*hear)(jm_code_symbol *symbol, const jm_code_event *event);
+    /* A symbol that has this tool goes, whether it was heard of or not. */
     void (*forget)(jm_code_symbol *symbol);
-    /* Gives back what it holds when the library is unloaded, even if it was never on; may be NULL.
-     */
+    /* These two come even if it was never on: a mapper goes, and the library is unloaded. */
+    void (*owner_gone)(const jm_code_owner *owner);
     void (*end)(void);
 } jm_tool;
 

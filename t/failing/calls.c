@@ -14,7 +14,7 @@ enum { INTERRUPTIONS = 3 };
 enum { STRAY_ERRNO = EILSEQ };
 
 static fault_mode mode;
-static size_t countdown, struck;
+static size_t countdown, struck, struck_fstats;
 static const char *first_struck; /* NULL once the faults have stopped */
 static holdings held;
 
@@ -22,7 +22,7 @@ void faults_start(fault_mode new_mode, size_t nth)
 {
     mode = new_mode;
     countdown = nth;
-    struck = 0;
+    struck = struck_fstats = 0;
     first_struck = NULL;
 }
 
@@ -35,6 +35,11 @@ void faults_stop(void)
 size_t faults_struck(void)
 {
     return struck;
+}
+
+size_t fstats_struck(void)
+{
+    return struck_fstats;
 }
 
 holdings holdings_now(void)
@@ -56,6 +61,7 @@ static bool strikes(const char *name, int error, unsigned traits)
                (mode == SAME_CALL_AGAIN && strcmp(name, first_struck) == 0)))
         return false;
     struck++;
+    struck_fstats += strcmp(name, "fstat") == 0;
     errno = mode == INTERRUPTED ? EINTR : error;
     return true;
 }
@@ -137,25 +143,6 @@ int failing_munmap(void *address, size_t size)
     const int result = strikes("munmap", ENOMEM, 0) ? -1 : munmap(address, size);
     held.mapped_bytes -= result == 0 ? size : 0;
     return result;
-}
-
-void *failing_shmat(int id, const void *address, int flags)
-{
-    void *got = strikes("shmat", ENOMEM, 0) ? MAP_FAILED : shmat(id, address, flags);
-    held.mapped_bytes += got != MAP_FAILED;
-    return got;
-}
-
-/* Nothing keeps a segment's maker from removing or detaching it. */
-int failing_shmctl(int id, int command, struct shmid_ds *status)
-{
-    return command != IPC_RMID && strikes("shmctl", EINVAL, 0) ? -1 : shmctl(id, command, status);
-}
-
-int failing_shmdt(const void *address)
-{
-    held.mapped_bytes--;
-    return shmdt(address);
 }
 
 /* As on Linux, the descriptor is gone whatever the result. */

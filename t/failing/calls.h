@@ -13,7 +13,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -32,6 +31,8 @@ void faults_stop(void);
 
 /* The calls that were made to fail since the start. */
 size_t faults_struck(void);
+/* Those of fstat among them. Each may cost a descriptor, which could be the host's by then. */
+size_t fstats_struck(void);
 
 /* What the library holds, by the calls that it has made. */
 typedef struct holdings {
@@ -45,6 +46,7 @@ holdings holdings_now(void);
 #define PLAIN_CALLS(X) \
     X(int, access, -1, ENOMEM, 0, (const char *a, int b), (a, b)) \
     X(int, atexit, -1, ENOMEM, 0, (void (*a)(void)), (a)) \
+    X(int, fchmod, -1, EIO, 0, (int a, mode_t b), (a, b)) \
     X(int, fcntl, -1, EMFILE, 0, (int a, int b, int c), (a, b, c)) \
     X(int, fstat, -1, ENOMEM, 0, (int a, struct stat *b), (a, b)) \
     X(int, ftruncate, -1, ENOSPC, SLOW, (int a, off_t b), (a, b)) \
@@ -52,7 +54,6 @@ holdings holdings_now(void);
     X(char *, mkdtemp, NULL, ENOSPC, 0, (char *a), (a)) \
     X(int, msync, -1, EIO, 0, (void *a, size_t b, int c), (a, b, c)) \
     X(int, munlock, -1, ENOMEM, 0, (const void *a, size_t b), (a, b)) \
-    X(int, shmget, -1, ENOSPC, 0, (key_t a, size_t b, int c), (a, b, c)) \
     X(int, open, -1, EMFILE, SLOW, (const char *a, int b, mode_t c), (a, b, c)) \
     X(int, pthread_key_create, EAGAIN, EAGAIN, 0, (pthread_key_t *a, void (*b)(void *)), (a, b)) \
     X(int, pthread_setspecific, ENOMEM, ENOMEM, 0, (pthread_key_t a, const void *b), (a, b)) \
@@ -85,9 +86,6 @@ void *failing_mmap(void *address, size_t size, int prot, int flags, int file, of
 void *failing_mremap(void *address, size_t old_size, size_t size, int flags, ...);
 int failing_mprotect(void *address, size_t size, int prot);
 int failing_munmap(void *address, size_t size);
-void *failing_shmat(int id, const void *address, int flags);
-int failing_shmctl(int id, int command, struct shmid_ds *status);
-int failing_shmdt(const void *address);
 int failing_close(int file);
 off_t failing_lseek(int file, off_t offset, int from);
 ssize_t failing_pread(int file, void *bytes, size_t size, off_t offset);

@@ -12,7 +12,6 @@
 #include "os/memory.c"
 #include "os/output.c"
 #include "os/shared.c"
-#include "os/sharers.c"
 #include "os/unmap.c"
 
 #define jm_backend_get test_backend_memfd

@@ -9,6 +9,7 @@
 #define calloc(...) failing_calloc(__VA_ARGS__)
 #define close(...) failing_close(__VA_ARGS__)
 #define fallocate(...) failing_fallocate(__VA_ARGS__)
+#define fchmod(...) failing_fchmod(__VA_ARGS__)
 #define fcntl(...) failing_fcntl(__VA_ARGS__)
 #define free(...) failing_free(__VA_ARGS__)
 #define fstat(...) failing_fstat(__VA_ARGS__)
@@ -36,10 +37,6 @@
 #define rmdir(...) failing_rmdir(__VA_ARGS__)
 #define shm_open(...) failing_shm_open(__VA_ARGS__)
 #define shm_unlink(...) failing_shm_unlink(__VA_ARGS__)
-#define shmat(...) failing_shmat(__VA_ARGS__)
-#define shmctl(...) failing_shmctl(__VA_ARGS__)
-#define shmdt(...) failing_shmdt(__VA_ARGS__)
-#define shmget(...) failing_shmget(__VA_ARGS__)
 #define statvfs(...) failing_statvfs(__VA_ARGS__)
 #define unlink(...) failing_unlink(__VA_ARGS__)
 

@@ -2,7 +2,8 @@
 #include "sweep.h"
 
 #include "../fixtures/tools/files.h"
-#include "code/code.h"
+#include "os/output.h"
+#include "tools/tools.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -120,7 +121,10 @@ static void run(void)
     recover();
 
     int opened[DESCRIPTOR_RANGE];
-    CHECK_SIZE(descriptors_since(&descriptors, opened), 0);
+    size_t lost = descriptors_since(&descriptors, opened);
+    CHECK_AT_MOST(lost, fstats_struck());
+    while (lost > 0)
+        CHECK_SYSTEM(close(opened[--lost]));
     CHECK_AT_MOST(holdings_now().heap_blocks - before.heap_blocks, blocks_allowed);
     CHECK_SIZE(holdings_now().mapped_bytes, before.mapped_bytes);
     CHECK_SIZE(mapping_count(sweep_name()), 0);

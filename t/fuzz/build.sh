@@ -48,5 +48,5 @@ for name in arch aarch64 riscv64; do
 done
 for name in objects archives; do
     link -o $name "$top/t/fuzz/$name.c" linking/*.o library/*.o \
-        -Wl,--wrap=jm_scratch,--wrap=jm_scratch_free,--wrap=jm_exports_build,--wrap=jm_code_name
+        -Wl,--wrap=jm_scratch,--wrap=jm_scratch_free,--wrap=jm_exports_build,--wrap=jm_code_add
 done

@@ -19,10 +19,8 @@ int __wrap_jm_exports_build(jm_link *link);
 void *__wrap_jm_scratch(jm_link *link, size_t count, size_t size);
 void __real_jm_scratch_free(jm_link *link);
 void __wrap_jm_scratch_free(jm_link *link);
-int __real_jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
-                        const jm_frames *frames);
-int __wrap_jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
-                        const jm_frames *frames);
+int __real_jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended);
+int __wrap_jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended);
 
 typedef struct piece {
     _Alignas(max_align_t) struct piece *older;
@@ -53,15 +51,15 @@ void forget_link(void)
         pieces = newest->older;
 }
 
-int __wrap_jm_code_name(jm_code_place *place, const jm_description *functions, size_t count,
-                        const jm_frames *frames)
+int __wrap_jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended)
 {
-    CHECK_INT(__real_jm_code_name(place, functions, count, frames), 0);
-    uintptr_t end = place->range.low;
-    for (const jm_description *each = functions; each < functions + count; each++) {
+    CHECK_INT(__real_jm_code_add(shelf, arrival, ended), 0);
+    uintptr_t end = arrival->range.low;
+    for (const jm_description *each = arrival->functions;
+         each < arrival->functions + arrival->count; each++) {
         CHECK_AT_LEAST(each->start, end);
         end = each->start + each->size;
-        CHECK_AT_MOST(end, place->range.high);
+        CHECK_AT_MOST(end, arrival->range.high);
         jitmem_code_info info = {.struct_size = sizeof info};
         CHECK_INT(jitmem_find_code(jm_pointer(end - 1), &info), 0);
         CHECK_POINTER(info.start, jm_pointer(each->start));

@@ -9,7 +9,7 @@
  * What XSAVE needs for all the registers that are enabled. Without XSAVE it is FXSAVE's 512. It is
  * not static, because link-time optimisation may put the assembly into another object.
  */
-__attribute__((used)) _Atomic uint64_t jm_save_size;
+__attribute__((used, visibility("hidden"))) _Atomic uint64_t jm_save_size;
 
 void jm_x86_64_descriptor(void);
 __asm__(".pushsection .text\n"

@@ -1,6 +1,8 @@
 /* Records an engine's functions and their frames, and gives GDB its objects. */
 #include "engine/link/link.h"
 
+#include "tools/tool.h"
+
 /* Local names may overlap in their table, and so be far longer in all than the file. */
 enum { COMPARED_BYTES = 256 };
 

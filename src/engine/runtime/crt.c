@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#ifdef HAVE_GETAUXVAL
+#ifdef __linux__
 #include <sys/auxv.h>
 #endif
 
@@ -86,7 +86,7 @@ void jm_forget_handlers(void *owner)
 
 uint64_t jm_hardware_features(unsigned index)
 {
-#if defined HAVE_GETAUXVAL && defined AT_HWCAP2
+#if defined __linux__ && defined AT_HWCAP2
     return getauxval(index ? AT_HWCAP2 : AT_HWCAP);
 #else
     (void)index;

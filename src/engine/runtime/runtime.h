@@ -6,7 +6,7 @@
 #ifndef JM_RUNTIME_H
 #define JM_RUNTIME_H
 
-#include "os/os.h"
+#include "os/dynamic.h"
 
 typedef void (*jm_function)(void);
 

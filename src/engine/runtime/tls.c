@@ -226,7 +226,7 @@ static tls_entry *prepare_copy(jm_tls_module *module)
 }
 
 /* The dynamic linker allocates a library's copy at the thread's first access. */
-static unsigned char *ask_dynamic_linker(const jm_tls_module *module)
+static unsigned char *block_from_dynamic_linker(const jm_tls_module *module)
 {
     JM_KEEP_ERRNO;
     return process_address((size_t[]){module->process_module, -(size_t)JM_TLS_BIAS});
@@ -241,7 +241,7 @@ static unsigned char *find_copy(const jm_tls_module *module)
         return state->entries[module->slot].bytes;
     if (module->is_static)
         return jm_pointer(jm_thread_pointer() + module->distance);
-    return module->process_module ? ask_dynamic_linker(module) : NULL;
+    return module->process_module ? block_from_dynamic_linker(module) : NULL;
 }
 
 static unsigned char *make_thread_copy(jm_tls_module *module)
@@ -267,7 +267,7 @@ int jm_tls_get(jm_tls_module *module, unsigned char **bytes)
     JM_KEEP_ERRNO;
     *bytes = find_copy(module);
     if (!*bytes)
-        *bytes = make_copy(module);
+        *bytes = make_thread_copy(module);
     return *bytes ? 0 : fail_copy();
 }
 
@@ -293,9 +293,10 @@ __attribute__((used)) void *jm_tls_address_for_descriptor(const jm_tls_index *in
 {
     const jm_tls_module *module = index->module;
     JM_KEEP_ERRNO;
-    entry *own = module && (module->is_static || module->process_module) ? own_entry(module) : NULL;
+    tls_entry *own =
+        module && (module->is_static || module->process_module) ? own_entry(module) : NULL;
     if (own) /* which spares the next access all this */
-        *own = (entry){module->serial, find_copy(module)};
+        *own = (tls_entry){module->serial, find_copy(module)};
     return jm_tls_address(index);
 }
 

@@ -6,13 +6,12 @@
 
 static int write_flipped(jm_region *region, const jm_edit *edit)
 {
-    if (region->tools && !edit->is_patch) /* the pages get a new function, or lose theirs */
-        jm_block_leave_image(region->mapper, (jm_bounds){edit->address, edit->address + edit->end});
+    if (!edit->is_patch) /* the pages get a new function, or lose theirs */
+        jm_region_renew(region, edit->address - region->base, edit->end);
     return jm_block_flip(region->mapper, edit, region->prot);
 }
 
 const jm_storage jm_storage_flip = {.strategy = JITMEM_STRATEGY_FLIP,
                                     .first_prot = JM_READ_WRITE,
-                                    .region_size = sizeof(jm_region),
                                     .write = write_flipped,
                                     .discard = jm_region_discard};

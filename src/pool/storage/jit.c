@@ -5,28 +5,28 @@
  */
 #include "pool/storage/storage.h"
 
-static void store(const jm_region *region, const jm_edit *edit)
+static void store_in_place(const jm_region *region, const jm_edit *edit)
 {
     jm_edit_store(edit, edit->address);
     jm_flush_code(edit->address, edit->end);
-    jm_region_announce(region, 0, edit);
+    jm_region_announce(region, edit);
 }
 
 static int write_in_this_thread(jm_region *region, const jm_edit *edit)
 {
     jm_jit_pages_set_writable(true);
-    store(region, edit);
+    store_in_place(region, edit);
     jm_jit_pages_set_writable(false);
     return 0;
 }
 
-static int write_flipped(jm_region *region, const jm_edit *edit)
+static int write_jit_flipped(jm_region *region, const jm_edit *edit)
 {
     const uintptr_t start = jm_round_down(edit->address, jitmem_page_size());
     const size_t size = jm_round_up(edit->address + edit->end, jitmem_page_size()) - start;
     int error = jm_set_protection(start, size, JM_READ_WRITE);
     if (!error) {
-        store(region, edit);
+        store_in_place(region, edit);
         error = jm_set_protection(start, size, JM_READ_EXEC | JM_JIT_PAGES);
     }
     return error ? jm_fail(error, "cannot protect %zu bytes of MAP_JIT pages: %s", size,
@@ -34,7 +34,7 @@ static int write_flipped(jm_region *region, const jm_edit *edit)
                  : 0;
 }
 
-static bool discard(jm_region *region, size_t offset, size_t size)
+static bool discard_jit_pages(jm_region *region, size_t offset, size_t size)
 {
     return jm_jit_pages_discard(region->base + offset, size);
 }
@@ -42,12 +42,10 @@ static bool discard(jm_region *region, size_t offset, size_t size)
 const jm_storage jm_storage_jit = {.strategy = JITMEM_STRATEGY_DUAL,
                                    .packs = true,
                                    .first_prot = JM_READ_WRITE | JITMEM_EXEC | JM_JIT_PAGES,
-                                   .region_size = sizeof(jm_region),
                                    .write = write_in_this_thread,
-                                   .discard = discard};
+                                   .discard = discard_jit_pages};
 
 const jm_storage jm_storage_jit_flip = {.strategy = JITMEM_STRATEGY_FLIP,
                                         .first_prot = JM_READ_WRITE | JM_JIT_PAGES,
-                                        .region_size = sizeof(jm_region),
-                                        .write = write_flipped,
-                                        .discard = discard};
+                                        .write = write_jit_flipped,
+                                        .discard = discard_jit_pages};

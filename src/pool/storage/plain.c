@@ -1,10 +1,9 @@
 /* Private pages that are writable for good: for an engine's data, and never for code. */
 #include "pool/storage/storage.h"
 
-static int open_plain(jm_region *region)
+static uintptr_t direct_base(const jm_region *region)
 {
-    region->direct = region->base;
-    return 0;
+    return region->base;
 }
 
 static int write_plain(jm_region *region, const jm_edit *edit)
@@ -16,7 +15,6 @@ static int write_plain(jm_region *region, const jm_edit *edit)
 
 const jm_storage jm_storage_plain = {.strategy = JITMEM_STRATEGY_FLIP,
                                      .packs = true,
-                                     .region_size = sizeof(jm_region),
-                                     .open = open_plain,
+                                     .direct = direct_base,
                                      .write = write_plain,
                                      .discard = jm_region_discard};

@@ -11,9 +11,8 @@ static int write_replacing(jm_region *region, const jm_edit *edit)
     return (is_code ? jm_block_replace : jm_block_flip)(region->mapper, edit, region->prot);
 }
 
-const jm_storage jm_storage_replace = {.strategy = JITMEM_STRATEGY_FLIP,
+const jm_storage jm_storage_replace = {.strategy = JITMEM_STRATEGY_REPLACE,
                                        .packs = true,
-                                       .region_size = sizeof(jm_region),
                                        .write = write_replacing,
                                        .discard = jm_region_discard,
                                        .renew = jm_region_renew};

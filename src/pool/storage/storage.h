@@ -13,70 +13,55 @@
 #include <jitmem/pool.h>
 #include <stdatomic.h>
 
-/* Whether a unit of pages takes memory. JM_IDLE ones do, and are about to be discarded. */
-enum { JM_UNBACKED, JM_BACKED, JM_IDLE };
-
-/* The pages of one chunk. A storage that has more to remember starts its own struct with this. */
+/* The pages of one chunk. */
 typedef struct jm_region {
     jitmem_mapper *mapper;
+    const jm_needs *needs;
     uintptr_t base;
     size_t size;
     size_t unit; /* memory is taken and returned in these: a page or a huge page */
     atomic_uchar *units;
+    size_t backed_bytes;
     unsigned prot;
-    unsigned tools;
 
-    /* The storage sets these. */
-    uintptr_t direct; /* where a plain store is all that a write takes, or 0 */
-    uintptr_t view;   /* where the user may write, for as long as the region lasts, or 0 */
-    bool is_shared;   /* another process may have the same pages */
-    bool is_settled;  /* cleared for new pages, which mlockall may have filled */
-    bool is_advised;  /* cleared for a new mapping, all of which a core file would hold */
+    /* Only where the pages are a dual mapping. */
+    jm_dual *dual;
+    size_t copied_pages; /* since its last clone; its alias misses them */
+    size_t clone_delay;  /* writes until it next tries to get the source that it wants */
 } jm_region;
 
-/*
- * write and discard are required. A storage with back also needs relocate, and one that sets
- * is_shared needs unshare. The other functions may be NULL.
- */
+/* write and discard are required. The other functions may be NULL. */
 typedef struct jm_storage {
     jitmem_strategy strategy; /* what the pool calls itself */
     bool packs;               /* a write disturbs no other function, so they may share pages */
-    bool has_view;       /* it has a dual block of the mapper, whose second view the user gets */
-    bool maps_itself;    /* it needs only addresses from the mapper */
-    unsigned first_prot; /* or else pages with this protection; 0 for the region's own */
-    size_t region_size;
+    bool is_dual;             /* its pages are a dual mapping, and have to be backed */
+    bool has_view;            /* the user gets the alias of that */
+    unsigned first_prot;      /* of other pages; 0 for the region's own */
 
-    int (*open)(jm_region *region);
-    void (*close)(jm_region *region);
-
-    /*
-     * Gives memory to pages, which may not even be read before it. The pool takes such a storage
-     * for a file: its chunks may have huge pages, and keep to the limit on the size of files.
-     */
-    int (*back)(jm_region *region, size_t offset, size_t size);
-    /* After back has failed with cause, finds other pages. Nothing may use direct meanwhile. */
-    int (*relocate)(jm_region *region, int cause);
-    /* Also flushes the caches and tells the tools, but leaves other cores to the caller. */
+    /* Where a plain store is all that a write takes just now, or 0. */
+    uintptr_t (*direct)(const jm_region *region);
+    /* Also flushes the caches and tells the listeners, but leaves other cores to the caller. */
     int (*write)(jm_region *region, const jm_edit *edit);
-    /* Frees the memory of pages that are not shared, if it can. */
+    /* Frees the memory of pages, if it can. */
     bool (*discard)(jm_region *region, size_t offset, size_t size);
-
-    /* Lets a range that has had names get new ones, without perf mixing the two up. */
+    /* Moves the backed units to new pages. Nothing may use direct meanwhile. It sets no text. */
+    int (*clone)(jm_region *region, jm_choice choice);
+    /* Lets a range that has had functions get new ones, without the two being confused. */
     void (*renew)(jm_region *region, size_t offset, size_t size);
-
-    void (*before_fork)(jm_region *region);
-    /* Whether the pages are this process's alone now. With may_move it copies those in use. */
-    bool (*unshare)(jm_region *region, bool may_move);
-    /* In a child of fork: whether it has got the pages. */
-    bool (*in_child)(jm_region *region);
 } jm_storage;
 
 extern const jm_storage jm_storage_dual, jm_storage_view, jm_storage_replace, jm_storage_flip,
     jm_storage_plain, jm_storage_jit, jm_storage_jit_flip;
 
 /* The best storage for pages of this purpose that keeps what the options promise. */
-int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, unsigned tools,
+int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, const jm_needs *needs,
                       const jitmem_pool_options *options, const jm_storage **storage);
+
+/* Whether another process may have the same pages, so that nothing may be written to them. */
+static inline bool jm_is_frozen(const jm_region *region)
+{
+    return region->dual && region->dual->shared_fork;
+}
 
 /* How many units from first on, up to end, are in the same state as the first. */
 static inline size_t jm_units_alike(const jm_region *region, size_t first, size_t end)
@@ -87,24 +72,15 @@ static inline size_t jm_units_alike(const jm_region *region, size_t first, size_
     return count;
 }
 
-/* For storages whose pages are a dual mapping. */
-static inline void jm_region_store(const jm_region *region, const jm_dual *dual,
-                                   const jm_edit *edit)
+/* For storages that store to their pages themselves. */
+static inline void jm_region_announce(const jm_region *region, const jm_edit *edit)
 {
-    jm_edit_store(edit, dual->alias + (edit->address - region->base));
-    jm_flush_code(edit->address, edit->end);
+    if (region->needs->audience && edit->size)
+        jm_code_announce(JM_CODE_RUNS | JM_CODE_CHANGED, jm_bounds_of(edit->address, edit->size),
+                         NULL);
 }
 
-/* place is where the region starts in perf's image, or 0. */
-static inline void jm_region_announce(const jm_region *region, size_t place, const jm_edit *edit)
-{
-    size_t offset = place ? place + (edit->address - region->base) : 0;
-    if (region->tools && edit->size)
-        jm_code_announce(
-            (jm_code_event){JM_CODE_NEW | JM_CODE_CHANGED, edit->address, edit->size, offset});
-}
-
-/* For storages whose pages are the mapper's own. */
+/* For storages whose pages are plain ones of the mapper's. */
 static inline bool jm_region_discard(jm_region *region, size_t offset, size_t size)
 {
     return jm_block_discard(region->mapper, region->base + offset, size, region->prot);
@@ -112,8 +88,8 @@ static inline bool jm_region_discard(jm_region *region, size_t offset, size_t si
 
 static inline void jm_region_renew(jm_region *region, size_t offset, size_t size)
 {
-    jm_block_leave_image(region->mapper,
-                         (jm_bounds){region->base + offset, region->base + offset + size});
+    if (region->needs->source)
+        region->needs->source->renew(jm_bounds_of(region->base + offset, size));
 }
 
 #endif

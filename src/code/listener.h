@@ -1,0 +1,81 @@
+/*
+ * The interface through which the core tells of code. A listener hears that functions have come,
+ * changed or gone, and that the process has forked. It never maps or changes their pages, and the
+ * core goes on if it fails. Only admit can make a call fail.
+ */
+#ifndef JM_LISTENER_H
+#define JM_LISTENER_H
+
+#include "base/basics.h"
+
+typedef struct jm_code_owner jm_code_owner;
+
+/* The core stores these and passes them on, and never looks inside. */
+typedef struct jm_frames jm_frames;
+typedef struct jm_lines jm_lines;
+
+/* All that is known of a function. */
+typedef struct jm_description {
+    uintptr_t start;
+    size_t size;
+    const char *name;      /* as the user gave it, or NULL */
+    uintptr_t frame;       /* the address of its FDE, or 0 */
+    const jm_lines *lines; /* or NULL */
+} jm_description;
+
+/* Functions that take the place of all that overlap a range. They may not be able to run yet. */
+typedef struct jm_arrival {
+    jm_code_owner *owner;
+    jm_bounds range;
+    jm_bounds block;                 /* of the mapper, which holds the range */
+    const jm_description *functions; /* sorted */
+    size_t count;
+    const jm_frames *frames; /* or NULL */
+    unsigned audience;       /* see jm_needs */
+} jm_arrival;
+
+/* What has happened to code. Several may hold at once. */
+enum {
+    JM_CODE_RUNS = 1,    /* it can run */
+    JM_CODE_CHANGED = 2, /* its bytes may be new */
+    JM_CODE_REMAPPED = 4 /* its pages have been mapped anew, from the event's source */
+};
+
+/* The range that it has happened to, which is readable. */
+typedef struct jm_code_event {
+    unsigned what;
+    jm_bounds range;
+    const struct jm_source *source;
+} jm_code_event;
+
+/* Each function may be NULL. */
+typedef struct jm_listener {
+    /* These are called with JM_LOCK_CODE held. */
+
+    /* Gets all that came will need, or refuses. Either came or cancel follows at once. */
+    int (*admit)(const jm_arrival *arrival);
+    void (*cancel)(const jm_arrival *arrival);
+    void (*came)(const jm_arrival *arrival);
+    /* Only for code that has an audience. */
+    void (*changed)(const jm_code_event *event);
+    /* The range holds all of each function that it overlaps. */
+    void (*gone)(jm_bounds range);
+    void (*owner_gone)(const jm_code_owner *owner);
+    /* In a child of fork, once the whole library is usable there. */
+    void (*forked)(void);
+
+    /* These are for a listener that has claimed the addresses between functions, and take the lock
+     * themselves. */
+
+    /* Gives up its claim on a released block that is to be used again. False if it cannot. */
+    bool (*vacate)(jm_bounds range);
+    /* Unmaps a released block, or keeps its addresses without memory. */
+    int (*unmap)(jm_bounds range);
+    /* Unmaps the latest addresses that it kept. False if there are none. */
+    bool (*give_back)(void);
+} jm_listener;
+
+/* From now on, for good. Repeating it does nothing. The caller holds JM_LOCK_CODE. */
+void jm_listen(const jm_listener *listener);
+
+#endif

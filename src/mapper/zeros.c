@@ -1,0 +1,244 @@
+/*
+ * Fresh pages that show the mapper's name.
+ *
+ * They are private views of a file that holds only zeros, which makes them safe across fork.
+ * Writing to such a page leaves a zero page in the file besides the private copy. To keep that from
+ * doubling the cost, all blocks view the same small file, and a large block views it many times
+ * over. A page that was never written shows the file, so the file must not be writable through the
+ * descriptor that we keep.
+ */
+#include "mapper/internal.h"
+
+enum {
+    FEW_PAGES = 4,
+    USUAL_VIEWS = 16,
+    LARGEST_USUAL_VIEW = 2 * JM_MIB,
+    MANY_VIEWS = 256,
+    LARGEST_RESERVED_VIEW = 16 * JM_MIB,
+    MOST_VIEWS = 4096
+};
+
+/* A noexec mount lets us map the file, and objects only when it is too late to fall back. */
+static int check_executable(int file)
+{
+    uintptr_t address;
+    int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, file, 0);
+    if (!error)
+        jm_drop(address, jitmem_page_size());
+    return error;
+}
+
+static int grow_zero_file(const jitmem_mapper *mapper, int writer, size_t old_size, size_t size)
+{
+    int error = jm_file_grow(writer, old_size, size, jm_must_reserve(mapper));
+    return jm_storage_error(error, size - old_size);
+}
+
+/*
+ * A seal is the fastest way to protect a memfd, but the pages of zeros then stay for good. Where
+ * many mappers take turns that would double the cost of small blocks, so they do without it, and
+ * free those pages when they lose the descriptor.
+ */
+static int protect_zero_file(jitmem_mapper *mapper, int *file, bool is_one_of_many)
+{
+    bool discards = is_one_of_many && !jm_must_reserve(mapper);
+    mapper->zero_file.discards = discards && jm_file_restrict(file, JM_TO_READ) == 0;
+    return mapper->zero_file.discards ? 0 : jm_file_seal(*file);
+}
+
+static int open_zero_file(jitmem_mapper *mapper, size_t size)
+{
+    jm_descriptor_close(&mapper->zero_file);
+    bool is_one_of_many = jm_descriptors_are_full();
+    jm_descriptor_vacate(&mapper->zero_file);
+    int file, reader = JM_NO_FILE;
+    int error = jm_named_file_open(mapper, &file, &reader);
+    if (error)
+        return error;
+    /* Grown first: qemu-user with pages larger than its host's cannot map an empty file. */
+    error = grow_zero_file(mapper, file, 0, size);
+    if (reader != JM_NO_FILE) {
+        jm_file_close(file);
+        file = reader;
+    } else if (!error) {
+        error = protect_zero_file(mapper, &file, is_one_of_many);
+    }
+    if (!error)
+        error = check_executable(file);
+    if (error) {
+        jm_file_close(file);
+        return error;
+    }
+    mapper->zero_file.size = size;
+    mapper->zero_files_opened++;
+    return jm_descriptor_keep(&mapper->zero_file, file);
+}
+
+/* Only views of the same file merge, so a new one is the last resort. */
+static int enlarge_zero_file(jitmem_mapper *mapper, size_t size)
+{
+    jm_descriptor *zeros = &mapper->zero_file;
+    bool is_sealed = mapper->backend->is_memfd && !zeros->discards; /* which lets it grow */
+    int writer = zeros->file;
+    if (!is_sealed && jm_file_reopen(zeros->file, JM_TO_WRITE, &writer) != 0)
+        return open_zero_file(mapper, size);
+    int error = grow_zero_file(mapper, writer, zeros->size, size);
+    if (!is_sealed)
+        jm_file_close(writer);
+    if (!error)
+        zeros->size = size;
+    return error;
+}
+
+int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
+{
+    if (mapper->is_anonymous)
+        return -ENOTSUP;
+    if (mapper->name_refusal)
+        return mapper->name_refusal;
+    if (jm_descriptor_check(&mapper->zero_file))
+        return size > mapper->zero_file.size ? enlarge_zero_file(mapper, size) : 0;
+    int error = open_zero_file(mapper, size);
+    /* Asking again for each block would be slow, and a security module logs each refusal. */
+    if ((jm_is_refusal(error) || error == -ENOSYS) && !(mapper->flags & JITMEM_REQUIRE_NAME))
+        mapper->name_refusal = error;
+    return error;
+}
+
+void jm_zero_file_close(jitmem_mapper *mapper)
+{
+    mapper->zero_file.discards = false; /* nothing maps it, so all of it goes anyway */
+    jm_descriptor_close(&mapper->zero_file);
+}
+
+/* Each page of such a block is a mapping, so that protecting one does not have to split any. */
+static bool is_in_parts(const jm_request *request)
+{
+    return request->has_parts && request->size <= FEW_PAGES * jitmem_page_size();
+}
+
+/* Small views waste less memory and large ones fewer mappings. */
+static size_t choose_view_size(const jitmem_mapper *mapper, const jm_request *request)
+{
+    size_t page = jitmem_page_size(), size = request->size;
+    if (is_in_parts(request))
+        return page;
+    size_t smallest = jm_min(size, jm_max(JM_SMALLEST_VIEW, page));
+    if (size == smallest)
+        return size;
+    size_t view_size = jm_max(jm_min(size / USUAL_VIEWS, LARGEST_USUAL_VIEW), size / MANY_VIEWS);
+    if (jm_must_reserve(mapper))
+        view_size = jm_min(view_size, LARGEST_RESERVED_VIEW);
+    view_size = jm_min(jm_round_up(view_size, page), jm_round_down(jm_file_size_limit(), page));
+    return jm_max(view_size, smallest);
+}
+
+static int prepare_views(jitmem_mapper *mapper, size_t size, size_t view_size)
+{
+    if (!mapper->is_anonymous && size / view_size > MOST_VIEWS)
+        return view_size == LARGEST_RESERVED_VIEW ? -ENOSPC : -EFBIG;
+    return jm_zero_file_prepare(mapper, view_size);
+}
+
+static int lay_views(const jitmem_mapper *mapper, jm_zeros zeros, size_t size, unsigned prot)
+{
+    while (size > 0) {
+        size_t view = jm_min(zeros.view_size - zeros.offset, size);
+        int error =
+            jm_map(&zeros.base, view, prot, JM_REPLACE, mapper->zero_file.file, zeros.offset);
+        if (error)
+            return error;
+        size -= view;
+        zeros.base += view;
+        zeros.offset = 0;
+    }
+    return 0;
+}
+
+static int map_anonymous(jitmem_mapper *mapper, const jm_request *request, uintptr_t *address)
+{
+    int error = jm_place(mapper, request, request->prot, address);
+    if (!error && is_in_parts(request) && !(mapper->flags & JITMEM_NO_CACHE))
+        jm_keep_apart(*address, request->size);
+    return error;
+}
+
+static bool may_go_anywhere(const jitmem_mapper *mapper, const jm_request *request)
+{
+    return !request->hint && !request->alignment && !mapper->reach &&
+           !jm_is_bounded(request->bounds);
+}
+
+int jm_zeros_map(jitmem_mapper *mapper, jm_request *request, jm_zeros *zeros)
+{
+    *zeros = (jm_zeros){0};
+    if (request->is_bare)
+        return jm_place(mapper, request, request->prot, &zeros->base);
+    size_t view_size = choose_view_size(mapper, request);
+    request->name_error = prepare_views(mapper, request->size, view_size);
+    if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
+        return request->name_error;
+    if (request->name_error)
+        return map_anonymous(mapper, request, &zeros->base);
+    *zeros = (jm_zeros){.view_size = view_size, .file = mapper->zero_files_opened};
+    if (view_size == request->size && may_go_anywhere(mapper, request))
+        return jm_map(&zeros->base, view_size, request->prot, JM_ANYWHERE, mapper->zero_file.file,
+                      0);
+
+    /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
+    int error = jm_place(mapper, request, request->prot & JM_READ_WRITE, &zeros->base);
+    if (error)
+        return error;
+    error = lay_views(mapper, *zeros, request->size, request->prot);
+    if (error)
+        jm_drop(zeros->base, request->size);
+    return error;
+}
+
+static int map_fresh_pages(jm_block *block, jm_bounds range, unsigned prot)
+{
+    jitmem_mapper *mapper = block->mapper;
+    jm_zeros zeros = block->zeros;
+    if (!zeros.view_size && (prot & JITMEM_EXEC) && jm_anonymous_code_is_refused())
+        zeros.view_size = jm_max(JM_SMALLEST_VIEW, jitmem_page_size());
+    if (zeros.view_size) {
+        int error = jm_zero_file_prepare(mapper, zeros.view_size);
+        zeros.offset = (zeros.offset + (range.low - zeros.base)) % zeros.view_size;
+        zeros.base = range.low;
+        if (!error)
+            return lay_views(mapper, zeros, jm_bounds_size(range), prot);
+        if (mapper->flags & JITMEM_REQUIRE_NAME)
+            return error;
+        mapper->stats.unnamed_blocks++;
+    }
+    return jm_map(&range.low, jm_bounds_size(range), prot, JM_REPLACE, JM_NO_FILE, 0);
+}
+
+int jm_zeros_renew(jm_block *block, jm_bounds range, unsigned prot)
+{
+    int error = jm_pagemap_prepare_prots(block, range);
+    if (!error)
+        error = map_fresh_pages(block, range, prot);
+    if (error)
+        return error;
+    jm_pagemap_set_prot(block, range, prot);
+    if (block->copies)
+        jm_pagemap_set_copy(block->mapper, range, NULL);
+    return block->is_omitted ? jm_keep_from_children(range.low, jm_bounds_size(range)) : 0;
+}
+
+bool jm_page_is_zero(uintptr_t address)
+{
+    const unsigned char *bytes = jm_pointer(address);
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, jitmem_page_size() - 1) == 0;
+}
+
+/* It goes backward: the last user left the end in the processor's cache, and the next wants the
+ * start. */
+void jm_pages_zero(uintptr_t address, size_t size)
+{
+    size_t page = jitmem_page_size();
+    for (uintptr_t at = address + size - page; at >= address; at -= page)
+        if (!jm_page_is_zero(at))
+            memset(jm_pointer(at), 0, page);
+}
