@@ -91,7 +91,7 @@ static void many_functions_are_packed_and_their_memory_returns(void)
     check_cost(before, (on_dual() ? payload : count * PAGE) / 100 * 115);
     CHECK_AT_LEAST(pool_stats(pool).resident_bytes, payload);
     if (!is_sanitized())
-        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 40 : count * PAGE / (200 * KIB)));
+        CHECK_AT_MOST(mapping_count(""), mappings + (on_dual() ? 32 : count * PAGE / (200 * KIB)));
     for (size_t i = 0; i < count; i += 97)
         check_function(held[i]);
     for (size_t i = 0; i < count; i++)
