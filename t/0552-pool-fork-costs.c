@@ -151,6 +151,22 @@ static void a_pool_at_its_limit_outlasts_many_forks(void)
     jitmem_mapper_free(mapper);
 }
 
+static void a_pool_that_grows_between_forks_takes_few_addresses(void)
+{
+    enum { STEP = 300 };
+    pool = new_kind_pool();
+    peer older = fork_idle_peer(NULL);
+    for (size_t count = 0; count + STEP <= LIVE; count += STEP) {
+        add_functions(pool, held + count, STEP, KIB);
+        const peer younger = fork_idle_peer(NULL);
+        end_peer(older);
+        older = younger;
+    }
+    CHECK_AT_MOST(pool_stats(pool).mapped_bytes, 6 * pool_stats(pool).live_bytes);
+    end_peer(older);
+    jitmem_pool_free(pool);
+}
+
 static size_t shared_share_of(pid_t process)
 {
     char path[64];
@@ -206,6 +222,7 @@ static const test_case cases[] = {
     CASE_IF(nothing_is_copied_once_the_child_runs_another_program, is_native_default),
     CASE_IF(many_forks_leave_nothing_that_adds_up, runs_natively_on_linux),
     CASE_IF(a_pool_at_its_limit_outlasts_many_forks, is_native_default),
+    CASE_IF(a_pool_that_grows_between_forks_takes_few_addresses, is_native_default),
     CASE_IF(workers_that_are_forked_far_apart_share_the_pool, is_native_default),
 };
 

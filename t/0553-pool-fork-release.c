@@ -74,7 +74,8 @@ static remainder_bytes left_by_trim(size_t least, child_state state, bool forks_
 static void check_trim(child_state state)
 {
     static const size_t page_counts[] = {40, 600};
-    memset(held, 1, sizeof held); /* so that its pages are not taken for the pool's */
+    need(kind_packs() ? FILE_CODE : 0); /* or fork leaves a copy of the code in the heap */
+    memset(held, 1, sizeof held);       /* so that its pages are not taken for the pool's */
     for (size_t i = 0; i < COUNT(page_counts); i++) {
         const remainder_bytes without = left_by_trim(page_counts[i], NO_FORK, false);
         for (int forks_first = 0; forks_first <= 1; forks_first++) {

@@ -141,6 +141,20 @@ SCRATCH_CASE(a_child_cannot_change_its_parents_code)
     check_harmless(test_fork());
 }
 
+SCRATCH_CASE(a_child_gets_no_descriptor_of_a_plain_block)
+{
+    const descriptor_set before = descriptors_now();
+    mapper = new_setting_mapper(0);
+    untouched = new_block(mapper, PAGE);
+    const pid_t child = test_fork();
+    int opened[DESCRIPTOR_RANGE];
+    if (child == 0) {
+        CHECK_SIZE(descriptors_since(&before, opened), 0);
+        leave_as_child();
+    }
+    test_wait(child);
+}
+
 SCRATCH_CASE(nor_can_one_whose_handlers_did_not_run)
 {
     skip_under_sanitizer("its runtime needs the handlers");
@@ -217,7 +231,7 @@ SCRATCH_CASE(an_overrun_meets_a_guard_before_a_view_that_writes)
     make_each_kind();
     kind_count = 0;
     for_each_inherited_mapping(check_guarded);
-    CHECK_AT_LEAST(kind_count, 4);
+    CHECK_AT_LEAST(kind_count, 3U + (jitmem_pool_strategy(pools[0]) == JITMEM_STRATEGY_DUAL));
 }
 
 static bool runs_natively(void)
@@ -233,6 +247,7 @@ static bool has_no_perf_file(void)
 
 static const test_case cases[] = {
     CASE_IF(a_child_cannot_change_its_parents_code, has_no_perf_file),
+    CASE_IF(a_child_gets_no_descriptor_of_a_plain_block, is_plain),
     CASE_IF(nor_can_one_whose_handlers_did_not_run, has_no_perf_file),
     CASE_IF(nor_one_whose_handlers_are_refused_a_memfd, has_no_perf_file),
     CASE_IF(nor_one_whose_handlers_can_map_nothing, has_no_perf_file),

@@ -192,9 +192,25 @@ SCRATCH_CASE(fork_needs_only_the_addresses_of_pages_in_use)
     end();
 }
 
+SCRATCH_CASE(a_child_does_without_the_name_rather_than_the_code)
+{
+    need(ANONYMOUS_CODE | FILE_CODE);
+    mapper = new_setting_mapper(JITMEM_REQUIRE_NAME);
+    spans[0] = new_dual(mapper, PAGE, 0);
+    store_function(spans[0], 0, 1);
+    const rlim_t old = set_limit(RLIMIT_NOFILE, 0);
+    const pid_t child = test_fork();
+    set_limit(RLIMIT_NOFILE, old);
+    CHECK_INT(run_at(spans[0], 0), 1);
+    if (child == 0)
+        leave_as_child();
+    test_wait(child);
+    jitmem_mapper_free(mapper);
+}
+
 SCRATCH_CASE(fork_leaves_the_unused_pages_of_many_blocks_alone)
 {
-    need(EXACT_RESIDENCE | SMALL_FILE_PAGES | OVERCOMMIT);
+    need(EXACT_RESIDENCE | SMALL_FILE_PAGES | OVERCOMMIT | FILE_CODE);
     mapper = new_setting_mapper(0);
     jitmem_span many[40];
     for (size_t i = 0; i < COUNT(many); i++) {
@@ -246,6 +262,11 @@ SCRATCH_CASE(omitted_blocks_and_pools_are_not_inherited)
     jitmem_mapper_free(mapper);
 }
 
+static bool is_plain_and_named(void)
+{
+    return is_plain() && backend_has_names();
+}
+
 static const test_case cases[] = {
     CASE(stores_stay_on_their_side),
     CASE(a_child_outlives_its_parents_views),
@@ -253,6 +274,7 @@ static const test_case cases[] = {
     CASE(omitted_views_are_not_inherited),
     CASE(what_cannot_be_copied_is_not_shared),
     CASE(fork_needs_only_the_addresses_of_pages_in_use),
+    CASE_IF(a_child_does_without_the_name_rather_than_the_code, is_plain_and_named),
     CASE_IF(fork_leaves_the_unused_pages_of_many_blocks_alone, is_plain),
     CASE_IF(omitted_blocks_and_pools_are_not_inherited, can_protect),
 };

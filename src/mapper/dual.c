@@ -32,7 +32,8 @@ static size_t list_sources(const jm_dual *dual, const jm_source **sources)
     const jitmem_mapper *mapper = dual->block->mapper;
     const jm_needs *needs = &dual->block->needs;
     const jm_backend *backend = mapper->backend;
-    bool needs_name = mapper->flags & JITMEM_REQUIRE_NAME;
+    /* A child would rather do without the name, or be unknown to a profiler, than lose its code. */
+    bool needs_name = (mapper->flags & JITMEM_REQUIRE_NAME) && !dual->snapshot;
     bool is_copied = is_lazy(dual) && dual->at_fork == JM_FORK_COPIES;
     /* Fork would have to read all of anonymous memory to find the pages in use. */
     bool may_have_file = !needs->wants_anonymous || (is_copied && dual->size > MOST_READ_WHOLE);
@@ -48,7 +49,6 @@ static size_t list_sources(const jm_dual *dual, const jm_source **sources)
         sources[count++] = &jm_backend_source;
     if (!needs_name && JM_CAN_MOVE)
         sources[count++] = &jm_anonymous_source;
-    /* A child would rather be unknown to a profiler than lose its code. */
     if (!may_have_file && dual->snapshot)
         sources[count++] = &jm_memfd_source;
     return count;

@@ -83,7 +83,8 @@ static bool prepare_dual(jm_dual *dual)
 
 static void prepare_blocks_for_fork(void)
 {
-    jm_duals_expect_forks();
+    if (!jm_list_is_empty(&watched_blocks))
+        jm_duals_expect_forks();
     bool may_thaw = false;
     for (jm_list *node = watched_blocks.next; node != &watched_blocks; node = node->next) {
         jm_block *block = watched_block(node);
@@ -201,10 +202,16 @@ static void finish_fork_of_blocks(bool is_child)
     jm_token_drop(fork_token);
 }
 
+void jm_fork_install(void)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    jm_on_fork(JM_LOCK_MAPPER, prepare_blocks_for_fork, finish_fork_of_blocks);
+    jm_unlock(JM_LOCK_MAPPER);
+}
+
 void jm_fork_watch(jm_block *block)
 {
     jm_list_push(&watched_blocks, &block->in_watched);
-    jm_on_fork(JM_LOCK_MAPPER, prepare_blocks_for_fork, finish_fork_of_blocks);
 }
 
 jm_inheritance jm_block_inheritance(const jitmem_mapper *mapper, uintptr_t address)

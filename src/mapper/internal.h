@@ -252,6 +252,8 @@ void jm_block_uncount(jitmem_mapper *mapper, jitmem_purpose purpose, size_t size
 
 /* fork.c */
 
+/* Before the first descriptor or block. It takes the lock itself. */
+void jm_fork_install(void);
 /* For a block that is dual or omitted. */
 void jm_fork_watch(jm_block *block);
 

@@ -30,6 +30,7 @@ int jm_mapper_new(const char *name, const jitmem_mapper_options *options, const 
     made->limit = options->limit;
     made->references = 1;
     jm_list_init(&made->thin_copies);
+    jm_fork_install();
     jm_code_owner_open(&made->code, made->name);
     jm_shelf_open(&made->shelf, made->name);
     jm_shelf_open(&made->omitted_shelf, made->name);

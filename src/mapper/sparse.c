@@ -17,7 +17,6 @@ typedef struct sparse_file {
     jm_descriptor descriptor; /* its size is the file's */
     char name[JM_NAME_MOST + 1];
     size_t block_count;
-    bool is_writable; /* only without /proc; a child of fork closes it */
 } sparse_file;
 
 static sparse_file sparse_files[NAMED_FILES + 1];
@@ -38,7 +37,10 @@ static bool start_sparse_file(sparse_file *self, const char *name)
     jm_descriptor_vacate(&self->descriptor);
     if (jm_memfd_open(name, &file) != 0)
         return false;
-    self->is_writable = jm_file_restrict(&file, JM_TO_SEEK) != 0;
+    if (jm_file_restrict(&file, JM_TO_SEEK) != 0) {
+        jm_file_close(file);
+        return false;
+    }
     if (jm_descriptor_keep(&self->descriptor, file) != 0)
         return false;
     self->descriptor.is_needed = true;
@@ -52,9 +54,8 @@ static bool join_sparse_file(sparse_file *self, jm_pages *pages)
 {
     size_t offset = jm_round_up(self->descriptor.size, JM_HUGE_PAGE);
     size_t size = jm_bounds_size(pages->range), limit = jm_file_size_limit();
-    pages->file = self->descriptor.file;
     if (offset > limit || size > limit - offset ||
-        (!self->is_writable && jm_file_reopen(pages->file, JM_TO_WRITE, &pages->file) != 0)) {
+        jm_file_reopen(self->descriptor.file, JM_TO_WRITE, &pages->file) != 0) {
         if (self->block_count == 0)
             jm_descriptor_close(&self->descriptor);
         return false;
@@ -108,11 +109,9 @@ static void close_sparse_pages(const jm_pages *pages)
 
 static void finish_sparse_pages(jm_pages *pages, bool is_shown)
 {
-    const sparse_file *file = sparse_file_of(pages);
     if (!is_shown && pages->is_reserved)
         jm_file_discard(pages->file, pages->offset, jm_bounds_size(pages->range));
-    if (!file || !file->is_writable)
-        jm_file_close(pages->file);
+    jm_file_close(pages->file);
     if (!is_shown)
         close_sparse_pages(pages);
 }

@@ -8,11 +8,23 @@
 /* Chunks grow fast, because each takes four mappings and its unused part takes no memory. */
 enum { SMALLEST_CHUNK = 256 * JM_KIB, GROWTH = 8, LEAST_CHUNKS_IN_LIMIT = 4 };
 
+/* A fork starts the growth anew, but from a share of the pool, so that chunks stay few. */
+enum { LEAST_SHARE_OF_POOL = 64 };
+
+static size_t unfrozen_size(const jitmem_pool *pool)
+{
+    size_t size = 0;
+    for (const jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
+        size += jm_is_frozen(&chunk->region) ? 0 : chunk->size;
+    return size;
+}
+
 static size_t preferred_size(const jitmem_pool *pool)
 {
     size_t growth = pool->delays_reuse ? 1 : GROWTH; /* in a file, all of a chunk may take room */
-    size_t size = growth * jm_min(pool->mapped_bytes, JM_LARGEST_CHUNK / growth);
-    size = jm_max(size, SMALLEST_CHUNK);
+    size_t least = jm_max(pool->taken_bytes / LEAST_SHARE_OF_POOL, SMALLEST_CHUNK);
+    size_t size = jm_max(growth * jm_min(unfrozen_size(pool), JM_LARGEST_CHUNK), least);
+    size = jm_min(size, JM_LARGEST_CHUNK);
     /* Smaller ones can keep the name, unless no file is to be had anyway. */
     size_t file_limit = pool->storage->is_dual ? jm_file_size_limit() : 0;
     if (file_limit >= JM_SMALLEST_FILE)

@@ -92,6 +92,8 @@ typedef struct jm_index_entry {
 } jm_index_entry;
 
 struct jitmem_pool {
+    jm_shard shards[JM_SHARDS];
+
     jitmem_mapper *mapper;
     const jm_storage *storage;
     jitmem_purpose purpose;
@@ -109,8 +111,6 @@ struct jitmem_pool {
     jm_index_entry *index; /* by address */
     size_t chunk_count;
     jm_list in_all; /* all pools, for fork */
-
-    jm_shard shards[JM_SHARDS];
 
     jm_chunk *chunks; /* oldest first */
     jm_node *extents;

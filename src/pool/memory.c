@@ -67,6 +67,14 @@ static void set_direct(jitmem_pool *pool, jm_chunk *chunk, uintptr_t direct)
     jm_pool_resume(pool);
 }
 
+/* mlockall locks a page of a new mapping only once it has been touched there. */
+static void touch_backed_pages(const jitmem_pool *pool, const jm_chunk *chunk)
+{
+    for (size_t offset = 0; offset < chunk->size; offset += jitmem_page_size())
+        if (chunk->units[offset >> pool->unit_shift] == JM_BACKED)
+            (void)*(const volatile char *)jm_pointer(chunk->base + offset);
+}
+
 void jm_memory_refresh(jitmem_pool *pool, jm_chunk *chunk)
 {
     const jm_dual *dual = chunk->region.dual;
@@ -78,6 +86,8 @@ void jm_memory_refresh(jitmem_pool *pool, jm_chunk *chunk)
         chunk->undumped = 0;
         chunk->is_unfilled &= dual->is_sealed;
         jm_memory_advise(pool, chunk);
+        if (chunk->region.backed_bytes > 0 && jm_is_locked(chunk->base))
+            touch_backed_pages(pool, chunk);
     }
     set_direct(pool, chunk, jm_chunk_direct(pool, chunk));
 }

@@ -104,6 +104,9 @@ static bool is_worth_a_clone(const jitmem_pool *pool, const jm_chunk *chunk, boo
     size_t share = CLONE_SHARE;
     if (is_trim)
         share = jm_is_frozen(&chunk->region) ? FROZEN_TRIM_SHARE : TRIM_SHARE;
+    /* Beneath copied pages, the alias still has the old ones with their released code. */
+    if (is_trim && chunk->region.copied_pages > 0 && !jm_is_frozen(&chunk->region))
+        return true;
     return pool->storage->clone && chunk->idle_bytes > 0 &&
            chunk->idle_bytes >= chunk->region.backed_bytes / share;
 }
@@ -155,22 +158,19 @@ void jm_purge_all(jitmem_pool *pool)
 static void unfill_chunk(jitmem_pool *pool, jm_chunk *chunk)
 {
     jm_region *region = &chunk->region;
-    if (region->dual && region->dual->is_sealed) {
-        if (region->backed_bytes < chunk->size)
-            jm_purge_by_clone(pool, chunk);
-        return;
-    }
     size_t end = chunk->size >> pool->unit_shift;
     for (size_t unit = 0, count; unit < end; unit += count) {
         count = jm_units_alike(region, unit, end);
         if (chunk->units[unit] != JM_UNBACKED)
             continue;
-        bool is_freed =
-            pool->storage->discard(region, unit << pool->unit_shift, count << pool->unit_shift);
+        size_t offset = unit << pool->unit_shift, size = count << pool->unit_shift;
+        discard_tags(chunk, jm_bounds_of(chunk->base + offset, size));
         /* Where the system will not take it back, it is at least counted. */
-        if (!is_freed && !region->dual)
+        if (!pool->storage->discard(region, offset, size) && !region->dual)
             jm_units_set(pool, chunk, unit, count, JM_BACKED);
     }
+    if (region->dual && region->dual->is_sealed && region->backed_bytes < chunk->size)
+        jm_purge_by_clone(pool, chunk);
 }
 
 void jm_purge_filled(jitmem_pool *pool, bool again)

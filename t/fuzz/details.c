@@ -7,6 +7,7 @@
 #include "code/find.h"
 #include "code/slabs.h"
 #include "dwarf/frames.h"
+#include "dwarf/lines.h"
 
 #include <string.h>
 
