@@ -29,7 +29,8 @@ pkginclude_HEADERS = \
 	include/jitmem/mapper.h \
 	include/jitmem/pool.h \
 	include/jitmem/rtdyld.h \
-	include/jitmem/symbols.h
+	include/jitmem/symbols.h \
+	include/jitmem/unwinder.h
 
 # The directories that are ours alone. One stays if someone else has put a file there.
 uninstall-hook:
@@ -117,6 +118,7 @@ core_sources = \
 	src/os/os.h \
 	src/os/process.c \
 	src/os/shared.c \
+	src/os/signals.c \
 	src/os/signing.c \
 	src/os/unmap.c \
 	src/pool/allocate.c \
@@ -195,6 +197,8 @@ upper_sources = \
 	src/engine/runtime/shim.c \
 	src/engine/runtime/tls.c \
 	src/engine/runtime/tls.h \
+	src/frames/chunks.c \
+	src/frames/chunks.h \
 	src/frames/describe.c \
 	src/frames/details.c \
 	src/frames/details.h \
@@ -214,6 +218,7 @@ upper_sources = \
 	src/linkers/rtdyld.c \
 	src/os/dynamic.c \
 	src/os/dynamic.h \
+	src/os/libraries.c \
 	src/os/output.c \
 	src/os/output.h \
 	src/tools/directory.c \

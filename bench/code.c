@@ -4,6 +4,7 @@
 
 #include "../t/lib/pools.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,79 @@ static double named_add(size_t count, unsigned sizes)
 static double named_churn(size_t count, unsigned sizes)
 {
     return named_over_unnamed((filling){count, sizes, false, true});
+}
+
+typedef struct replacing {
+    jitmem_pool *pool;
+    size_t first, count;
+    bool is_described;
+} replacing;
+
+static void replace_one(const replacing *self, size_t index, uint64_t *seed)
+{
+    static const jitmem_frame_step frame = {0, JITMEM_FRAME_POINTER, 0, 0};
+    static const jitmem_line lines[] = {
+        {0, 10, "query.sql"}, {8, 11, "query.sql"}, {16, 12, "query.sql"}};
+    const size_t size = 32 + random_below(seed, LARGEST - 31);
+    const jitmem_code_details details = {
+        .symbol = names[index], .lines = lines, .line_count = 3, .steps = &frame, .step_count = 1};
+    CHECK_OK(jitmem_pool_release(self->pool, functions[index]));
+    CHECK_OK(self->is_described
+                 ? jitmem_pool_add_with(self->pool, code, size, &details, &functions[index])
+                 : jitmem_pool_add(self->pool, code, size, names[index], &functions[index]));
+}
+
+static void *replace_at_random(void *state)
+{
+    const replacing *self = state;
+    uint64_t seed = 2 + self->first;
+    for (size_t round = 0; round < MANY; round++)
+        replace_one(self, self->first + random_below(&seed, self->count), &seed);
+    return NULL;
+}
+
+typedef struct described_work {
+    size_t count, threads;
+    bool is_described;
+} described_work;
+
+/* Seconds for each replacement. Each thread has its own share of one pool's functions. */
+static double replace_round(void *state)
+{
+    const described_work *work = state;
+    const size_t share = work->count / work->threads;
+    jitmem_pool *pool = new_automatic_pool();
+    replacing sides[] = {{pool, 0, share, work->is_described},
+                         {pool, share, share, work->is_described}};
+    uint64_t seed = 1;
+    for (size_t index = 0; index < work->count; index++) {
+        functions[index] = NULL;
+        replace_one(sides, index, &seed);
+    }
+    pthread_t second;
+    const double start = seconds_now();
+    CHECK(work->threads == 1 || pthread_create(&second, NULL, replace_at_random, &sides[1]) == 0);
+    replace_at_random(sides);
+    CHECK(work->threads == 1 || pthread_join(second, NULL) == 0);
+    const double seconds = seconds_now() - start;
+    jitmem_pool_free(pool);
+    return seconds / (double)work->threads;
+}
+
+static double described_over_named(size_t count, unsigned variant)
+{
+    (void)variant;
+    prepare(count);
+    return times_faster((side){replace_round, &(described_work){count, 1, false}},
+                        (side){replace_round, &(described_work){count, 1, true}});
+}
+
+static double two_threads_over_one(size_t count, unsigned variant)
+{
+    (void)variant;
+    prepare(count);
+    return times_faster((side){replace_round, &(described_work){count, 2, true}},
+                        (side){replace_round, &(described_work){count, 1, true}});
 }
 
 static double bytes_of_a_name(size_t count, unsigned sizes)
@@ -245,6 +319,11 @@ static const row rows[] = {
     {"Find among 1,000,000: nanoseconds, any of them", "< 200", find, MILLION, UNIFORM},
     {"Find among 1,000,000: nanoseconds, 1,000 hot ones", "< 200", find, 1000, UNIFORM},
     {"List 1,000,000 from outside: seconds", "< 2", list_seconds, MILLION, UNIFORM},
+    {"Frames: replace with a frame and lines over a name, 1,000 live", "<= 4", described_over_named,
+     1000, 0},
+    {"Frames: the same, 100,000 live", "<= 4", described_over_named, MANY, 0},
+    {"Frames: work of two threads over one, 1,000 live", ">= 1.3", two_threads_over_one, 1000, 0},
+    {"Frames: the same with two threads, 100,000 live", ">= 1.3", two_threads_over_one, MANY, 0},
     {"Frames: microseconds to add a function", "", describe_microseconds, MANY, IN_POOL},
     {"Frames: a C++ throw over none, 100,000 in a pool", "<= 1.5", throw_over_none, MANY, IN_POOL},
     {"Frames: the same, in one block", "<= 1.5", throw_over_none, MANY, IN_ONE_BLOCK},

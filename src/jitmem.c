@@ -31,6 +31,7 @@
 #include <errno.h>
 #include <jitmem.h>
 #include <jitmem/image.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -53,9 +54,9 @@
 #include "engine/arch/x86_64_decode.h"
 #include "engine/link/link.h"
 #include "engine/result.h"
+#include "frames/chunks.h"
 #include "frames/details.h"
 #include "frames/groups.h"
-#include "frames/libgcc.h"
 #include "frames/libunwind.h"
 #include "linkers/details.h"
 #include "tools/object.h"
@@ -124,6 +125,7 @@
 #include "os/memory.c"
 #include "os/process.c"
 #include "os/shared.c"
+#include "os/signals.c"
 #include "os/signing.c"
 #include "os/unmap.c"
 #include "pool/allocate.c"
@@ -188,6 +190,7 @@
 #include "engine/runtime/lifetime.c"
 #include "engine/runtime/shim.c"
 #include "engine/runtime/tls.c"
+#include "frames/chunks.c"
 #include "frames/describe.c"
 #include "frames/details.c"
 #include "frames/groups.c"
@@ -200,6 +203,7 @@
 #include "linkers/image.c"
 #include "linkers/rtdyld.c"
 #include "os/dynamic.c"
+#include "os/libraries.c"
 #include "os/output.c"
 #include "tools/directory.c"
 #include "tools/elf.c"

@@ -36,6 +36,8 @@ static void a_hint_is_followed_where_there_is_room(void)
 {
     jitmem_mapper *mapper = new_mapper();
     jitmem_block block = new_block(mapper, PAGE);
+    if (is_emulated()) /* qemu-user maps upward from the heap, whose room is avoided */
+        map_foreign((sizeof(void *) > 4 ? 1024 : 128) * MIB);
     char *middle = (char *)map_foreign(16 * REACH).base + 8 * REACH;
     CHECK_OK(jitmem_release(mapper, &block)); /* a cached block far away must not win */
     make_hole(middle, REACH);

@@ -60,6 +60,7 @@ static void use_pool(jitmem_pool *pool)
     KEPT(jitmem_pool_reserve(pool, 64, &span));
     KEPT(jitmem_pool_commit_with(pool, &span, 1,
                                  DETAILS(.lines = &(jitmem_line){0, 1, "file"}, .line_count = 1)));
+    KEPT(jitmem_pool_add_with(pool, code, 1, DETAILS(.symbol = "with"), &span.exec));
     KEPT(jitmem_pool_find(pool, added[0], &span));
     KEPT(jitmem_pool_patch(pool, added[0], code, 1));
     KEPT(jitmem_pool_patch_many(pool, &(jitmem_patch){added[0], code, 1}, 1));

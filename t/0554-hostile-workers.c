@@ -5,11 +5,12 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
 #ifdef __linux__
+#include <sys/syscall.h>
 
 enum { MOST_KINDS = 16, LATE_VALUE = 0x1a7e5ec, ADVISE_REMOVE = 9 };
 

@@ -89,7 +89,7 @@ static void before_the_pool_dual_works(void)
     CHECK_INT(try_pool(JITMEM_STRATEGY_DUAL, &pool) == 0, is_dual);
     jitmem_pool_free(pool);
     pool = new_automatic_pool();
-    CHECK_INT(jitmem_pool_strategy(pool), is_dual ? JITMEM_STRATEGY_DUAL : JITMEM_STRATEGY_FLIP);
+    CHECK_INT(jitmem_pool_strategy(pool), is_dual ? JITMEM_STRATEGY_DUAL : JITMEM_STRATEGY_REPLACE);
     check_works_or_names_the_policy(pool);
     lift();
     jitmem_pool_free(pool);

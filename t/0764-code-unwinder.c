@@ -1,7 +1,7 @@
 /* What libgcc's own search finds, as many described functions and others' code come and go. */
 #include "lib/symbols.h"
 
-#include "frames/libgcc.h"
+#include "frames/unwind.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -232,17 +232,13 @@ static uintptr_t find(uintptr_t address, uintptr_t bases[3])
 
 static void no_function_is_lost_for_a_moment_when_groups_split_and_join(void)
 {
-    static const jm_unwinder spy = {.add = (void (*)(uintptr_t))(void (*)(void))__register_frame,
-                                    .remove =
-                                        (void (*)(uintptr_t))(void (*)(void))__deregister_frame,
-                                    .add_object = look_and_add,
-                                    .remove_object = look_and_remove,
-                                    .find = find};
+    static const jm_unwinder spy = {
+        .find = find, .add_object = look_and_add, .remove_object = look_and_remove};
     begin(JITMEM_NO_CACHE);
-    jm_unwinder_find();
-    if (!jm_libgcc_has_list(&spy))
-        test_skip("this unwinder needs no groups");
     jm_unwinder_use(&spy);
+    jm_resume_signals(&jm_unwinder_signals);
+    if (!jm_libgcc_has_list())
+        test_skip("this unwinder needs no groups");
     make_blocks(32);
     watched = 32;
     for (size_t round = 0; round < 100; round++) {

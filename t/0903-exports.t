@@ -15,7 +15,7 @@ for_gdb='^__jit_debug_(descriptor|register_code)@@JITMEM_GDB$'
 is "$(echo "$exported" | grep -Ec "$for_gdb")" 2 "GDB's two symbols have a version of their own"
 like "$exported" '*jitmem_records@@JITMEM_RECORDS*' 'and so has the root of the records'
 exported=$(echo "$exported" | grep -Ev "$for_gdb|^jitmem_records@")
-declared=$(echo '#include <jitmem.h>' | compile -E -I"$srcdir/include" - 2>/dev/null |
+declared=$(echo '#include <jitmem.h>' | compile -E -fPIC -I"$srcdir/include" - 2>/dev/null |
     grep -v '^#' | grep -o 'jitmem_[a-z0-9_]*(' | tr -d '(' | sort -u)
 
 like "$declared" '*jitmem_allocate*' 'the declarations are found'

@@ -68,6 +68,10 @@ JITMEM_API int jitmem_pool_commit_with(jitmem_pool *pool, jitmem_span *span, siz
 JITMEM_API int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char *symbol,
                                void **exec);
 
+/* The same with a frame and lines. */
+JITMEM_API int jitmem_pool_add_with(jitmem_pool *pool, const void *code, size_t size,
+                                    const jitmem_code_details *details, void **exec);
+
 /* Overwrites bytes of a function. Read the manual before you patch one that is running. */
 JITMEM_API int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t size);
 

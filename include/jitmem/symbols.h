@@ -3,6 +3,7 @@
 #define JITMEM_SYMBOLS_H
 
 #include <jitmem/mapper.h>
+#include <jitmem/unwinder.h>
 #include <stdint.h>
 
 #ifdef __cplusplus

@@ -29,25 +29,6 @@ const char *jm_read_text(jm_reader *self)
     return text.has_failed ? "" : (const char *)text.next;
 }
 
-void jm_put(jm_writer *self, const void *bytes, size_t size)
-{
-    jm_put_at(self, self->size, bytes, size);
-    self->size += size;
-}
-
-void jm_put_at(const jm_writer *self, size_t offset, const void *bytes, size_t size)
-{
-    if (self->bytes && bytes)
-        memcpy(self->bytes + offset, bytes, size);
-    else if (self->bytes)
-        memset(self->bytes + offset, 0, size);
-}
-
-void jm_put_fixed(jm_writer *self, uint64_t value, size_t size)
-{
-    jm_put(self, (const char *)&value + jm_low_bytes(size), size);
-}
-
 void jm_put_number(jm_writer *self, uint64_t value)
 {
     for (; value > DIGIT; value >>= 7)

@@ -63,17 +63,32 @@ typedef struct jm_writer {
     size_t size;
 } jm_writer;
 
-/* NULL for bytes gives zeros. */
-void jm_put(jm_writer *self, const void *bytes, size_t size);
-void jm_put_fixed(jm_writer *self, uint64_t value, size_t size);
+/* Overwrites what was written before. NULL for bytes gives zeros, here and in jm_put. */
+static inline void jm_put_at(const jm_writer *self, size_t offset, const void *bytes, size_t size)
+{
+    if (self->bytes && bytes)
+        memcpy(self->bytes + offset, bytes, size);
+    else if (self->bytes)
+        memset(self->bytes + offset, 0, size);
+}
+
+static inline void jm_put(jm_writer *self, const void *bytes, size_t size)
+{
+    jm_put_at(self, self->size, bytes, size);
+    self->size += size;
+}
+
+static inline void jm_put_fixed(jm_writer *self, uint64_t value, size_t size)
+{
+    jm_put(self, (const char *)&value + jm_low_bytes(size), size);
+}
+
 void jm_put_number(jm_writer *self, uint64_t value);
 void jm_put_signed(jm_writer *self, int64_t value);
 void jm_put_text(jm_writer *self, const char *text);
 
 /* Adds zeros until the bytes from start on are a multiple of unit. */
 void jm_put_padding(jm_writer *self, size_t start, size_t unit);
-/* Overwrites what was written before. */
-void jm_put_at(const jm_writer *self, size_t offset, const void *bytes, size_t size);
 
 /* A 32-bit count of the bytes that are written between these two calls. */
 size_t jm_begin_length(jm_writer *self);

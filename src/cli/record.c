@@ -109,7 +109,7 @@ static void list_letters(char *letters)
     char *end = stpcpy(letters, "+:p:o:k:abBdginNPqRsTvW");
     for (int letter = '0'; letter <= 'z'; letter++)
         if (isalnum(letter) && !strchr(letters, letter))
-            end = stpcpy(end, (char[]){(char)letter, ':', ':', '\0'});
+            end += sprintf(end, "%c::", letter);
 }
 
 static void pass_letter_to_perf(request *asked, argument given)

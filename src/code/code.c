@@ -14,6 +14,11 @@ static const jm_listener *_Atomic listeners[MOST_LISTENERS + 1];
         if (listeners[each]->function)                                                             \
     listeners[each]->function(argument)
 
+/* Details that are too large for a record follow this in a block of the heap. */
+typedef struct attachment {
+    _Alignas(max_align_t) jm_list in_all; /* leak checkers would not see the pointer in a record */
+} attachment;
+
 /* The listeners may still point at the dropped ones, until the lock is released. */
 static jm_list attachments = JM_EMPTY_LIST(attachments);
 static jm_list dropped_attachments = JM_EMPTY_LIST(dropped_attachments);
@@ -26,7 +31,7 @@ static void unlock_code(void)
     while (!jm_list_is_empty(&dropped_attachments)) {
         jm_list *node = dropped_attachments.next;
         jm_list_remove(node);
-        jm_attachment_drop(JM_OWNER(node, jm_attachment, in_all));
+        jm_heap_free(node);
     }
     jm_deferred_collect();
     jm_unlock(JM_LOCK_CODE);
@@ -76,15 +81,34 @@ void jm_code_owner_close(const jm_code_owner *owner)
     unlock_code();
 }
 
-static jm_attachment *attachment_of(const jm_lines *lines)
+/* The node of the attachment that a function's record points to, or NULL. */
+static jm_list *attachment_of(const jm_description *function)
 {
-    return jm_pointer((uintptr_t)lines - sizeof(jm_attachment));
+    bool is_attached = function->lines && function->details_size == 0;
+    return is_attached ? jm_pointer((uintptr_t)function->lines - sizeof(attachment)) : NULL;
 }
 
-static void hold_attachment(jm_attachment *attachment)
+/* Moves a function's details to an attachment. False if the heap has no room. */
+static bool attach_details(jm_description *function)
 {
-    attachment->holders++;
-    jm_list_push(&attachments, &attachment->in_all);
+    attachment *attached =
+        jm_heap_aligned(_Alignof(attachment), sizeof *attached + function->details_size);
+    if (!attached)
+        return false;
+    memcpy(attached + 1, function->lines, function->details_size);
+    jm_details_moved(function, (uintptr_t)(attached + 1));
+    function->details_size = 0;
+    jm_list_push(&attachments, &attached->in_all);
+    return true;
+}
+
+static void drop_attachment(const jm_description *function)
+{
+    jm_list *node = attachment_of(function);
+    if (node) {
+        jm_list_remove(node);
+        jm_list_push(&dropped_attachments, node);
+    }
 }
 
 static void remove_record(jm_ref ref)
@@ -99,11 +123,7 @@ static void drop_function(uintptr_t ref)
     if (!dropped_range.high)
         dropped_range.low = function.start;
     dropped_range.high = function.start + function.size;
-    if (function.lines) {
-        jm_list *node = &attachment_of(function.lines)->in_all;
-        jm_list_remove(node);
-        jm_list_push(&dropped_attachments, node);
-    }
+    drop_attachment(&function);
     remove_record((jm_ref)ref);
 }
 
@@ -124,11 +144,9 @@ static jm_bounds with_whole_functions(jm_bounds range)
     return (jm_bounds){range_at(range.low).low, range_at(range.high - 1).high};
 }
 
-/* entries has room for a pair for each function. False, with nothing changed, without heap. */
-static bool index_functions(jm_shelf *shelf, const jm_arrival *arrival, jm_pair *entries)
+/* Returns how many of the functions have got a record. entries has room for a pair for each. */
+static size_t add_records(jm_shelf *shelf, const jm_arrival *arrival, jm_pair *entries)
 {
-    if (arrival->count == 0)
-        return true;
     size_t made = 0;
     for (; made < arrival->count; made++) {
         jm_ref ref = jm_shelf_add(shelf, &shelf->cursor, &arrival->functions[made]);
@@ -136,12 +154,7 @@ static bool index_functions(jm_shelf *shelf, const jm_arrival *arrival, jm_pair 
             break;
         entries[made] = (jm_pair){arrival->functions[made].start, ref};
     }
-    if (made == arrival->count &&
-        jm_index_replace(&jm_function_index, arrival->range, entries, made, drop_function))
-        return true;
-    while (made > 0)
-        remove_record((jm_ref)entries[--made].value);
-    return false;
+    return made;
 }
 
 static bool is_admitted(const jm_arrival *arrival)
@@ -152,18 +165,41 @@ static bool is_admitted(const jm_arrival *arrival)
     return true;
 }
 
+/* For functions that have their records. False, with nothing changed, without heap. */
+static bool index_functions(const jm_arrival *arrival, const jm_pair *entries)
+{
+    bool is_indexed =
+        is_admitted(arrival) &&
+        (arrival->count == 0 || jm_index_replace(&jm_function_index, arrival->range, entries,
+                                                 arrival->count, drop_function));
+    if (is_indexed) {
+        TELL(came, arrival);
+    } else {
+        TELL(cancel, arrival);
+    }
+    return is_indexed;
+}
+
 static int add_functions(jm_shelf *shelf, jm_arrival arrival, jm_pair *entries)
 {
     arrival.range = with_whole_functions(arrival.range);
-    if (!is_admitted(&arrival) || !index_functions(shelf, &arrival, entries)) {
-        TELL(cancel, &arrival);
-        return -ENOMEM;
+    /* Only a function that arrives alone has details. The listeners get the copy that lasts. */
+    jm_description only = {0};
+    if (arrival.count == 1) {
+        only = *arrival.functions;
+        arrival.functions = &only;
     }
-    for (size_t index = 0; index < arrival.count; index++)
-        if (arrival.functions[index].lines)
-            hold_attachment(attachment_of(arrival.functions[index].lines));
-    TELL(came, &arrival);
-    return 0;
+    if (only.details_size > JM_MOST_RECORDED_DETAILS && !attach_details(&only))
+        return -ENOMEM;
+    size_t made = add_records(shelf, &arrival, entries);
+    if (made == 1 && only.details_size)
+        jm_details_moved(&only, (uintptr_t)jm_record_read((jm_ref)entries->value).lines);
+    if (made == arrival.count && index_functions(&arrival, entries))
+        return 0;
+    while (made > 0)
+        remove_record((jm_ref)entries[--made].value);
+    drop_attachment(&only);
+    return -ENOMEM;
 }
 
 int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended)
@@ -225,16 +261,29 @@ bool jm_code_vacate(jm_bounds range)
     return !listener || listener->vacate(range);
 }
 
-int jm_code_unmap(jm_bounds range)
+int jm_code_unmap(jm_bounds range, bool can_discard)
 {
     const jm_listener *listener = claimant();
-    return listener ? listener->unmap(range) : jm_unmap(range.low, jm_bounds_size(range));
+    return listener ? listener->unmap(range, can_discard)
+                    : jm_unmap(range.low, jm_bounds_size(range));
 }
 
 bool jm_code_free_addresses(void)
 {
     const jm_listener *listener = claimant();
     return listener && listener->give_back();
+}
+
+jm_chunk_frames *jm_code_cover(const jm_tags *chunk, uintptr_t end)
+{
+    jm_chunk_frames *frames = NULL;
+    jm_lock(JM_LOCK_CODE);
+    for (size_t each = 0; listeners[each] && !frames; each++)
+        if (listeners[each]->cover)
+            frames =
+                listeners[each]->cover(jm_bounds_of(chunk->base, chunk->size), chunk->shift, end);
+    jm_unlock(JM_LOCK_CODE);
+    return frames;
 }
 
 bool jm_code_add_chunk(jm_tags *tags)

@@ -14,21 +14,6 @@ struct jm_code_owner {
     atomic_size_t failures; /* of listeners and of names, which fail no call */
 };
 
-/*
- * The start of a heap block, in which a function's lines follow at once. Whoever made it holds it,
- * and so does the function's record.
- */
-typedef struct jm_attachment {
-    jm_list in_all; /* leak checkers would not see the pointer in a record */
-    atomic_size_t holders;
-} jm_attachment;
-
-static inline void jm_attachment_drop(jm_attachment *attachment)
-{
-    if (attachment && atomic_fetch_sub(&attachment->holders, 1) == 1)
-        jm_heap_free(attachment);
-}
-
 static inline void jm_code_count(jm_code_owner *owner, int error)
 {
     if (error)
@@ -52,8 +37,11 @@ void jm_code_announce(unsigned what, jm_bounds range, const struct jm_source *so
 
 /* For a block that is to be used again. False if a listener needs heap for that, and has none. */
 bool jm_code_vacate(jm_bounds range);
-/* jm_unmap for a mapper's pages. A listener may keep their addresses. */
-int jm_code_unmap(jm_bounds range);
+/*
+ * jm_unmap for a mapper's pages. A listener may keep their addresses. can_discard says that
+ * jm_discard would leave only zeros, which a child of fork has too.
+ */
+int jm_code_unmap(jm_bounds range, bool can_discard);
 /* Unmaps the latest addresses that a listener kept. False if there are none. */
 bool jm_code_free_addresses(void);
 
@@ -63,6 +51,9 @@ bool jm_code_free_addresses(void);
 bool jm_code_add_chunk(jm_tags *tags);
 void jm_code_remove_chunk(const jm_tags *tags);
 void jm_code_free_later(jm_deferred *node, void (*free_node)(jm_deferred *));
+
+/* See jm_listener's cover. */
+jm_chunk_frames *jm_code_cover(const jm_tags *chunk, uintptr_t end);
 
 /* Tells the listeners of functions whose records are the pool's. */
 void jm_code_tell(const jm_arrival *arrival);

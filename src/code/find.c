@@ -58,9 +58,7 @@ int jitmem_find_code(const void *address, jitmem_code_info *info)
     size_t size = info && info->struct_size ? info->struct_size : sizeof *info;
     if (!info || size < sizeof *info || size > JM_LARGEST_STRUCT)
         return -EINVAL;
-    atomic_uint *entered = jm_reader_enter();
-    bool is_found = find_anywhere((uintptr_t)address, info);
-    jm_reader_leave(entered);
+    bool is_found = jm_read_among_signals(find_anywhere, (uintptr_t)address, info);
     size_t filled = is_found ? sizeof *info : sizeof info->struct_size;
     if (filled < size)
         memset((char *)info + filled, 0, size - filled);

@@ -8,6 +8,8 @@
 
 #include "base/basics.h"
 
+#include <stdatomic.h>
+
 typedef struct jm_code_owner jm_code_owner;
 
 /* The core stores these and passes them on, and never looks inside. */
@@ -21,6 +23,7 @@ typedef struct jm_description {
     const char *name;      /* as the user gave it, or NULL */
     uintptr_t frame;       /* the address of its FDE, or 0 */
     const jm_lines *lines; /* or NULL */
+    size_t details_size;   /* of the bytes from lines on, which hold the FDE too; they are copied */
 } jm_description;
 
 /* Functions that take the place of all that overlap a range. They may not be able to run yet. */
@@ -30,9 +33,20 @@ typedef struct jm_arrival {
     jm_bounds block;                 /* of the mapper, which holds the range */
     const jm_description *functions; /* sorted */
     size_t count;
-    const jm_frames *frames; /* or NULL */
+    const jm_frames *frames; /* or NULL, if any frame is among the details of the one function */
     unsigned audience;       /* see jm_needs */
+    bool is_tagged;          /* a pool has given its frame to a jm_chunk_frames already */
 } jm_arrival;
+
+/* What a listener keeps of the frames in one chunk of a pool. */
+typedef struct jm_chunk_frames {
+    atomic_uintptr_t end; /* of the addresses that it is ready for */
+    /*
+     * Gives a function its frame, or with 0 takes that away. It needs no lock, and may take
+     * JM_LOCK_CODE. Giving may fail for lack of heap.
+     */
+    int (*set)(struct jm_chunk_frames *self, jm_bounds function, uintptr_t frame);
+} jm_chunk_frames;
 
 /* What has happened to code. Several may hold at once. */
 enum {
@@ -61,6 +75,9 @@ typedef struct jm_listener {
     /* The range holds all of each function that it overlaps. */
     void (*gone)(jm_bounds range);
     void (*owner_gone)(const jm_code_owner *owner);
+    /* Gets ready for frames in a chunk up to end. NULL if they have to arrive one by one instead.
+     * It lasts until the whole chunk is gone. */
+    jm_chunk_frames *(*cover)(jm_bounds chunk, unsigned granule_shift, uintptr_t end);
     /* In a child of fork, once the whole library is usable there. */
     void (*forked)(void);
 
@@ -70,7 +87,7 @@ typedef struct jm_listener {
     /* Gives up its claim on a released block that is to be used again. False if it cannot. */
     bool (*vacate)(jm_bounds range);
     /* Unmaps a released block, or keeps its addresses without memory. */
-    int (*unmap)(jm_bounds range);
+    int (*unmap)(jm_bounds range, bool can_discard);
     /* Unmaps the latest addresses that it kept. False if there are none. */
     bool (*give_back)(void);
 } jm_listener;

@@ -7,6 +7,7 @@
 
 #include "os/os.h"
 
+#include <jitmem/symbols.h>
 #include <stdatomic.h>
 
 /* A part of the memory that waits to be freed. */
@@ -22,6 +23,10 @@ static inline void jm_reader_leave(atomic_uint *entered)
 {
     atomic_fetch_sub_explicit(entered, 1, memory_order_release);
 }
+
+/* Calls read between those two, for a caller that a signal handler may jump out of. */
+typedef bool jm_reading(uintptr_t address, jitmem_code_info *info);
+bool jm_read_among_signals(jm_reading *read, uintptr_t address, jitmem_code_info *info);
 
 /* The rest need JM_LOCK_CODE. Nothing is freed before the next jm_deferred_collect. */
 void jm_free_later(jm_deferred *node, void (*free_node)(jm_deferred *));

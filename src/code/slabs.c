@@ -10,6 +10,9 @@ enum {
     LEAST_SLAB_WORDS = 64,
     SLOTS = JM_DIRECTORY_PAGES * JM_PAGE_SLOTS,
     HELD = 1 << 30, /* is added to a slab's live words while a cursor has it */
+    /* Room that holds the details of the record before it. To other readers it is free room. */
+    HOLDS_DETAILS = 1 << JM_SERIAL_SHIFT,
+    DETAILS_ALIGNMENT = 2 * WORD,
     /* Names are cleaned when they are read, which needs the whole of the last character. */
     SPARE_BYTES = JM_LONGEST_CHARACTER - 1
 };
@@ -108,7 +111,7 @@ static bool find_run(jm_cursor *cursor, size_t size)
     size_t next = cursor->next, end = cursor->end;
     while (end < header->word_count) {
         uint32_t state = load_word(&words[end]);
-        bool is_live = jm_state_kind(state) != JM_FREE_RECORD;
+        bool is_live = state != jm_state_words(state);
         if (is_live && end - next >= size)
             break;
         end += jm_state_words(state);
@@ -148,41 +151,72 @@ static size_t words_for(unsigned kind, size_t length)
     return jm_kind_words(kind) + (length + WORD - 1) / WORD;
 }
 
-static void store_name(_Atomic uint32_t *words, const char *name, size_t length)
+/* That room has a word of state, and one of padding before or after the details. */
+static size_t words_of_details(const jm_description *function)
 {
-    for (uint32_t word; length >= WORD; name += WORD, length -= WORD) {
-        memcpy(&word, name, WORD);
+    return function->details_size ? 2 + (function->details_size + WORD - 1) / WORD : 0;
+}
+
+/* Of the room that follows a live record, or 0. */
+static size_t words_after_record(const jm_slab_header *header, const _Atomic uint32_t *record,
+                                 uint32_t state)
+{
+    const _Atomic uint32_t *next = record + jm_state_words(state);
+    bool is_last = next == (const _Atomic uint32_t *)header + header->word_count;
+    if (jm_state_kind(state) != JM_DESCRIBED_RECORD || is_last)
+        return 0;
+    uint32_t next_state = load_word(next);
+    return next_state - jm_state_words(next_state) == HOLDS_DETAILS ? jm_state_words(next_state)
+                                                                    : 0;
+}
+
+static void store_bytes(_Atomic uint32_t *words, const char *bytes, size_t length)
+{
+    for (uint32_t word; length >= WORD; bytes += WORD, length -= WORD) {
+        memcpy(&word, bytes, WORD);
         store_word(words++, word);
     }
     uint32_t last = 0;
     for (size_t index = 0; index < length; index++)
-        last |= (uint32_t)(unsigned char)name[index]
+        last |= (uint32_t)(unsigned char)bytes[index]
                 << 8 * (jm_low_bytes(1) ? WORD - 1 - index : index);
     if (length)
         store_word(words, last);
+}
+
+static void store_details(_Atomic uint32_t *record, size_t size, jm_description function)
+{
+    if (function.details_size) {
+        _Atomic uint32_t *room = record + size;
+        uintptr_t copy = jm_round_up((uintptr_t)(room + 1), DETAILS_ALIGNMENT);
+        store_word(room, HOLDS_DETAILS | words_of_details(&function));
+        store_bytes(jm_pointer(copy), (const char *)function.lines, function.details_size);
+        jm_details_moved(&function, copy);
+    }
+    store_wide(record + JM_FRAME_WORD, function.frame);
+    store_wide(record + JM_LINES_WORD, (uintptr_t)function.lines);
 }
 
 jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
 {
     unsigned kind = kind_of(function);
     size_t length = length_of(function), size = words_for(kind, length);
-    if ((size_t)(cursor->end - cursor->next) < size && !find_words(cursor, size))
+    size_t total = size + words_of_details(function);
+    if ((size_t)(cursor->end - cursor->next) < total && !find_words(cursor, total))
         return 0;
     jm_slab_header *header = header_of(cursor->slab);
     size_t place = cursor->next;
     _Atomic uint32_t *record = words_of(header) + place;
-    cursor->next = (uint16_t)(place + size);
-    cursor->added += (uint32_t)size;
+    cursor->next = (uint16_t)(place + total);
+    cursor->added += (uint32_t)total;
     /* The row of records is whole at every moment, for whoever reads it from outside. */
     if (cursor->next < cursor->end)
-        store_word(record + size, (size_t)(cursor->end - cursor->next));
+        store_word(record + total, (size_t)(cursor->end - cursor->next));
     store_wide(record + JM_START_WORD, function->start);
     store_wide(record + JM_SIZE_WORD, function->size);
-    if (kind == JM_DESCRIBED_RECORD) {
-        store_wide(record + JM_FRAME_WORD, function->frame);
-        store_wide(record + JM_LINES_WORD, (uintptr_t)function->lines);
-    }
-    store_name(record + jm_kind_words(kind), function->name, length);
+    if (kind == JM_DESCRIBED_RECORD)
+        store_details(record, size, *function);
+    store_bytes(record + jm_kind_words(kind), function->name, length);
     uint32_t serial = atomic_load_explicit(&header->additions, memory_order_relaxed) + 1;
     store_word(record, serial << JM_SERIAL_SHIFT | kind << JM_KIND_SHIFT | size);
     store_word(&header->additions, serial);
@@ -198,7 +232,8 @@ bool jm_record_remove(jm_ref ref)
                                   .word_count = header->word_count};
     bool is_reusable =
         atomic_load_explicit(&((slab *)header - 1)->is_reusable, memory_order_relaxed);
-    uint32_t size = (uint32_t)jm_state_words(load_word(record));
+    uint32_t state = load_word(record);
+    uint32_t size = (uint32_t)(jm_state_words(state) + words_after_record(header, record, state));
     store_word(record, size);
     uint32_t live = atomic_fetch_sub(&header->live, size) - size;
     return live == 0 || (!is_reusable && is_roomy(&sizes, live));
@@ -206,14 +241,18 @@ bool jm_record_remove(jm_ref ref)
 
 jm_description jm_record_read(jm_ref ref)
 {
-    const _Atomic uint32_t *record =
-        words_of(held_in(ref / JM_MOST_SLAB_WORDS)) + ref % JM_MOST_SLAB_WORDS;
-    bool is_described = jm_state_kind(load_word(record)) == JM_DESCRIBED_RECORD;
-    return (jm_description){.start = load_wide(record + JM_START_WORD),
-                            .size = load_wide(record + JM_SIZE_WORD),
-                            .frame = is_described ? load_wide(record + JM_FRAME_WORD) : 0,
-                            .lines =
-                                jm_pointer(is_described ? load_wide(record + JM_LINES_WORD) : 0)};
+    jm_slab_header *header = held_in(ref / JM_MOST_SLAB_WORDS);
+    const _Atomic uint32_t *record = words_of(header) + ref % JM_MOST_SLAB_WORDS;
+    const uint32_t state = load_word(record);
+    jm_description function = {.start = load_wide(record + JM_START_WORD),
+                               .size = load_wide(record + JM_SIZE_WORD)};
+    if (jm_state_kind(state) == JM_DESCRIBED_RECORD) {
+        const size_t room = words_after_record(header, record, state);
+        function.frame = load_wide(record + JM_FRAME_WORD);
+        function.lines = jm_pointer(load_wide(record + JM_LINES_WORD));
+        function.details_size = room ? (room - 2) * WORD : 0;
+    }
+    return function;
 }
 
 size_t jm_record_size(jm_ref ref, uintptr_t start)
@@ -380,8 +419,11 @@ jm_ref jm_shelf_add(jm_shelf *shelf, jm_cursor *cursor, const jm_description *fu
     jm_ref ref = jm_record_add(cursor, function);
     if (!ref && !jm_list_is_empty(&shelf->reusable)) /* the one that has waited longest */
         ref = add_in(JM_OWNER(shelf->reusable.previous, slab, on_shelf), cursor, function);
-    slab *fresh = ref ? NULL : new_slab(shelf, words_for(kind_of(function), length_of(function)));
-    return fresh ? add_in(fresh, cursor, function) : ref;
+    if (ref)
+        return ref;
+    size_t words = words_for(kind_of(function), length_of(function)) + words_of_details(function);
+    slab *fresh = new_slab(shelf, words);
+    return fresh ? add_in(fresh, cursor, function) : 0;
 }
 
 void jm_slab_reclaim(jm_ref ref)

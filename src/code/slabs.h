@@ -15,7 +15,15 @@
 
 #include <jitmem/symbols.h>
 
-enum { JM_LONGEST_SYMBOL = 4096 };
+enum { JM_LONGEST_SYMBOL = 4096, JM_MOST_RECORDED_DETAILS = JM_KIB };
+
+/* Points a function at the copy of its details. */
+static inline void jm_details_moved(jm_description *function, uintptr_t copy)
+{
+    if (function->frame)
+        function->frame += copy - (uintptr_t)function->lines;
+    function->lines = jm_pointer(copy);
+}
 
 /* A record's slab and its place there, in 30 bits; 0 is none. */
 typedef uint32_t jm_ref;
@@ -37,7 +45,10 @@ typedef struct jm_shelf {
 
 void jm_shelf_open(jm_shelf *shelf, const char *mapper);
 
-/* 0 if the cursor's slab has no room. Only one thread may use a cursor at a time. */
+/*
+ * 0 if the cursor's slab has no room. Only one thread may use a cursor at a time. The function's
+ * details are copied to the room after its record.
+ */
 jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function);
 
 /* True if the caller has to pass ref to jm_slab_reclaim soon. */

@@ -233,8 +233,9 @@ int jm_image_name(const jm_image *image, const jm_part *code, unsigned tools,
         if (fde < frames->count && frames->fdes[fde].key == functions[index].start)
             functions[index].frame = frames->fdes[fde].value;
     }
-    if (frames->count && jm_unwinder_find() != 0)
-        return jm_fail_heap("the unwinder's tables");
+    int error = frames->count ? jm_unwinder_find() : 0;
+    if (error)
+        return error;
     const jm_arrival arrival = {.owner = jm_mapper_code(image->mapper),
                                 .range = jm_bounds_of(code->address, code->size),
                                 .block = jm_block_bounds(image->mapper, code->address),

@@ -1,8 +1,7 @@
-/* Checks a function's details by writing them nowhere, and copies them by writing them again. */
+/* A function's details become its lines, and then a table with its frame. */
 #include "frames/details.h"
 
 #include "base/options.h"
-#include "base/sort.h"
 #include "dwarf/frames.h"
 #include "dwarf/lines.h"
 
@@ -37,7 +36,7 @@ static int check_lists_of_details(const jitmem_code_details *own)
     return error;
 }
 
-static int check_details(const jitmem_code_details *own, size_t size)
+static int check_details(const jitmem_code_details *own)
 {
     int error = check_lists_of_details(own);
     if (error)
@@ -46,49 +45,38 @@ static int check_details(const jitmem_code_details *own, size_t size)
         return jm_fail(-EINVAL, "the details have both cfi and steps; give only one of them");
     if (has_frame(own) && !jm_entry_cie(&(jm_cie){0}))
         return jm_fail(-ENOTSUP, "frames can be described only on x86, aarch64 and RISC-V");
-    if (size == 0)
-        return 0;
-    error = jm_rules_write(&(jm_writer){0}, own, size);
-    return error ? error : jm_lines_write(&(jm_writer){0}, own->lines, own->line_count, size);
-}
-
-/* Returns the offsets of the table and of its FDE. */
-static jm_pair write_copy(jm_writer *writer, const jitmem_code_details *details,
-                          const jm_frame *frame)
-{
-    jm_put(writer, NULL, sizeof(jm_attachment));
-    jm_lines_write(writer, details->lines, details->line_count, frame->size);
-    if (!has_frame(details))
-        return (jm_pair){0, 0};
-    jm_put_padding(writer, 0, sizeof(uintptr_t));
-    size_t table = writer->size, fde = jm_frame_begin(writer, frame, false);
-    jm_rules_write(writer, details, frame->size);
-    jm_frame_end(writer, fde);
-    jm_put(writer, NULL, sizeof(uint32_t));
-    return (jm_pair){table, fde};
-}
-
-static int copy_details(const jitmem_code_details *own, jm_details *details)
-{
-    jm_description *function = &details->function;
-    jm_frame frame = {.start = function->start, .size = function->size};
-    jm_entry_cie(&frame.cie);
-    jm_writer writer = {0};
-    write_copy(&writer, own, &frame);
-    details->copy = jm_heap_zeroed(1, writer.size);
-    if (!details->copy)
-        return jm_fail_heap("the record of a function");
-    const uintptr_t copy = (uintptr_t)details->copy;
-    const jm_pair offsets = write_copy(&(jm_writer){jm_pointer(copy), 0}, own, &frame);
-    details->copy->holders = 1;
-    function->lines = jm_pointer(copy + sizeof(jm_attachment));
-    if (!has_frame(own))
-        return 0;
-    function->frame = copy + offsets.value;
-    details->fde = (jm_pair){function->start, function->frame};
-    details->frames = (jm_frames){
-        .table = copy + offsets.key, .fdes = &details->fde, .count = 1, .encoding = JM_PE_ABSOLUTE};
     return 0;
+}
+
+/* Sets the function's frame to its offset, and its details_size. */
+static int write_details(jm_writer *writer, const jitmem_code_details *own,
+                         jm_description *function)
+{
+    int error = jm_lines_write(writer, own->lines, own->line_count, function->size);
+    if (!error && has_frame(own)) {
+        jm_frame frame = {.start = function->start, .size = function->size};
+        jm_entry_cie(&frame.cie);
+        jm_put_padding(writer, 0, sizeof(uintptr_t));
+        function->frame = jm_frame_begin(writer, &frame, false);
+        error = jm_rules_write(writer, own, function->size);
+        jm_frame_end(writer, function->frame);
+        jm_put(writer, NULL, JM_DWARF_WORD);
+    }
+    function->details_size = writer->size;
+    return error;
+}
+
+/* Most details plainly fit, which spares measuring them. */
+static bool surely_fit(const jitmem_code_details *own, size_t room)
+{
+    enum { MOST_BESIDES = 128, MOST_FOR_STEP = 40, MOST_FOR_ROW = 12 };
+    size_t most = MOST_BESIDES + own->cfi_size + own->step_count * MOST_FOR_STEP;
+    for (size_t index = 0; index < own->line_count && most <= room; index++) {
+        const char *file = own->lines[index].file;
+        bool is_new = file && (index == 0 || file != own->lines[index - 1].file);
+        most += MOST_FOR_ROW + (is_new ? strnlen(file, room) : 0);
+    }
+    return most <= room;
 }
 
 int jm_details_read(const jitmem_code_details *given, jitmem_block range, jm_details *details)
@@ -96,14 +84,32 @@ int jm_details_read(const jitmem_code_details *given, jitmem_block range, jm_det
     jitmem_code_details own;
     int error = jm_read_options(&own, sizeof own, given);
     if (!error)
-        error = check_details(&own, range.size);
+        error = check_details(&own);
     if (error)
         return error;
-    *details = (jm_details){
-        .function = {.start = (uintptr_t)range.base, .size = range.size, .name = own.symbol}};
+    jm_description *function = &details->function;
+    *function =
+        (jm_description){.start = (uintptr_t)range.base, .size = range.size, .name = own.symbol};
+    details->large = NULL;
     if (range.size == 0 || !(has_frame(&own) || own.line_count))
         return 0;
-    if (has_frame(&own) && jm_unwinder_find() != 0)
-        return jm_fail_heap("the unwinder's tables");
-    return copy_details(&own, details);
+    if (!surely_fit(&own, sizeof details->small)) {
+        error = write_details(&(jm_writer){0}, &own, function);
+        if (error)
+            return error;
+        details->large = jm_heap_zeroed(1, function->details_size);
+        if (!details->large)
+            return jm_fail_heap("the record of a function");
+    }
+    unsigned char *bytes = details->large ? details->large : details->small;
+    error = write_details(&(jm_writer){bytes, 0}, &own, function);
+    jm_details_moved(function, (uintptr_t)bytes);
+    return error;
+}
+
+void jm_details_place(const jm_description *function)
+{
+    if (function->frame)
+        memcpy(jm_pointer(function->frame + 2 * (size_t)JM_DWARF_WORD), &function->start,
+               sizeof function->start);
 }

@@ -10,21 +10,20 @@
 
 #include "base/list.h"
 #include "base/tree.h"
-#include "frames/libgcc.h"
 
 #include <stdatomic.h>
 
 /* Each change copies a group's array. */
 enum { MOST_FDES = 4096, MOST_JOINED = MOST_FDES / 4 * 3, MANY_GROUPS = 64 };
+enum { MANY_GAPS = 1024, MOST_GAPS = 8192 };
 
 typedef struct group {
     jm_node node; /* first; its key is the lowest address that it covers */
     uintptr_t high;
-    jm_libgcc_object *object;
+    jm_registration registration;
     jm_fde_array *array, *spare; /* the second has room for the first, so a removal cannot fail */
     jm_fde_array *next_spare;    /* there while the spare is the larger */
     size_t capacity;
-    unsigned encoding;
     bool has_given; /* some of its functions to another */
 } group;
 
@@ -110,26 +109,27 @@ static void append(const group *self, const jm_fde_array *source, size_t first, 
 static void switch_arrays(group *self)
 {
     jm_fde_array *old = self->array;
-    jm_libgcc_set_array(self->object, self->spare);
-    self->array = self->spare;
+    self->spare->table = 0;
+    self->registration.array = self->array = self->spare;
+    jm_libgcc_update(&self->registration);
     self->spare = self->next_spare ? self->next_spare : old;
     if (self->next_spare)
         jm_heap_free(old);
     self->next_spare = NULL;
 }
 
-static void admit(group *self, unsigned encoding)
+static void admit_encoding(group *self, unsigned encoding)
 {
-    if (self->encoding != encoding && self->encoding != JM_MIXED_ENCODING) {
-        self->encoding = self->encoding == JM_PE_OMITTED ? encoding : JM_MIXED_ENCODING;
-        jm_libgcc_set_encoding(self->object, self->encoding);
+    unsigned *own = &self->registration.encoding;
+    if (*own != encoding && *own != JM_MIXED_ENCODING) {
+        *own = *own == JM_PE_OMITTED ? encoding : JM_MIXED_ENCODING;
+        jm_libgcc_update(&self->registration);
     }
 }
 
 static void free_group(group *self)
 {
-    if (self->object)
-        jm_libgcc_close(self->object, self->has_given);
+    jm_libgcc_close(&self->registration, self->has_given);
     jm_heap_free(self->array);
     jm_heap_free(self->spare);
     jm_heap_free(self->next_spare);
@@ -142,13 +142,18 @@ static group *new_group(jm_bounds bounds, size_t capacity)
     group *self = jm_heap_zeroed(1, sizeof *self);
     if (!self)
         return NULL;
-    *self = (group){{.key = bounds.low}, bounds.high, .encoding = JM_PE_OMITTED};
-    if (!make_room(self, capacity) || !(self->object = jm_libgcc_open(bounds.low))) {
+    *self = (group){.node.key = bounds.low,
+                    .high = bounds.high,
+                    .registration = {.range = jm_bounds_of(bounds.low, 1),
+                                     .encoding = JM_PE_OMITTED,
+                                     .takers = JM_TAKES_GROUPS}};
+    if (!make_room(self, capacity) || !jm_libgcc_reserve(&self->registration)) {
         free_group(self);
         return NULL;
     }
     self->spare->count = 0;
     switch_arrays(self);
+    jm_libgcc_open(&self->registration);
     group_count++;
     return self;
 }
@@ -165,7 +170,8 @@ static void move_low(group *self, uintptr_t low)
     jm_tree_remove(&groups, &self->node);
     self->node.key = low;
     jm_tree_insert(&groups, &self->node);
-    jm_libgcc_move(self->object, low);
+    self->registration.range = jm_bounds_of(low, 1);
+    jm_libgcc_update(&self->registration);
 }
 
 /* Takes the addresses between out of a group that has functions on both sides, and none there. */
@@ -174,7 +180,7 @@ static bool split(group *self, size_t below, jm_bounds between)
     group *lower = new_group((jm_bounds){self->node.key, between.low}, below);
     if (!lower)
         return false;
-    admit(lower, self->encoding);
+    admit_encoding(lower, self->registration.encoding);
     self->has_given = true;
     lower->spare->count = self->spare->count = 0;
     append(lower, self->array, 0, below);
@@ -192,7 +198,7 @@ static void try_joining(group *lower, group *upper)
     size_t count = lower && upper ? lower->array->count + upper->array->count : SIZE_MAX;
     if (count > MOST_JOINED || !make_room(lower, count))
         return;
-    admit(lower, upper->encoding);
+    admit_encoding(lower, upper->registration.encoding);
     lower->spare->count = 0;
     append(lower, lower->array, 0, lower->array->count);
     append(lower, upper->array, 0, upper->array->count);
@@ -302,7 +308,7 @@ void jm_groups_set(const jm_frames *frames)
     if (frames->count) {
         group *self = last_in(range.low, range.low + 1);
         take_over(self, range);
-        admit(self, frames->encoding);
+        admit_encoding(self, frames->encoding);
         tidy(self, replace_fdes(self, frames));
         return;
     }
@@ -333,13 +339,27 @@ static bool cut_out(jm_bounds range, bool may_split)
     return true;
 }
 
-int jm_groups_unmap(jm_bounds range)
+/*
+ * Frees the memory of a range and keeps its addresses. Inaccessible pages cost a mapping more than
+ * a hole does. So once gaps are many, pages are only emptied, which costs none; or they are not
+ * kept.
+ */
+static bool hold_addresses(jm_bounds range, bool can_discard)
 {
-    uintptr_t address = range.low;
-    size_t size = range.high - range.low;
+    const size_t size = jm_bounds_size(range);
+    if (gap_count >= MANY_GAPS && can_discard && jm_discard_is_sure())
+        return jm_discard(range.low, size, JITMEM_NONE);
+    return gap_count < MOST_GAPS &&
+           jm_map(&range.low, size, JITMEM_NONE, JM_REPLACE, JM_NO_FILE, 0) == 0;
+}
+
+int jm_groups_unmap(jm_bounds range, bool can_discard)
+{
+    const uintptr_t address = range.low;
+    const size_t size = jm_bounds_size(range);
     if (!last_in(range.low, range.high))
         return jm_unmap(address, size);
-    bool is_held = jm_map(&address, size, JITMEM_NONE, JM_REPLACE, JM_NO_FILE, 0) == 0;
+    bool is_held = hold_addresses(range, can_discard);
     int error = is_held ? 0 : jm_unmap(address, size);
     if (error)
         return error;

@@ -10,7 +10,7 @@ void jm_groups_cancel(jm_bounds range);
 void jm_groups_set(const jm_frames *frames);
 
 /* Unmaps pages of a mapper, or leaves a gap in their place. */
-int jm_groups_unmap(jm_bounds range);
+int jm_groups_unmap(jm_bounds range, bool can_discard);
 
 /* Takes a range that has no functions out of the groups. False if the heap has no room. */
 bool jm_groups_vacate(jm_bounds range);

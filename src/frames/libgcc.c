@@ -1,164 +1,349 @@
-/* All that we know of the inside of libgcc's list of registered frames. */
+/* All that we know of the inside of libgcc. */
 #include "frames/libgcc.h"
 
 #include <stdatomic.h>
 
-typedef union flags {
+typedef union object_flags {
     struct {
         unsigned long is_sorted : 1, is_from_array : 1, is_mixed : 1, encoding : 8, count : 21;
     } bits;
     uintptr_t word;
-} flags;
+} object_flags;
 
-/* A table of one FDE, for one byte at which no code is. */
-typedef struct stand_in {
-    uintptr_t words[64 / sizeof(uintptr_t)];
-} stand_in;
+typedef struct libgcc_copy {
+    jm_unwinder calls;
+    bool has_list;
+    unsigned takes;
+} libgcc_copy;
 
 struct jm_libgcc_object {
     /* libgcc's struct object, with room for any version's. */
     atomic_uintptr_t low;
     uintptr_t bases[2];
-    jm_fde_array *_Atomic array;
-    atomic_uintptr_t flags;
-    jm_libgcc_object *_Atomic next;
+    atomic_uintptr_t array, flags, link;
     uintptr_t spare[2];
 
-    stand_in table;
-    jm_fde_array *first_array; /* libgcc made it, and will free it */
-    jm_libgcc_object *next_closed;
+    uintptr_t stand_in[96 / sizeof(uintptr_t)]; /* the table that libgcc is given */
+    uintptr_t first_array, first_flags;         /* what a tree had, and wants back */
+    const libgcc_copy *libgcc;
+    jm_libgcc_object *next;
 };
 
 /*
- * A throw reads an object for a moment after it has let go of libgcc's lock, when its function may
- * have moved to another. So such a one is not used again until this many have been closed since.
+ * A throw reads an object for a moment after it has let go of the list's lock, when its function
+ * may have moved to another. So such a one is not freed until this many have been closed since.
  */
-enum { CLOSED_KEPT = 4096 };
+enum { CLOSED_KEPT = 4096, MOST_COPIES = 4 };
 
-static const jm_unwinder *libgcc;
-static jm_libgcc_object barrier, *oldest_closed, *newest_closed;
-static size_t open_count, closed_count;
+jm_signals jm_unwinder_signals;
 
-static uintptr_t table_of(const jm_libgcc_object *object)
-{
-    return (uintptr_t)&object->table;
-}
+static libgcc_copy copies[MOST_COPIES];
+static size_t copy_count;
+static jm_list registrations = JM_EMPTY_LIST(registrations);
+static jm_libgcc_object *oldest_closed, *newest_closed;
+static size_t closed_count;
 
-/* Returns the FDE. */
-static uintptr_t write_stand_in(jm_libgcc_object *object, uintptr_t address)
+/* As a table, it has no entry; as an array, no FDE. */
+static const jm_fde_array blank_array;
+/* A table of one CIE. libgcc passes over one that has nothing at all. */
+static const uint32_t empty_table[] = {12, 0, 0, 0, 0, 0};
+
+/* A function of one byte, where no code is, and an array of it. */
+typedef struct token_function {
+    uintptr_t table;
+    size_t count;
+    const void *fde;
+    uint32_t length, cie;
+    uintptr_t start, size;
+} token_function;
+
+/* Each copy has the mark for good. A search for the lure ends at a new object, and sorts that in.
+ */
+static const token_function mark = {.count = 1, .fde = &mark.length, .start = 8, .size = 1};
+static const token_function lure = {.count = 1, .fde = &lure.length, .start = 4, .size = 1};
+
+static uintptr_t write_stand_in(jm_libgcc_object *object, jm_bounds range)
 {
     static const unsigned char units[] = {1, 1};
-    const jm_frame frame = {
-        .cie.units = jm_reader_of(units, sizeof units), .start = address, .size = 1};
-    object->table = (stand_in){{0}};
-    return table_of(object) +
-           jm_frame_write(&(jm_writer){(unsigned char *)&object->table, 0}, &frame, false);
+    const jm_frame frame = {.cie.units = jm_reader_of(units, sizeof units),
+                            .start = range.low,
+                            .size = jm_bounds_size(range)};
+    jm_writer writer = {(unsigned char *)object->stand_in, 0};
+    memset(object->stand_in, 0, sizeof object->stand_in);
+    const size_t fde = jm_frame_write(&writer, &frame, false);
+    if (object->libgcc->has_list) {
+        /* At an FDE whose addresses have no encoding, it gives up before it has called malloc. */
+        static const unsigned char cie[] = {1, 'z', 'R', 0, 1, 1, 0, 1, JM_PE_OMITTED, 0, 0, 0};
+        const uint32_t head[] = {JM_DWARF_WORD + sizeof cie, 0};
+        const uint32_t bad_fde[] = {JM_DWARF_WORD, sizeof head + sizeof cie + JM_DWARF_WORD};
+        jm_put(&writer, head, sizeof head);
+        jm_put(&writer, cie, sizeof cie);
+        jm_put(&writer, bad_fde, sizeof bad_fde);
+    }
+    return (uintptr_t)object->stand_in + fde;
 }
 
-/* A search that finds nothing sorts every new object into the list. */
-static bool sort_in(const jm_libgcc_object *object)
+static uintptr_t sorted_flags(unsigned encoding)
+{
+    object_flags flags = {.word = 0};
+    flags.bits.is_sorted = true;
+    flags.bits.is_mixed = encoding == JM_MIXED_ENCODING;
+    flags.bits.encoding = (unsigned char)encoding;
+    return flags.word;
+}
+
+/*
+ * A search of a list holds the lock that these calls take. A child of fork may find that held for
+ * good, so it is not taken before fork has returned.
+ */
+static void wait_for_searches(const libgcc_copy *libgcc)
+{
+    static jm_libgcc_object barrier;
+    if (!libgcc->has_list || jm_is_starting_child())
+        return;
+    jm_hold_signals(&jm_unwinder_signals);
+    libgcc->calls.add_object((uintptr_t)empty_table, &barrier);
+    libgcc->calls.remove_object((uintptr_t)empty_table);
+}
+
+/* A search of a list may be writing to an object that is not sorted. */
+static void set_firmly(const jm_libgcc_object *object, atomic_uintptr_t *field, uintptr_t value)
+{
+    do {
+        *field = value;
+        wait_for_searches(object->libgcc);
+    } while (*field != value);
+}
+
+static uintptr_t find_in(const libgcc_copy *libgcc, uintptr_t address)
 {
     uintptr_t bases[3];
-    libgcc->find(1, bases);
-    return (flags){.word = object->flags}.bits.is_sorted;
+    return libgcc->calls.find(address, bases);
 }
 
-bool jm_libgcc_has_list(const jm_unwinder *unwinder)
+/*
+ * Versions 13.1 to 14.2 lose the part of a range from where a removed one started. Returns the end
+ * of what the tree has. The first search also makes libgcc sort the stand-in.
+ */
+static uintptr_t end_in_tree(const libgcc_copy *libgcc, jm_bounds range, uintptr_t fde)
 {
-    static jm_libgcc_object first, second;
-    libgcc = unwinder;
-    if (unwinder->takes_functions || !libgcc->add_object || !libgcc->remove_object || !libgcc->find)
-        return false;
-    write_stand_in(&barrier, 2);
-    uintptr_t fde = write_stand_in(&first, 4);
-    write_stand_in(&second, 3);
-    libgcc->add_object(table_of(&first), &first);
-    libgcc->add_object(table_of(&second), &second);
-    const jm_fde_array *array = sort_in(&first) ? first.array : NULL;
-    bool is_known = array && first.next == &second && first.low == 4 &&
-                    array->table == table_of(&first) && array->count == 1 && array->fdes[0] == fde;
-    libgcc->remove_object(table_of(&second));
-    libgcc->remove_object(table_of(&first));
-    return is_known;
-}
-
-/* A search holds the lock that these calls take. They find their object at the head of a list. */
-static void wait_for_searches(void)
-{
-    if (jm_is_starting_child())
-        return;
-    libgcc->add_object(table_of(&barrier), &barrier);
-    libgcc->remove_object(table_of(&barrier));
-}
-
-void jm_libgcc_move(jm_libgcc_object *object, uintptr_t low)
-{
-    object->low = low;
-    wait_for_searches();
-}
-
-void jm_libgcc_set_encoding(jm_libgcc_object *object, unsigned encoding)
-{
-    flags changed = {.word = object->flags};
-    changed.bits.is_mixed = encoding == JM_MIXED_ENCODING;
-    if (!changed.bits.is_mixed)
-        changed.bits.encoding = (unsigned char)encoding;
-    object->flags = changed.word;
-    wait_for_searches();
-}
-
-void jm_libgcc_set_array(jm_libgcc_object *object, jm_fde_array *array)
-{
-    array->table = table_of(object);
-    object->array = array;
-    wait_for_searches();
-}
-
-static jm_libgcc_object *take_oldest(void)
-{
-    jm_libgcc_object *object = oldest_closed;
-    oldest_closed = object->next_closed;
-    closed_count--;
-    return object;
-}
-
-void jm_libgcc_close(jm_libgcc_object *object, bool has_given)
-{
-    /* No search stops at it from here on, so one for a function that it gave away goes further. */
-    jm_libgcc_move(object, UINTPTR_MAX);
-    if (object->first_array) {
-        object->first_array->count = 0; /* its FDE does not have the object's encoding */
-        object->array = object->first_array;
+    if (find_in(libgcc, range.high - 1) == fde || find_in(libgcc, range.low) != fde)
+        return range.high;
+    while (range.high - range.low > 1) {
+        uintptr_t middle = range.low + jm_bounds_size(range) / 2;
+        if (find_in(libgcc, middle) == fde)
+            range.low = middle;
+        else
+            range.high = middle;
     }
-    if (jm_is_starting_child()) /* it stays in the list */
-        return;
-    libgcc->remove_object(table_of(object));
-    if (has_given) {
-        *(closed_count++ ? &newest_closed->next_closed : &oldest_closed) = object;
-        newest_closed = object;
+    return range.high;
+}
+
+/* Registers a stand-in, and swaps it for the real array. Returns the end of what it has got. */
+static uintptr_t register_object(jm_libgcc_object *object, const jm_registration *registration,
+                                 jm_bounds range)
+{
+    const libgcc_copy *libgcc = object->libgcc;
+    const uintptr_t fde = write_stand_in(object, range);
+    jm_hold_signals(&jm_unwinder_signals);
+    libgcc->calls.add_object((uintptr_t)object->stand_in, object);
+    if (libgcc->has_list)
+        object->low = range.low;
+    else
+        range.high = end_in_tree(libgcc, range, fde);
+    object->first_array = object->array;
+    object->first_flags = object->flags;
+    set_firmly(object, &object->array, (uintptr_t)&blank_array);
+    set_firmly(object, &object->flags, sorted_flags(JM_PE_ABSOLUTE));
+    if (libgcc->has_list) {
+        object->array = (uintptr_t)&lure;
+        find_in(libgcc, lure.start);
+        set_firmly(object, &object->array, (uintptr_t)&blank_array);
+    }
+    object->flags = sorted_flags(registration->encoding);
+    object->array = (uintptr_t)registration->array;
+    return range.high;
+}
+
+/* libgcc gets an object back that has no array of ours to free. */
+static void deregister_object(jm_libgcc_object *object)
+{
+    const libgcc_copy *libgcc = object->libgcc;
+    jm_hold_signals(&jm_unwinder_signals);
+    if (libgcc->has_list) {
+        /* No search stops at it from here on, so one for a function that it gave away goes on. */
+        set_firmly(object, &object->low, UINTPTR_MAX);
+        set_firmly(object, &object->array, (uintptr_t)&blank_array);
+        if (jm_is_starting_child()) /* it stays in the list */
+            return;
+        object_flags unsorted = {.word = object->flags};
+        unsorted.bits.is_sorted = false;
+        object->flags = unsorted.word;
+        wait_for_searches(libgcc);
+        memcpy(object->stand_in, empty_table, sizeof empty_table);
+        object->array = (uintptr_t)object->stand_in;
     } else {
-        jm_heap_free(object);
+        object->array = object->first_array;
+        object->flags = object->first_flags;
     }
-    /* With none open, no throw can be passing through our code. */
-    for (open_count--; open_count == 0 && closed_count > 0;)
-        jm_heap_free(take_oldest());
+    libgcc->calls.remove_object((uintptr_t)object->stand_in);
+    object->libgcc = NULL;
 }
 
-jm_libgcc_object *jm_libgcc_open(uintptr_t low)
+static jm_libgcc_object *pop_object(jm_libgcc_object **list)
 {
-    if (jm_is_starting_child())
-        return NULL;
-    jm_libgcc_object *object =
-        closed_count > CLOSED_KEPT ? take_oldest() : jm_heap_zeroed(1, sizeof *object);
-    if (!object)
-        return NULL;
-    open_count++;
-    write_stand_in(object, low);
-    libgcc->add_object(table_of(object), object);
-    object->first_array = sort_in(object) ? object->array : NULL;
-    if (!object->first_array) {
-        jm_libgcc_close(object, true);
-        return NULL;
-    }
+    jm_libgcc_object *object = *list;
+    if (object)
+        *list = object->next;
     return object;
+}
+
+static void push_object(jm_libgcc_object **list, jm_libgcc_object *object)
+{
+    object->next = *list;
+    *list = object;
+}
+
+static bool is_lacking(const libgcc_copy *libgcc, const jm_registration *registration)
+{
+    const jm_libgcc_object *object = registration->objects;
+    while (object && object->libgcc != libgcc)
+        object = object->next;
+    return !object && (registration->takers & libgcc->takes);
+}
+
+bool jm_libgcc_reserve(jm_registration *registration)
+{
+    for (const libgcc_copy *libgcc = copies; libgcc < copies + copy_count; libgcc++) {
+        if (!is_lacking(libgcc, registration))
+            continue;
+        bool may_call = !libgcc->has_list || !jm_is_starting_child();
+        jm_libgcc_object *spare = may_call ? jm_heap_zeroed(1, sizeof *spare) : NULL;
+        if (!spare)
+            return false;
+        push_object(&registration->spares, spare);
+    }
+    return true;
+}
+
+/*
+ * What a tree has lost of the range gets a further object, for the same array. Those overlap, and
+ * can be removed only from the lowest up.
+ */
+static void open_in(const libgcc_copy *libgcc, jm_registration *registration)
+{
+    jm_bounds rest = registration->range;
+    jm_libgcc_object *object = pop_object(&registration->spares);
+    for (jm_libgcc_object **place = &registration->objects; object; place = &(*place)->next) {
+        object->libgcc = libgcc;
+        push_object(place, object);
+        rest.low = register_object(object, registration, rest);
+        object = rest.low < rest.high ? jm_heap_zeroed(1, sizeof *object) : NULL;
+    }
+}
+
+void jm_libgcc_open(jm_registration *registration)
+{
+    if (!registration->in_all.next)
+        jm_list_push(&registrations, &registration->in_all);
+    for (const libgcc_copy *libgcc = copies; libgcc < copies + copy_count; libgcc++)
+        if (is_lacking(libgcc, registration))
+            open_in(libgcc, registration);
+}
+
+void jm_libgcc_update(const jm_registration *registration)
+{
+    for (jm_libgcc_object *object = registration->objects; object; object = object->next) {
+        object->low = registration->range.low;
+        object->flags = sorted_flags(registration->encoding);
+        object->array = (uintptr_t)registration->array;
+        wait_for_searches(object->libgcc);
+    }
+}
+
+static void keep_closed(jm_libgcc_object *object)
+{
+    object->next = NULL;
+    *(closed_count++ ? &newest_closed->next : &oldest_closed) = object;
+    newest_closed = object;
+}
+
+void jm_libgcc_close(jm_registration *registration, bool has_given)
+{
+    for (jm_libgcc_object *object; (object = pop_object(&registration->objects));) {
+        deregister_object(object);
+        if (!object->libgcc && has_given)
+            keep_closed(object);
+        else if (!object->libgcc)
+            jm_heap_free(object);
+    }
+    while (registration->spares)
+        jm_heap_free(pop_object(&registration->spares));
+    if (registration->in_all.next)
+        jm_list_remove(&registration->in_all);
+    /* With none open, no throw can be passing through our code. */
+    const size_t kept = jm_list_is_empty(&registrations) ? 0 : CLOSED_KEPT;
+    for (; closed_count > kept; closed_count--)
+        jm_heap_free(pop_object(&oldest_closed));
+}
+
+int jm_libgcc_catch_up(void)
+{
+    for (jm_list *node = registrations.next; node != &registrations; node = node->next) {
+        jm_registration *registration = JM_OWNER(node, jm_registration, in_all);
+        if (!jm_libgcc_reserve(registration))
+            return -ENOMEM;
+        jm_libgcc_open(registration);
+    }
+    return 0;
+}
+
+bool jm_libgcc_is_used(const jm_unwinder *found)
+{
+    for (size_t index = 0; index < copy_count; index++)
+        if (copies[index].calls.find == found->find)
+            return true;
+    jm_hold_signals(&jm_unwinder_signals);
+    return copy_count > 0 &&
+           find_in(&(libgcc_copy){.calls = *found}, mark.start) == (uintptr_t)mark.fde;
+}
+
+static bool takes_mark(const libgcc_copy *libgcc)
+{
+    static jm_libgcc_object marks[MOST_COPIES];
+    const jm_registration of_mark = {.array = (const jm_fde_array *)&mark,
+                                     .encoding = JM_PE_ABSOLUTE};
+    marks[copy_count].libgcc = libgcc;
+    register_object(&marks[copy_count], &of_mark, jm_bounds_of(mark.start, mark.size));
+    return find_in(libgcc, mark.start) == (uintptr_t)mark.fde;
+}
+
+unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups)
+{
+    /* They stay registered, since 13.1 cannot remove a table that has no FDE. */
+    static jm_libgcc_object probes[MOST_COPIES];
+    static bool has_failed;
+    if (has_failed || copy_count == MOST_COPIES || !found->add_object || !found->remove_object)
+        return 0;
+    jm_libgcc_object *probe = &probes[copy_count];
+    const uintptr_t table = (uintptr_t)memcpy(probe->stand_in, empty_table, sizeof empty_table);
+    probe->link = table; /* only a list changes it */
+    jm_hold_signals(&jm_unwinder_signals);
+    found->add_object(table, probe);
+    if (probe->low != UINTPTR_MAX || probe->array != table) /* LLVM's may have that call too */
+        return 0;
+    libgcc_copy *libgcc = &copies[copy_count];
+    *libgcc = (libgcc_copy){.calls = *found, .has_list = probe->link != table};
+    libgcc->takes = libgcc->has_list && may_take_groups ? JM_TAKES_GROUPS : JM_TAKES_SINGLES;
+    has_failed = !takes_mark(libgcc);
+    copy_count += !has_failed;
+    return has_failed ? 0 : libgcc->takes;
+}
+
+bool jm_libgcc_has_list(void)
+{
+    for (size_t index = 0; index < copy_count; index++)
+        if (copies[index].has_list)
+            return true;
+    return false;
 }

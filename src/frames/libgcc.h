@@ -1,40 +1,76 @@
 /*
- * A registration with libgcc up to version 12, whose sorted array of FDEs we keep ourselves.
+ * Registrations with every copy of libgcc in the process, whose sorted arrays of FDEs we keep
+ * ourselves. Through its own calls, a change means registering a whole table again, and the next
+ * throw sorts that under a global lock, with malloc. The layout is tried out before it is trusted.
  *
- * Through its own calls, a change means registering the whole table again, and the next throw sorts
- * all of it under a global lock. These versions are no longer developed, and their layout is tried
- * out before it is trusted. A child of fork may find that lock held for good, so it is not taken
- * before fork has returned. Every call needs JM_LOCK_CODE.
+ * Up to version 12 libgcc has a list, and takes its lock for each search. From 13 on it has a tree,
+ * and searches without one. Every call needs JM_LOCK_CODE.
  */
 #ifndef JM_LIBGCC_H
 #define JM_LIBGCC_H
 
-#include "frames/unwind.h"
+#include "base/list.h"
+#include "dwarf/frames.h"
+#include "os/os.h"
+
+/* For FDEs that differ in their encoding, which makes each step of a search slower. */
+enum { JM_MIXED_ENCODING = 0x100 };
+
+typedef struct jm_libgcc_object jm_libgcc_object;
+
+/* The functions of an unwinder that has libgcc's interface. The last two may be NULL. */
+typedef struct jm_unwinder {
+    void (*add)(uintptr_t table);
+    void (*remove)(uintptr_t table);
+    uintptr_t (*find)(uintptr_t address, uintptr_t bases[3]);
+    void (*add_object)(uintptr_t table, jm_libgcc_object *object);
+    jm_libgcc_object *(*remove_object)(uintptr_t table);
+} jm_unwinder;
+
+/* Held from the first call of an unwinder, whose locks a profiler's handler may want. Whoever took
+ * JM_LOCK_CODE resumes them. */
+extern jm_signals jm_unwinder_signals;
 
 /* libgcc's struct fde_vector. */
 typedef struct jm_fde_array {
-    uintptr_t table; /* by which the registration is known */
+    uintptr_t table; /* 0 in ours */
     size_t count;
     uintptr_t fdes[];
 } jm_fde_array;
 
-/* Whether the unwinder is such a libgcc. It has to stay where it is. */
-bool jm_libgcc_has_list(const jm_unwinder *unwinder);
+/* A copy of libgcc gets the frames of blocks and engines either in groups or singly. */
+enum { JM_TAKES_GROUPS = 1, JM_TAKES_SINGLES = 2 };
+
+typedef struct jm_registration {
+    /* A list reads only low, and gives it the addresses up to the next registration's. */
+    jm_bounds range;
+    const jm_fde_array *array;
+    unsigned encoding;
+    unsigned takers;
+    jm_list in_all;
+    jm_libgcc_object *objects, *spares;
+} jm_registration;
+
+/* Returns the kind of registrations that it takes, or 0 if it is no libgcc that we know. */
+unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups);
+/* Whether that unwinder, under any name, has our registrations. */
+bool jm_libgcc_is_used(const jm_unwinder *found);
+/* Gives new copies the registrations that there are. It fails for lack of heap. */
+int jm_libgcc_catch_up(void);
+/* Whether one of them has a list. */
+bool jm_libgcc_has_list(void);
+
+/* The first gets the heap that the second needs. jm_libgcc_close follows in any case. */
+bool jm_libgcc_reserve(jm_registration *registration);
+void jm_libgcc_open(jm_registration *registration);
 
 /*
- * Registers an empty object for the addresses from low up to the next object's. Of two with the
- * same low, libgcc searches the older. NULL if the heap has no room.
+ * For a group, after a change to one of its fields. Its low passes no other's; of two with the
+ * same, libgcc searches the older. Afterwards no search is still using what was there before.
  */
-jm_libgcc_object *jm_libgcc_open(uintptr_t low);
-/* has_given says that another object has had some of its FDEs. */
-void jm_libgcc_close(jm_libgcc_object *object, bool has_given);
+void jm_libgcc_update(const jm_registration *registration);
 
-/* After each of these, no search is still using what was there before. */
-
-/* low passes no other object's. */
-void jm_libgcc_move(jm_libgcc_object *object, uintptr_t low);
-/* It has to suit the FDEs that the object has now. */
-void jm_libgcc_set_encoding(jm_libgcc_object *object, unsigned encoding);
-void jm_libgcc_set_array(jm_libgcc_object *object, jm_fde_array *array);
+/* has_given says that another registration has had some of its FDEs. */
+void jm_libgcc_close(jm_registration *registration, bool has_given);
 
 #endif

@@ -6,23 +6,28 @@
 #include "os/dynamic.h"
 
 typedef struct jm_libunwind_table jm_libunwind_table;
+typedef struct jm_libunwind_node jm_libunwind_node;
 
 struct jm_libunwind {
-    void (*add)(jm_libunwind_table *table);
-    void (*remove)(jm_libunwind_table *table);
+    void (*add)(jm_libunwind_node *node);
     void (*flush)(uintptr_t space, uintptr_t low, uintptr_t high);
+    int (*describe)(uintptr_t space, uintptr_t address, uintptr_t *description, void *unused);
     uintptr_t space;
-    size_t unused_words; /* in a table's head, before the part that depends on its format */
-    bool has_all;        /* the tables that came before it */
 };
 
 /* False if the library is no such libunwind. No lock may be held. */
 bool jm_libunwind_find(jm_library *library, jm_libunwind *found);
 
-/* For a table in the form of .eh_frame. It is on the heap; NULL if that has no room. */
-jm_libunwind_table *jm_libunwind_prepare(const jm_libunwind *self, uintptr_t frames);
+/* The rest need JM_LOCK_CODE. */
 
-/* Removes a table that has been added, and frees it. */
+/* Enters its list, and tries out its layout. Only the first call can succeed. */
+bool jm_libunwind_start(const jm_libunwind *self);
+
+/* For a table in the form of .eh_frame. NULL if the heap has no room. */
+jm_libunwind_table *jm_libunwind_prepare(uintptr_t frames);
+
+/* Repeating the first does nothing. The second frees the table, which need not have been added. */
+void jm_libunwind_add(jm_libunwind_table *table);
 void jm_libunwind_remove(const jm_libunwind *self, jm_libunwind_table *table);
 
 #endif

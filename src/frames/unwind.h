@@ -4,11 +4,7 @@
 
 #include "base/sort.h"
 #include "code/listener.h"
-#include "dwarf/frames.h"
-#include "os/os.h"
-
-/* For FDEs that differ in their encoding, which makes each step of a search slower. */
-enum { JM_MIXED_ENCODING = 0x100 };
+#include "frames/libgcc.h"
 
 /* The frames of the code in a range. */
 struct jm_frames {
@@ -17,6 +13,7 @@ struct jm_frames {
     const jm_pair *fdes;    /* the start of each function and the address of its FDE, sorted */
     size_t count;
     unsigned encoding; /* of the addresses in those FDEs, or JM_MIXED_ENCODING */
+    bool is_in_chunk;  /* libgcc gets them through the table of their chunk */
 };
 
 /* Appends a function's FDE. fdes is the array that frames has, and is sorted afterwards. */
@@ -28,29 +25,29 @@ static inline void jm_frames_append(jm_frames *frames, jm_pair *fdes, const jm_f
     fdes[frames->count++] = (jm_pair){frame->start, fde};
 }
 
-/* listener.c */
-extern const jm_listener jm_frames_listener;
+/* Those of a function whose details have this FDE, or have none. *fde is set to the one pair. */
+jm_frames jm_frames_of_one(jm_bounds range, uintptr_t frame, jm_pair *fde);
 
-/* unwinder.c: call it before any new frames, with no lock held. It fails for want of heap. */
+/* unwinder.c: call it before any new frames, with no lock held. Sets the text on failure. */
 int jm_unwinder_find(void);
+
+/* listener.c */
+
+extern const jm_listener jm_frames_listener;
+/* Whether a pool has called an unwinder since jm_unwinder_find last ran. At first it is set. */
+extern atomic_uint jm_search_is_due;
 
 /* unwind.c: these need JM_LOCK_CODE, and do nothing in a process that can have no unwinder. */
 
-typedef struct jm_libgcc_object jm_libgcc_object;
 typedef struct jm_libunwind jm_libunwind;
 
-typedef struct jm_unwinder {
-    void (*add)(uintptr_t table);
-    void (*remove)(uintptr_t table);
-    bool takes_functions; /* LLVM's libunwind, which is given each FDE */
-    void (*add_object)(uintptr_t table, jm_libgcc_object *object);
-    jm_libgcc_object *(*remove_object)(uintptr_t table);
-    uintptr_t (*find)(uintptr_t address, uintptr_t bases[3]);
-} jm_unwinder;
+/* Whether there is an unwinder that is no libgcc, and so has to hear of each function. */
+extern atomic_uint jm_has_other_unwinders;
 
-/* One that is new gets the frames that there are. */
-void jm_unwinder_use(const jm_unwinder *found);
-int jm_unwinder_use_libunwind(const jm_libunwind *found);
+/* Each returns whether it is new. Such a one needs jm_unwind_catch_up, which needs heap. */
+bool jm_unwinder_use(const jm_unwinder *found);
+bool jm_unwinder_use_libunwind(const jm_libunwind *found);
+int jm_unwind_catch_up(void);
 
 /* Gets all that jm_unwind_set will need. That follows at once, or else jm_unwind_cancel. */
 int jm_unwind_reserve(const jm_frames *frames);
@@ -58,5 +55,8 @@ void jm_unwind_cancel(const jm_frames *frames);
 
 /* Puts the frames in the place of those in their range. With none, it needs no reservation. */
 void jm_unwind_set(const jm_frames *frames);
+
+/* Whether frames that were set start at this address. */
+bool jm_unwind_has(uintptr_t start);
 
 #endif

@@ -2,88 +2,124 @@
  * Finds the unwinders of the process. Code throws through the one that its C++ runtime is bound to,
  * which may be none that the program itself sees, so each that has been loaded gets our frames.
  */
-#include "frames/unwind.h"
-
+#include "frames/chunks.h"
 #include "frames/libunwind.h"
-#include "os/dynamic.h"
 
-#include <stdatomic.h>
+/* In the order of jm_unwinder, and of jitmem_host_unwinder. */
+enum { UNWINDER_CALLS = 5 };
+static const char *const unwinder_calls[UNWINDER_CALLS] = {
+    "__register_frame", "__deregister_frame", "_Unwind_Find_FDE", "__register_frame_info",
+    "__deregister_frame_info"};
 
-/* A static program has no dynamic symbols, but its unwinder is in the same file. */
+typedef enum unwinder_scope {
+    IN_PROCESS,
+    IN_FILE,
+    IN_PROGRAM,
+    IN_RUNTIME,
+    IN_LIBRARY
+} unwinder_scope;
+
+static bool is_behind; /* an unwinder lacks frames that came before it; under JM_LOCK_CODE */
+
 #ifdef __ELF__
-#define LINKED(name) extern char(name)[] __attribute__((weak, visibility("default")))
+/* A static program has no dynamic symbols, but its unwinder is in the same file. */
+#define LINKED(name) static void linked##name(void) __attribute__((weakref(#name)))
 LINKED(__register_frame);
 LINKED(__deregister_frame);
+LINKED(_Unwind_Find_FDE);
 LINKED(__register_frame_info);
 LINKED(__deregister_frame_info);
-LINKED(_Unwind_Find_FDE);
-#define FIND(name) (where == IN_FILE ? (uintptr_t)(name) : find(where, library, #name))
+
+static uintptr_t find_linked(unwinder_scope where, size_t call)
+{
+    void (*const own[])(void) = {linked__register_frame, linked__deregister_frame,
+                                 linked_Unwind_Find_FDE, linked__register_frame_info,
+                                 linked__deregister_frame_info};
+    void (*const *volatile calls)(void) = where == IN_FILE ? own : jitmem_host_unwinder;
+    return calls ? (uintptr_t)calls[call] : 0;
+}
 #else
-#define FIND(name) find(where, library, #name)
+static uintptr_t find_linked(unwinder_scope where, size_t call)
+{
+    (void)where;
+    (void)call;
+    return 0;
+}
 #endif
 
-typedef enum scope { IN_PROCESS, IN_FILE, IN_RUNTIME, IN_LIBRARY } scope;
-
-static uintptr_t find(scope where, jm_library *library, const char *name)
+static uintptr_t find_call(unwinder_scope where, jm_library *library, size_t call)
 {
-    return where == IN_LIBRARY   ? jm_library_symbol(library, name)
-           : where == IN_RUNTIME ? jm_runtime_symbol(name)
-                                 : jm_process_symbol(name);
+    if (where == IN_LIBRARY)
+        return jm_library_symbol(library, unwinder_calls[call]);
+    if (where == IN_RUNTIME)
+        return jm_runtime_symbol(unwinder_calls[call]);
+    return where == IN_PROCESS ? jm_process_symbol(unwinder_calls[call]) : find_linked(where, call);
+}
+
+static void unlock_unwinders(void)
+{
+    jm_resume_signals(&jm_unwinder_signals);
+    jm_unlock(JM_LOCK_CODE);
 }
 
 /* Whether there is one with libgcc's interface. */
-static bool use(scope where, jm_library *library)
+static bool use_unwinder(unwinder_scope where, jm_library *library)
 {
-    const jm_unwinder found = {
-        .add = (void (*)(uintptr_t))FIND(__register_frame),
-        .remove = (void (*)(uintptr_t))FIND(__deregister_frame),
-        .add_object = (void (*)(uintptr_t, jm_libgcc_object *))FIND(__register_frame_info),
-        .remove_object = (jm_libgcc_object * (*)(uintptr_t)) FIND(__deregister_frame_info),
-        .find = (uintptr_t(*)(uintptr_t, uintptr_t *))FIND(_Unwind_Find_FDE)};
+    uintptr_t calls[UNWINDER_CALLS];
+    for (size_t call = 0; call < UNWINDER_CALLS; call++)
+        calls[call] = find_call(where, library, call);
+    jm_unwinder found;
+    _Static_assert(sizeof found == sizeof calls, "jm_unwinder has only those calls");
+    memcpy(&found, calls, sizeof found);
     if (!found.add || !found.remove || !found.find)
         return false;
     jm_lock(JM_LOCK_CODE);
-    jm_unwinder_use(&found);
-    jm_unlock(JM_LOCK_CODE);
+    is_behind |= jm_unwinder_use(&found);
+    unlock_unwinders();
     return true;
 }
 
-static int use_libunwind(jm_library *library)
+static void use_library(jm_library *library)
 {
+    use_unwinder(IN_LIBRARY, library);
     jm_libunwind found;
     if (!jm_libunwind_find(library, &found))
-        return 0;
+        return;
     jm_lock(JM_LOCK_CODE);
-    int error = jm_unwinder_use_libunwind(&found);
-    jm_unlock(JM_LOCK_CODE);
-    return error;
+    is_behind |= jm_unwinder_use_libunwind(&found);
+    unlock_unwinders();
+}
+
+static int search_for_unwinders(void)
+{
+    static const char *const names[] = {"libgcc_s.", "libunwind.", "libc++.", "libc++abi."};
+    /* An unwinder keeps pointers into the library from now on. */
+    jm_stay_loaded();
+    const bool is_dynamic = use_unwinder(IN_PROCESS, NULL), is_linked = use_unwinder(IN_FILE, NULL);
+    use_unwinder(IN_PROGRAM, NULL);
+    /* glibc's backtrace and a C++ library will open libgcc_s later. */
+    if (is_dynamic || !is_linked)
+        use_unwinder(IN_RUNTIME, NULL);
+    for (size_t name = 0; name < sizeof names / sizeof *names; name++) {
+        jm_library *library;
+        for (size_t index = 0; (library = jm_library_like(names[name], index)); index++)
+            use_library(library);
+    }
+    jm_lock(JM_LOCK_CODE);
+    jm_listen(&jm_frames_listener);
+    is_behind = is_behind && (jm_unwind_catch_up() != 0 || jm_chunk_tables_catch_up() != 0);
+    const bool has_failed = is_behind;
+    unlock_unwinders();
+    return has_failed ? jm_fail_heap("the unwinder's tables") : 0;
 }
 
 int jm_unwinder_find(void)
 {
-    static const char *const names[] = {"libgcc_s.", "libunwind.", "libc++.", "libc++abi."};
     static _Atomic uint64_t searched = UINT64_MAX;
     const uint64_t count = jm_library_count();
-    if (count == searched)
-        return 0;
-    /* An unwinder keeps pointers into the library from now on. */
-    jm_stay_loaded();
-    jm_lock(JM_LOCK_CODE);
-    jm_listen(&jm_frames_listener);
-    jm_unlock(JM_LOCK_CODE);
-    /* glibc's backtrace and a C++ library will open libgcc_s later. */
-    const bool is_dynamic = use(IN_PROCESS, NULL), is_linked = use(IN_FILE, NULL);
-    if (is_dynamic || !is_linked)
-        use(IN_RUNTIME, NULL);
-    int error = 0;
-    for (size_t name = 0; name < sizeof names / sizeof *names; name++) {
-        jm_library *library;
-        for (size_t index = 0; !error && (library = jm_library_like(names[name], index)); index++) {
-            use(IN_LIBRARY, library);
-            error = use_libunwind(library);
-        }
-    }
+    int error = count == searched ? 0 : search_for_unwinders();
     if (!error)
         searched = count;
+    jm_search_is_due = error != 0;
     return error;
 }

@@ -58,3 +58,13 @@ int jitmem_pool_commit_with(jitmem_pool *pool, jitmem_span *span, size_t used,
     int error = read_only_name(details, &symbol);
     return error ? error : jitmem_pool_commit(pool, span, used, symbol);
 }
+
+int jitmem_pool_add_with(jitmem_pool *pool, const void *code, size_t size,
+                         const jitmem_code_details *details, void **exec)
+{
+    const char *symbol;
+    int error = read_only_name(details, &symbol);
+    if (error && exec)
+        *exec = NULL;
+    return error ? error : jitmem_pool_add(pool, code, size, symbol, exec);
+}

@@ -163,7 +163,11 @@ static bool carve(jm_reservation *reservation, const jm_request *request, jm_zer
 bool jm_arena_carve(jitmem_mapper *mapper, const jm_request *request, jm_zeros *zeros)
 {
     jm_arena *arena = &mapper->arenas[request->purpose];
-    if (arena->live_blocks < BLOCKS_ALONE || request->is_alone || jm_is_bounded(request->bounds))
+    /* The first chunks of many pools become neighbours too, so that their frames can be grouped. */
+    bool is_small_chunk = request->is_dual && request->is_owned && !request->alignment &&
+                          request->size <= SMALLEST_RESERVATION;
+    if (arena->live_blocks < BLOCKS_ALONE || (request->is_alone && !is_small_chunk) ||
+        jm_is_bounded(request->bounds))
         return false;
     size_t near = nearness(mapper, request);
     if (take_hole(mapper, request, near, zeros))

@@ -9,7 +9,8 @@ enum { MOST_CACHED_BYTES = 4 * JM_MIB, LARGEST_CACHED_BLOCK = 2 * JM_MIB };
 
 int jm_block_destroy(jm_block *block)
 {
-    int error = jm_code_unmap(jm_block_range(block));
+    bool can_discard = !block->copies && !block->dual && !block->is_omitted;
+    int error = jm_code_unmap(jm_block_range(block), can_discard);
     if (error)
         return error;
     jm_block_dismantle(block);

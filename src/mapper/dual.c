@@ -308,8 +308,12 @@ static int build_from(const jm_source *source, dual_build *build)
     /* A file that outlives the process cannot be sealed, so a child gets a private view of it. */
     bool is_outside = source == dual->block->needs.source && !dual->has_view;
     dual->is_private = dual->pages.file != JM_NO_FILE && (wants_private_view(dual) || is_outside);
-    error = map_first_views(build);
+    /* A trial's pages come first: qemu-user with large pages cannot map an empty file. */
+    bool is_backed_first = dual->size <= jm_round_up(JM_SMALLEST_FILE, jitmem_page_size());
+    error = is_backed_first ? source->back(&dual->pages) : 0;
     if (!error)
+        error = map_first_views(build);
+    if (!error && !is_backed_first)
         error = source->back(&dual->pages);
     if (!error)
         error = fill_new_pages(build);

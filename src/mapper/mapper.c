@@ -40,7 +40,7 @@ int jm_mapper_new(const char *name, const jitmem_mapper_options *options, const 
 
 static void unmap_run(jm_bounds run)
 {
-    if (run.low < run.high && jm_code_unmap(run) != 0)
+    if (run.low < run.high && jm_code_unmap(run, false) != 0)
         jm_drop(run.low, jm_bounds_size(run));
 }
 

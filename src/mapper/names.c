@@ -37,8 +37,7 @@ static size_t executable_bytes(const jm_block *block, jm_bounds pages)
     return bytes;
 }
 
-static int name_function(jitmem_mapper *mapper, const jm_description *function,
-                         const jm_frames *frames)
+static int name_function(jitmem_mapper *mapper, const jm_description *function)
 {
     jm_block *block;
     int error = jm_blocks_find_users(
@@ -50,7 +49,6 @@ static int name_function(jitmem_mapper *mapper, const jm_description *function,
                                 .block = jm_block_range(block),
                                 .functions = function,
                                 .count = 1,
-                                .frames = frames,
                                 .audience = block->needs.audience};
     jm_shelf *shelf = block->is_omitted ? &mapper->omitted_shelf : &mapper->shelf;
     jm_bounds ended;
@@ -70,11 +68,10 @@ static int name_function(jitmem_mapper *mapper, const jm_description *function,
     return 0;
 }
 
-int jm_block_describe(jitmem_mapper *mapper, const jm_description *function,
-                      const jm_frames *frames)
+int jm_block_describe(jitmem_mapper *mapper, const jm_description *function)
 {
     jm_lock(JM_LOCK_MAPPER);
-    int error = name_function(mapper, function, frames);
+    int error = name_function(mapper, function);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }
@@ -88,5 +85,5 @@ int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symb
         return 0;
     const jm_description function = {
         .start = (uintptr_t)range.base, .size = range.size, .name = symbol};
-    return jm_block_describe(mapper, &function, NULL);
+    return jm_block_describe(mapper, &function);
 }

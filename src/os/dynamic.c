@@ -4,9 +4,6 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
-#ifdef __ELF__
-#include <link.h>
-#endif
 
 void jm_library_clear_error(void)
 {
@@ -87,70 +84,3 @@ void jm_stay_loaded(void)
     if (!dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE))
         jm_library_clear_error();
 }
-
-#ifdef __ELF__
-
-typedef struct search {
-    const char *text; /* or NULL, to get only the count */
-    size_t passed_over;
-    uint64_t count;
-    char *path;
-} search;
-
-static int visit(struct dl_phdr_info *library, size_t size, void *data)
-{
-    search *self = data;
-    (void)size;
-    self->count = library->dlpi_adds;
-    if (!self->text)
-        return 1;
-    const char *path = library->dlpi_name;
-    const char *slash = path ? strrchr(path, '/') : NULL;
-    if (!slash || strncmp(slash + 1, self->text, strlen(self->text)) != 0 ||
-        strlen(path) >= JM_PATH_SIZE || self->passed_over--)
-        return 0;
-    stpcpy(self->path, path);
-    return 1;
-}
-
-static bool search_libraries(search *self)
-{
-    jm_lock(JM_LOCK_LIBC);
-    bool is_found = dl_iterate_phdr(visit, self);
-    jm_unlock(JM_LOCK_LIBC);
-    return is_found;
-}
-
-uint64_t jm_library_count(void)
-{
-    search all = {0};
-    search_libraries(&all);
-    return all.count;
-}
-
-jm_library *jm_library_like(const char *text, size_t index)
-{
-    char path[JM_PATH_SIZE];
-    if (!search_libraries(&(search){text, index, 0, path}))
-        return NULL;
-    jm_library *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    if (!library)
-        jm_library_clear_error();
-    return library;
-}
-
-#else
-
-uint64_t jm_library_count(void)
-{
-    return 0;
-}
-
-jm_library *jm_library_like(const char *text, size_t index)
-{
-    (void)text;
-    (void)index;
-    return NULL;
-}
-
-#endif

@@ -14,14 +14,21 @@ uintptr_t jm_runtime_symbol(const char *name);
 /* After a lookup that failed, or the host would take the failure for its own. */
 void jm_library_clear_error(void);
 
+/* Keeps dlclose from unmapping the file that holds this library. */
+void jm_stay_loaded(void);
+
+/* libraries.c */
+
+/* As dl_iterate_phdr, where there is one. Returns whether visit has ended the walk. */
+struct dl_phdr_info;
+typedef int jm_library_visitor(struct dl_phdr_info *library, size_t size, void *data);
+bool jm_libraries_visit(jm_library_visitor *visit, void *data);
+
 /* Rises when the process loads a library. */
 uint64_t jm_library_count(void);
 
 /* The loaded library with this index among those whose file's name starts with text, or NULL. It
  * stays. */
 jm_library *jm_library_like(const char *text, size_t index);
-
-/* Keeps dlclose from unmapping the file that holds this library. */
-void jm_stay_loaded(void);
 
 #endif

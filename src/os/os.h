@@ -12,6 +12,7 @@
 #include "arch/arch.h"
 #include "base/error.h"
 
+#include <signal.h>
 #include <sys/types.h>
 
 /* heap.c: each gives NULL when memory is short. */
@@ -245,6 +246,28 @@ const char *jm_why_no_file(int error);
 /* NULL if nothing is known to stand in their way. */
 const char *jm_why_no_huge_pages(void);
 const char *jm_why_no_code_in_files(void);
+
+/* signals.c */
+
+/* Keeps signals from this thread, except those of faults. Each call does nothing if repeated. */
+typedef struct jm_signals {
+    sigset_t before;
+    bool are_held;
+} jm_signals;
+
+void jm_hold_signals(jm_signals *signals);
+void jm_resume_signals(jm_signals *signals);
+
+/*
+ * Has a longjmp that leaves the caller's frame call undo with the guard's address. False where the
+ * C library cannot. Both are async-signal-safe.
+ */
+typedef struct jm_jump_guard {
+    uintptr_t words[4];
+} jm_jump_guard;
+
+bool jm_jump_guard_begin(jm_jump_guard *guard, void (*undo)(void *guard));
+void jm_jump_guard_end(jm_jump_guard *guard);
 
 /* lock.c */
 

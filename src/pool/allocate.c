@@ -122,12 +122,7 @@ void jm_give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t 
     jm_leave_slow_path(shard);
 }
 
-static bool gets_tag(const jitmem_pool *pool, const jm_addition *added)
-{
-    return added->function.size <= pool->small_limit && !added->function.lines;
-}
-
-/* Without heap for its record, a function has no name. */
+/* 0 without heap. */
 static jm_ref add_record_slowly(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
 {
     JM_KEEP_ERRNO;
@@ -135,13 +130,19 @@ static jm_ref add_record_slowly(jitmem_pool *pool, jm_shard *shard, const jm_add
     jm_shard_lock(shard);
     jm_ref ref = jm_code_add_record(&pool->shelf, &shard->cursor, &added->function);
     jm_shard_unlock(shard);
-    jm_code_count(jm_mapper_code(pool->mapper), ref ? 0 : -ENOMEM);
     resume_commit(shard, added);
     return ref;
 }
 
+static inline jm_ref add_record(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
+{
+    jm_ref ref = jm_record_add(&shard->cursor, &added->function);
+    return ref ? ref : add_record_slowly(pool, shard, added);
+}
+
 /* Tells the listeners of a function, and records it unless it gets a tag. */
-static int record_function(jitmem_pool *pool, const jm_chunk *chunk, const jm_addition *added)
+static int record_function(jitmem_pool *pool, const jm_chunk *chunk, const jm_addition *added,
+                           bool is_tagged)
 {
     if (!pool->names_functions)
         return 0;
@@ -150,19 +151,20 @@ static int record_function(jitmem_pool *pool, const jm_chunk *chunk, const jm_ad
                                 .block = jm_chunk_range(chunk),
                                 .functions = &added->function,
                                 .count = 1,
-                                .frames = added->frames,
-                                .audience = pool->needs.audience};
-    if (!gets_tag(pool, added))
+                                .audience = pool->needs.audience,
+                                .is_tagged = is_tagged};
+    if (!is_tagged)
         return jm_code_add(&pool->shelf, &arrival, &(jm_bounds){0, 0});
     if (pool->needs.audience)
         jm_code_tell(&arrival);
     return 0;
 }
 
-static int write_function(jitmem_pool *pool, jm_chunk *chunk, const jm_addition *added)
+static int write_function(jitmem_pool *pool, const jm_addition *added, bool is_tagged)
 {
     const jm_description *function = &added->function;
-    if (record_function(pool, chunk, added) != 0)
+    jm_chunk *chunk = jm_chunk_find(pool, function->start);
+    if (record_function(pool, chunk, added, is_tagged) != 0)
         return jm_fail_heap("the record of a function");
     const jm_edit edit = {.address = function->start,
                           .bytes = added->code,
@@ -174,23 +176,41 @@ static int write_function(jitmem_pool *pool, jm_chunk *chunk, const jm_addition 
     return error;
 }
 
-static int publish_with_tag(jitmem_pool *pool, const jm_addition *added, jm_ref ref)
+static int tag_slowly(jitmem_pool *pool, jm_shard *shard, const jm_chunk *chunk,
+                      const jm_addition *added, jm_ref ref)
 {
-    jm_chunk *chunk = jm_chunk_find(pool, added->function.start);
-    int error = write_function(pool, chunk, added);
+    JM_KEEP_ERRNO;
+    pause_commit(pool, shard, added);
+    int error = write_function(pool, added, true);
     if (!error)
         jm_tags_set(&chunk->tags, added->function.start, added->function.size, ref);
-    else if (ref && jm_record_remove(ref))
+    else if (ref && jm_end_record(chunk, ref, &added->function))
         jm_code_reclaim_slab(ref);
+    resume_commit(shard, added);
     return error;
 }
 
-static int publish_with_extent(jitmem_pool *pool, const jm_addition *added)
+/* ref is that of the function's record, or 0. */
+static inline int publish_with_tag(jitmem_pool *pool, jm_shard *shard, const jm_addition *added,
+                                   jm_ref ref)
+{
+    const jm_description *function = &added->function;
+    const jm_chunk *chunk = jm_chunk_find(pool, function->start);
+    if (!chunk->direct || !jm_is_backed(pool, chunk, function->start, function->size))
+        return tag_slowly(pool, shard, chunk, added, ref);
+    void *place = jm_pointer(chunk->direct + (function->start - chunk->base));
+    if (place != added->code)
+        memcpy(place, added->code, function->size);
+    jm_tags_set(&chunk->tags, function->start, function->size, ref);
+    return 0;
+}
+
+static int add_extent(jitmem_pool *pool, const jm_addition *added)
 {
     jm_extent *extent = jm_heap_zeroed(1, sizeof *extent);
     if (!extent)
         return jm_fail_heap("the record of a function");
-    int error = write_function(pool, jm_chunk_find(pool, added->function.start), added);
+    int error = write_function(pool, added, false);
     if (error) {
         jm_heap_free(extent);
         return error;
@@ -200,41 +220,74 @@ static int publish_with_extent(jitmem_pool *pool, const jm_addition *added)
     return 0;
 }
 
-static int publish_slowly(jitmem_pool *pool, jm_shard *shard, const jm_addition *added, jm_ref ref)
+static int publish_with_extent(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
 {
     JM_KEEP_ERRNO;
     pause_commit(pool, shard, added);
-    int error = gets_tag(pool, added) ? publish_with_tag(pool, added, ref)
-                                      : publish_with_extent(pool, added);
+    int error = add_extent(pool, added);
     resume_commit(shard, added);
     return error;
+}
+
+/* The frames of the function's chunk, ready for it; or NULL. */
+static jm_chunk_frames *cover_function(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
+{
+    jm_chunk *chunk = jm_chunk_find(pool, added->function.start);
+    const uintptr_t end = added->function.start + added->function.size;
+    jm_chunk_frames *frames = chunk->frames;
+    if (frames && end <= frames->end)
+        return frames;
+    pause_commit(pool, shard, added);
+    /* A chunk for one huge function would need a huge table. */
+    if (!chunk->lacks_frames && chunk->size <= JM_LARGEST_CHUNK)
+        chunk->frames = jm_code_cover(&chunk->tags, end);
+    chunk->lacks_frames = !chunk->frames;
+    resume_commit(shard, added);
+    return chunk->frames;
+}
+
+static int publish_described(jitmem_pool *pool, jm_shard *shard, jm_addition added)
+{
+    jm_description *function = &added.function;
+    jm_chunk_frames *frames = function->frame ? cover_function(pool, shard, &added) : NULL;
+    if (function->size > pool->small_limit || function->details_size > JM_MOST_RECORDED_DETAILS ||
+        (function->frame && !frames))
+        return publish_with_extent(pool, shard, &added);
+    jm_ref ref = add_record(pool, shard, &added);
+    if (!ref)
+        return jm_fail_heap("the record of a function");
+    jm_details_moved(function, (uintptr_t)jm_record_read(ref).lines);
+    if (!frames ||
+        frames->set(frames, jm_bounds_of(function->start, function->size), function->frame) == 0)
+        return publish_with_tag(pool, shard, &added, ref);
+    if (jm_record_remove(ref))
+        jm_code_reclaim_slab(ref);
+    return jm_fail_heap("the unwinder's tables");
+}
+
+/* Without heap for its record, a small function has no name. */
+static inline int publish_named(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
+{
+    const jm_description *function = &added->function;
+    if (function->size > pool->small_limit)
+        return publish_with_extent(pool, shard, added);
+    const bool has_name = function->name && *function->name;
+    const jm_ref ref = has_name ? add_record(pool, shard, added) : 0;
+    if (has_name && !ref)
+        jm_code_count(jm_mapper_code(pool->mapper), -ENOMEM);
+    return publish_with_tag(pool, shard, added, ref);
 }
 
 /* A tag or an extent makes a function live. */
 static inline int publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
 {
-    const jm_description *function = &added->function;
-    bool has_tag = gets_tag(pool, added);
-    jm_ref ref = 0;
-    if (has_tag && function->name && *function->name) {
-        ref = jm_record_add(&shard->cursor, function);
-        if (!ref)
-            ref = add_record_slowly(pool, shard, added);
+    int error = added->function.lines ? publish_described(pool, shard, *added)
+                                      : publish_named(pool, shard, added);
+    if (!error) {
+        shard->live.functions++;
+        shard->live.bytes += added->function.size;
     }
-    const jm_chunk *chunk = jm_chunk_find(pool, function->start);
-    if (chunk->direct && has_tag && jm_is_backed(pool, chunk, function->start, function->size)) {
-        void *place = jm_pointer(chunk->direct + (function->start - chunk->base));
-        if (place != added->code)
-            memcpy(place, added->code, function->size);
-        jm_tags_set(&chunk->tags, function->start, function->size, ref);
-    } else {
-        int error = publish_slowly(pool, shard, added, ref);
-        if (error)
-            return error;
-    }
-    shard->live.functions++;
-    shard->live.bytes += function->size;
-    return 0;
+    return error;
 }
 
 int jm_publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
@@ -242,12 +295,15 @@ int jm_publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
     return publish(pool, shard, added);
 }
 
-static inline int add_function(jitmem_pool *pool, jm_addition *added)
+static inline int add_function(jitmem_pool *pool, jm_addition *added,
+                               void (*placed)(const jm_description *))
 {
     jm_description *function = &added->function;
     jm_shard *shard = jm_shard_enter(pool);
     int error = take_room(pool, shard, function->size, &function->start);
     if (!error) {
+        if (placed)
+            placed(function);
         error = publish(pool, shard, added);
         if (error)
             jm_give_back(pool, shard, function->start, jm_padded(pool, function->size));
@@ -255,6 +311,17 @@ static inline int add_function(jitmem_pool *pool, jm_addition *added)
     jm_shard_unlock(shard);
     if (!error)
         jm_sync_code(function->start, function->size);
+    return error;
+}
+
+int jm_function_add(jitmem_pool *pool, const void *code, jm_description *function,
+                    void (*placed)(const jm_description *))
+{
+    jm_addition added = {.function = *function, .code = code};
+    int error = jm_check_function_size(function->size);
+    if (!error)
+        error = add_function(pool, &added, placed);
+    function->start = added.function.start;
     return error;
 }
 
@@ -266,7 +333,7 @@ int jitmem_pool_add(jitmem_pool *pool, const void *code, size_t size, const char
     jm_addition added = {.function = {.size = size, .name = symbol}, .code = code};
     int error = pool && code ? jm_check_function_size(size) : jm_fail_null(pool ? "code" : "pool");
     if (!error)
-        error = add_function(pool, &added);
+        error = add_function(pool, &added, NULL);
     *exec = error ? NULL : jm_pointer(added.function.start);
     return error;
 }

@@ -192,9 +192,11 @@ static void delist(jitmem_pool *pool, const jm_chunk *chunk)
 
 bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final)
 {
-    if (is_final) {
-        /* Its functions end before anyone else can get their addresses. */
+    /* Its functions and frames end before anyone else can get their addresses. */
+    if (is_final || chunk->frames)
         jm_code_forget(jm_chunk_range(chunk));
+    chunk->frames = NULL;
+    if (is_final) {
         jm_code_remove_chunk(&chunk->tags);
         jm_block_abandon(pool->mapper, chunk->block);
     } else {

@@ -137,15 +137,15 @@ typedef struct leftovers {
 } leftovers;
 
 /* Ends the record of a function that has lost its tag, and returns its size. */
-static size_t end_tagged(jm_tag tag, leftovers *left)
+static size_t end_tagged(const jm_chunk *chunk, jm_tag tag, leftovers *left)
 {
     jm_ref ref = jm_tag_ref(tag);
     if (!ref)
         return tag;
-    size_t size = jm_record_read(ref).size;
-    if (jm_record_remove(ref))
+    const jm_description function = jm_record_read(ref);
+    if (jm_end_record(chunk, ref, &function))
         left->roomy_slab = ref;
-    return size;
+    return function.size;
 }
 
 /* The fast path, in a shard. It fails, having done nothing, for all that is not plain. */
@@ -160,7 +160,7 @@ static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t add
     jm_tag tag = atomic_exchange(jm_tag_at(&chunk->tags, address), 0);
     if (!tag)
         return false;
-    size_t size = end_tagged(tag, left);
+    size_t size = end_tagged(chunk, tag, left);
     jm_fill_traps(jm_pointer(chunk->direct + (address - chunk->base)), size);
     jm_flush_code(address, size); /* no other core may be in it, so none has to be interrupted */
     jm_bin *bin = jm_cache_room(pool, shard, size);
@@ -191,7 +191,7 @@ static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address
     jm_extent *extent = tag ? NULL : find_extent(pool, address);
     if (!tag && (!extent || extent->node.key != address))
         return 0;
-    size_t size = extent ? extent->size : end_tagged(tag, left);
+    size_t size = extent ? extent->size : end_tagged(chunk, tag, left);
     /* The listeners hear before it is erased, since a debugger then takes its breakpoints out. */
     if (pool->names_functions && (extent || pool->needs.audience))
         jm_code_forget(jm_bounds_of(address, size));

@@ -27,9 +27,10 @@ enum {
 typedef struct jm_chunk {
     uintptr_t base;
     size_t size;
-    uintptr_t direct;    /* what its storage says, as the shards see it */
-    atomic_uchar *units; /* region.units */
-    jm_tags tags;        /* of its small functions */
+    uintptr_t direct;                /* what its storage says, as the shards see it */
+    atomic_uchar *units;             /* region.units */
+    jm_tags tags;                    /* of its small functions */
+    jm_chunk_frames *_Atomic frames; /* or NULL */
 
     jm_region region;
     jm_runs runs;       /* the granules that are taken or dead */
@@ -41,6 +42,7 @@ typedef struct jm_chunk {
     uint32_t undumped;   /* a bit for each part of it that is kept out of core files */
     bool is_unfilled;    /* mlockall has not given memory to its unbacked units */
     bool has_freed;      /* since its last purge */
+    bool lacks_frames;   /* for good: its functions that have a frame get extents */
     bool has_dead_code;  /* its dead granules may lack their traps */
     struct jm_chunk *next;
     jitmem_block block;
@@ -48,7 +50,7 @@ typedef struct jm_chunk {
     jm_deferred deferred;
 } jm_chunk;
 
-/* A function that is not small, or that has a frame or lines. */
+/* A function that has no tag, because it or its details are large. */
 typedef struct jm_extent {
     jm_node node; /* first; its key is the address */
     size_t size;
@@ -164,6 +166,15 @@ static inline bool jm_is_backed(const jitmem_pool *pool, const jm_chunk *chunk, 
     return true;
 }
 
+/* Ends the record of a function that has lost its tag. True if it is due for jm_code_reclaim_slab.
+ */
+static inline bool jm_end_record(const jm_chunk *chunk, jm_ref ref, const jm_description *function)
+{
+    if (function->frame)
+        chunk->frames->set(chunk->frames, jm_bounds_of(function->start, function->size), 0);
+    return jm_record_remove(ref);
+}
+
 /* What the mapper can give at most, to this pool and to all else. */
 static inline size_t jm_mappers_room(const jitmem_pool *pool)
 {
@@ -266,8 +277,7 @@ void jm_pool_lock(jitmem_pool *pool);
 typedef struct jm_addition {
     jm_description function;
     const void *code;
-    const jm_frames *frames; /* or NULL */
-    jm_open_span *span;      /* or NULL */
+    jm_open_span *span; /* or NULL */
 } jm_addition;
 
 void jm_enter_slow_path(jitmem_pool *pool, jm_shard *shard);

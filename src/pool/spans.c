@@ -178,15 +178,14 @@ static int check_commit(const jm_open_span *open, const jitmem_span *span, size_
     return 0;
 }
 
-int jm_span_commit(jitmem_pool *pool, jitmem_span *span, const jm_description *function,
-                   const jm_frames *frames)
+int jm_span_commit(jitmem_pool *pool, jitmem_span *span, const jm_description *function)
 {
     const size_t used = function->size;
     jm_shard *shard = jm_shard_enter(pool);
     jm_open_span *open = claim_span(pool, shard, function->start);
     int error = check_commit(open, span, used);
     if (!error && used)
-        error = jm_publish(pool, shard, &(jm_addition){*function, span->write, frames, open});
+        error = jm_publish(pool, shard, &(jm_addition){*function, span->write, open});
     if (error) {
         keep_open(shard, open);
         return error;
@@ -206,7 +205,7 @@ int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used, const 
     if (!pool || !span)
         return jm_fail_null(pool ? "span" : "pool");
     const jm_description function = {.start = (uintptr_t)span->exec, .size = used, .name = symbol};
-    return jm_span_commit(pool, span, &function, NULL);
+    return jm_span_commit(pool, span, &function);
 }
 
 bool jm_span_give_up(jitmem_pool *pool, uintptr_t address)

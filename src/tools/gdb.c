@@ -94,8 +94,8 @@ static int give_symbol_to_gdb(jm_code_symbol *symbol, const jm_code_event *event
 {
     if (!(event->what & JM_CODE_NEW))
         return 0;
-    const jm_description function = {symbol->node.key, symbol->size, symbol->name, symbol->frame,
-                                     symbol->lines};
+    const jm_description function = {symbol->node.key, symbol->size,  symbol->name,
+                                     symbol->frame,    symbol->lines, 0};
     jm_writer writer = {0};
     jm_object_write(&writer, &function, 1);
     symbol->gdb = jm_gdb_new(writer.size, &writer.bytes);

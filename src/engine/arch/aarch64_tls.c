@@ -4,7 +4,7 @@
 #if defined __AARCH64EL__ && defined __LP64__ && defined __ELF__
 
 /* Not static, because link-time optimisation may put the assembly into another object. */
-__attribute__((used)) _Atomic bool jm_has_sve;
+__attribute__((used, visibility("hidden"))) _Atomic bool jm_has_sve;
 
 #define EACH_PAIR(operation)                                                                       \
     "  " operation " x1, x2, [x29, 16]; " operation " x3, x4, [x29, 32]\n"                         \

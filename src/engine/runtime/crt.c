@@ -125,7 +125,7 @@ int jm_at_exit(jm_function function)
     return result == 0 ? 0 : -ENOMEM;
 }
 
-__attribute__((used)) struct jm_thread_key jm_thread_key;
+__attribute__((used, visibility("hidden"))) struct jm_thread_key jm_thread_key;
 static pthread_key_t thread_key;
 static atomic_uint has_thread_key;
 

@@ -37,10 +37,7 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *data)
 
 static bool find_segment(segment_query *asked)
 {
-    jm_lock(JM_LOCK_LIBC);
-    bool found = dl_iterate_phdr(search_library, asked);
-    jm_unlock(JM_LOCK_LIBC);
-    return found;
+    return jm_libraries_visit(search_library, asked);
 }
 
 bool jm_is_function(uintptr_t address, bool is_dynamic)
