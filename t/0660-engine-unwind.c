@@ -175,6 +175,7 @@ static void check_runtime(void *library, const char *unwinder)
 
 static void exceptions_pass_with_llvms_libunwind(void)
 {
+    skip_with_unwinder("libunwind.so.8", "it takes over half of the calls of LLVM's");
     load_chain();
     check_runtime(open_or_skip("libc++abi.so.1", RTLD_LOCAL), "libunwind.so.1");
 }
@@ -190,6 +191,7 @@ static void exceptions_pass_with_the_other_libunwind(void)
 /* The copy in the archive would take over the throw after the cleanup, and abort. */
 static void an_unwinder_among_the_inputs_gives_way_to_the_process(void)
 {
+    skip_with_unwinder("libunwind.so", "libgcc's personality routine for C needs libgcc");
     void *library = open_runtime();
     const jitmem_resolver runtime[] = {{resolve_in_library, library}};
     static const unsigned flags[] = {0, JITMEM_ENGINE_WHOLE_ARCHIVES};
@@ -212,6 +214,7 @@ static void an_unwinder_among_the_inputs_gives_way_to_the_process(void)
 
 static void a_backtrace_stops_at_code_that_is_not_registered(void)
 {
+    skip_with_unwinder("libunwind.so.8", "it follows frame pointers where it finds no frame");
     static const unsigned flags[] = {0, JITMEM_ENGINE_NO_UNWIND, 0, JITMEM_ENGINE_LINK_ONLY};
     for (size_t i = 0; i < COUNT(flags); i++) {
         test_context("flags %u", flags[i]);

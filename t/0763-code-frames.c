@@ -139,6 +139,7 @@ static int count_frames(void *const *rest)
 
 static void backtraces_pass_until_a_plain_name_replaces_the_frame(void)
 {
+    skip_with_unwinder("libunwind.so.8", "it follows frame pointers where it finds no frame");
     begin((void *)count_frames);
     const int direct = run_from(CHAIN);
     CHECK_AT_LEAST((size_t)direct, 3);

@@ -29,7 +29,11 @@ survives() {
 link
 survives churn 'functions of all sizes come and go'
 survives throws 'while another thread throws'
-survives profiler 'while a signal handler takes backtraces'
+if ldd "$scratch/thrower" | grep -q 'libunwind\.so\.1'; then
+    skip 1 "LLVM's libunwind can crash if the signal comes at a function's first instruction"
+else
+    survives profiler 'while a signal handler takes backtraces'
+fi
 survives malloc 'while malloc takes a backtrace for each allocation'
 survives fork 'in a child that was forked while a thread listed the libraries'
 

@@ -129,6 +129,14 @@ bool host_is_static(void)
     return dlsym(RTLD_DEFAULT, "getpid") == NULL;
 }
 
+void skip_with_unwinder(const char *name, const char *reason)
+{
+    void *raise = dlsym(RTLD_DEFAULT, "_Unwind_RaiseException");
+    Dl_info info;
+    if (raise && dladdr(raise, &info) && strstr(info.dli_fname, name))
+        test_skip("%s", reason);
+}
+
 static void *resolve_in_libc(void *context, const char *name)
 {
     const jitmem_binding used[] = {{"_exit", (void *)_exit},

@@ -16,6 +16,9 @@ bool engine_is_supported(void);
 /* Whether this program is linked statically, so that dlsym finds nothing in it. */
 bool host_is_static(void);
 
+/* Skips the case, for this reason, where the file of the process's unwinder has this name. */
+void skip_with_unwinder(const char *name, const char *reason);
+
 /* Skips the case where the engine can get no static TLS. */
 void need_static_tls(void);
 
