@@ -28,7 +28,7 @@ static bool is_held_times(const pthread_mutex_t *lock, unsigned count, int threa
 static void search_segment(jm_bounds data, unsigned count)
 {
     const int thread = (int)jm_thread_id();
-    for (uintptr_t at = jm_round_up(data.low, sizeof at); at + sizeof *list_lock <= data.high;
+    for (uintptr_t at = jm_round_up(data.low, sizeof at); at + sizeof(pthread_mutex_t) <= data.high;
          at += sizeof at)
         if (is_held_times(jm_pointer(at), count, thread))
             list_lock = jm_pointer(at);
@@ -58,8 +58,9 @@ static int find_list_lock(struct dl_phdr_info *library, size_t size, void *data)
 
 static void reset_list_lock(bool is_child)
 {
+    static const pthread_mutex_t unlocked = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     if (is_child && list_lock)
-        *list_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+        memcpy(list_lock, &unlocked, sizeof(pthread_mutex_t));
 }
 
 __attribute__((constructor)) static void watch_list_lock(void)
