@@ -63,8 +63,8 @@ nm --help | grep -q -e --plugin || nm='nm'
 # named NM-OPTION: a line "SYMBOL FILE" for each symbol of the files that it reads.
 named() {
     while read -r file; do
-        stem=libcore_la-${file##*/}.o
-        for object in "src/$file.o" "src/${file%/*}/$stem" "src/${file%/*}/.libs/$stem"; do
+        stem=libcore_la-${file##*/}.o shared=src/${file%/*}/.libs
+        for object in "src/$file.o" "$shared/${file##*/}.o" "src/${file%/*}/$stem" "$shared/$stem"; do
             [ ! -f "$object" ] || $nm -g "$1" "$object" | awk -v file="$file" '{ print $NF, file }'
         done
     done | sort -u

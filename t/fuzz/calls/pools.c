@@ -49,13 +49,13 @@ void step_new_pool(void)
         return;
     free_pool(pool);
     jitmem_pool_options options = {.struct_size = sizeof options};
-    options.strategy = (jitmem_strategy)choose(4);
+    options.strategy = (jitmem_strategy)choose(5);
     options.alignment = *PICK(alignments);
     options.flags = rarely() ? choose_flags(JITMEM_POOL_HUGE_PAGES | UNKNOWN_FLAG) : 0;
-    const bool is_valid = mapper->handle && options.strategy <= JITMEM_STRATEGY_FLIP &&
+    const bool is_valid = mapper->handle && options.strategy <= JITMEM_STRATEGY_REPLACE &&
                           options.alignment <= PAGE && options.alignment != 24 &&
                           !(options.flags & UNKNOWN_FLAG) &&
-                          !(options.flags && options.strategy == JITMEM_STRATEGY_FLIP);
+                          !(options.flags && options.strategy > JITMEM_STRATEGY_DUAL);
     if (!EXPECT(jitmem_pool_new(mapper->handle, &options, &pool->handle), is_valid ? 0 : -EINVAL)) {
         CHECK_POINTER(pool->handle, NULL);
         return;
