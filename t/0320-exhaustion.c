@@ -37,6 +37,7 @@ static void protect_and_release_need_no_address_space(void)
     skip_under_sanitizer("the sanitizer needs unlimited address space");
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE);
     jitmem_block block = new_block(mapper, MIB), other;
+    set_function(mapper, page_of(block, 0), 0); /* takes heap, for which musl needs addresses */
     const rlim_t old = set_limit(RLIMIT_AS, mapping_bytes("") - MIB / 4);
     CHECK_RESULT(jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, 0, &other), -ENOMEM);
     CHECK_CONTAINS(jitmem_last_error(), "RLIMIT_AS");

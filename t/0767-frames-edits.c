@@ -12,8 +12,6 @@
 enum { NEIGHBOURS = 40, LARGEST = 700 };
 
 static jitmem_pool *pool;
-static jitmem_block neighbours[NEIGHBOURS];
-static uint64_t seed = 1;
 
 static jitmem_block add_with(size_t size, const jitmem_code_details *details)
 {
@@ -21,12 +19,6 @@ static jitmem_block add_with(size_t size, const jitmem_code_details *details)
     jitmem_block added = {NULL, size};
     CHECK_OK(jitmem_pool_add_with(pool, zeros, size, details, &added.base));
     return added;
-}
-
-static void replace_neighbour(jitmem_block *old)
-{
-    CHECK_OK(jitmem_pool_release(pool, old->base));
-    *old = add_with(1 + random_below(&seed, LARGEST), full_details("neighbour"));
 }
 
 static void check_whole(jitmem_block function)
@@ -59,7 +51,15 @@ static void an_add_takes_details_of_any_size(void)
 }
 
 #if defined __x86_64__ && defined __linux__
+static jitmem_block neighbours[NEIGHBOURS];
 static volatile size_t steps, spared;
+static uint64_t seed = 1;
+
+static void replace_neighbour(jitmem_block *old)
+{
+    CHECK_OK(jitmem_pool_release(pool, old->base));
+    *old = add_with(1 + random_below(&seed, LARGEST), full_details("neighbour"));
+}
 
 static void edit_at_step(int number)
 {

@@ -81,8 +81,10 @@ fi
 if sanitized; then
     skip 1 'a sanitizer needs descriptors of its own'
 else
-    run limited -n 4 ./jitmem probe --json
-    is "$status $(works code) $(works names)" "0 1 $named" 'one free descriptor is enough'
+    # A shm object cannot be sealed, so it is opened a second time, only to read.
+    [ "$BACKEND" = shm ] && free=2 || free=1
+    run limited -n $((3 + free)) ./jitmem probe --json
+    is "$status $(works code) $(works names)" "0 1 $named" "free descriptors: $free is enough"
 fi
 
 run hardened true

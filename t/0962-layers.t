@@ -109,7 +109,7 @@ lowest=$(grep -E "$reaching" "$scratch/files" | from_libc)
 like "$lowest" '*mmap*' 'their calls are found'
 sed -n 's/^#define \([a-z_]*\)(.*/\1/p' "$srcdir/t/failing/redirect.h" | sort >"$scratch/failed"
 # These cannot fail as they are used, or their failure is an answer: a symbol or a policy is absent.
-others='_pthread_cleanup_.*|_r_debug|sbrk|clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
+others='_pthread_cleanup_.*|_r_debug|_DYNAMIC|sbrk|clock_gettime|dl.*|environ|get(auxval|e?[ug]id|env|pid)|nanosleep|prctl|sched_yield'
 others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
 others="$others|__(environ|libc_single_threaded|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
 others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them

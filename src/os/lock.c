@@ -122,10 +122,19 @@ static void unlock_in_child(void)
 /* Weak, so that a static program links none of the dynamic linker for them. */
 #pragma weak dlsym
 #pragma weak _r_debug
+#pragma weak _DYNAMIC
 typedef int atfork_function(void (*)(void), void (*)(void), void (*)(void), void *owner);
-atfork_function __register_atfork;
 
 static void (*finalize_in_host)(void *owner);
+
+/* The list does not change meanwhile, because this runs among the constructors. */
+static bool is_in_programs_namespace(void)
+{
+    const struct link_map *library = _r_debug.r_map;
+    while (library && library->l_ld != _DYNAMIC)
+        library = library->l_next;
+    return library != NULL;
+}
 
 /*
  * Under dlmopen the library has a C library of its own, whose handlers the program's fork does not
@@ -133,11 +142,12 @@ static void (*finalize_in_host)(void *owner);
  */
 static int install_in_host(void)
 {
-    if (!dlsym || !&_r_debug || !_r_debug.r_map || !_r_debug.r_map->l_ld)
+    if (!dlsym || !&_r_debug || !_r_debug.r_map || !_r_debug.r_map->l_ld ||
+        is_in_programs_namespace())
         return 0;
     atfork_function *install =
         (atfork_function *)(uintptr_t)dlsym(_r_debug.r_map, "__register_atfork");
-    if (!install || install == __register_atfork)
+    if (!install)
         return 0;
     finalize_in_host = (void (*)(void *))(uintptr_t)dlsym(_r_debug.r_map, "__cxa_finalize");
     return -install(lock_all, unlock_in_parent, unlock_in_child, &finalize_in_host);

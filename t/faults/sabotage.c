@@ -73,8 +73,9 @@ WRAP(void *, mmap, void *address, size_t size, int prot, int flags, int file, of
 {
     const int later = wants("exec-by-mprotect") ? prot & PROT_EXEC : 0;
     void *got = REAL(mmap)(address, size, prot & ~later, flags, file, offset);
+    void *pretended = address ? address : (void *)(UINTPTR_MAX / 2 + 1);
     if (got == MAP_FAILED)
-        return wants("unnoticed-mmap-failure") ? (void *)(UINTPTR_MAX / 2 + 1) : got;
+        return wants("unnoticed-mmap-failure") ? pretended : got;
     return later && mprotect(got, size, prot) != 0 ? MAP_FAILED : got;
 }
 
