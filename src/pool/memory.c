@@ -2,7 +2,7 @@
 #include "pool/internal.h"
 
 /* Pages are backed ahead of need, by a share of what the pool has, to spread the cost of a call. */
-enum { MOST_AHEAD = 256 * JM_KIB, AHEAD_SHARE = 4 };
+enum { MOST_AHEAD = 128 * JM_KIB, AHEAD_SHARE = 4 };
 
 /* A pool this large loses little by taking a huge page's worth at a time, which is much faster. */
 enum { LARGE_POOL = 16 * JM_MIB };
