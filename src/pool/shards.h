@@ -3,8 +3,8 @@
  *
  * The shards belong to the pool and not to the threads. So nothing has to happen when a thread
  * ends, and trim and fork can reach every cache. A shard's lock is a spin lock, and its thread
- * holds it for one copy and no system call. Whoever finds it held by a stop of the pool sleeps on
- * the pool's lock.
+ * holds it for one copy and no system call, unless a libunwind has to hear of the function's frame.
+ * Whoever finds it held by a stop of the pool sleeps on the pool's lock.
  */
 #ifndef JM_SHARDS_H
 #define JM_SHARDS_H
