@@ -78,10 +78,13 @@ core_sources = \
 	src/code/listener.h \
 	src/code/readers.c \
 	src/code/readers.h \
+	src/code/root.c \
+	src/code/root.h \
 	src/code/slabs.c \
 	src/code/slabs.h \
 	src/code/tags.h \
 	src/front/new_mapper.c \
+	src/mapper/adopted.c \
 	src/mapper/arenas.c \
 	src/mapper/blocks.c \
 	src/mapper/cache.c \
@@ -226,6 +229,12 @@ upper_sources = \
 	src/tools/elf.h \
 	src/tools/gdb.c \
 	src/tools/jitdump.c \
+	src/tools/journal/entry.c \
+	src/tools/journal/entry.h \
+	src/tools/journal/file.c \
+	src/tools/journal/file.h \
+	src/tools/journal/journal.c \
+	src/tools/journal/journal.h \
 	src/tools/object.c \
 	src/tools/object.h \
 	src/tools/output.c \
@@ -297,22 +306,50 @@ libbackend_la_SOURCES = $(backend_source)
 # The command holds its own copy of the library, because probe works below the public interface.
 bin_PROGRAMS = jitmem
 jitmem_SOURCES = \
+	src/cli/accounts.c \
+	src/cli/accounts.h \
 	src/cli/cli.h \
 	src/cli/common.c \
+	src/cli/details.c \
+	src/cli/details.h \
 	src/cli/files.c \
 	src/cli/files.h \
-	src/cli/history.c \
-	src/cli/history.h \
 	src/cli/main.c \
-	src/cli/naming.c \
-	src/cli/naming.h \
-	src/cli/perfdata.c \
-	src/cli/perfdata.h \
 	src/cli/probe.c \
-	src/cli/record.c \
+	src/cli/record/children.c \
+	src/cli/record/children.h \
+	src/cli/record/family.c \
+	src/cli/record/family.h \
+	src/cli/record/journals.c \
+	src/cli/record/journals.h \
+	src/cli/record/libraries.c \
+	src/cli/record/libraries.h \
+	src/cli/record/naming.c \
+	src/cli/record/naming.h \
+	src/cli/record/output.c \
+	src/cli/record/output.h \
+	src/cli/record/perfdata.c \
+	src/cli/record/perfdata.h \
+	src/cli/record/ranges.c \
+	src/cli/record/ranges.h \
+	src/cli/record/record.c \
+	src/cli/record/request.c \
+	src/cli/record/request.h \
+	src/cli/record/snapshot.c \
+	src/cli/record/snapshot.h \
+	src/cli/record/spool.c \
+	src/cli/record/spool.h \
+	src/cli/record/timeline.c \
+	src/cli/record/timeline.h \
+	src/cli/record/watch.c \
+	src/cli/record/watch.h \
 	src/cli/records.c \
 	src/cli/records.h \
+	src/cli/roots.c \
 	src/cli/run.c \
+	src/cli/segments.c \
+	src/cli/segments.h \
+	src/cli/stats.c \
 	src/cli/symbols.c \
 	src/cli/target.c \
 	src/cli/target.h \

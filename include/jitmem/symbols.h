@@ -19,7 +19,11 @@ extern "C" {
 #define JITMEM_TOOL_JITDUMP 0x400U /* write jit-PID.dump, for perf inject --jit */
 #define JITMEM_TOOL_GDB 0x800U     /* use GDB's JIT interface */
 
-/* Names a function in a block. Pools and engines name their own. */
+/* Lets code in memory that the program has mapped itself be named, until it is disowned. */
+JITMEM_API int jitmem_adopt(jitmem_mapper *mapper, jitmem_block range);
+JITMEM_API int jitmem_disown(jitmem_mapper *mapper, jitmem_block range);
+
+/* Names a function in a block or in adopted memory. Pools and engines name their own. */
 JITMEM_API int jitmem_name_code(jitmem_mapper *mapper, jitmem_block range, const char *symbol);
 
 /* The code from offset up to the next line's comes from this line of the source. */

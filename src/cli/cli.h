@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <jitmem.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -53,16 +54,28 @@ __attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...)
 /* Makes room for one more in an array that has only ever grown this way. */
 void *grow(void *array, size_t count, size_t size);
 
+/* Goes on from the hash of earlier bytes, or from 0. */
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
+
+/* Zeroed memory that is freed all at once. All zeros is an empty one. */
+typedef struct arena {
+    struct arena_block *newest;
+} arena;
+
+void *arena_take(arena *self, size_t size);
+void arena_free(arena *self);
+
 /* Prints a comma, and a key with a clean text. */
 void print_json_member(const char *key, const char *text);
 
 /* Reads the file input->name, or the standard input for "-", onto the heap. */
 int read_input(jitmem_input *input);
 
-/* probe.c, record.c and symbols.c */
+/* probe.c, record/record.c, stats.c and symbols.c */
 
 int probe_command(int argc, char **argv);
 int record_command(int argc, char **argv);
+int stats_command(int argc, char **argv);
 int symbols_command(int argc, char **argv);
 
 /* run.c */

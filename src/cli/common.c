@@ -1,6 +1,8 @@
 /* What both commands do alike: choosing the subcommand, complaints, options and reading files. */
 #include "cli/cli.h"
 
+#include "base/basics.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -75,6 +77,41 @@ void *grow(void *array, size_t count, size_t size)
         return array;
     return needed(count > SIZE_MAX / 2 / size ? NULL
                                               : realloc(array, (count ? 2 * count : 1) * size));
+}
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t index = 0; index < size; index++)
+        hash = (hash ^ hash >> 29 ^ ((const unsigned char *)bytes)[index]) * 0x9e3779b97f4a7c15U + 1;
+    return hash;
+}
+
+struct arena_block {
+    _Alignas(max_align_t) struct arena_block *older;
+    size_t used, size;
+};
+
+void *arena_take(arena *self, size_t size)
+{
+    enum { LEAST_BLOCK = 64 * JM_KIB };
+    struct arena_block *block = self->newest;
+    size = jm_round_up(size, sizeof(uint64_t));
+    if (!block || size > block->size - block->used) {
+        block = needed(calloc(1, sizeof *block + jm_max(size, LEAST_BLOCK)));
+        *block = (struct arena_block){self->newest, 0, jm_max(size, LEAST_BLOCK)};
+        self->newest = block;
+    }
+    block->used += size;
+    return (char *)(block + 1) + block->used - size;
+}
+
+void arena_free(arena *self)
+{
+    while (self->newest) {
+        struct arena_block *block = self->newest;
+        self->newest = block->older;
+        free(block);
+    }
 }
 
 void print_json_member(const char *key, const char *text)

@@ -12,7 +12,8 @@ int print_help(void)
         "Usage: jitmem probe [--json]\n"
         "       jitmem run [--entry SYMBOL] [--name NAME] [--library LIB]... FILE... [-- ARG...]\n"
         "       jitmem symbols (-p PID | --core FILE) [--json | --perf-map | --elf FILE]\n"
-        "       jitmem record [-o FILE] [PERF-RECORD-OPTION...] -p PID [--duration SECONDS]\n"
+        "       jitmem stats (-p PID | --core FILE) [--json]\n"
+        "       jitmem record [-o FILE] [PERF-RECORD-OPTION...] -p PID,... [--duration SECONDS]\n"
         "       jitmem record [-o FILE] [PERF-RECORD-OPTION...] -- COMMAND...\n"
         "       jitmem --help | --version\n"
         "\n"
@@ -25,8 +26,11 @@ int print_help(void)
         "          --json      print a JSON array\n"
         "          --perf-map  print the lines of a perf map\n"
         "          --elf FILE  write a file for GDB's add-symbol-file\n"
-        "record  Profile a running process or a command, so that perf report names\n"
-        "        its generated functions. The output is perf.data unless -o is given.\n"
+        "stats   Show the memory of each mapper and pool of a process or a core file.\n"
+        "          --json      print a JSON array\n"
+        "record  Profile running processes or a command, with all their descendants,\n"
+        "        so that perf report names the generated functions. The output is\n"
+        "        perf.data unless -o is given.\n"
         "\n"
         "The exit status is 0 on success, 1 on failure and 2 for wrong usage.\n"
         "probe fails if the library cannot run code here. See jitmem(1).\n");
@@ -44,7 +48,8 @@ int main(int argc, char **argv)
     static const subcommand subcommands[] = {{"probe", probe_command},
                                              {"run", run},
                                              {"symbols", symbols_command},
-                                             {"record", record_command},
+                                             {"stats", stats_command},
+{"record", record_command},
                                              {NULL, NULL}};
     return run_subcommand(argc, argv, subcommands);
 }

@@ -5,63 +5,40 @@
 #include "cli/records.h"
 
 #include "backend.h"
-#include "base/text.h"
-#include "cli/cli.h"
-#include "dwarf/frames.h"
+#include "cli/details.h"
+#include "code/format.h"
 
 #include <stdlib.h>
 
 enum { WORD = sizeof(uint32_t), TRIES = 200, HEADER_WORDS = sizeof(jm_slab_header) / WORD };
 
+typedef struct slab {
+    uint64_t address, slot;
+} slab;
+
+/* One look at all records. */
+typedef struct pass {
+    const target *target;
+    bool wants_details;
+    uint64_t budget;
+    slab *slabs; /* by address */
+    size_t slab_count;
+    listing *listing;
+} pass;
+
 /* The two copies of the latest slab. */
 static uint32_t first[JM_MOST_SLAB_WORDS], second[JM_MOST_SLAB_WORDS];
-static const char *mapper;
 
-/* Memory that lasts. */
-static void *keep(size_t size)
-{
-    static struct block {
-        struct block *older;
-        size_t used, size;
-    } * block;
-    size = jm_round_up(size, sizeof(uintptr_t));
-    if (!block || size > block->size - block->used) {
-        struct block *older = block;
-        block = needed(calloc(1, sizeof *block + jm_max(size, JM_MIB)));
-        *block = (struct block){older, 0, jm_max(size, JM_MIB)};
-    }
-    block->used += size;
-    return (char *)(block + 1) + block->used - size;
-}
-
-static const char *keep_text(const uint32_t *words, size_t count, size_t longest)
-{
-    static char raw[JM_LONGEST_SYMBOL + JM_LONGEST_CHARACTER];
-    size_t length = jm_min(count * WORD, sizeof raw - 1);
-    memcpy(raw, words, length);
-    raw[length] = '\0';
-    size_t capacity = jm_min(strlen(raw), longest) + 1;
-    char *clean = keep(capacity);
-    jm_text_clean(clean, capacity, raw, "");
-    return clean;
-}
-
+/* A smaller budget than the limit is that of a file, whose records cannot need more unless damaged. */
 static bool spend(pass *self, uint64_t size)
 {
-    bool can = size <= self->budget;
+    const bool can = size <= self->budget;
     self->budget = can ? self->budget - size : 0;
-    self->is_damaged |= !can;
+    if (!can && self->target->budget == MOST_RECORD_BYTES)
+        self->listing->is_too_large = true;
+    else if (!can)
+        self->listing->is_damaged = true;
     return can;
-}
-
-static bool read_pointers(const target *from, uint64_t address, uint64_t *pointers, size_t count)
-{
-    unsigned char bytes[JM_PAGE_SLOTS * sizeof *pointers];
-    bool is_read = target_read(from, address, bytes, count * from->word);
-    jm_reader rest = jm_reader_of(bytes, count * from->word);
-    for (size_t index = 0; index < count; index++)
-        pointers[index] = is_read ? jm_read_fixed(&rest, from->word) : 0;
-    return is_read;
 }
 
 static int by_address(const void *one, const void *other)
@@ -73,7 +50,7 @@ static int by_address(const void *one, const void *other)
 static void list_page(pass *self, uint64_t page)
 {
     uint64_t slabs[JM_PAGE_SLOTS];
-    self->is_damaged |= !read_pointers(self->target, page, slabs, JM_PAGE_SLOTS);
+    self->listing->is_damaged |= !target_read_pointers(self->target, page, slabs, JM_PAGE_SLOTS);
     for (size_t index = 0; index < JM_PAGE_SLOTS; index++)
         if (slabs[index] && self->slab_count < (size_t)JM_DIRECTORY_PAGES * JM_PAGE_SLOTS) {
             self->slabs = grow(self->slabs, self->slab_count, sizeof *self->slabs);
@@ -82,14 +59,13 @@ static void list_page(pass *self, uint64_t page)
         }
 }
 
-bool pass_begin(pass *self, const target *from, bool wants_details)
+static void list_slabs(pass *self)
 {
-    _Static_assert(JM_DIRECTORY_PAGES <= JM_PAGE_SLOTS, "read_pointers has room for a page");
-    *self = (pass){.target = from, .wants_details = wants_details, .budget = from->budget};
+    const target *from = self->target;
     bool is_there = true;
     for (size_t root = 0; root < from->root_count; root++) {
         uint64_t pages[JM_DIRECTORY_PAGES];
-        is_there &= read_pointers(from, from->directories[root], pages, JM_DIRECTORY_PAGES);
+        is_there &= target_read_pointers(from, from->roots[root].directory, pages, JM_DIRECTORY_PAGES);
         for (size_t index = 0; index < JM_DIRECTORY_PAGES; index++)
             if (pages[index])
                 list_page(self, pages[index]);
@@ -100,9 +76,8 @@ bool pass_begin(pass *self, const target *from, bool wants_details)
     for (size_t index = 0; index < self->slab_count; index++)
         if (!kept || self->slabs[index].address != self->slabs[kept - 1].address)
             self->slabs[kept++] = self->slabs[index];
-    self->is_damaged |= kept < self->slab_count || !is_there;
+    self->listing->is_damaged |= kept < self->slab_count || !is_there;
     self->slab_count = kept;
-    return is_there;
 }
 
 static bool read_header(const pass *self, uint64_t address, jm_slab_header *header)
@@ -112,11 +87,15 @@ static bool read_header(const pass *self, uint64_t address, jm_slab_header *head
            header->first_record <= header->word_count && header->word_count <= JM_MOST_SLAB_WORDS;
 }
 
-bool slab_is_unchanged(const pass *self, const slab *known)
+/* Takes the size of all slabs from the budget, before any is read. */
+static bool afford_slabs(pass *self)
 {
     jm_slab_header header;
-    return read_header(self, known->address, &header) && header.birth == known->birth &&
-           header.additions == known->additions && header.live == known->live;
+    for (size_t index = 0; index < self->slab_count; index++)
+        if (read_header(self, self->slabs[index].address, &header) &&
+            !spend(self, header.word_count * (uint64_t)WORD))
+            return false;
+    return true;
 }
 
 static uint64_t wide(const uint32_t *words)
@@ -165,18 +144,16 @@ static bool rows_agree(const jm_slab_header *header)
 static bool is_listed(const pass *self, const slab *listed)
 {
     uint64_t address;
-    return read_pointers(self->target, listed->slot, &address, 1) && address == listed->address;
+    return target_read_pointers(self->target, listed->slot, &address, 1) && address == listed->address;
 }
 
 static bool copy_slab(pass *self, const slab *listed, jm_slab_header *header)
 {
     /* All damaged slabs together get no more tries than one has. */
-    for (size_t tries = self->target->is_live && !self->is_damaged ? TRIES : 1; tries > 0;
+    for (size_t tries = self->target->is_live && !self->listing->is_damaged ? TRIES : 1; tries > 0;
          tries--) {
         if (read_header(self, listed->address, header)) {
             size_t size = header->word_count * (size_t)WORD;
-            if (!spend(self, size))
-                return false;
             if (target_read(self->target, listed->address, first, size) &&
                 target_read(self->target, listed->address, second, size) &&
                 memcmp(header, second, offsetof(jm_slab_header, additions)) == 0 &&
@@ -186,108 +163,147 @@ static bool copy_slab(pass *self, const slab *listed, jm_slab_header *header)
         if (!is_listed(self, listed))
             return false;
     }
-    self->is_damaged = true;
+    self->listing->is_damaged = true;
     return false;
 }
 
-bool slab_read(pass *self, slab *listed, slab_visitor *visitor)
-{
-    jm_slab_header header;
-    if (!copy_slab(self, listed, &header))
-        return false;
-    listed->birth = header.birth;
-    listed->additions = header.additions;
-    listed->live = header.live;
-    mapper = NULL;
-    for (uint32_t place = header.first_record; place < header.word_count;
-         place += (uint32_t)jm_state_words(first[place]))
-        if (is_steady(place, header.word_count))
-            visitor->visit(
-                visitor,
-                &(function){.code = {.start = (uintptr_t)wide(first + place + JM_START_WORD),
-                                     .size = (size_t)wide(first + place + JM_SIZE_WORD)},
-                            .place = place,
-                            .state = first[place]});
-    return true;
-}
-
-/* A length of 32 bits and then that many bytes, on the heap; NULL if they cannot be had. */
-static jm_lines *fetch(pass *self, uint64_t address)
+/* A length of 32 bits and then that many bytes, which are the caller's to free. */
+static jm_reader fetch(pass *self, uint64_t address)
 {
     uint32_t size;
     if (!target_read(self->target, address, &size, sizeof size) || size > JM_LARGEST_LINES ||
         !spend(self, size))
-        return NULL;
-    jm_lines *copy = needed(malloc(sizeof *copy + size));
-    copy->size = size;
-    if (target_read(self->target, address + sizeof size, copy + 1, size))
-        return copy;
+        return (jm_reader){.has_failed = true};
+    unsigned char *copy = needed(malloc(size + 1));
+    if (target_read(self->target, address + sizeof size, copy, size))
+        return jm_reader_of(copy, size);
     free(copy);
-    return NULL;
+    return (jm_reader){.has_failed = true};
 }
 
-static uintptr_t copy_frame(pass *self, uint64_t address, uintptr_t start)
+static void free_fetched(jm_reader fetched)
 {
-    jm_lines *fde = fetch(self, address);
-    jm_reader rest = fde ? jm_reader_of(fde + 1, fde->size) : (jm_reader){0};
-    uint64_t distance = jm_read_fixed(&rest, WORD);
-    jm_lines *cie = distance ? fetch(self, address + WORD - distance) : NULL;
+    free(jm_pointer((uintptr_t)fetched.next));
+}
+
+static uintptr_t fetch_frame(pass *self, uint64_t address, uintptr_t start)
+{
+    const jm_reader fde = fetch(self, address);
+    jm_reader rest = fde;
+    const uint64_t distance = jm_read_fixed(&rest, WORD);
+    const jm_reader cie = distance ? fetch(self, address + WORD - distance) : (jm_reader){0};
     jm_frame frame;
-    uintptr_t copy = 0;
-    if (cie && jm_cie_read(jm_reader_of(cie + 1, cie->size), &frame.cie) &&
-        jm_fde_read(rest, (uintptr_t)address + WORD + WORD, &frame) && frame.start == start) {
-        jm_writer writer = {0};
-        jm_frame_write(&writer, &frame, false);
-        writer = (jm_writer){keep(writer.size), 0};
-        copy = (uintptr_t)writer.bytes + jm_frame_write(&writer, &frame, false);
-    }
-    free(fde);
-    free(cie);
+    const bool is_right = jm_cie_read(cie, &frame.cie) &&
+                          jm_fde_read(rest, (uintptr_t)address + WORD + WORD, &frame) &&
+                          frame.start == start;
+    const uintptr_t copy = is_right ? keep_frame(&self->listing->memory, &frame) : 0;
+    free_fetched(fde);
+    free_fetched(cie);
     return copy;
 }
 
-/* They are checked and cleaned as the library does when it gets them. */
-static const jm_lines *copy_lines(pass *self, uint64_t address, size_t size)
+static void fetch_details(pass *self, const uint32_t *record, jm_description *code)
 {
-    jm_lines *raw = fetch(self, address);
-    jitmem_line *lines = NULL;
-    size_t count = 0;
-    jm_row_reader rows = jm_rows_of(raw);
-    for (; jm_rows_next(&rows); count++) {
-        lines = grow(lines, count, sizeof *lines);
-        lines[count] = rows.row;
+    const uint64_t frame = wide(record + JM_FRAME_WORD), lines = wide(record + JM_LINES_WORD);
+    bool is_right = true;
+    if (frame) {
+        code->frame = fetch_frame(self, frame, code->start);
+        is_right = code->frame != 0;
     }
-    jm_writer writer = {0};
-    if (raw && !rows.rest.has_failed && jm_lines_write(&writer, lines, count, size) == 0) {
-        writer = (jm_writer){keep(writer.size), 0};
-        jm_lines_write(&writer, lines, count, size);
+    if (lines) {
+        const jm_reader rows = fetch(self, lines);
+        is_right &= keep_lines(&self->listing->memory, rows, code);
+        free_fetched(rows);
     }
-    free(raw);
-    free(lines);
-    return (const jm_lines *)writer.bytes;
+    /* In a live process the function may just have been released. */
+    self->listing->is_damaged |= !is_right && !self->target->is_live;
 }
 
-void function_complete(pass *self, function *found)
+static void list_record(pass *self, const uint32_t *record, const char *mapper)
 {
-    const uint32_t *record = first + found->place;
-    const size_t fixed = jm_kind_words(jm_state_kind(found->state));
+    listing *all = self->listing;
+    const size_t fixed = jm_kind_words(jm_state_kind(*record));
+    const jm_reader name = jm_reader_of(record + fixed, (jm_state_words(*record) - fixed) * WORD);
+    function found = {.code = {.start = (uintptr_t)wide(record + JM_START_WORD),
+                               .size = (size_t)wide(record + JM_SIZE_WORD),
+                               .name = keep_text(&all->memory, name, JM_LONGEST_SYMBOL)},
+                      .mapper = mapper};
+    if (fixed == JM_DESCRIBED_WORDS && self->wants_details && self->target->is_like_ours)
+        fetch_details(self, record, &found.code);
+    all->functions = grow(all->functions, all->count, sizeof found);
+    all->functions[all->count++] = found;
+}
+
+static void list_slab(pass *self, const slab *listed)
+{
     jm_slab_header header;
-    memcpy(&header, first, sizeof header);
-    if (!mapper)
-        mapper = keep_text(first + HEADER_WORDS,
-                           jm_min(jm_max(header.first_record, HEADER_WORDS), found->place) -
-                               HEADER_WORDS,
-                           JM_NAME_MOST);
-    found->mapper = mapper;
-    found->code.name =
-        keep_text(record + fixed, jm_state_words(found->state) - fixed, JM_LONGEST_SYMBOL);
-    if (fixed != JM_DESCRIBED_WORDS || !self->wants_details || !self->target->is_like_ours)
+    if (!copy_slab(self, listed, &header))
         return;
-    uint64_t frame = wide(record + JM_FRAME_WORD), lines = wide(record + JM_LINES_WORD);
-    found->code.frame = frame ? copy_frame(self, frame, found->code.start) : 0;
-    const jm_lines *copy = lines ? copy_lines(self, lines, found->code.size) : NULL;
-    found->code.lines = copy && copy->size ? copy : NULL;
-    /* In a live process the function may just have been released. */
-    self->is_damaged |=
-        !self->target->is_live && ((frame && !found->code.frame) || (lines && !copy));
+    const jm_reader name =
+        jm_reader_of(first + HEADER_WORDS, (size_t)(header.first_record - HEADER_WORDS) * WORD);
+    const char *mapper = keep_text(&self->listing->memory, name, JM_NAME_MOST);
+    for (size_t place = header.first_record; place < header.word_count;
+         place += jm_state_words(first[place]))
+        if (is_steady(place, header.word_count))
+            list_record(self, first + place, mapper);
+}
+
+static listing list_once(const target *from, bool wants_details)
+{
+    listing all = {0};
+    pass self = {from, wants_details, from->budget, .listing = &all};
+    list_slabs(&self);
+    if (afford_slabs(&self))
+        for (size_t index = 0; index < self.slab_count && !all.is_too_large; index++)
+            list_slab(&self, &self.slabs[index]);
+    free(self.slabs);
+    return all;
+}
+
+static int by_start(const void *one, const void *other)
+{
+    const function *a = one, *b = other;
+    return (a->code.start > b->code.start) - (a->code.start < b->code.start);
+}
+
+listing records_list(const target *from, bool wants_details)
+{
+    enum { PASSES = 3 }; /* a part of the directory may have been freed under us */
+    listing all = list_once(from, wants_details);
+    for (size_t done = 1; done < PASSES && from->is_live && all.is_damaged && !all.is_too_large;
+         done++) {
+        listing_free(&all);
+        all = list_once(from, wants_details);
+    }
+    if (all.count)
+        qsort(all.functions, all.count, sizeof *all.functions, by_start);
+    /* Two overlap if one took the other's place while they were being read. */
+    size_t kept = 0;
+    for (size_t index = 0; index < all.count; index++) {
+        const jm_description *last = kept ? &all.functions[kept - 1].code : NULL;
+        if (!last || all.functions[index].code.start - last->start >= last->size)
+            all.functions[kept++] = all.functions[index];
+    }
+    all.is_damaged |= kept < all.count && !from->is_live;
+    all.count = kept;
+    return all;
+}
+
+void listing_free(listing *self)
+{
+    free(self->functions);
+    arena_free(&self->memory);
+}
+
+int fail_too_large(const target *from)
+{
+    return fail("cannot read the records of ", from->name,
+                "their names, frames and lines pass the limit of 1 GiB");
+}
+
+int fail_damaged(const target *from)
+{
+    return fail("the list is incomplete for ", from->name,
+                from->is_live ? "some of its records are damaged, or it has ended"
+                              : "some of its records are damaged, or the file is cut short");
 }

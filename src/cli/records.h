@@ -2,47 +2,28 @@
 #ifndef JM_RECORDS_H
 #define JM_RECORDS_H
 
+#include "cli/cli.h"
 #include "cli/target.h"
-#include "code/format.h"
-#include "tools/tool.h"
+#include "code/listener.h"
 
-/* What it points at lasts until the program ends, and its names are clean. */
+/* Its names are clean, and its details have been checked. */
 typedef struct function {
     jm_description code;
     const char *mapper;
-    uint32_t place, state; /* in its slab; together they tell it from any other there */
 } function;
 
-typedef struct slab {
-    uint64_t address, slot;
-    uint32_t birth, additions, live; /* as they were when it was read */
-} slab;
+typedef struct listing {
+    function *functions; /* by address */
+    size_t count;
+    arena memory; /* of what they point at */
+    bool is_damaged, is_too_large;
+} listing;
 
-/* One look at all records. */
-typedef struct pass {
-    const target *target;
-    bool wants_details;
-    uint64_t budget;
-    bool is_damaged;
-    slab *slabs; /* by address */
-    size_t slab_count;
-} pass;
+listing records_list(const target *from, bool wants_details);
+void listing_free(listing *self);
 
-/* Lists the slabs. False if the process has gone. */
-bool pass_begin(pass *self, const target *from, bool wants_details);
-
-/* Whether the slab holds the same records as when it was read. */
-bool slab_is_unchanged(const pass *self, const slab *known);
-
-/*
- * Calls visit for each of its functions, by rising place. That gets one with only start, size,
- * place and state, and may ask for the rest. False if the slab has gone, or cannot be read.
- */
-typedef struct slab_visitor {
-    void (*visit)(struct slab_visitor *self, function *found);
-} slab_visitor;
-
-bool slab_read(pass *self, slab *listed, slab_visitor *visitor);
-void function_complete(pass *self, function *found);
+/* The complaints for a listing's two faults. */
+int fail_too_large(const target *from);
+int fail_damaged(const target *from);
 
 #endif

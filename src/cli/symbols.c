@@ -8,51 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef struct listing {
-    slab_visitor visitor; /* first */
-    pass pass;
-    function *functions;
-    size_t count;
-} listing;
-
-static void add(slab_visitor *visitor, function *found)
-{
-    listing *self = (listing *)visitor;
-    function_complete(&self->pass, found);
-    self->functions = grow(self->functions, self->count, sizeof *found);
-    self->functions[self->count++] = *found;
-}
-
-static int by_start(const void *first, const void *second)
-{
-    const function *a = first, *b = second;
-    return (a->code.start > b->code.start) - (a->code.start < b->code.start);
-}
-
-static void list(listing *self, const target *from, bool wants_details)
-{
-    enum { TRIES = 3 }; /* a part of the directory may have been freed under us */
-    for (size_t tries = 0; tries == 0 || (from->is_live && self->pass.is_damaged && tries < TRIES);
-         tries++) {
-        self->count = 0;
-        pass_begin(&self->pass, from, wants_details);
-        for (size_t index = 0; index < self->pass.slab_count; index++)
-            slab_read(&self->pass, &self->pass.slabs[index], &self->visitor);
-        free(self->pass.slabs);
-    }
-    if (self->count)
-        qsort(self->functions, self->count, sizeof *self->functions, by_start);
-    /* Two overlap if one took the other's place while they were being read. */
-    size_t kept = 0;
-    for (size_t index = 0; index < self->count; index++) {
-        const jm_description *last = kept ? &self->functions[kept - 1].code : NULL;
-        if (!last || self->functions[index].code.start - last->start >= last->size)
-            self->functions[kept++] = self->functions[index];
-    }
-    self->pass.is_damaged |= kept < self->count && !from->is_live;
-    self->count = kept;
-}
-
 static const char *shown_name(const function *self)
 {
     return *self->code.name ? self->code.name : self->mapper;
@@ -89,7 +44,7 @@ static void print_all(const listing *self, void (*print)(const function *))
         puts(self->count ? "\n]" : "[]");
 }
 
-static int write_elf(const listing *self, const char *path)
+static int write_elf(const listing *self, const char *path, jm_object_form form)
 {
     jm_description *functions = needed(calloc(self->count + 1, sizeof *functions));
     for (size_t index = 0; index < self->count; index++) {
@@ -97,9 +52,9 @@ static int write_elf(const listing *self, const char *path)
         functions[index].name = shown_name(&self->functions[index]);
     }
     jm_writer writer = {0};
-    jm_object_write(&writer, functions, self->count);
+    jm_object_write(&writer, functions, self->count, form);
     writer = (jm_writer){needed(malloc(writer.size)), 0};
-    jm_object_write(&writer, functions, self->count);
+    jm_object_write(&writer, functions, self->count, form);
     FILE *file = fopen(path, "wb");
     bool is_written = file && fwrite(writer.bytes, 1, writer.size, file) == writer.size;
     is_written &= file && fclose(file) == 0;
@@ -110,47 +65,34 @@ static int write_elf(const listing *self, const char *path)
 }
 
 typedef struct request {
-    const char *process, *core, *elf;
+    target_choice source;
+    const char *elf;
     void (*print)(const function *);
 } request;
 
 static int parse(int argc, char **argv, request *asked)
 {
-    enum { CORE_KEY = FIRST_LONG_KEY, ELF_KEY, JSON_KEY, PERF_MAP_KEY };
-    static const struct option names[] = {
-        {"pid", required_argument, NULL, 'p'},         {"core", required_argument, NULL, CORE_KEY},
-        {"elf", required_argument, NULL, ELF_KEY},     {"json", no_argument, NULL, JSON_KEY},
-        {"perf-map", no_argument, NULL, PERF_MAP_KEY}, {0}};
-    size_t sources = 0, forms = 0;
+    enum { ELF_KEY = FIRST_KEY_AFTER_TARGET, JSON_KEY, PERF_MAP_KEY };
+    static const struct option names[] = {TARGET_OPTIONS,
+                                          {"elf", required_argument, NULL, ELF_KEY},
+                                          {"json", no_argument, NULL, JSON_KEY},
+                                          {"perf-map", no_argument, NULL, PERF_MAP_KEY},
+                                          {0}};
+    size_t forms = 0;
     while (optind < argc) {
         const argument given = next_argument(argc, argv, "+:p:", names);
-        switch (given.key) {
-        case 'p':
-            asked->process = given.value;
-            sources++;
-            break;
-        case CORE_KEY:
-            asked->core = given.value;
-            sources++;
-            break;
-        case ELF_KEY:
+        if (target_choose(&asked->source, given))
+            continue;
+        if (given.key == ELF_KEY)
             asked->elf = given.value;
-            forms++;
-            break;
-        case JSON_KEY:
+        else if (given.key == JSON_KEY)
             asked->print = print_json;
-            forms++;
-            break;
-        case PERF_MAP_KEY:
+        else if (given.key == PERF_MAP_KEY)
             asked->print = print_map;
-            forms++;
-            break;
-        default:
+        else
             return refuse_argument("symbols", given);
-        }
+        forms++;
     }
-    if (sources != 1)
-        return usage_error("symbols needs one of -p PID and --core FILE", NULL);
     return forms > 1 ? usage_error("give only one of --json, --perf-map and --elf", NULL)
                      : EXIT_SUCCESS;
 }
@@ -160,16 +102,17 @@ static int show(const target *from, const request *asked)
     if (asked->elf && !from->is_like_ours)
         return fail("cannot write an ELF file for ", from->name,
                     "it is for another processor; use a jitmem that was built for that one");
-    listing self = {.visitor = {add}};
-    list(&self, from, asked->elf);
-    int status = asked->elf ? write_elf(&self, asked->elf) : EXIT_SUCCESS;
-    if (!asked->elf)
-        print_all(&self, asked->print);
-    free(self.functions);
-    if (self.pass.is_damaged)
-        return fail("the list is incomplete for ", from->name,
-                    from->is_live ? "some of its records are damaged, or it has ended"
-                                  : "some of its records are damaged, or the file is cut short");
+    listing all = records_list(from, asked->elf);
+    int status = EXIT_SUCCESS;
+    if (all.is_too_large)
+        status = fail_too_large(from);
+    else if (asked->elf)
+        status = write_elf(&all, asked->elf, from->is_live ? JM_BY_DWARF : JM_BY_SECTIONS);
+    else
+        print_all(&all, asked->print);
+    if (status == EXIT_SUCCESS && all.is_damaged)
+        status = fail_damaged(from);
+    listing_free(&all);
     return status;
 }
 
@@ -180,8 +123,7 @@ int symbols_command(int argc, char **argv)
     if (status != EXIT_SUCCESS)
         return status;
     target from;
-    status = asked.process ? target_open_process(&from, asked.process)
-                           : target_open_core(&from, asked.core);
+    status = target_open(&from, &asked.source, "symbols");
     if (status == EXIT_SUCCESS)
         status = show(&from, &asked);
     target_close(&from);

@@ -144,12 +144,25 @@ static jm_bounds with_whole_functions(jm_bounds range)
     return (jm_bounds){range_at(range.low).low, range_at(range.high - 1).high};
 }
 
+/* Copies a function's details too. 0, with nothing changed, if the heap has no room. */
+static jm_ref add_record_with_details(jm_shelf *shelf, jm_description *function)
+{
+    if (function->details_size > JM_MOST_RECORDED_DETAILS && !attach_details(function))
+        return 0;
+    const jm_ref ref = jm_shelf_add(shelf, &shelf->cursor, function);
+    if (!ref)
+        drop_attachment(function);
+    else if (function->details_size)
+        jm_details_moved(function, (uintptr_t)jm_record_read(ref).lines);
+    return ref;
+}
+
 /* Returns how many of the functions have got a record. entries has room for a pair for each. */
 static size_t add_records(jm_shelf *shelf, const jm_arrival *arrival, jm_pair *entries)
 {
     size_t made = 0;
     for (; made < arrival->count; made++) {
-        jm_ref ref = jm_shelf_add(shelf, &shelf->cursor, &arrival->functions[made]);
+        jm_ref ref = add_record_with_details(shelf, &arrival->functions[made]);
         if (!ref)
             break;
         entries[made] = (jm_pair){arrival->functions[made].start, ref};
@@ -183,22 +196,13 @@ static bool index_functions(const jm_arrival *arrival, const jm_pair *entries)
 static int add_functions(jm_shelf *shelf, jm_arrival arrival, jm_pair *entries)
 {
     arrival.range = with_whole_functions(arrival.range);
-    /* Only a function that arrives alone has details. The listeners get the copy that lasts. */
-    jm_description only = {0};
-    if (arrival.count == 1) {
-        only = *arrival.functions;
-        arrival.functions = &only;
-    }
-    if (only.details_size > JM_MOST_RECORDED_DETAILS && !attach_details(&only))
-        return -ENOMEM;
     size_t made = add_records(shelf, &arrival, entries);
-    if (made == 1 && only.details_size)
-        jm_details_moved(&only, (uintptr_t)jm_record_read((jm_ref)entries->value).lines);
     if (made == arrival.count && index_functions(&arrival, entries))
         return 0;
-    while (made > 0)
-        remove_record((jm_ref)entries[--made].value);
-    drop_attachment(&only);
+    while (made-- > 0) {
+        drop_attachment(&arrival.functions[made]);
+        remove_record((jm_ref)entries[made].value);
+    }
     return -ENOMEM;
 }
 
@@ -213,6 +217,10 @@ int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended)
     dropped_range = (jm_bounds){0, 0};
     int error = add_functions(shelf, *arrival, entries);
     *ended = dropped_range;
+    if (ended->high)
+        jm_journal_gone(*ended);
+    if (!error)
+        jm_journal_came(arrival);
     unlock_code();
     if (entries != few)
         jm_heap_free(entries);
@@ -227,6 +235,7 @@ jm_bounds jm_code_forget(jm_bounds range)
     dropped_range = (jm_bounds){0, 0};
     jm_index_remove(&jm_function_index, range, drop_function);
     const jm_bounds ended = dropped_range;
+    jm_journal_gone(range);
     unlock_code();
     return ended;
 }

@@ -6,6 +6,7 @@
 #ifndef JM_CODE_H
 #define JM_CODE_H
 
+#include "code/root.h"
 #include "code/tags.h"
 
 /* What the code of one mapper has in common. */
@@ -24,8 +25,8 @@ void jm_code_owner_open(jm_code_owner *owner, const char *name);
 void jm_code_owner_close(const jm_code_owner *owner);
 
 /*
- * Records the functions on the shelf, or fails for lack of heap and changes nothing. *ended is set
- * to the range of those that they have replaced.
+ * Records the functions on the shelf, or fails for lack of heap and changes nothing. They are
+ * pointed at the copies of their details, and *ended is set to the range of those that they replace.
  */
 int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended);
 

@@ -6,13 +6,14 @@
 #define JM_FORMAT_H
 
 #include "base/basics.h"
+#include "base/list.h"
 
 #include <stdatomic.h>
 
 #define JM_RECORDS_MAGIC "jitmem records\n"
 
 enum {
-    JM_RECORDS_VERSION = 1,
+    JM_RECORDS_VERSION = 2,
     JM_DIRECTORY_PAGES = 512,
     JM_PAGE_SLOTS = 512,
     JM_SLAB_MARK = 0x626c736a,
@@ -33,11 +34,69 @@ typedef struct jm_directory_page {
     jm_slab_header *_Atomic slabs[JM_PAGE_SLOTS];
 } jm_directory_page;
 
+/* How a reader asks for the journal, and what the process answers. */
+typedef struct jm_switch {
+    /* The reader stores these, and the session last. */
+    uint64_t first_stream;    /* under which it has noted the functions that are live */
+    uint32_t reader;          /* its process id */
+    _Atomic uint32_t session; /* 0 while nobody records */
+
+    /* The process stores the rest. */
+    _Atomic uint32_t is_pristine; /* no code has gone since start_time */
+    uint32_t features;
+    uint64_t start_time;
+    uint64_t stream;
+    uint64_t inode;     /* of the journal */
+    int32_t descriptor; /* of the journal, or JM_NO_DESCRIPTOR */
+    uint32_t answered;  /* the session that the fields from stream on belong to */
+    uint64_t loss_time; /* when it last began to drop entries */
+    uint64_t losses;
+} jm_switch;
+
+enum { JM_NO_DESCRIPTOR = -1 };
+
+/* A switch's features. */
+enum { JM_CAN_JOURNAL = 1, JM_TELLS_GDB = 2 };
+
+/* The places of a root's layout. Each holds the offset of a field, but for the last two. */
+typedef enum jm_field {
+    JM_MAPPER_LINK,
+    JM_MAPPER_NAME,
+    JM_MAPPER_BLOCKS,
+    JM_MAPPER_ADOPTED,
+    JM_MAPPER_LIVE_BYTES,
+    JM_MAPPER_FAILURES,
+    JM_MAPPER_TOOL_FAILURES,
+    JM_MAPPER_UNNAMED_BLOCKS,
+    JM_BLOCK_SIZE,
+    JM_BLOCK_DUAL,
+    JM_DUAL_ALIAS,
+    JM_DUAL_IS_FROZEN,
+    JM_POOL_LINK,
+    JM_POOL_MAPPER,
+    JM_POOL_IS_USERS,
+    JM_POOL_FAILURES,
+    JM_POOL_CHUNKS,
+    JM_CHUNK_NEXT,
+    JM_CHUNK_BASE,
+    JM_CHUNK_RESIDENT_BYTES,
+    JM_POOL_TALLY,
+    JM_POOL_SHARD_TALLY,
+    JM_SHARD_SIZE,
+    JM_SHARD_COUNT,
+    JM_FIELDS
+} jm_field;
+
 typedef struct jm_records_root {
     char magic[sizeof JM_RECORDS_MAGIC];
     uint32_t version, pointer_size;
     const struct jm_records_root *self;
     jm_directory_page *_Atomic *directory;
+
+    /* Version 1 ends here. */
+    jm_list mappers, pools;
+    jm_switch journal;
+    uint16_t layout[JM_FIELDS];
 } jm_records_root;
 
 /* A record's first word has a serial number, its kind and its length. Its name follows these. */

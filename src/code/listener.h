@@ -23,7 +23,7 @@ typedef struct jm_description {
     const char *name;      /* as the user gave it, or NULL */
     uintptr_t frame;       /* the address of its FDE, or 0 */
     const jm_lines *lines; /* or NULL */
-    size_t details_size;   /* of the bytes from lines on, which hold the FDE too; they are copied */
+    size_t details_size;   /* of the bytes from lines on, which may hold the FDE; they are copied */
 } jm_description;
 
 /* Functions that take the place of all that overlap a range. They may not be able to run yet. */
@@ -31,9 +31,10 @@ typedef struct jm_arrival {
     jm_code_owner *owner;
     jm_bounds range;
     jm_bounds block;                 /* of the mapper, which holds the range */
-    const jm_description *functions; /* sorted */
+    jm_description *functions; /* sorted */
     size_t count;
     const jm_frames *frames; /* or NULL, if any frame is among the details of the one function */
+    const unsigned char *bytes; /* of the range; NULL if only its addresses may have them */
     unsigned audience;       /* see jm_needs */
     bool is_tagged;          /* a pool has given its frame to a jm_chunk_frames already */
 } jm_arrival;
@@ -52,10 +53,11 @@ typedef struct jm_chunk_frames {
 enum {
     JM_CODE_RUNS = 1,    /* it can run */
     JM_CODE_CHANGED = 2, /* its bytes may be new */
-    JM_CODE_REMAPPED = 4 /* its pages have been mapped anew, from the event's source */
+    JM_CODE_REMAPPED = 4, /* its pages have been mapped anew, from the event's source */
+    JM_CODE_ADOPTED = 8 /* the host has mapped it, and so it may not be readable */
 };
 
-/* The range that it has happened to, which is readable. */
+/* The range that it has happened to, which is readable unless it is adopted. */
 typedef struct jm_code_event {
     unsigned what;
     jm_bounds range;

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "code/banks.h"
+#include "code/root.h"
 
 enum {
     WORD = sizeof(uint32_t),
@@ -36,18 +37,7 @@ typedef struct directory_page {
     size_t count;
 } directory_page;
 
-static jm_directory_page *_Atomic directory[JM_DIRECTORY_PAGES];
 static size_t lowest_free; /* no slot below it is */
-
-/* Each copy of the library in a process has a root of its own, whichever name they export. */
-static jm_records_root records_root __attribute__((used)) = {.magic = JM_RECORDS_MAGIC,
-                                                             .version = JM_RECORDS_VERSION,
-                                                             .pointer_size = sizeof(uintptr_t),
-                                                             .self = &records_root,
-                                                             .directory = directory};
-#ifdef __ELF__
-JITMEM_API extern jm_records_root jitmem_records __attribute__((alias("records_root")));
-#endif
 
 static jm_slab_header *header_of(slab *self)
 {
@@ -61,7 +51,7 @@ static _Atomic uint32_t *words_of(jm_slab_header *header)
 
 static directory_page *page_of_slot(size_t slot)
 {
-    return (directory_page *)directory[slot / JM_PAGE_SLOTS];
+    return (directory_page *)jm_directory[slot / JM_PAGE_SLOTS];
 }
 
 static jm_slab_header *held_in(size_t slot)
@@ -317,7 +307,7 @@ static bool take_slot(slab *self)
     page->count++;
     page->held[lowest_free % JM_PAGE_SLOTS] = header_of(self);
     page->shown.slabs[lowest_free % JM_PAGE_SLOTS] = header_of(self);
-    directory[lowest_free / JM_PAGE_SLOTS] = &page->shown;
+    jm_directory[lowest_free / JM_PAGE_SLOTS] = &page->shown;
     return true;
 }
 
@@ -380,7 +370,7 @@ static void free_slab(slab *self)
     page->shown.slabs[self->slot % JM_PAGE_SLOTS] = NULL;
     page->held[self->slot % JM_PAGE_SLOTS] = NULL;
     if (--page->count == 0) {
-        directory[self->slot / JM_PAGE_SLOTS] = NULL;
+        jm_directory[self->slot / JM_PAGE_SLOTS] = NULL;
         jm_free_later(&page->deferred, free_directory_page);
     }
     lowest_free = jm_min(lowest_free, self->slot);

@@ -17,10 +17,10 @@
 
 enum { JM_LONGEST_SYMBOL = 4096, JM_MOST_RECORDED_DETAILS = JM_KIB };
 
-/* Points a function at the copy of its details. */
+/* Points a function at the copy of its details. Its frame may lie elsewhere, and then stays. */
 static inline void jm_details_moved(jm_description *function, uintptr_t copy)
 {
-    if (function->frame)
+    if (function->frame && function->frame - (uintptr_t)function->lines < function->details_size)
         function->frame += copy - (uintptr_t)function->lines;
     function->lines = jm_pointer(copy);
 }

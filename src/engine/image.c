@@ -242,6 +242,7 @@ int jm_image_name(const jm_image *image, const jm_part *code, unsigned tools,
                                 .functions = functions,
                                 .count = count,
                                 .frames = frames,
+                                .bytes = code->bytes,
                                 .audience = tools};
     if (jm_code_add(jm_mapper_shelf(image->mapper), &arrival, &(jm_bounds){0, 0}) != 0)
         return jm_fail_heap("the records of the functions");

@@ -86,6 +86,8 @@ int jm_block_allocate(jitmem_mapper *mapper, jm_request *request, jitmem_block *
         count_live(block);
         mapper->stats.unnamed_blocks += !block->zeros.view_size && !request->is_bare;
         *made = (jitmem_block){jm_pointer(block->zeros.base), block->size};
+    } else {
+        mapper->failures++;
     }
     jm_unlock(JM_LOCK_MAPPER);
     return error;
@@ -246,6 +248,7 @@ static int release_users_block(jitmem_mapper *mapper, jitmem_block given)
                        "the %zu bytes at %p are only part of a live block of mapper \"%s\"; pass "
                        "the %zu bytes that jitmem_allocate gave",
                        given.size, given.base, mapper->name, block->size);
+    jm_journal_gone((jm_bounds){0, 0});
     int error = jm_block_end(block);
     return error ? jm_fail_mapping(mapper, error, "release", given.size, 0) : 0;
 }

@@ -61,6 +61,8 @@ bool jm_cache_put(jm_block *block)
         block->needs.source->release(jm_block_range(block));
     jm_pages_zero(block->zeros.base, block->size);
     block->has_names = false;
+    block->waiting = (jm_bounds){0, 0};
+    block->next_review = 0;
     block->is_cached = true;
     mapper->cache[mapper->cache_count++] = block;
     mapper->stats.cached_bytes += block->size;

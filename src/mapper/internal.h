@@ -55,6 +55,8 @@ struct jm_block {
     size_t widest_gap;  /* between those */
     jm_list in_watched; /* zeros unless fork has to deal with it */
     jm_block *next_hole;
+    jm_bounds waiting;    /* around the names that were given before their code could run */
+    uint64_t next_review; /* the time from which a large flip tells the listeners of all its code */
     jitmem_purpose purpose;
     unsigned char prot;
     bool may_be_cached;
@@ -63,7 +65,6 @@ struct jm_block {
     bool is_omitted;        /* a child of fork does not get it */
     bool is_lost;           /* this process did not */
     bool has_names;         /* that the user gave */
-    bool has_waiting_names; /* that were given while only a part of their code could run */
     bool is_carved;         /* from a reservation */
 };
 
@@ -96,7 +97,11 @@ struct jitmem_mapper {
     jitmem_mapper_stats stats;
     size_t references; /* the user, and each pool and engine */
 
-    jm_node *blocks; /* live and cached */
+    size_t failures;   /* of allocations */
+    jm_list in_all;    /* in the root */
+
+    jm_node *blocks;  /* live and cached */
+    jm_node *adopted; /* blocks that stand for the host's own memory, and have no pages of ours */
     jm_arena arenas[JM_PURPOSES];
     jm_block *cache[JM_CACHE_BLOCKS]; /* oldest first */
     size_t cache_count;
@@ -210,10 +215,18 @@ extern jm_refusals jm_exec_refusals;
 /* Gives back the memory that thin copies hold for pages that are no longer shown. */
 void jm_copies_compact(jitmem_mapper *mapper);
 
+/* adopted.c */
+
+/* The adopted block that holds the whole range, or NULL. */
+jm_block *jm_adopted_find(const jitmem_mapper *mapper, jm_bounds range);
+void jm_adopted_drop_all(jitmem_mapper *mapper);
+
 /* names.c */
 
 /* Tells the listeners about code that can now run. is_changed says that its bytes may be new. */
 void jm_names_announce(jm_block *block, jm_bounds range, bool is_changed);
+/* The same for the functions that have waited for pages in the range to become executable. */
+void jm_names_end_waiting(jm_block *block, jm_bounds range);
 /* Ends the names that overlap the range. */
 void jm_names_end(jm_block *block, jm_bounds range);
 

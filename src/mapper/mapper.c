@@ -11,6 +11,27 @@ const char *jitmem_backend(void)
     return jm_backend_get()->name;
 }
 
+/* Lists a mapper for readers of the records, and tells them where its figures are. */
+static void show_mapper(jitmem_mapper *mapper)
+{
+    uint16_t *layout = jm_root.layout;
+    jm_lock(JM_LOCK_MAPPER);
+    layout[JM_MAPPER_LINK] = offsetof(jitmem_mapper, in_all);
+    layout[JM_MAPPER_NAME] = offsetof(jitmem_mapper, name);
+    layout[JM_MAPPER_BLOCKS] = offsetof(jitmem_mapper, blocks);
+    layout[JM_MAPPER_ADOPTED] = offsetof(jitmem_mapper, adopted);
+    layout[JM_MAPPER_LIVE_BYTES] = offsetof(jitmem_mapper, stats.live_bytes);
+    layout[JM_MAPPER_FAILURES] = offsetof(jitmem_mapper, failures);
+    layout[JM_MAPPER_TOOL_FAILURES] = offsetof(jitmem_mapper, code.failures);
+    layout[JM_MAPPER_UNNAMED_BLOCKS] = offsetof(jitmem_mapper, stats.unnamed_blocks);
+    layout[JM_BLOCK_SIZE] = offsetof(jm_block, size);
+    layout[JM_BLOCK_DUAL] = offsetof(jm_block, dual);
+    layout[JM_DUAL_ALIAS] = offsetof(jm_dual, alias);
+    layout[JM_DUAL_IS_FROZEN] = offsetof(jm_dual, shared_fork);
+    jm_list_push(&jm_root.mappers, &mapper->in_all);
+    jm_unlock(JM_LOCK_MAPPER);
+}
+
 int jm_mapper_new(const char *name, const jitmem_mapper_options *options, const jm_needs *needs,
                   jitmem_mapper **mapper)
 {
@@ -34,6 +55,7 @@ int jm_mapper_new(const char *name, const jitmem_mapper_options *options, const 
     jm_code_owner_open(&made->code, made->name);
     jm_shelf_open(&made->shelf, made->name);
     jm_shelf_open(&made->omitted_shelf, made->name);
+    show_mapper(made);
     *mapper = made;
     return 0;
 }
@@ -73,6 +95,7 @@ static void drop_reference(jitmem_mapper *mapper)
 {
     if (--mapper->references > 0)
         return;
+    jm_list_remove(&mapper->in_all);
     unmap_all(mapper);
     mapper->cache_count = 0;
     jm_zero_file_close(mapper);
@@ -108,6 +131,7 @@ void jitmem_mapper_free(jitmem_mapper *mapper)
     if (!mapper)
         return;
     jm_lock(JM_LOCK_MAPPER);
+    jm_adopted_drop_all(mapper);
     if (mapper->references > 1)
         release_users_blocks(mapper);
     drop_reference(mapper);

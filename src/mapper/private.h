@@ -87,7 +87,7 @@ typedef enum jm_inheritance { JM_GOT_PAGES, JM_GOT_ADDRESSES, JM_GOT_NOTHING } j
 
 jm_inheritance jm_block_inheritance(const jitmem_mapper *mapper, uintptr_t address);
 
-/* Records a function in a block of the user's. Sets the text on failure. */
+/* Records a function in a block of the user's, or in adopted memory. Sets the text on failure. */
 int jm_block_describe(jitmem_mapper *mapper, const jm_description *function);
 
 /* A change to readable pages: size bytes at address, and then traps up to address + end. */

@@ -181,10 +181,6 @@ enum { MOST_CHANGES = 16 };
 /* Lists the parts of a range that are about to become code. The last takes in any more. */
 static size_t list_changes(const jm_block *block, jm_bounds range, jm_bounds *changes)
 {
-    if (block->has_waiting_names) {
-        changes[0] = range;
-        return 1;
-    }
     size_t count = 0;
     for (jm_bounds run; range.low < range.high; range.low = run.high) {
         run = run_of_code(block, range);
@@ -197,6 +193,28 @@ static size_t list_changes(const jm_block *block, jm_bounds range, jm_bounds *ch
     return count;
 }
 
+/*
+ * A review tells the listeners that any code in a range may be new, which takes time in proportion
+ * to all of it. A host may flip a large buffer for each function, so large reviews are spaced to
+ * take a small share of its time. Functions that are newly named never wait for one.
+ */
+static bool review_is_due(const jm_block *block, jm_bounds range)
+{
+    enum { ALWAYS_REVIEWED = 64 * JM_KIB };
+    return jm_bounds_size(range) <= jm_max(ALWAYS_REVIEWED, jitmem_page_size()) ||
+           jm_nanoseconds() >= block->next_review;
+}
+
+static void review_changes(jm_block *block, const jm_bounds *changes, size_t count)
+{
+    enum { PAUSE_SHARE = 50 };
+    const uint64_t start = jm_nanoseconds();
+    for (size_t index = 0; index < count; index++)
+        jm_names_announce(block, changes[index], true);
+    const uint64_t end = jm_nanoseconds();
+    block->next_review = end + PAUSE_SHARE * (end - start);
+}
+
 static int protect_range(jm_block *block, uintptr_t address, size_t size, unsigned prot)
 {
     if (block->dual)
@@ -207,18 +225,19 @@ static int protect_range(jm_block *block, uintptr_t address, size_t size, unsign
     const jm_bounds range = jm_pages_around(jm_bounds_of(address, size));
     const bool will_run = prot & JITMEM_EXEC;
     jm_bounds changes[MOST_CHANGES];
-    size_t count = will_run && block->needs.audience ? list_changes(block, range, changes) : 0;
+    const bool is_reviewed = will_run && block->needs.audience && review_is_due(block, range);
+    const size_t count = is_reviewed ? list_changes(block, range, changes) : 0;
     int copy_error;
     int error = jm_protect_pages(block, range, prot, &copy_error);
     if (error)
         return jm_fail_mapping(block->mapper, error, will_run ? "make executable" : "protect",
                                jm_bounds_size(range), copy_error);
-    for (size_t index = 0; index < count; index++)
-        jm_names_announce(block, changes[index], true);
-    if (count > 0 && jm_bounds_size(range) == block->size)
-        block->has_waiting_names = false;
-    if (will_run)
-        jm_sync_cores();
+    if (!will_run)
+        return 0;
+    if (count > 0)
+        review_changes(block, changes, count);
+    jm_names_end_waiting(block, range);
+    jm_sync_cores();
     return 0;
 }
 
@@ -253,7 +272,9 @@ int jitmem_sync(jitmem_block range)
     if (range.size > 0 && (!range.base || range.size > UINTPTR_MAX - (uintptr_t)range.base))
         return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", range.size,
                        range.base);
-    if (range.size > 0)
-        jm_sync_code((uintptr_t)range.base, range.size);
+    if (range.size == 0)
+        return 0;
+    jm_sync_code((uintptr_t)range.base, range.size);
+    jm_journal_changed(jm_bounds_of((uintptr_t)range.base, range.size));
     return 0;
 }

@@ -17,6 +17,7 @@ typedef struct jm_source jm_source;
 typedef struct jm_needs {
     const jm_source *source; /* for code, before the mapper's own; or NULL */
     unsigned audience;       /* passed on to the listeners, who hear more of code if it is not 0 */
+    unsigned source_audience; /* the part of it that knows only code in the source's pages */
     bool wants_anonymous;    /* even at the price of the mapper's name */
     bool wants_private;      /* so that a debugger can write to code */
     bool delays_reuse;       /* two functions that had one address could be confused */

@@ -122,7 +122,7 @@ int jm_file_seal_future(int file)
 int jm_file_reopen(int file, jm_access access, int *reopened)
 {
     /* For the last, see "File access mode" in open(2). */
-    static const int modes[] = {[JM_TO_READ] = O_RDONLY, [JM_TO_WRITE] = O_RDWR, [JM_TO_SEEK] = 3};
+    static const int modes[] = {[JM_TO_READ] = O_RDONLY, [JM_TO_WRITE] = O_RDWR, [JM_ONLY_TO_WRITE] = O_WRONLY, [JM_TO_SEEK] = 3};
     char path[64];
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file);
     int state = jm_hold_cancellation();

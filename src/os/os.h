@@ -202,12 +202,12 @@ int jm_file_seal(int file);
 /* The same, but mappings that exist may go on writing, and read-only ones can still be shared. */
 int jm_file_seal_future(int file);
 
-typedef enum jm_access { JM_TO_READ, JM_TO_WRITE, JM_TO_SEEK } jm_access;
+typedef enum jm_access { JM_TO_READ, JM_TO_WRITE, JM_ONLY_TO_WRITE, JM_TO_SEEK } jm_access;
 
 /* Opens the same file again. A descriptor to seek can neither read nor write. Only on Linux. */
 int jm_file_reopen(int file, jm_access access, int *reopened);
 
-/* Swaps a descriptor for one that cannot write, which other users cannot open again either. */
+/* Swaps a descriptor for one that allows less, and that other users cannot open again either. */
 int jm_file_restrict(int *file, jm_access access);
 
 /* The directory in which any process finds this one's descriptors; JM_PATH_SIZE bytes. */
@@ -282,6 +282,7 @@ typedef enum jm_lock_id {
     JM_LOCK_POOL,   /* chunks and their free space; a shard has a lock of its own */
     JM_LOCK_MAPPER, /* blocks, caches and descriptors */
     JM_LOCK_CODE,   /* the records and their listeners */
+    JM_LOCK_JOURNAL, /* its file and its stream */
     JM_LOCK_UNMAPS, /* pages that the kernel has refused to unmap */
     JM_LOCK_COUNT
 } jm_lock_id;

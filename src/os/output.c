@@ -158,6 +158,55 @@ int jm_file_append(int file, const void *bytes, size_t size, size_t *room)
     return error;
 }
 
+int jm_file_set_appending(int file)
+{
+    return fcntl(file, F_SETFL, O_APPEND) == 0 ? 0 : -errno;
+}
+
+int jm_file_measure(int file, jm_file_id *id, uint64_t *stored)
+{
+    enum { BLOCK_SIZE = 512 };
+    struct stat status;
+    if (fstat(file, &status) != 0)
+        return -errno;
+    *id = (jm_file_id){status.st_dev, status.st_ino};
+    *stored = (uint64_t)status.st_blocks * BLOCK_SIZE;
+    return 0;
+}
+
+/* Linux's F_OFD_GETLK and F_OFD_SETLK, by number because C libraries lag behind. */
+enum { TEST_OPEN_FILE_LOCK = 36, SET_OPEN_FILE_LOCK = 37 };
+
+static struct flock lock_of_byte(off_t byte)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+int jm_file_lock(int file, off_t byte)
+{
+    struct flock lock = lock_of_byte(byte);
+    return fcntl(file, SET_OPEN_FILE_LOCK, &lock) == 0 ? 0 : -errno;
+}
+
+bool jm_file_is_locked(int file, off_t byte)
+{
+    struct flock lock = lock_of_byte(byte);
+    return fcntl(file, TEST_OPEN_FILE_LOCK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+int jm_copy_carefully(void *to, uintptr_t from, size_t size)
+{
+    int file;
+    int error = jm_file_open_memory("jitmem", &file);
+    if (error)
+        return error;
+    error = jm_file_write(file, jm_pointer(from), size, 0);
+    if (!error)
+        error = jm_file_read(file, to, size, 0);
+    jm_file_close(file);
+    return error;
+}
+
 int jm_directory_make_unique(char *path)
 {
     int state = jm_hold_cancellation(); /* it may call getrandom */

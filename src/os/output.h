@@ -19,6 +19,19 @@ bool jm_file_predates_process(int file);
  */
 int jm_file_append(int file, const void *bytes, size_t size, size_t *room);
 
+int jm_file_set_appending(int file);
+
+/* Which file it is, and how many bytes of storage it takes. */
+int jm_file_measure(int file, jm_file_id *id, uint64_t *stored);
+
+/* Locks one byte, until the last copy of this descriptor in any process is closed. Only on Linux. */
+int jm_file_lock(int file, off_t byte);
+/* Whether a descriptor that is no copy of this one has done that. */
+bool jm_file_is_locked(int file, off_t byte);
+
+/* memcpy from addresses that may not be readable. It takes a descriptor meanwhile. */
+int jm_copy_carefully(void *to, uintptr_t from, size_t size);
+
 /* Makes path, whose last six letters are X and get replaced, as a directory of this user alone. */
 int jm_directory_make_unique(char *path);
 int jm_directory_make(const char *path);

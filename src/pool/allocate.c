@@ -140,24 +140,51 @@ static inline jm_ref add_record(jitmem_pool *pool, jm_shard *shard, const jm_add
     return ref ? ref : add_record_slowly(pool, shard, added);
 }
 
+/* function is a copy of the addition's. */
+static jm_arrival arrival_of(const jitmem_pool *pool, const jm_chunk *chunk,
+                             const jm_addition *added, jm_description *function)
+{
+    return (jm_arrival){.owner = jm_mapper_code(pool->mapper),
+                        .range = jm_bounds_of(function->start, function->size),
+                        .block = jm_chunk_range(chunk),
+                        .functions = function,
+                        .count = 1,
+                        .bytes = added->code,
+                        .audience = pool->needs.audience};
+}
+
 /* Tells the listeners of a function, and records it unless it gets a tag. */
 static int record_function(jitmem_pool *pool, const jm_chunk *chunk, const jm_addition *added,
                            bool is_tagged)
 {
     if (!pool->names_functions)
         return 0;
-    const jm_arrival arrival = {.owner = jm_mapper_code(pool->mapper),
-                                .range = jm_bounds_of(added->function.start, added->function.size),
-                                .block = jm_chunk_range(chunk),
-                                .functions = &added->function,
-                                .count = 1,
-                                .audience = pool->needs.audience,
-                                .is_tagged = is_tagged};
+    jm_description function = added->function;
+    jm_arrival arrival = arrival_of(pool, chunk, added, &function);
+    arrival.is_tagged = is_tagged;
     if (!is_tagged)
         return jm_code_add(&pool->shelf, &arrival, &(jm_bounds){0, 0});
     if (pool->needs.audience)
         jm_code_tell(&arrival);
     return 0;
+}
+
+__attribute__((noinline)) static void journal_tagged(const jitmem_pool *pool, const jm_chunk *chunk,
+                                                     const jm_addition *added)
+{
+    jm_description function = added->function;
+    const jm_arrival arrival = arrival_of(pool, chunk, added, &function);
+    if (pool->names_functions)
+        jm_journal_came(&arrival);
+}
+
+/* Makes a function live, whose bytes are in place. ref is that of its record, or 0. */
+static inline void give_tag(const jitmem_pool *pool, const jm_chunk *chunk,
+                            const jm_addition *added, jm_ref ref)
+{
+    jm_tags_set(&chunk->tags, added->function.start, added->function.size, ref);
+    if (jm_is_recorded())
+        journal_tagged(pool, chunk, added);
 }
 
 static int write_function(jitmem_pool *pool, const jm_addition *added, bool is_tagged)
@@ -183,7 +210,7 @@ static int tag_slowly(jitmem_pool *pool, jm_shard *shard, const jm_chunk *chunk,
     pause_commit(pool, shard, added);
     int error = write_function(pool, added, true);
     if (!error)
-        jm_tags_set(&chunk->tags, added->function.start, added->function.size, ref);
+        give_tag(pool, chunk, added, ref);
     else if (ref && jm_end_record(chunk, ref, &added->function))
         jm_code_reclaim_slab(ref);
     resume_commit(shard, added);
@@ -201,7 +228,7 @@ static inline int publish_with_tag(jitmem_pool *pool, jm_shard *shard, const jm_
     void *place = jm_pointer(chunk->direct + (function->start - chunk->base));
     if (place != added->code)
         memcpy(place, added->code, function->size);
-    jm_tags_set(&chunk->tags, function->start, function->size, ref);
+    give_tag(pool, chunk, added, ref);
     return 0;
 }
 

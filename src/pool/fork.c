@@ -2,8 +2,6 @@
  */
 #include "pool/internal.h"
 
-static jm_list all_pools = JM_EMPTY_LIST(all_pools);
-
 static void free_nodes(jm_node **root)
 {
     while (*root) {
@@ -85,7 +83,7 @@ static void start_pool_in_child(jitmem_pool *pool)
 
 static void stop_pools_for_fork(void)
 {
-    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next) {
+    for (jm_list *node = jm_root.pools.next; node != &jm_root.pools; node = node->next) {
         jitmem_pool *pool = JM_OWNER(node, jitmem_pool, in_all);
         jm_pool_stop(pool);
         /* No slot of a frozen chunk may be handed out. */
@@ -109,12 +107,12 @@ static void resume_pool(jitmem_pool *pool, bool is_child)
 
 static void resume_pools_after_fork(bool is_child)
 {
-    for (jm_list *node = all_pools.next; node != &all_pools; node = node->next)
+    for (jm_list *node = jm_root.pools.next; node != &jm_root.pools; node = node->next)
         resume_pool(JM_OWNER(node, jitmem_pool, in_all), is_child);
 }
 
 void jm_pool_watch(jitmem_pool *pool)
 {
-    jm_list_push(&all_pools, &pool->in_all);
+    jm_list_push(&jm_root.pools, &pool->in_all);
     jm_on_fork(JM_LOCK_POOL, stop_pools_for_fork, resume_pools_after_fork);
 }

@@ -116,6 +116,8 @@ int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_
                               .is_patch = true};
         error = edit.size ? jm_memory_write(pool, jm_chunk_find(pool, edit.address), &edit) : 0;
         has_changed |= edit.size > 0;
+        if (edit.size && !error)
+            jm_journal_changed(jm_bounds_of(edit.address, edit.size));
     }
     jm_unlock(JM_LOCK_POOL);
     if (has_changed)
@@ -136,16 +138,21 @@ typedef struct leftovers {
     size_t slot_size;  /* of an erased slot for which the shard had no room, or 0 */
 } leftovers;
 
-/* Ends the record of a function that has lost its tag, and returns its size. */
-static size_t end_tagged(const jm_chunk *chunk, jm_tag tag, leftovers *left)
+/* Ends the function at address, which has lost its tag, and returns its size. */
+static inline size_t end_tagged(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address,
+                                jm_tag tag, leftovers *left)
 {
-    jm_ref ref = jm_tag_ref(tag);
-    if (!ref)
-        return tag;
-    const jm_description function = jm_record_read(ref);
-    if (jm_end_record(chunk, ref, &function))
-        left->roomy_slab = ref;
-    return function.size;
+    const jm_ref ref = jm_tag_ref(tag);
+    size_t size = tag;
+    if (ref) {
+        const jm_description function = jm_record_read(ref);
+        size = function.size;
+        if (jm_end_record(chunk, ref, &function))
+            left->roomy_slab = ref;
+    }
+    if (jm_journal_awaits_goings() && pool->names_functions)
+        jm_journal_gone(jm_bounds_of(address, size));
+    return size;
 }
 
 /* The fast path, in a shard. It fails, having done nothing, for all that is not plain. */
@@ -160,7 +167,7 @@ static bool release_into(const jitmem_pool *pool, jm_shard *shard, uintptr_t add
     jm_tag tag = atomic_exchange(jm_tag_at(&chunk->tags, address), 0);
     if (!tag)
         return false;
-    size_t size = end_tagged(chunk, tag, left);
+    size_t size = end_tagged(pool, chunk, address, tag, left);
     jm_fill_traps(jm_pointer(chunk->direct + (address - chunk->base)), size);
     jm_flush_code(address, size); /* no other core may be in it, so none has to be interrupted */
     jm_bin *bin = jm_cache_room(pool, shard, size);
@@ -191,7 +198,7 @@ static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address
     jm_extent *extent = tag ? NULL : find_extent(pool, address);
     if (!tag && (!extent || extent->node.key != address))
         return 0;
-    size_t size = extent ? extent->size : end_tagged(chunk, tag, left);
+    size_t size = extent ? extent->size : end_tagged(pool, chunk, address, tag, left);
     /* The listeners hear before it is erased, since a debugger then takes its breakpoints out. */
     if (pool->names_functions && (extent || pool->needs.audience))
         jm_code_forget(jm_bounds_of(address, size));

@@ -112,13 +112,14 @@ struct jitmem_pool {
     size_t small_limit;    /* the size of the largest small function */
     jm_index_entry *index; /* by address */
     size_t chunk_count;
-    jm_list in_all; /* all pools, for fork */
+    jm_list in_all; /* in the root */
 
     jm_chunk *chunks; /* oldest first */
     jm_node *extents;
     jm_shelf shelf;
     jm_tally live;
     size_t mapped_bytes, backed_bytes;
+    size_t failures; /* times that it found no room */
     size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
 };
 

@@ -73,6 +73,24 @@ static void configure_pool(jitmem_pool *pool, const jitmem_pool_options *options
         jm_min(JM_CLASSES * granule, jm_round_down(LARGEST_SMALL_FUNCTION, granule));
 }
 
+/* Tells readers of the records where a pool's figures are. */
+static void show_pool_layout(void)
+{
+    uint16_t *layout = jm_root.layout;
+    layout[JM_POOL_LINK] = offsetof(jitmem_pool, in_all);
+    layout[JM_POOL_MAPPER] = offsetof(jitmem_pool, mapper);
+    layout[JM_POOL_IS_USERS] = offsetof(jitmem_pool, names_functions);
+    layout[JM_POOL_FAILURES] = offsetof(jitmem_pool, failures);
+    layout[JM_POOL_CHUNKS] = offsetof(jitmem_pool, chunks);
+    layout[JM_CHUNK_NEXT] = offsetof(jm_chunk, next);
+    layout[JM_CHUNK_BASE] = offsetof(jm_chunk, base);
+    layout[JM_CHUNK_RESIDENT_BYTES] = offsetof(jm_chunk, region.backed_bytes);
+    layout[JM_POOL_TALLY] = offsetof(jitmem_pool, live);
+    layout[JM_POOL_SHARD_TALLY] = offsetof(jitmem_pool, shards[0].live);
+    layout[JM_SHARD_SIZE] = sizeof(jm_shard);
+    layout[JM_SHARD_COUNT] = JM_SHARDS;
+}
+
 static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
                     jitmem_purpose purpose, jm_bounds bounds, jitmem_pool **made)
 {
@@ -94,6 +112,7 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
     if (!error) {
         configure_pool(pool, &own);
         jm_mapper_ref(mapper);
+        show_pool_layout();
         jm_pool_watch(pool);
         *made = pool;
     }

@@ -136,5 +136,8 @@ int jm_room_find(jitmem_pool *pool, size_t size, jm_chunk **chunk)
     *chunk = jm_space_find(pool, size);
     if (!*chunk)
         *chunk = find_unused_room(pool, size);
-    return *chunk ? 0 : jm_chunk_add(pool, size, chunk);
+    int error = *chunk ? 0 : jm_chunk_add(pool, size, chunk);
+    if (error)
+        pool->failures++;
+    return error;
 }

@@ -1,6 +1,8 @@
 /* Fills in ELF headers. */
 #include "tools/elf.h"
 
+#include "os/os.h"
+
 /* In the order of their numbers, after the name of code that has bytes. */
 #define KEPT_NAME "\0.text.kept"
 #define NAMES                                                                                      \
@@ -50,15 +52,15 @@ void jm_elf_headers_fill(jm_elf_headers *headers, const jm_file_range spans[JM_S
                          bool is_in_file)
 {
     const jm_file_range text = spans[JM_TEXT_SECTION], note = spans[JM_BUILD_ID_SECTION];
-    const jm_file_range stored = is_in_file ? text : (jm_file_range){0, 0};
+    /* libdw takes a library's first segment to be at the start of the file. */
+    const jm_file_range loaded = is_in_file ? (jm_file_range){0, text.offset + text.size} : text;
     *headers = (jm_elf_headers){.file = jm_own_elf_header(),
                                 .code = {.type = JM_PT_LOAD,
                                          .flags = JM_PF_R | JM_PF_X,
-                                         .offset = stored.offset,
-                                         .address = text.offset,
-                                         .physical_address = text.offset,
-                                         .file_size = stored.size,
-                                         .size = text.size,
+                                         .address = loaded.offset,
+                                         .physical_address = loaded.offset,
+                                         .file_size = is_in_file ? loaded.size : 0,
+                                         .size = loaded.size,
                                          .alignment = 1},
                                 .note = {.type = JM_PT_NOTE,
                                          .flags = JM_PF_R,
@@ -79,7 +81,28 @@ void jm_elf_headers_fill(jm_elf_headers *headers, const jm_file_range spans[JM_S
     file->names_section = JM_NAMES_SECTION;
     fill_sections(headers->sections, spans);
     headers->sections[JM_TEXT_SECTION] = jm_elf_code(text, 0);
-    headers->sections[JM_TEXT_SECTION].offset = stored.offset;
+    headers->sections[JM_TEXT_SECTION].offset = is_in_file ? text.offset : 0;
+}
+
+void jm_elf_build_id_write(jm_writer *writer, const jm_build_id *id)
+{
+    enum { BUILD_ID_NOTE = 3 };
+    const uint32_t note[] = {sizeof "GNU", sizeof *id, BUILD_ID_NOTE};
+    jm_put(writer, note, sizeof note);
+    jm_put_text(writer, "GNU");
+    jm_put(writer, id, sizeof *id);
+}
+
+jm_build_id jm_new_build_id(const char *path)
+{
+    jm_build_id id;
+    uint64_t state = jm_nanoseconds() ^ (uintptr_t)path;
+    for (size_t index = 0; index < sizeof id.words / sizeof *id.words; index++) {
+        for (const char *letter = path; *letter; letter++)
+            state = (state ^ state >> 29 ^ (unsigned char)*letter) * 0x9e3779b97f4a7c15U;
+        id.words[index] = (uint32_t)(state >> 32);
+    }
+    return id;
 }
 
 jm_elf_section jm_elf_code(jm_file_range code, size_t offset)

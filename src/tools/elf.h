@@ -2,7 +2,7 @@
 #ifndef JM_TOOLS_ELF_H
 #define JM_TOOLS_ELF_H
 
-#include "base/basics.h"
+#include "base/bytes.h"
 #include "base/elf.h"
 
 /* The sections that a file may have, by their numbers there. */
@@ -38,6 +38,15 @@ jm_elf_header jm_own_elf_header(void);
  */
 void jm_elf_headers_fill(jm_elf_headers *headers, const jm_file_range spans[JM_SECTIONS],
                          bool is_in_file);
+
+typedef struct jm_build_id {
+    uint32_t words[5];
+} jm_build_id;
+
+/* For a new file. No two may have the same, on any machine whose recordings meet. */
+jm_build_id jm_new_build_id(const char *path);
+/* The contents of JM_BUILD_ID_SECTION. */
+void jm_elf_build_id_write(jm_writer *writer, const jm_build_id *id);
 
 /* A section for the code at that address, whose bytes are at offset, or nowhere if that is 0. */
 jm_elf_section jm_elf_code(jm_file_range code, size_t offset);

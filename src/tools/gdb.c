@@ -72,6 +72,7 @@ jm_gdb_entry *jm_gdb_new(size_t size, unsigned char **file)
 
 void jm_gdb_register(jm_gdb_entry *entry)
 {
+    jm_root.journal.features |= JM_TELLS_GDB;
     entry->next = __jit_debug_descriptor.first;
     if (entry->next)
         entry->next->previous = entry;
@@ -97,11 +98,11 @@ static int give_symbol_to_gdb(jm_code_symbol *symbol, const jm_code_event *event
     const jm_description function = {symbol->node.key, symbol->size,  symbol->name,
                                      symbol->frame,    symbol->lines, 0};
     jm_writer writer = {0};
-    jm_object_write(&writer, &function, 1);
+    jm_object_write(&writer, &function, 1, JM_BY_SECTIONS);
     symbol->gdb = jm_gdb_new(writer.size, &writer.bytes);
     if (!symbol->gdb)
         return -ENOMEM;
-    jm_object_write(&(jm_writer){writer.bytes, 0}, &function, 1);
+    jm_object_write(&(jm_writer){writer.bytes, 0}, &function, 1, JM_BY_SECTIONS);
     jm_gdb_register(symbol->gdb);
     return 0;
 }

@@ -5,14 +5,15 @@
 #include "tools/object.h"
 
 #include "dwarf/frames.h"
-#include "tools/elf.h"
 
 enum { LEAST_GAP = 4 * JM_KIB, MOST_CLUSTERS = 16 * JM_KIB };
 
 typedef struct list {
     const jm_description *functions;
     size_t count;
-    size_t gap; /* the least that parts two clusters */
+    size_t gap;    /* the least that parts two clusters */
+    size_t origin; /* of the writer in a library, or 0 */
+    jm_object_form form;
 } list;
 
 static bool starts_cluster(const list *self, size_t index)
@@ -42,6 +43,8 @@ static size_t count_clusters(const list *self)
 static void put_symbols(jm_writer *writer, const list *self)
 {
     jm_put(writer, NULL, sizeof(jm_elf_symbol));
+    if (self->form == JM_BY_DWARF)
+        return;
     for (size_t index = 0, name = 1, cluster = 0; index < self->count; index++) {
         const jm_description *function = &self->functions[index];
         cluster += starts_cluster(self, index);
@@ -64,8 +67,9 @@ static void put_frames(jm_writer *writer, const list *self)
 {
     for (size_t index = 0; index < self->count; index++)
         if (self->functions[index].frame) {
-            const jm_frame frame = jm_frame_at(self->functions[index].frame);
-            jm_frame_write(writer, &frame, false);
+            jm_frame frame = jm_frame_at(self->functions[index].frame);
+            frame.start = self->functions[index].start - self->origin;
+            jm_frame_write(writer, &frame, self->origin != 0);
         }
 }
 
@@ -74,11 +78,16 @@ static jm_line_unit unit_of(const jm_description *function)
     return (jm_line_unit){function->name, function->lines, function->start, 0, function->size};
 }
 
+static bool has_unit(const list *self, size_t index)
+{
+    return self->functions[index].lines || self->form == JM_BY_DWARF;
+}
+
 static void put_lines(jm_writer *writer, const list *self)
 {
     for (size_t index = 0; index < self->count; index++) {
         const jm_line_unit unit = unit_of(&self->functions[index]);
-        if (unit.lines)
+        if (has_unit(self, index))
             jm_debug_line_write(writer, &unit);
     }
 }
@@ -88,7 +97,7 @@ static void put_units(jm_writer *writer, const list *self)
     jm_writer lines = {0};
     for (size_t index = 0; index < self->count; index++) {
         const jm_line_unit unit = unit_of(&self->functions[index]);
-        if (unit.lines) {
+        if (has_unit(self, index)) {
             jm_debug_info_write(writer, &unit, lines.size);
             jm_debug_line_write(&lines, &unit);
         }
@@ -98,34 +107,48 @@ static void put_units(jm_writer *writer, const list *self)
 static void put_abbreviations(jm_writer *writer, const list *self)
 {
     size_t index = 0;
-    while (index < self->count && !self->functions[index].lines)
+    while (index < self->count && !has_unit(self, index))
         index++;
     if (index < self->count)
         jm_debug_abbrev_write(writer);
 }
 
-void jm_object_write(jm_writer *writer, const jm_description *functions, size_t count)
+static void put_tables(jm_writer *writer, const list *self, jm_file_range spans[JM_SECTIONS])
 {
     static void (*const puts[])(jm_writer *, const list *) = {
         [JM_SYMBOLS_SECTION] = put_symbols, [JM_STRINGS_SECTION] = put_strings,
         [JM_FRAMES_SECTION] = put_frames,   [JM_LINE_SECTION] = put_lines,
         [JM_INFO_SECTION] = put_units,      [JM_ABBREV_SECTION] = put_abbreviations};
-    list self = {functions, count, LEAST_GAP};
+    for (size_t index = JM_SYMBOLS_SECTION; index <= JM_ABBREV_SECTION; index++) {
+        jm_put_padding(writer, 0, sizeof(uintptr_t));
+        const size_t offset = writer->size;
+        puts[index](writer, self);
+        spans[index] = (jm_file_range){self->origin + offset, writer->size - offset};
+    }
+}
+
+void jm_object_write_tables(jm_writer *writer, size_t origin, const jm_description *functions,
+                            size_t count, jm_file_range spans[JM_SECTIONS])
+{
+    put_tables(writer, &(list){functions, count, SIZE_MAX, origin, JM_BY_SECTIONS}, spans);
+}
+
+void jm_object_write(jm_writer *writer, const jm_description *functions, size_t count,
+                     jm_object_form form)
+{
+    list self = {functions, count, LEAST_GAP, 0, form};
     while (count_clusters(&self) > MOST_CLUSTERS)
         self.gap *= 2;
-    size_t next = 0, section_count = JM_SECTIONS;
-    jm_file_range spans[JM_SECTIONS] = {[JM_TEXT_SECTION] = count ? take_cluster(&self, &next)
-                                                                  : (jm_file_range){0, 0}};
+    size_t next = form == JM_BY_DWARF ? count : 0, section_count = JM_SECTIONS;
+    jm_file_range spans[JM_SECTIONS] = {{0}};
+    if (next < count)
+        spans[JM_TEXT_SECTION] = take_cluster(&self, &next);
     jm_put(writer, NULL, sizeof(jm_elf_headers));
     for (; next < count; section_count++) {
         const jm_elf_section section = jm_elf_code(take_cluster(&self, &next), 0);
         jm_put(writer, &section, sizeof section);
     }
-    for (size_t index = JM_SYMBOLS_SECTION; index <= JM_ABBREV_SECTION; index++) {
-        size_t offset = writer->size;
-        puts[index](writer, &self);
-        spans[index] = (jm_file_range){offset, writer->size - offset};
-    }
+    put_tables(writer, &self, spans);
     if (!writer->bytes)
         return;
     jm_elf_headers headers;

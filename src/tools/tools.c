@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/text.h"
+#include "tools/journal/journal.h"
 #include "tools/output.h"
 #include "tools/tool.h"
 
@@ -131,6 +132,7 @@ int jm_tools_choose(unsigned *flags)
 jm_needs jm_tools_start(unsigned flags)
 {
     jm_needs needs = {.audience = flags & JM_TOOL_FLAGS};
+    jm_journal_start();
     if (!needs.audience)
         return needs;
     for (size_t index = 0; index < TOOL_COUNT; index++)

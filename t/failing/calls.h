@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -47,7 +48,7 @@ holdings holdings_now(void);
     X(int, access, -1, ENOMEM, 0, (const char *a, int b), (a, b)) \
     X(int, atexit, -1, ENOMEM, 0, (void (*a)(void)), (a)) \
     X(int, fchmod, -1, EIO, 0, (int a, mode_t b), (a, b)) \
-    X(int, fcntl, -1, EMFILE, 0, (int a, int b, int c), (a, b, c)) \
+    X(int, fcntl, -1, EMFILE, 0, (int a, int b, intptr_t c), (a, b, c)) \
     X(int, fstat, -1, ENOMEM, 0, (int a, struct stat *b), (a, b)) \
     X(int, ftruncate, -1, ENOSPC, SLOW, (int a, off_t b), (a, b)) \
     X(int, mkdir, -1, ENOSPC, 0, (const char *a, mode_t b), (a, b)) \

@@ -10,7 +10,7 @@
 #define close(...) failing_close(__VA_ARGS__)
 #define fallocate(...) failing_fallocate(__VA_ARGS__)
 #define fchmod(...) failing_fchmod(__VA_ARGS__)
-#define fcntl(...) failing_fcntl(__VA_ARGS__)
+#define fcntl(file, command, value) failing_fcntl(file, command, (intptr_t)(value))
 #define free(...) failing_free(__VA_ARGS__)
 #define fstat(...) failing_fstat(__VA_ARGS__)
 #define ftruncate(...) failing_ftruncate(__VA_ARGS__)

@@ -82,12 +82,8 @@ static jm_file_range since(const jm_writer *writer, size_t start)
 /* The sections that never change. */
 static void put_small_sections(jm_writer *writer, const jm_perf_file *perf, jm_file_range *spans)
 {
-    enum { BUILD_ID_NOTE = 3 };
     /* perf record keeps a copy of a file that has a build id. */
-    const uint32_t note[] = {sizeof "GNU", sizeof perf->build_id, BUILD_ID_NOTE};
-    jm_put(writer, note, sizeof note);
-    jm_put_text(writer, "GNU");
-    jm_put(writer, perf->build_id, sizeof perf->build_id);
+    jm_elf_build_id_write(writer, &perf->build_id);
     spans[JM_BUILD_ID_SECTION] = since(writer, 0);
 
     /* That copy may be from an earlier recording, and perf prefers a linked file to it. */
@@ -122,8 +118,7 @@ int jm_perf_write_headers(jm_perf_file *perf)
     put_small_sections(&(jm_writer){0}, perf, spans);
     jm_elf_headers_fill(&head.fixed, spans, true);
     if (perf->anchor)
-        head.fixed.sections[JM_SEARCH_SECTION].address =
-            jm_search_header_address() - perf->anchor + headers_end();
+        head.fixed.sections[JM_SEARCH_SECTION].address = jm_search_header_address() - perf->anchor;
     head.fixed.file.section_count = (uint16_t)(JM_SECTIONS + perf->extent_count);
     for (size_t index = 0; index < perf->extent_count; index++) {
         jm_file_range extent = perf->extents[index];
@@ -219,22 +214,11 @@ void jm_perf_close(jm_perf_file *perf)
     *perf = (jm_perf_file){0};
 }
 
-/* No two files may have the same, on any machine whose recordings meet. */
-static void make_build_id(jm_perf_file *perf)
-{
-    uint64_t state = jm_nanoseconds() ^ (uintptr_t)perf;
-    for (size_t index = 0; index < sizeof perf->build_id / sizeof *perf->build_id; index++) {
-        for (const char *letter = perf->output.path; *letter; letter++)
-            state = (state ^ state >> 29 ^ (unsigned char)*letter) * 0x9e3779b97f4a7c15U;
-        perf->build_id[index] = (uint32_t)(state >> 32);
-    }
-}
-
 static int fill_new_file(jm_perf_file *perf)
 {
     static unsigned char small[HEADERS_SIZE - SMALL_SECTIONS];
     jm_writer writer = {small, 0};
-    make_build_id(perf);
+    perf->build_id = jm_new_build_id(perf->output.path);
     put_small_sections(&writer, perf, (jm_file_range[JM_SECTIONS]){{0}});
     int error = jm_file_grow(perf->output.file, 0, perf->size, false);
     if (!error)

@@ -25,7 +25,7 @@ typedef struct jm_perf_file {
     size_t total; /* of all extents */
     jm_window kept;
     jm_perf_table tables[JM_INFO_SECTION - JM_SYMBOLS_SECTION + 1];
-    uint32_t build_id[5];
+    jm_build_id build_id;
     uintptr_t anchor; /* its lowest mapping, once it has frames; see search.h */
 } jm_perf_file;
 

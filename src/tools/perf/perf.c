@@ -124,6 +124,7 @@ static int name_for_perf(jm_code_symbol *symbol, const jm_code_event *event)
 static void ask_for_perf(jm_needs *needs)
 {
     needs->source = &jm_perf_source;
+    needs->source_audience = JITMEM_TOOL_PERF;
     needs->delays_reuse = true;
 }
 

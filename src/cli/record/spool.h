@@ -1,0 +1,64 @@
+/*
+ * The spool: one file with the entries of all journals, and those that the reader adds. It is written
+ * during a recording, and read afterwards. What comes from a journal is not trusted.
+ */
+#ifndef JM_SPOOL_H
+#define JM_SPOOL_H
+
+#include "cli/records.h"
+#include "tools/journal/entry.h"
+
+#include <stdio.h>
+
+/* The reader's own kinds of entry. The entries of a stream have times of its process's clock. */
+enum {
+    STREAM_SEEN = 1, /* in the process at address, whose clock is size ahead of perf's */
+    /*
+     * The stream's functions were copied from the records. Its time is from when they hold, and size
+     * from when it is sure that they have their addresses. address is the stream that they replace.
+     */
+    RECORDS_COPIED,
+    PROCESS_FAILED /* the process at address gets no names, for the cause in size */
+};
+
+/* Why a sample in generated code has no name. */
+typedef enum cause {
+    CAUSE_NOT_NAMED,
+    CAUSE_NOT_SEEN,
+    CAUSE_JOURNAL_MISSED,
+    CAUSE_DROPPED,
+    CAUSE_NO_RIGHTS,
+    CAUSE_OLD_VERSION,
+    CAUSE_NEW_VERSION,
+    CAUSE_CORE_ONLY,
+    CAUSE_OTHER_READER,
+    CAUSE_TOO_LARGE,
+    CAUSES
+} cause;
+
+/* A clause about "the process". */
+const char *cause_text(cause why);
+
+/* Errors are left in the stream. */
+void spool_write(FILE *spool, jm_entry_head head, const jm_entry_body *body);
+
+/*
+ * Copies the whole entries among bytes of a journal, and passes over what is none, such as the part
+ * that a killed process has written. Returns how many bytes it is done with; all if none will follow.
+ */
+size_t spool_sift(FILE *spool, jm_reader bytes, bool is_last);
+
+/* An entry in the spool. Its body is empty unless it has passed its checks. */
+typedef struct entry {
+    jm_entry_head head;
+    jm_reader description; /* of a function that came: all of the body but its bytes */
+    jm_reader bytes;
+} entry;
+
+/* False after the last. */
+bool spool_next(jm_reader *spool, entry *next);
+
+/* A clean copy of the function that came. Details that are wrong are left out. */
+function entry_function(const entry *came, arena *memory);
+
+#endif

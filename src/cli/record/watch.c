@@ -1,0 +1,376 @@
+/*
+ * A process is searched for roots whenever the size of its memory changes, which dlopen and exec both
+ * do. Setting a switch is the only store that is ever made to it.
+ *
+ * Each time that a switch is set starts a session, with a new copy of the records. That is also how a
+ * process gets its names back after it has dropped entries.
+ */
+#include "cli/record/watch.h"
+
+#include "cli/record/snapshot.h"
+#include "code/format.h"
+#include "os/os.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Work that may be due again and again is followed by a pause of so many times its length. */
+enum { SEARCH_PAUSE = 3, LATER_SEARCH_PAUSE = 50, SESSION_PAUSE = 10 };
+enum { LEAST_SESSION_PAUSE = 20000000, SECOND = 1000000000 };
+
+/* A copy of the library. */
+typedef struct copy {
+    root root;
+    uint32_t session;      /* of ours, that it was last seen in; or 0 */
+    uint64_t stream, inode; /* the latest that we know of */
+    uint64_t last_look, next_session;
+    cause obstacle;
+} copy;
+
+struct watch {
+    recording *shared;
+    target target;
+    int usage_file; /* statm */
+    char usage[64]; /* the sizes in it, at the last search */
+    uint64_t next_search;
+    uint64_t clock_offset; /* of its time namespace */
+    bool is_refused;
+    cause told;
+    copy *copies; /* as many as the target has roots */
+};
+
+static uint64_t read_clock_offset(const char *folder)
+{
+    char path[96], text[128], *rest;
+    (void)snprintf(path, sizeof path, "%s/timens_offsets", folder);
+    jm_read_setting(path, text, sizeof text);
+    rest = strstr(text, "monotonic");
+    if (!rest)
+        return 0;
+    const long long seconds = strtoll(rest + strlen("monotonic"), &rest, 10);
+    return (uint64_t)seconds * SECOND + strtoull(rest, NULL, 10);
+}
+
+static uint64_t own_clock_offset;
+
+/* perf's clock is that of the first time namespace. */
+static uint64_t perf_time(void)
+{
+    return jm_nanoseconds() - own_clock_offset;
+}
+
+/* The file shows the namespace of a process's children, which it may not be in itself. */
+static uint64_t clock_offset_of(const target *from)
+{
+    char path[96];
+    struct stat own, other;
+    (void)snprintf(path, sizeof path, "%s/ns/time", from->folder);
+    if (stat("/proc/self/ns/time", &own) != 0 || stat(path, &other) != 0 ||
+        own.st_ino == other.st_ino)
+        return own_clock_offset;
+    (void)snprintf(path, sizeof path, "/proc/%u", from->process);
+    return read_clock_offset(path);
+}
+
+recording recording_begin(FILE *spool)
+{
+    own_clock_offset = read_clock_offset("/proc/self");
+    /* Sessions count up from here, and never reach 0. */
+    const uint32_t first = (uint32_t)(jm_new_stream(jm_process_id()) >> 33) + 1;
+    return (recording){{spool, NULL}, first, first};
+}
+
+static void note(const watch *self, jm_entry_head head)
+{
+    spool_write(self->shared->journals.spool, head, NULL);
+}
+
+static void note_stream(const watch *self, copy *own, uint64_t stream)
+{
+    own->stream = stream;
+    note(self, (jm_entry_head){.kind = STREAM_SEEN,
+                               .stream = stream,
+                               .address = self->target.process,
+                               .size = self->clock_offset});
+}
+
+static void note_loss(const watch *self, const copy *own, uint64_t time)
+{
+    if (own->stream)
+        note(self, (jm_entry_head){.kind = JM_ENTRIES_LOST, .stream = own->stream, .time = time});
+}
+
+/* False if the library has gone. It is read twice, since the process may be storing to it. */
+static bool read_switch(const watch *self, const copy *own, jm_switch *found)
+{
+    enum { TRIES = 10, MOST_BEFORE = 24 + 6 * sizeof(uint64_t) };
+    const uint64_t address = own->root.address;
+    const size_t before = (size_t)(root_switch(&self->target, address) - address);
+    unsigned char bytes[2][MOST_BEFORE + sizeof *found];
+    for (size_t tries = 0; tries < 2 || (tries < TRIES && memcmp(bytes[0], bytes[1], before + sizeof *found) != 0); tries++)
+        if (!target_read(&self->target, address, bytes[tries % 2], before + sizeof *found))
+            return false;
+    memcpy(found, bytes[0] + before, sizeof *found);
+    return memcmp(bytes[0], JM_RECORDS_MAGIC, sizeof JM_RECORDS_MAGIC) == 0;
+}
+
+static bool store_to_switch(const watch *self, const copy *own, const jm_switch *wanted,
+                            size_t offset, size_t size)
+{
+    const uint64_t address = root_switch(&self->target, own->root.address) + offset;
+    return pwrite(self->target.file, (const char *)wanted + offset, size, (off_t)address) ==
+           (ssize_t)size;
+}
+
+static bool store_session(const watch *self, const copy *own, uint32_t session)
+{
+    return store_to_switch(self, own, &(jm_switch){.session = session}, offsetof(jm_switch, session),
+                           sizeof session);
+}
+
+/* The functions hold from the process's start if none has ever gone. */
+static void note_copy_of_records(const watch *self, const copy *own, uint64_t replaced,
+                                 uint64_t start)
+{
+    const uint64_t end = perf_time() + self->clock_offset;
+    jm_switch after;
+    const bool is_pristine = read_switch(self, own, &after) && after.is_pristine;
+    note(self, (jm_entry_head){.kind = RECORDS_COPIED,
+                               .stream = own->stream,
+                               .time = is_pristine ? after.start_time : start,
+                               .address = replaced,
+                               .size = is_pristine ? after.start_time : end});
+}
+
+static void begin_session(watch *self, copy *own)
+{
+    const uint64_t start = perf_time(), replaced = own->stream;
+    const uint32_t session = ++self->shared->last_session;
+    const jm_switch wanted = {.first_stream = jm_new_stream(session), .reader = jm_process_id()};
+    own->session = 0;
+    own->obstacle = CAUSE_NO_RIGHTS;
+    if (store_to_switch(self, own, &wanted, 0, offsetof(jm_switch, session)) &&
+        store_session(self, own, session)) {
+        own->session = session;
+        note_stream(self, own, wanted.first_stream);
+        const bool fits =
+            snapshot_write(self->shared->journals.spool, &self->target, own->root, own->stream);
+        own->obstacle = fits ? CAUSE_NOT_NAMED : CAUSE_TOO_LARGE;
+        note_copy_of_records(self, own, replaced, start + self->clock_offset);
+    }
+    const uint64_t end = perf_time();
+    own->last_look = start;
+    own->next_session = end + SESSION_PAUSE * (end - start) + LEAST_SESSION_PAUSE;
+}
+
+static bool is_ours(const recording *shared, const jm_switch *found)
+{
+    return found->reader == jm_process_id() && found->session >= shared->first_session &&
+           found->session <= shared->last_session;
+}
+
+static bool has_other_reader(const jm_switch *found)
+{
+    char path[64], own[32], other[32];
+    if (!found->session || found->reader == jm_process_id())
+        return false;
+    (void)snprintf(path, sizeof path, "/proc/%u/comm", found->reader);
+    jm_read_setting(path, other, sizeof other);
+    jm_read_setting("/proc/self/comm", own, sizeof own);
+    return strcmp(own, other) == 0;
+}
+
+/* For a process that has answered one of our sessions. False if its stream has a gap. */
+static bool follow_answer(watch *self, copy *own, const jm_switch *found)
+{
+    own->session = found->session;
+    if (found->stream && found->stream != own->stream)
+        note_stream(self, own, found->stream);
+    if (found->descriptor != JM_NO_DESCRIPTOR && found->inode != own->inode) {
+        if (journals_open(&self->shared->journals, &self->target, found->descriptor,
+                          found->inode) != 0) {
+            note_loss(self, own, 0);
+            return false;
+        }
+        own->inode = found->inode;
+    }
+    if (found->losses == 0)
+        return true;
+    if (found->loss_time)
+        note_loss(self, own, found->loss_time);
+    return false;
+}
+
+/* False if it needs a new session. */
+static bool follow_switch(watch *self, copy *own, const jm_switch *found)
+{
+    if (is_ours(self->shared, found) && found->answered == found->session)
+        return follow_answer(self, own, found);
+    if (own->session && own->session == found->session)
+        return true;
+    if (own->session)
+        note_loss(self, own, own->last_look + self->clock_offset);
+    own->session = 0;
+    return false;
+}
+
+/* False if the library has gone. */
+static bool look_at_copy(watch *self, copy *own)
+{
+    const uint64_t now = perf_time();
+    jm_switch found;
+    if (own->root.version != JM_RECORDS_VERSION) {
+        own->obstacle = own->root.version == 1 ? CAUSE_OLD_VERSION : CAUSE_NEW_VERSION;
+        return true;
+    }
+    if (now < own->next_session && !own->session)
+        return true;
+    if (!read_switch(self, own, &found))
+        return false;
+    if (!(found.features & JM_CAN_JOURNAL)) { /* or its constructor has yet to run */
+        own->obstacle = CAUSE_CORE_ONLY;
+        return true;
+    }
+    if (own->obstacle == CAUSE_CORE_ONLY)
+        own->obstacle = CAUSE_NOT_NAMED;
+    if (follow_switch(self, own, &found))
+        own->last_look = now;
+    else if (has_other_reader(&found))
+        own->obstacle = CAUSE_OTHER_READER;
+    else if (now >= own->next_session)
+        begin_session(self, own);
+    return true;
+}
+
+/* What we know of a copy holds for as long as it is found at its address. */
+static void take_target(watch *self, const target *fresh)
+{
+    copy *copies = needed(calloc(fresh->root_count + 1, sizeof *copies));
+    for (size_t index = 0; index < fresh->root_count; index++) {
+        copies[index].root = fresh->roots[index];
+        for (size_t old = 0; old < self->target.root_count; old++)
+            if (self->copies[old].root.address == fresh->roots[index].address)
+                copies[index] = self->copies[old];
+    }
+    free(self->copies);
+    target_close(&self->target);
+    self->copies = copies;
+    self->target = *fresh;
+    self->clock_offset = clock_offset_of(fresh);
+}
+
+/* False if the process has gone. What was opened before it became closed to us goes on working. */
+static bool search_process(watch *self)
+{
+    const uint64_t start = perf_time();
+    target fresh;
+    int error = target_attach(&fresh, self->target.process, O_RDWR);
+    if (error == ESRCH || error == ENOENT)
+        return false;
+    if (self->usage_file >= 0)
+        close(self->usage_file);
+    self->usage_file = target_open_file(&fresh, "statm", O_RDONLY);
+    if (!error)
+        error = target_read_mappings(&fresh);
+    self->is_refused = error == EACCES || error == EPERM;
+    if (error) {
+        target_close(&fresh);
+    } else {
+        target_find_roots(&fresh);
+        take_target(self, &fresh);
+    }
+    const uint64_t end = perf_time();
+    self->next_search =
+        end + (self->target.root_count ? LATER_SEARCH_PAUSE : SEARCH_PAUSE) * (end - start);
+    return true;
+}
+
+/* The sizes of all its memory and of its data; empty if its thread has ended. */
+static void read_usage(const watch *self, char *usage, size_t capacity)
+{
+    enum { ALL, DATA = 5, NUMBERS };
+    char text[128] = "", *rest = text;
+    unsigned long long numbers[NUMBERS];
+    *usage = '\0';
+    if (pread(self->usage_file, text, sizeof text - 1, 0) <= 0)
+        return;
+    for (size_t index = 0; index < NUMBERS; index++)
+        numbers[index] = strtoull(rest, &rest, 10);
+    if (numbers[ALL])
+        (void)snprintf(usage, capacity, "%llu %llu", numbers[ALL], numbers[DATA]);
+}
+
+static bool look_at_copies(watch *self)
+{
+    bool are_there = true;
+    for (size_t index = 0; index < self->target.root_count; index++)
+        are_there &= look_at_copy(self, &self->copies[index]);
+    return are_there;
+}
+
+cause watch_obstacle(const watch *self)
+{
+    cause found = self->is_refused && !self->target.root_count ? CAUSE_NO_RIGHTS : CAUSE_NOT_NAMED;
+    for (size_t index = 0; index < self->target.root_count; index++)
+        if (self->copies[index].obstacle != CAUSE_NOT_NAMED)
+            found = self->copies[index].obstacle;
+    return found;
+}
+
+static void tell_of_obstacle(watch *self)
+{
+    const cause obstacle = watch_obstacle(self);
+    if (obstacle != self->told)
+        note(self, (jm_entry_head){.kind = PROCESS_FAILED,
+                                   .time = perf_time(),
+                                   .address = self->target.process,
+                                   .size = obstacle});
+    self->told = obstacle;
+}
+
+bool watch_look(watch *self)
+{
+    char usage[sizeof self->usage];
+    const bool has_lost_copy = !look_at_copies(self);
+    read_usage(self, usage, sizeof usage);
+    const bool has_changed = strcmp(usage, self->usage) != 0 || self->target.is_loading;
+    if (has_lost_copy && !self->is_refused)
+        self->next_search = 0;
+    if (!*usage || ((has_changed || has_lost_copy) && perf_time() >= self->next_search)) {
+        memcpy(self->usage, usage, sizeof usage);
+        if (!search_process(self))
+            return false;
+        look_at_copies(self);
+    }
+    tell_of_obstacle(self);
+    return true;
+}
+
+watch *watch_new(recording *shared, uint32_t process)
+{
+    watch *self = needed(calloc(1, sizeof *self));
+    *self = (watch){.shared = shared, .target = {.file = -1, .process = process}, .usage_file = -1};
+    if (watch_look(self))
+        return self;
+    watch_free(self);
+    return NULL;
+}
+
+/* A process that has answered clears its switch itself, once its journal has no reader. */
+void watch_free(watch *self)
+{
+    jm_switch found;
+    for (size_t index = 0; index < self->target.root_count; index++) {
+        const copy *own = &self->copies[index];
+        if (own->session && read_switch(self, own, &found) && found.session == own->session &&
+            !found.answered)
+            store_session(self, own, 0);
+    }
+    if (self->usage_file >= 0)
+        close(self->usage_file);
+    target_close(&self->target);
+    free(self->copies);
+    free(self);
+}

@@ -1,0 +1,25 @@
+/* Keeps the journal switched on in each copy of the library that one process has or gets. */
+#ifndef JM_WATCH_H
+#define JM_WATCH_H
+
+#include "cli/record/journals.h"
+
+/* What all processes of a recording share. */
+typedef struct recording {
+    journals journals;
+    uint32_t first_session, last_session;
+} recording;
+
+recording recording_begin(FILE *spool);
+
+typedef struct watch watch;
+
+/* NULL if the process has gone. */
+watch *watch_new(recording *shared, uint32_t process);
+/* Does what is due. It is cheap while nothing happens. False once the process has gone. */
+bool watch_look(watch *self);
+/* Why the process gets no names, or CAUSE_NOT_NAMED if nothing stands in the way. */
+cause watch_obstacle(const watch *self);
+void watch_free(watch *self);
+
+#endif
