@@ -34,7 +34,7 @@ pkginclude_HEADERS = \
 
 # The directories that are ours alone. One stays if someone else has put a file there.
 uninstall-hook:
-	-rmdir '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)'
+	-rmdir '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)' '$(DESTDIR)$(pkgdatadir)'
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc
@@ -156,6 +156,8 @@ upper_sources = \
 	src/dwarf/frames.h \
 	src/dwarf/lines.c \
 	src/dwarf/lines.h \
+	src/dwarf/programs.c \
+	src/dwarf/programs.h \
 	src/dwarf/rules.c \
 	src/engine/arch/aarch64.c \
 	src/engine/arch/aarch64_atomics.c \
@@ -177,6 +179,7 @@ upper_sources = \
 	src/engine/link/got.c \
 	src/engine/link/imports.c \
 	src/engine/link/inputs.c \
+	src/engine/link/lines.c \
 	src/engine/link/link.h \
 	src/engine/link/moves.c \
 	src/engine/link/names.c \
@@ -241,6 +244,8 @@ upper_sources = \
 	src/tools/output.h \
 	src/tools/perf/file.c \
 	src/tools/perf/file.h \
+	src/tools/perf/owners.c \
+	src/tools/perf/owners.h \
 	src/tools/perf/pages.c \
 	src/tools/perf/perf.c \
 	src/tools/perf/places.c \
@@ -395,6 +400,7 @@ include examples/local.mk
 include examples/llvm/local.mk
 include bench/llvm.mk
 include man/local.mk
+include src/gdb/local.mk
 include packaging/local.mk
 include t/local.mk
 include t/code.mk

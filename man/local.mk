@@ -35,7 +35,9 @@ install-data-hook:
 	    (cd '$(DESTDIR)$(man3dir)' && rm -f $$name.3 && $(LN_S) $$page.3 $$name.3) || exit; \
 	done
 
-uninstall-local:
+.PHONY: uninstall-manual-links
+uninstall-local: uninstall-manual-links
+uninstall-manual-links:
 	($(list_manual_links)) | while read -r page name; do \
 	    rm -f '$(DESTDIR)$(man3dir)'/$$name.3 || exit; \
 	done

@@ -70,6 +70,8 @@ rm -f %{buildroot}%{_libdir}/*.la
 %files
 %license COPYING
 %{_bindir}/jitmem
+%{_datadir}/gdb/
+%{_datadir}/jitmem/
 %{_mandir}/man1/jitmem.1*
 
 %files libs

@@ -51,6 +51,7 @@
 #include "pool/shards.h"
 #include "tools/tools.h"
 #ifndef JITMEM_CORE_ONLY
+#include "dwarf/programs.h"
 #include "engine/arch/x86_64_decode.h"
 #include "engine/link/link.h"
 #include "engine/result.h"
@@ -63,6 +64,7 @@
 #include "tools/journal/file.h"
 #include "tools/journal/journal.h"
 #include "tools/object.h"
+#include "tools/perf/owners.h"
 #include "tools/perf/places.h"
 #include "tools/perf/search.h"
 #endif
@@ -158,6 +160,7 @@
 #else
 #include "dwarf/frames.c"
 #include "dwarf/lines.c"
+#include "dwarf/programs.c"
 #include "dwarf/rules.c"
 #include "engine/arch/aarch64.c"
 #include "engine/arch/aarch64_atomics.c"
@@ -176,6 +179,7 @@
 #include "engine/link/got.c"
 #include "engine/link/imports.c"
 #include "engine/link/inputs.c"
+#include "engine/link/lines.c"
 #include "engine/link/moves.c"
 #include "engine/link/names.c"
 #include "engine/link/object.c"
@@ -220,6 +224,7 @@
 #include "tools/object.c"
 #include "tools/output.c"
 #include "tools/perf/file.c"
+#include "tools/perf/owners.c"
 #include "tools/perf/pages.c"
 #include "tools/perf/perf.c"
 #include "tools/perf/places.c"

@@ -121,7 +121,8 @@ static void check_dual_discard(jitmem_mapper *mapper)
     fill_with_code((jitmem_block){span.write, span.size});
     CHECK_OK(jitmem_sync(block_of(span)));
     CHECK_OK(jitmem_discard(mapper, part_of(block_of(span), 1, span.size - 1)));
-    if (system_has(EXACT_RESIDENCE | OVERCOMMIT))
+    /* In perf's file the pages keep their room on the disk, and the kernel may keep them cached. */
+    if (system_has(EXACT_RESIDENCE | OVERCOMMIT) && !is_under_perf())
         CHECK_AT_MOST(resident_bytes(span), span.size / 2);
     CHECK_FILLED((char *)span.exec + PAGE, span.size - PAGE, 0);
     CHECK_FILLED((char *)span.write + PAGE, span.size - PAGE, 0);

@@ -32,6 +32,8 @@ static void of_a_mapper(void)
     KEPT(jitmem_describe_code(mapper, block,
                               DETAILS(.lines = &(jitmem_line){0, 1, "file"}, .line_count = 1)));
     KEPT(jitmem_find_code(block.base, &(jitmem_code_info){0}));
+    KEPT(jitmem_adopt(mapper, (jitmem_block){&block, sizeof block}));
+    KEPT(jitmem_disown(mapper, (jitmem_block){&block, sizeof block}));
     KEPT(jitmem_discard(mapper, aligned));
     KEPT(jitmem_release(mapper, &aligned));
     KEPT(jitmem_release(mapper, &block));

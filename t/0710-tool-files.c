@@ -126,7 +126,7 @@ SCRATCH_CASE(odd_names_break_no_file_and_leave_no_folder)
     if (TOOL == JITMEM_TOOL_PERFMAP)
         CHECK_SIZE(written("\n"), 2);
     if (TOOL == JITMEM_TOOL_PERF)
-        CHECK_CONTAINS(tool_file(TOOL, "."), "/1/x_.._.._.._a b_");
+        CHECK_CONTAINS(tool_file(TOOL, "."), "/x_.._.._.._a b_");
 }
 
 static int make_fifo(const char *unused, const char *path)

@@ -20,7 +20,8 @@ passes() {
     words=$1
     shift
     run with_echoing_perf record "$@"
-    like "$out" "record --no-buildid-cache -o $scratch/data.jitmem/*/raw $words" "jitmem record $*"
+    like "$out" "record -o $scratch/data.jitmem/*.data -k monotonic --timestamp $words -- /bin/sh *" \
+        "jitmem record $*"
 }
 
 with_echoing_perf() (
@@ -33,7 +34,7 @@ mkdir "$scratch/bin"
 printf '#!/bin/sh\necho "$*"\n' >"$scratch/bin/perf"
 chmod +x "$scratch/bin/perf"
 
-plan 24
+plan 28
 
 run target ./jitmem --help
 like "$status:$err:$out" '0::Usage: jitmem*probe*--json*' '--help'
@@ -54,15 +55,19 @@ misuse 'only one of' symbols -p1 --json --perf-map
 misuse "missing after '-gqo'" record -gqo
 misuse "'-g%'" record -g% -- true
 misuse "'--threads=2'" record --threads=2 -- true
-misuse "'-z3'" record -gz3 -p 1
+misuse "'-gz3'" record -gz3 -p 1
+misuse "monotonic clock, and not 'realtime'" record -k realtime -- true
+misuse "needs -- before it, as does 'sleep'" record -p 1 -g sleep 5
+misuse "whole processes, with -p, * '-t'" record -t 1
 
-passes '-g -q -- true -o x' -gqo "$scratch/data" -- true -o x
-passes '-F99 -e cpu-clock --call-graph dwarf -- true' \
+passes '-p * -g -q' -gqo "$scratch/data" -- true -o x
+passes '-p * -F99 -e cpu-clock --call-graph dwarf' \
     -F99 -e cpu-clock --output="$scratch/data" --call-graph dwarf -- true
-passes '-k mono -g -ecpu-clock --delay -10 -- true' -gecpu-clock -kmono --delay -10 "-o$scratch/data" -- true
-passes '--freq=9 -- true' -o="$scratch/data" --freq=9 -- true
+passes '-p * -g -ecpu-clock --delay -10' -gecpu-clock -kmono --delay -10 "-o$scratch/data" -- true
+passes '-p * --freq=9' -o="$scratch/data" --freq=9 -- true
+passes '-a' --out "$scratch/data" --all-cpus -- true
 export POSIXLY_CORRECT=1
-passes '-c 5 -g -- true' -c 5 -o "$scratch/data" -g -- true
+passes '-p * -c 5 -g' -c 5 -o "$scratch/data" -g -- true
 unset POSIXLY_CORRECT
 
 for argument in --help --version probe; do

@@ -8,8 +8,7 @@
 . "$fixtures/service.sh"
 
 need_tool gdb
-run gdb -batch -nx -ex run --args true
-case $out in *'exited normally'*) ;; *) skip_all 'GDB is not allowed to run programs here' ;; esac
+can_debug || skip_all 'GDB is not allowed to run programs here'
 export JITMEM_TOOLS=gdb
 
 plan 3

@@ -85,7 +85,7 @@ for backend in $BACKENDS; do
 done
 unset JITMEM_TEST_BACKEND
 
-if ! have gdb || ! gdb -batch -nx -ex run --args true 2>&1 | grep -q 'exited normally'; then
+if ! can_debug; then
     skip 3 'GDB is not installed, or not allowed to run programs'
     exit 0
 fi

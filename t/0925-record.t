@@ -26,13 +26,8 @@ profile() {
     is "$status $(sampled 'in_[a-z]*')" '0 in_block in_early in_late ' "-p: $name"
 }
 
-# What a recording has left, without the parts of names that change.
-left() {
-    find data* temporary -type f | sed 's|/.*/|/|' | words
-}
-
 can_unwind || unwinding=
-plan 13
+plan 23
 profile 'functions from before and during the recording' "$service"
 if [ -n "$unwinding" ]; then
     is "$(unwound)" 'in_block in_early in_late ' '-p: call graphs pass through them'
@@ -51,8 +46,6 @@ if contained true 2>/dev/null; then
 else
     skip 1 'cannot make namespaces'
 fi
-is "$(find data.jitmem -name service | wc -l) $(left)" \
-    '1 data data.jitmem/frames data.jitmem/service ' '-p: only what the last report needs is left'
 
 start "$service" pool=in_pool listen
 # shellcheck disable=SC2086 # a list of words
@@ -67,13 +60,69 @@ run "$jitmem" record $sampling -o data -- sh -c \
     '"$1" pool=in_parent run fork block=in_fork run && "$1" pool=in_second run; exit 7' sh "$service"
 is "$(sampled 'in_[a-z]*')" 'in_fork in_parent in_second ' 'a command: its children have names'
 is $status 7 'a command: its status is passed on'
-is "$(left)" 'data data.jitmem/frames data.jitmem/service ' 'a command: its files are beside the output'
+is "$(find data* temporary -type f | sed 's|/.*/|/|' | words)" 'data data.jitmem/service data.old ' \
+    'its files are beside the output'
+
+# shellcheck disable=SC2086
+run "$jitmem" record $sampling -o data -- false
+is "$status $(sampled 'in_[a-z]*' data.old)" '1 in_fork in_parent in_second ' \
+    'a command that fails at once leaves the recording before it'
+run "$jitmem" record -o data -- ./absent
+like "$status $err $(sampled in_fork data.old)" '1 *cannot run ./absent: No such file* in_fork ' \
+    'and one that cannot start replaces nothing'
+mv data.old data
+
+# elsewhere HOME: the functions that a report names in the folder moved, with that home.
+elsewhere() (
+    cd moved && export HOME="$1" && sampled 'in_[a-z]*' "${2-data}"
+)
+
+mkdir moved empty
+cp -r data data.jitmem moved
+is "$(elsewhere "$scratch/empty")" 'in_fork in_parent in_second ' \
+    'a recording can be copied to another machine with its folder'
+rm -r moved/data.jitmem
+mv moved/data moved/renamed
+is "$(elsewhere "$scratch" renamed)" 'in_fork in_parent in_second ' 'or be renamed, and moved without'
+if (cd moved && perf archive renamed) >/dev/null 2>&1; then
+    mkdir empty/.debug && tar -xf moved/renamed.tar.bz2 -C empty/.debug
+    is "$(elsewhere "$scratch/empty" renamed)" 'in_fork in_parent in_second ' 'or be archived'
+else
+    skip 1 'perf archive is not installed, or lacks bzip2'
+fi
+
+# shellcheck disable=SC2086
+run "$jitmem" record $sampling -o 'a, b' -- "$service" pool=in_released run release pool=in_next run
+if have objdump; then
+    run perf annotate --stdio -i 'a, b' -s in_released
+    like "$out" '*<in_released>:*[ds][eu][cb]*ret*' 'annotate shows a function that was released'
+else
+    skip 1 'perf annotate needs objdump'
+fi
+rm -r 'a, b.jitmem'
+is "$(sampled 'in_[a-z]*' 'a, b')" 'in_next in_released ' "a comma in the output's path does no harm"
+
+# shellcheck disable=SC2086
+run "$jitmem" record $sampling -g --user-callchains -o chained -- "$service" engine=engine_first run
+like "$(perf report -q --stdio -g none --no-children --sort sym,srcline -i chained 2>&1)" \
+    '*engine_first *work.c:14*' 'an object that was built with -g has its lines'
+
+start "$service" pool=in_pool listen
+attach setsid env --default-signal "$jitmem" record
+tell run
+kill -HUP -$recorder
+wait $recorder
+is "$? $(sampled in_pool)" '0 in_pool ' 'a closed terminal ends a recording, and keeps it'
+stop
+
+run "$jitmem" record -o failed --no-such-option -- true
+like "$status $err" '2 *no-such-option*perf record does not accept these options*' \
+    'a typing mistake is called one'
 
 mkdir refusing
 printf '#!/bin/sh\nexit 255\n' >refusing/perf
 chmod +x refusing/perf
 run env PATH="$scratch/refusing" "$jitmem" record -o data -- true
-like "$status $err" '1 *perf has made no recording: *lower kernel.perf_event_paranoid*' \
-    'a perf that is refused'
-is "$(sampled 'in_[a-z]*')" 'in_fork in_parent in_second ' 'a failure spares the last recording'
+like "$status $err" '1 *perf has made no recording*' 'a perf that fails'
+is "$(sampled 'in_[a-z]*')" 'in_pool ' 'a failure spares the last recording'
 is "$(find . -name 'failed*')" '' 'and leaves nothing of its own'

@@ -82,7 +82,8 @@ for backend in $BACKENDS; do
     if asked "perf, $backend" 3; then
         profile perf env JITMEM_TOOLS=perf "$subject" mapper=0 reuse $steps kill
         is "$(busy_functions)" "$(expected $reused)" "perf, $backend: functions after SIGKILL"
-        is "$(sed 's/;.*//' samples | words)" 'region ' "perf, $backend: all in the mapper's name"
+        is "$(sed 's/;.*//; s/~[0-9]*\.[0-9]*$/~PID/' samples | words)" 'region region~PID ' \
+            "perf, $backend: all in the mapper's name, to which a child adds its id"
         check_annotation "perf, $backend"
     fi
 

@@ -7,7 +7,7 @@
 plan 8
 engine='engine/runtime|engine/arch|engine/link|engine' # one layer
 core='code mapper pool/storage pool'
-layers=" base arch os linux posix fallback $core dwarf tools/perf tools frames front $(echo "$engine" | tr '|' ' ') linkers buffers"
+layers=" base arch os linux posix fallback $core dwarf tools/journal tools/perf tools frames front $(echo "$engine" | tr '|' ' ') linkers buffers"
 
 # may_use LAYER: itself and those below it, as a pattern.
 may_use() {
@@ -22,7 +22,7 @@ may_use() {
 }
 
 unlisted=$(cd "$srcdir/src" && find ./*/ -name '*.c' | sed 's|^\./||; s|/*[^/]*$||' | sort -u |
-    grep -Evx "cli|llvm$(echo "$layers" | tr ' ' '|')")
+    grep -Evx "cli|cli/record|llvm$(echo "$layers" | tr ' ' '|')")
 is "$unlisted" '' 'every folder has its place among the layers'
 
 upward=$(for layer in $layers; do

@@ -7,7 +7,7 @@ program_tests += t/0681-engine-frames.t t/0682-engine-archives.t t/0690-engine-c
 t_0691_engine_no_heap_t_SOURCES = t/0691-engine-no-heap.c $(failing_helpers)
 t_libtest_la_SOURCES += t/lib/objects.c t/lib/objects.h
 
-FUZZERS = objects archives calls details
+FUZZERS = objects archives calls details journal
 FUZZ_CC = clang
 FUZZ_CFLAGS =
 FUZZ_SECONDS = 8
@@ -25,6 +25,7 @@ fuzz_sources = \
 	t/fuzz/calls/pools.c \
 	t/fuzz/details.c \
 	t/fuzz/failure.c \
+	t/fuzz/journal.c \
 	t/fuzz/linking.c \
 	t/fuzz/linking.h \
 	t/fuzz/objects.c \
@@ -38,7 +39,8 @@ fuzzed_sources = $(libcore_la_SOURCES) $(test_backends)
 fuzz_settings = FUZZ_CC='$(FUZZ_CC)' FUZZ_CFLAGS='$(FUZZ_CFLAGS)' LIBS='$(LIBS)' \
 	FUZZ_SECONDS='$(FUZZ_SECONDS)' FUZZ_SEED='$(FUZZ_SEED)'
 
-t/fuzzing/programs/stamp: $(fuzz_sources) $(libcore_la_SOURCES) $(t_libtest_la_SOURCES) Makefile
+t/fuzzing/programs/stamp: $(fuzz_sources) $(libcore_la_SOURCES) $(t_libtest_la_SOURCES) \
+	$(jitmem_SOURCES) Makefile
 	$(AM_V_GEN)$(fuzz_settings) \
 	    $(SHELL) $(srcdir)/t/fuzz/build.sh t/fuzzing/programs $(fuzzed_sources) && touch $@
 

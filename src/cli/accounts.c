@@ -56,7 +56,8 @@ static uint64_t field_of(survey *self, uint64_t owner, jm_field field)
 static bool flag_of(survey *self, uint64_t owner, jm_field field, size_t size)
 {
     uint32_t value = 0;
-    self->listing->is_damaged |= !target_read(self->target, owner + self->layout[field], &value, size);
+    self->listing->is_damaged |=
+        !target_read(self->target, owner + self->layout[field], &value, size);
     return value != 0;
 }
 
@@ -278,8 +279,10 @@ static void read_root(survey *self, uint64_t address, account **list)
          link = word_at(self, link))
         is_whole = take_step(self, STEP_COST) &&
                    read_mapper(self, link - self->layout[JM_MAPPER_LINK], list);
-    for (uint64_t link = word_at(self, pools); is_whole && link != pools; link = word_at(self, link))
-        is_whole = take_step(self, sizeof(account)) && read_pool(self, link - self->layout[JM_POOL_LINK]);
+    for (uint64_t link = word_at(self, pools); is_whole && link != pools;
+         link = word_at(self, link))
+        is_whole =
+            take_step(self, sizeof(account)) && read_pool(self, link - self->layout[JM_POOL_LINK]);
     self->listing->is_damaged |= !is_whole;
     while (self->mappers) {
         holder *mapper = (holder *)self->mappers;

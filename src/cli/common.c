@@ -82,7 +82,8 @@ void *grow(void *array, size_t count, size_t size)
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 {
     for (size_t index = 0; index < size; index++)
-        hash = (hash ^ hash >> 29 ^ ((const unsigned char *)bytes)[index]) * 0x9e3779b97f4a7c15U + 1;
+        hash =
+            (hash ^ hash >> 29 ^ ((const unsigned char *)bytes)[index]) * 0x9e3779b97f4a7c15U + 1;
     return hash;
 }
 

@@ -1,4 +1,5 @@
-/* Checks and cleans what another process says of a function, as the library does when it gets it. */
+/* Checks and cleans what another process says of a function, as the library does when it gets it.
+ */
 #include "cli/details.h"
 
 #include "base/text.h"

@@ -45,11 +45,8 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    static const subcommand subcommands[] = {{"probe", probe_command},
-                                             {"run", run},
-                                             {"symbols", symbols_command},
-                                             {"stats", stats_command},
-{"record", record_command},
-                                             {NULL, NULL}};
+    static const subcommand subcommands[] = {{"probe", probe_command},     {"run", run},
+                                             {"symbols", symbols_command}, {"stats", stats_command},
+                                             {"record", record_command},   {NULL, NULL}};
     return run_subcommand(argc, argv, subcommands);
 }

@@ -29,7 +29,8 @@ typedef struct pass {
 /* The two copies of the latest slab. */
 static uint32_t first[JM_MOST_SLAB_WORDS], second[JM_MOST_SLAB_WORDS];
 
-/* A smaller budget than the limit is that of a file, whose records cannot need more unless damaged. */
+/* A smaller budget than the limit is that of a file, whose records cannot need more unless damaged.
+ */
 static bool spend(pass *self, uint64_t size)
 {
     const bool can = size <= self->budget;
@@ -65,7 +66,8 @@ static void list_slabs(pass *self)
     bool is_there = true;
     for (size_t root = 0; root < from->root_count; root++) {
         uint64_t pages[JM_DIRECTORY_PAGES];
-        is_there &= target_read_pointers(from, from->roots[root].directory, pages, JM_DIRECTORY_PAGES);
+        is_there &=
+            target_read_pointers(from, from->roots[root].directory, pages, JM_DIRECTORY_PAGES);
         for (size_t index = 0; index < JM_DIRECTORY_PAGES; index++)
             if (pages[index])
                 list_page(self, pages[index]);
@@ -144,7 +146,8 @@ static bool rows_agree(const jm_slab_header *header)
 static bool is_listed(const pass *self, const slab *listed)
 {
     uint64_t address;
-    return target_read_pointers(self->target, listed->slot, &address, 1) && address == listed->address;
+    return target_read_pointers(self->target, listed->slot, &address, 1) &&
+           address == listed->address;
 }
 
 static bool copy_slab(pass *self, const slab *listed, jm_slab_header *header)

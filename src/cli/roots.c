@@ -153,11 +153,11 @@ bool target_choose(target_choice *choice, argument given)
         choice->process = given.value;
     else if (given.key == CORE_KEY)
         choice->core = given.value;
-    else if (given.key == MEMORY_KEY)
-        choice->is_memory_on_input = true;
+    else if (given.key == SCRIPT_KEY)
+        choice->is_for_script = true;
     else
         return false;
-    choice->count += given.key != MEMORY_KEY;
+    choice->count += given.key != SCRIPT_KEY;
     return true;
 }
 
@@ -168,7 +168,7 @@ static int open_process(target *self, const target_choice *choice)
     if (status != EXIT_SUCCESS)
         return status;
     int error = target_attach(self, process, O_RDONLY);
-    if (error == EACCES && choice->is_memory_on_input) {
+    if (error == EACCES && choice->is_for_script) {
         self->file = STDIN_FILENO;
         error = 0;
     }

@@ -24,7 +24,7 @@ bool elf_read_header(const target *self, target_reader *read, uint64_t address, 
 }
 
 bool elf_read_segment(const target *self, target_reader *read, const elf_file *file, size_t index,
-                         segment *found)
+                      segment *found)
 {
     unsigned char bytes[56] = {0};
     jm_reader rest = jm_reader_of(bytes, (size_t)file->segment_size);

@@ -49,7 +49,8 @@ static void print_table(const account *mappers)
 static void print_figures(const account *own, size_t count)
 {
     for (size_t column = 0; column < count; column++)
-        printf("%s\"%s\": %" PRIu64, column ? ", " : "{", columns[column].key, own->figures[column]);
+        printf("%s\"%s\": %" PRIu64, column ? ", " : "{", columns[column].key,
+               own->figures[column]);
 }
 
 static void print_json(const account *mappers)
@@ -74,8 +75,9 @@ static int show_accounts(const target *from, bool wants_json)
 {
     for (size_t index = 0; index < from->root_count; index++)
         if (from->roots[index].version < 2)
-            return fail("there are no figures in ", from->name,
-                        "it has jitmem 0.2.0, which keeps them to itself; run it on a newer library");
+            return fail(
+                "there are no figures in ", from->name,
+                "it has jitmem 0.2.0, which keeps them to itself; run it on a newer library");
     accounts all = accounts_read(from);
     int status = EXIT_SUCCESS;
     if (all.functions.is_too_large)
@@ -91,7 +93,8 @@ static int show_accounts(const target *from, bool wants_json)
 int stats_command(int argc, char **argv)
 {
     enum { JSON_KEY = FIRST_KEY_AFTER_TARGET };
-    static const struct option names[] = {TARGET_OPTIONS, {"json", no_argument, NULL, JSON_KEY}, {0}};
+    static const struct option names[] = {
+        TARGET_OPTIONS, {"json", no_argument, NULL, JSON_KEY}, {0}};
     target_choice source = {0};
     bool wants_json = false;
     while (optind < argc) {

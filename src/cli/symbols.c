@@ -102,12 +102,14 @@ static int show(const target *from, const request *asked)
     if (asked->elf && !from->is_like_ours)
         return fail("cannot write an ELF file for ", from->name,
                     "it is for another processor; use a jitmem that was built for that one");
+    const jm_object_form form =
+        from->is_live && !asked->source.is_for_script ? JM_BY_DWARF : JM_BY_SECTIONS;
     listing all = records_list(from, asked->elf);
     int status = EXIT_SUCCESS;
     if (all.is_too_large)
         status = fail_too_large(from);
     else if (asked->elf)
-        status = write_elf(&all, asked->elf, from->is_live ? JM_BY_DWARF : JM_BY_SECTIONS);
+        status = write_elf(&all, asked->elf, form);
     else
         print_all(&all, asked->print);
     if (status == EXIT_SUCCESS && all.is_damaged)

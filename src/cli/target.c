@@ -202,7 +202,8 @@ int target_open_core(target *self, const char *path)
     if (self->region_count)
         qsort(self->regions, self->region_count, sizeof *self->regions, by_address);
     /* Each FDE is read with its CIE, which many share. */
-    self->budget = status.st_size < MOST_RECORD_BYTES / 4 ? 4 * (uint64_t)status.st_size : MOST_RECORD_BYTES;
+    self->budget =
+        status.st_size < MOST_RECORD_BYTES / 4 ? 4 * (uint64_t)status.st_size : MOST_RECORD_BYTES;
     return EXIT_SUCCESS;
 }
 

@@ -42,7 +42,8 @@ typedef struct target {
 
 /* target.c */
 
-/* Opens the process's memory with flags. Returns 0 or an errno, and is to be closed in either case. */
+/* Opens the process's memory with flags. Returns 0 or an errno, and is to be closed in either case.
+ */
 int target_attach(target *self, uint32_t process, int flags);
 int target_read_mappings(target *self);
 /* Opens a file in the target's folder. */
@@ -60,7 +61,8 @@ const region *target_region_from(const target *self, uint64_t address);
 
 /* The process that a thread belongs to, and its parent. False if there is no such thread. */
 bool process_family(uint32_t thread, uint32_t *process, uint32_t *parent);
-/* Reads what a user typed as the id of a process or of one of its threads. Returns an exit status. */
+/* Reads what a user typed as the id of a process or of one of its threads. Returns an exit status.
+ */
 int process_parse(const char *text, uint32_t *process);
 
 /* roots.c */
@@ -80,19 +82,20 @@ static inline uint64_t root_switch(const target *self, uint64_t address)
 }
 
 /* The options by which symbols and stats are given their target. */
-enum { CORE_KEY = FIRST_LONG_KEY, MEMORY_KEY, FIRST_KEY_AFTER_TARGET };
+enum { CORE_KEY = FIRST_LONG_KEY, SCRIPT_KEY, FIRST_KEY_AFTER_TARGET };
 
 // clang-format off
-#define TARGET_OPTIONS                                                                             \
-    {"pid", required_argument, NULL, 'p'},                                                         \
-    {"core", required_argument, NULL, CORE_KEY},                                                   \
-    {"memory-from-stdin", no_argument, NULL, MEMORY_KEY}
+#define TARGET_OPTIONS \
+    {"pid", required_argument, NULL, 'p'}, \
+    {"core", required_argument, NULL, CORE_KEY}, \
+    {"for-script", no_argument, NULL, SCRIPT_KEY}
 // clang-format on
 
 typedef struct target_choice {
     const char *process, *core;
     size_t count;
-    bool is_memory_on_input; /* a debugger has opened /proc/PID/mem for us, which we may not */
+    bool
+        is_for_script; /* GDB's. It gives us /proc/PID/mem as our input, and sees to breakpoints. */
 } target_choice;
 
 /* False unless the argument is one of those. */

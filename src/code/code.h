@@ -26,7 +26,8 @@ void jm_code_owner_close(const jm_code_owner *owner);
 
 /*
  * Records the functions on the shelf, or fails for lack of heap and changes nothing. They are
- * pointed at the copies of their details, and *ended is set to the range of those that they replace.
+ * pointed at the copies of their details, and *ended is set to the range of those that they
+ * replace.
  */
 int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended);
 

@@ -30,13 +30,13 @@ typedef struct jm_description {
 typedef struct jm_arrival {
     jm_code_owner *owner;
     jm_bounds range;
-    jm_bounds block;                 /* of the mapper, which holds the range */
+    jm_bounds block;           /* of the mapper, which holds the range */
     jm_description *functions; /* sorted */
     size_t count;
-    const jm_frames *frames; /* or NULL, if any frame is among the details of the one function */
+    const jm_frames *frames;    /* or NULL, if any frame is among the details of the one function */
     const unsigned char *bytes; /* of the range; NULL if only its addresses may have them */
-    unsigned audience;       /* see jm_needs */
-    bool is_tagged;          /* a pool has given its frame to a jm_chunk_frames already */
+    unsigned audience;          /* see jm_needs */
+    bool is_tagged;             /* a pool has given its frame to a jm_chunk_frames already */
 } jm_arrival;
 
 /* What a listener keeps of the frames in one chunk of a pool. */
@@ -51,10 +51,10 @@ typedef struct jm_chunk_frames {
 
 /* What has happened to code. Several may hold at once. */
 enum {
-    JM_CODE_RUNS = 1,    /* it can run */
-    JM_CODE_CHANGED = 2, /* its bytes may be new */
+    JM_CODE_RUNS = 1,     /* it can run */
+    JM_CODE_CHANGED = 2,  /* its bytes may be new */
     JM_CODE_REMAPPED = 4, /* its pages have been mapped anew, from the event's source */
-    JM_CODE_ADOPTED = 8 /* the host has mapped it, and so it may not be readable */
+    JM_CODE_ADOPTED = 8   /* the host has mapped it, and so it may not be readable */
 };
 
 /* The range that it has happened to, which is readable unless it is adopted. */

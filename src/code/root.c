@@ -3,15 +3,15 @@
 
 jm_directory_page *_Atomic jm_directory[JM_DIRECTORY_PAGES];
 
-jm_records_root jm_root __attribute__((used)) = {
-    .magic = JM_RECORDS_MAGIC,
-    .version = JM_RECORDS_VERSION,
-    .pointer_size = sizeof(uintptr_t),
-    .self = &jm_root,
-    .directory = jm_directory,
-    .mappers = JM_EMPTY_LIST(jm_root.mappers),
-    .pools = JM_EMPTY_LIST(jm_root.pools),
-    .journal = {.is_pristine = true, .descriptor = JM_NO_DESCRIPTOR}};
+jm_records_root jm_root
+    __attribute__((used)) = {.magic = JM_RECORDS_MAGIC,
+                             .version = JM_RECORDS_VERSION,
+                             .pointer_size = sizeof(uintptr_t),
+                             .self = &jm_root,
+                             .directory = jm_directory,
+                             .mappers = JM_EMPTY_LIST(jm_root.mappers),
+                             .pools = JM_EMPTY_LIST(jm_root.pools),
+                             .journal = {.is_pristine = true, .descriptor = JM_NO_DESCRIPTOR}};
 #ifdef __ELF__
 JITMEM_API extern jm_records_root jitmem_records __attribute__((alias("jm_root")));
 #endif

@@ -26,7 +26,8 @@ static int check_is_hosts(jm_bounds range)
                            "memory that the program has mapped itself",
                            size, base, other->name);
         if (has_block_in(other->adopted, range))
-            return jm_fail(-EEXIST, "the %zu bytes at %p overlap memory that mapper \"%s\" has adopted",
+            return jm_fail(-EEXIST,
+                           "the %zu bytes at %p overlap memory that mapper \"%s\" has adopted",
                            size, base, other->name);
     }
     const jm_bounds pages = jm_pages_around(range);

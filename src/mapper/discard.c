@@ -53,14 +53,16 @@ static int discard_dual_pages(const jm_block *block, jm_bounds range)
     size_t offset = range.low - dual->base, size = jm_bounds_size(range);
     if (block->is_lost)
         return 0;
-    if (!jm_dual_discard(dual, offset, size))
+    const bool is_freed = jm_dual_discard(dual, offset, size);
+    if (!is_freed)
         jm_pages_zero(dual->alias + offset, size);
     jm_flush_code(range.low, size);
     /* Pages that had all their storage must get it again, or a store could raise SIGBUS. */
-    const jm_source *source = dual->pages.source;
-    if (!dual->pages.is_reserved || (source->discard && source->discard(range) == 0))
-        return 0;
-    return jm_dual_back(dual, offset, size);
+    if (is_freed)
+        return dual->pages.is_reserved ? jm_dual_back(dual, offset, size) : 0;
+    jm_shared_forget_view(dual->alias + offset, size);
+    jm_shared_forget_view(range.low, size);
+    return 0;
 }
 
 /* The pages all have one protection. */

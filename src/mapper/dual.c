@@ -83,7 +83,7 @@ int jm_dual_back(jm_dual *dual, size_t offset, size_t size)
     return dual->pages.source == &jm_anonymous_source ? 0 : jm_storage_error(error, size);
 }
 
-bool jm_dual_discard(const jm_dual *dual, size_t offset, size_t size)
+static bool punch_pages(const jm_dual *dual, size_t offset, size_t size)
 {
     if (dual->is_sealed || dual->shared_fork)
         return false;
@@ -92,6 +92,13 @@ bool jm_dual_discard(const jm_dual *dual, size_t offset, size_t size)
     /* Under mlockall, the view that runs is enough to keep the pages in memory. */
     return jm_unlock_pages(dual->alias, dual->size) &&
            jm_shared_discard(dual->alias + offset, size);
+}
+
+bool jm_dual_discard(const jm_dual *dual, size_t offset, size_t size)
+{
+    /* Others could take the room of a file on a disk, and then a store would raise SIGBUS. */
+    const bool keeps_room = dual->pages.is_reserved && dual->pages.source->outlives_mappings;
+    return !keeps_room && punch_pages(dual, offset, size);
 }
 
 bool jm_dual_next_used(const jm_dual *dual, jm_file_range *part)
@@ -300,6 +307,7 @@ static int build_from(const jm_source *source, dual_build *build)
                              .range = range,
                              .block = range,
                              .is_dual = true,
+                             .is_pinned = dual->has_view,
                              .is_blank = is_lazy(dual)};
     dual->is_sealed = dual->lacks_huge_pages = false;
     int error = source->open(&dual->pages);
@@ -356,7 +364,7 @@ static void close_pages(jm_dual *dual)
 {
     const jm_source *source = dual->pages.source;
     if (source && source->outlives_mappings && dual->alias)
-        jm_dual_discard(dual, 0, dual->size);
+        punch_pages(dual, 0, dual->size);
     if (source && source->close)
         source->close(&dual->pages);
     jm_token_drop(dual->token);

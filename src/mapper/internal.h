@@ -61,11 +61,11 @@ struct jm_block {
     unsigned char prot;
     bool may_be_cached;
     bool is_cached;
-    bool is_owned;          /* by a pool or an engine, and so closed to the public calls */
-    bool is_omitted;        /* a child of fork does not get it */
-    bool is_lost;           /* this process did not */
-    bool has_names;         /* that the user gave */
-    bool is_carved;         /* from a reservation */
+    bool is_owned;   /* by a pool or an engine, and so closed to the public calls */
+    bool is_omitted; /* a child of fork does not get it */
+    bool is_lost;    /* this process did not */
+    bool has_names;  /* that the user gave */
+    bool is_carved;  /* from a reservation */
 };
 
 /* Inaccessible pages that are still to be carved. */
@@ -97,8 +97,8 @@ struct jitmem_mapper {
     jitmem_mapper_stats stats;
     size_t references; /* the user, and each pool and engine */
 
-    size_t failures;   /* of allocations */
-    jm_list in_all;    /* in the root */
+    size_t failures; /* of allocations */
+    jm_list in_all;  /* in the root */
 
     jm_node *blocks;  /* live and cached */
     jm_node *adopted; /* blocks that stand for the host's own memory, and have no pages of ours */
@@ -166,6 +166,8 @@ int jm_pagemap_prepare_copies(jm_block *block);
 void jm_pagemap_set_copy(jitmem_mapper *mapper, jm_bounds range, jm_copy *copy);
 /* The copy that a page of any of the mapper's blocks is, or NULL. */
 jm_copy *jm_pagemap_copy_at(const jitmem_mapper *mapper, uintptr_t address);
+
+bool jm_page_is_shared_copy(const jm_block *block, uintptr_t address);
 
 /* Forgets all of that, for a block that is still in the mapper's tree. */
 void jm_pagemap_clear(jm_block *block);

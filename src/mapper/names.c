@@ -1,4 +1,5 @@
-/* The functions that a user names in a block or in adopted memory, and when the listeners hear that they can run. */
+/* The functions that a user names in a block or in adopted memory, and when the listeners hear that
+ * they can run. */
 #include "mapper/internal.h"
 
 void jm_names_announce(jm_block *block, jm_bounds range, bool is_changed)

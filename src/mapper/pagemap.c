@@ -83,6 +83,12 @@ const jm_source *jm_page_source(const jm_block *block, uintptr_t address)
     return copy ? copy->source : NULL;
 }
 
+bool jm_page_is_shared_copy(const jm_block *block, uintptr_t address)
+{
+    const jm_copy *copy = block->copies ? block->copies[page_index(block, address)] : NULL;
+    return copy && copy->is_shared;
+}
+
 /* How many mappings of copies start in the range or at its end. */
 static size_t count_copy_mappings(const jitmem_mapper *mapper, jm_bounds range)
 {

@@ -122,22 +122,16 @@ static int make_executable(jm_block *block, jm_bounds range, int *copy_error)
     return was_refused ? set_protection(range, JM_READ_EXEC) : error;
 }
 
-static bool is_shared_copy(const jm_block *block, uintptr_t address)
-{
-    const jm_copy *copy = jm_pagemap_copy_at(block->mapper, address);
-    return copy && copy->is_shared;
-}
-
 /* A shared copy is sealed, so pages that are to be written need a private one. */
 static int unshare_copies(jm_block *block, jm_bounds range)
 {
     size_t page = jitmem_page_size();
     for (jm_bounds run; block->copies && range.low < range.high; range.low = run.high) {
         run = jm_bounds_of(range.low, page);
-        if (!is_shared_copy(block, run.low))
+        if (!jm_page_is_shared_copy(block, run.low))
             continue;
         unsigned prot = jm_page_prot(block, run.low);
-        while (run.high < range.high && is_shared_copy(block, run.high) &&
+        while (run.high < range.high && jm_page_is_shared_copy(block, run.high) &&
                jm_page_prot(block, run.high) == prot)
             run.high += page;
         const jm_replacement job = {

@@ -15,12 +15,12 @@ typedef struct jm_source jm_source;
 
 /* What the layers above ask of a block's memory. All zeros asks for nothing. */
 typedef struct jm_needs {
-    const jm_source *source; /* for code, before the mapper's own; or NULL */
-    unsigned audience;       /* passed on to the listeners, who hear more of code if it is not 0 */
+    const jm_source *source;  /* for code, before the mapper's own; or NULL */
+    unsigned audience;        /* passed on to the listeners, who hear more of code if it is not 0 */
     unsigned source_audience; /* the part of it that knows only code in the source's pages */
-    bool wants_anonymous;    /* even at the price of the mapper's name */
-    bool wants_private;      /* so that a debugger can write to code */
-    bool delays_reuse;       /* two functions that had one address could be confused */
+    bool wants_anonymous;     /* even at the price of the mapper's name */
+    bool wants_private;       /* so that a debugger can write to code */
+    bool delays_reuse;        /* two functions that had one address could be confused */
 } jm_needs;
 
 /* A run of pages from a source. */
@@ -31,7 +31,8 @@ typedef struct jm_pages {
     jm_bounds range; /* where they will be shown */
     jm_bounds block; /* that they are for; a copy may reach into its neighbours */
     bool is_dual;
-    bool is_blank; /* they will be touched without having been filled or backed */
+    bool is_pinned; /* they can never move to another source, should this one run out of room */
+    bool is_blank;  /* they will be touched without having been filled or backed */
 
     /* The source sets these. */
     int file; /* until finish; JM_NO_FILE for anonymous memory */
@@ -68,8 +69,8 @@ struct jm_source {
     void (*take)(jitmem_mapper *mapper, jm_block *block, jm_bounds range, bool is_changed);
     /* Functions in the range have gone, and others will have their addresses. Needs no lock. */
     void (*renew)(jm_bounds range);
-    /* The pages hold nothing any more. */
-    int (*discard)(jm_bounds range);
+    /* Pages that are no dual mapping hold nothing any more. */
+    void (*discard)(jm_bounds range);
     void (*release)(jm_bounds block);
 };
 

@@ -122,7 +122,10 @@ int jm_file_seal_future(int file)
 int jm_file_reopen(int file, jm_access access, int *reopened)
 {
     /* For the last, see "File access mode" in open(2). */
-    static const int modes[] = {[JM_TO_READ] = O_RDONLY, [JM_TO_WRITE] = O_RDWR, [JM_ONLY_TO_WRITE] = O_WRONLY, [JM_TO_SEEK] = 3};
+    static const int modes[] = {[JM_TO_READ] = O_RDONLY,
+                                [JM_TO_WRITE] = O_RDWR,
+                                [JM_ONLY_TO_WRITE] = O_WRONLY,
+                                [JM_TO_SEEK] = 3};
     char path[64];
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file);
     int state = jm_hold_cancellation();
@@ -147,9 +150,13 @@ int jm_file_restrict(int *file, jm_access access)
     return 0;
 }
 
-int jm_descriptor_directory(char *path)
+/* The process's own directory is empty once its first thread has ended. */
+int jm_descriptor_directory(int file, char *path)
 {
-    return realpath("/proc/self/fd", path) ? 0 : -errno;
+    char own[64];
+    snprintf(own, sizeof own, "/proc/self/fd/%d", file);
+    const char *directory = access(own, F_OK) == 0 ? "/proc/self/fd" : "/proc/thread-self/fd";
+    return realpath(directory, path) ? 0 : -errno;
 }
 
 size_t jm_file_size_limit(void)

@@ -210,8 +210,8 @@ int jm_file_reopen(int file, jm_access access, int *reopened);
 /* Swaps a descriptor for one that allows less, and that other users cannot open again either. */
 int jm_file_restrict(int *file, jm_access access);
 
-/* The directory in which any process finds this one's descriptors; JM_PATH_SIZE bytes. */
-int jm_descriptor_directory(char *path);
+/* The directory in which any process finds a descriptor of this one's; JM_PATH_SIZE bytes. */
+int jm_descriptor_directory(int file, char *path);
 
 /* The size that RLIMIT_FSIZE allows. Passing it raises SIGXFSZ, so these calls check it first. */
 size_t jm_file_size_limit(void);
@@ -277,13 +277,13 @@ void jm_jump_guard_end(jm_jump_guard *guard);
  * only those listed after it.
  */
 typedef enum jm_lock_id {
-    JM_LOCK_LIBC,   /* keeps fork out of calls that take locks of the C library's */
-    JM_LOCK_ENGINE, /* links, exit handlers, thread-locals and the pools that engines share */
-    JM_LOCK_POOL,   /* chunks and their free space; a shard has a lock of its own */
-    JM_LOCK_MAPPER, /* blocks, caches and descriptors */
-    JM_LOCK_CODE,   /* the records and their listeners */
+    JM_LOCK_LIBC,    /* keeps fork out of calls that take locks of the C library's */
+    JM_LOCK_ENGINE,  /* links, exit handlers, thread-locals and the pools that engines share */
+    JM_LOCK_POOL,    /* chunks and their free space; a shard has a lock of its own */
+    JM_LOCK_MAPPER,  /* blocks, caches and descriptors */
+    JM_LOCK_CODE,    /* the records and their listeners */
     JM_LOCK_JOURNAL, /* its file and its stream */
-    JM_LOCK_UNMAPS, /* pages that the kernel has refused to unmap */
+    JM_LOCK_UNMAPS,  /* pages that the kernel has refused to unmap */
     JM_LOCK_COUNT
 } jm_lock_id;
 

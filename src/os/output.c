@@ -220,11 +220,6 @@ int jm_directory_make(const char *path)
     return mkdir(path, 0700) == 0 ? 0 : -errno;
 }
 
-void jm_directory_remove(const char *path)
-{
-    rmdir(path);
-}
-
 int jm_directory_check(const char *path, char *absolute)
 {
     char *resolved = realpath(path, NULL);

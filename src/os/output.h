@@ -24,7 +24,8 @@ int jm_file_set_appending(int file);
 /* Which file it is, and how many bytes of storage it takes. */
 int jm_file_measure(int file, jm_file_id *id, uint64_t *stored);
 
-/* Locks one byte, until the last copy of this descriptor in any process is closed. Only on Linux. */
+/* Locks one byte, until the last copy of this descriptor in any process is closed. Only on Linux.
+ */
 int jm_file_lock(int file, off_t byte);
 /* Whether a descriptor that is no copy of this one has done that. */
 bool jm_file_is_locked(int file, off_t byte);
@@ -35,7 +36,6 @@ int jm_copy_carefully(void *to, uintptr_t from, size_t size);
 /* Makes path, whose last six letters are X and get replaced, as a directory of this user alone. */
 int jm_directory_make_unique(char *path);
 int jm_directory_make(const char *path);
-void jm_directory_remove(const char *path);
 
 /* The absolute form of a directory that we can write to and run code from; JM_PATH_SIZE bytes. */
 int jm_directory_check(const char *path, char *absolute);

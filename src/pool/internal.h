@@ -119,7 +119,7 @@ struct jitmem_pool {
     jm_shelf shelf;
     jm_tally live;
     size_t mapped_bytes, backed_bytes;
-    size_t failures; /* times that it found no room */
+    size_t failures;                      /* times that it found no room */
     size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
 };
 

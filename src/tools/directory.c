@@ -30,55 +30,60 @@ static int make_own_directory(char *path)
     return error;
 }
 
-static char own[JM_PATH_SIZE], path[JM_PATH_SIZE];
+static char own_directory[JM_PATH_SIZE];
+static unsigned directories_made;
 
-static int open_inside(jm_output *output, const char *name, jm_output_kind kind, bool is_apart)
+static int open_inside(jm_output *output, const char *name, const char *suffix, jm_output_kind kind)
 {
-    static unsigned made;
-    size_t length = (size_t)(stpcpy(path, own) - path);
-    if (is_apart)
-        length += (size_t)snprintf(path + length, sizeof path - length, "/%u", ++made);
-    int error = is_apart ? jm_directory_make(path) : 0;
-    if (error)
+    static char path[JM_PATH_SIZE];
+    const bool is_special = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+    snprintf(path, sizeof path, "%.*s/%s%s%s", JM_PATH_SIZE / 2 + 64, own_directory, name,
+             is_special ? "_" : "", suffix);
+    return jm_output_open(output, path, kind);
+}
+
+static int open_with_unique_name(jm_output *output, const char *name, jm_output_kind kind)
+{
+    static unsigned suffixes_given;
+    const bool is_first = directories_made == 1 && jm_process_generation() == 0;
+    int error = is_first ? open_inside(output, name, "", kind) : -EEXIST;
+    if (error != -EEXIST)
         return error;
-    bool is_special = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-    snprintf(path + length, sizeof path - length, "/%s%s", name, is_special ? "_" : "");
-    error = jm_output_open(output, path, kind);
-    path[length] = '\0';
-    if (error && is_apart)
-        jm_directory_remove(path);
-    return error;
+    char suffix[32];
+    snprintf(suffix, sizeof suffix, "~%u.%u", jm_process_id(), ++suffixes_given);
+    return open_inside(output, name, suffix, kind);
+}
+
+static int open_with_plain_name(jm_output *output, const char *name, jm_output_kind kind)
+{
+    return open_inside(output, name, "", kind);
 }
 
 /* A change of user or root may have put the directory out of reach, and then it makes another. */
-static int open_own(jm_output *output, const char *name, jm_output_kind kind, bool is_apart)
+static int open_own(jm_output *output, const char *name, jm_output_kind kind,
+                    int (*open)(jm_output *, const char *, jm_output_kind))
 {
     static unsigned generation;
-    int error = *own && generation == jm_process_generation()
-                    ? open_inside(output, name, kind, is_apart)
-                    : -ENOENT;
+    const bool has_directory = *own_directory && generation == jm_process_generation();
+    int error = has_directory ? open(output, name, kind) : -ENOENT;
     if (error != -ENOENT && error != -EACCES)
         return error;
     generation = jm_process_generation();
-    if ((error = make_own_directory(own)))
-        *own = '\0';
-    return error ? error : open_inside(output, name, kind, is_apart);
+    error = make_own_directory(own_directory);
+    if (error) {
+        *own_directory = '\0';
+        return error;
+    }
+    directories_made++;
+    return open(output, name, kind);
 }
 
 int jm_own_file_open(jm_output *output, const char *name, jm_output_kind kind)
 {
-    return open_own(output, name, kind, false);
+    return open_own(output, name, kind, open_with_plain_name);
 }
 
-int jm_own_file_open_apart(jm_output *output, const char *name)
+int jm_own_file_open_unique(jm_output *output, const char *name)
 {
-    return open_own(output, name, JM_OUTPUT_TAKES_TURNS, true);
-}
-
-void jm_own_file_remove_apart(jm_output *output)
-{
-    stpcpy(path, output->path);
-    jm_output_close(output, true);
-    *strrchr(path, '/') = '\0';
-    jm_directory_remove(path);
+    return open_own(output, name, JM_OUTPUT_TAKES_TURNS, open_with_unique_name);
 }

@@ -4,8 +4,9 @@
  * too.
  *
  * perf inject makes a file of each function, with the frame after the code, and would map that over
- * the function's neighbours. So only the code is mapped at its address. The whole file is then
- * "moved" to addresses that we reserve, below all code, where perf looks for the file's base.
+ * the function's neighbours. So only the code is mapped at its address. A function that has a frame
+ * is first loaded as a twin, whole and below all code, where perf's libunwind looks for the file's
+ * base. Both have one index, and so one file. An entry that moves code would crash perf 7.
  */
 #include "dwarf/frames.h"
 #include "tools/elf.h"
@@ -15,7 +16,7 @@
 #include <stdio.h>
 
 enum { MAGIC = 0x4a695444, FORMAT_VERSION = 1 };
-enum { CODE_LOAD = 0, CODE_MOVE = 1, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
+enum { CODE_LOAD = 0, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
 enum { NARROW = sizeof(uint32_t), WIDE = sizeof(uint64_t), LARGEST_CODE = 1024 * JM_MIB };
 
 /* perf inject names its files by this number, and other JITs count from 0. */
@@ -34,11 +35,9 @@ static uint64_t next_index = FIRST_INDEX;
 /* perf finds the file by seeing it mapped as code, so the mapping stays for one that comes late. */
 static uintptr_t marker;
 
-/* The addresses to which files are moved, in turn. */
-static struct {
-    uintptr_t base;
-    size_t size, used;
-} low_zone;
+/* Addresses for twins, which were free when we looked. Holding them would count toward RLIMIT_AS.
+ */
+static jm_bounds twin_room;
 
 static int write_dump_header(void)
 {
@@ -90,14 +89,19 @@ static unsigned thread_id(void)
 }
 
 /* 0 if there is no room for size bytes. */
-static uintptr_t take_low(uintptr_t code, size_t size)
+static uintptr_t place_twin(uintptr_t code, size_t size)
 {
-    for (size_t wanted = 1024 * (size_t)JM_MIB; !low_zone.size && wanted >= JM_MIB; wanted /= 32)
-        low_zone.size = jm_reserve_below(code, wanted, &low_zone.base) == 0 ? wanted : 0;
-    if (size > low_zone.size)
-        return 0;
-    low_zone.used = (size > low_zone.size - low_zone.used ? 0 : low_zone.used) + size;
-    return low_zone.base + low_zone.used - size;
+    enum { LEAST_ROOM = 256 * JM_KIB };
+    if (size > jm_bounds_size(twin_room)) {
+        const size_t wanted = jm_round_up(size, LEAST_ROOM);
+        uintptr_t free;
+        if (jm_reserve_below(code, wanted, &free) != 0)
+            return 0;
+        jm_drop(free, wanted);
+        twin_room = jm_bounds_of(free, wanted);
+    }
+    twin_room.low += size;
+    return twin_room.low - size;
 }
 
 /* All that is written for one function. */
@@ -105,11 +109,9 @@ typedef struct dump_entries {
     const jm_code_symbol *symbol;
     bool is_readable; /* we know that of its code, and may copy it */
     uint64_t time;
-    uintptr_t moved_to;
+    uintptr_t twin; /* its address, or 0 */
 
-    /* Set by writing them. */
-    size_t code_offset;
-    size_t whole_size; /* of the code and its frame, in perf's file */
+    size_t whole_size; /* of the code and its frame, in perf's file; writing them sets it */
 } dump_entries;
 
 static size_t begin_dump_entry(jm_writer *writer, const dump_entries *self, uint32_t kind)
@@ -163,7 +165,7 @@ static void put_search_entry(jm_writer *writer, size_t distance)
  * From version 6.3 on, perf leaves the code's offset in its file out of the table's address, and so
  * finds the table that much further on.
  */
-static void put_unwinding_info(jm_writer *writer, dump_entries *self)
+static void put_unwinding_info(jm_writer *writer, dump_entries *self, bool is_mapped)
 {
     enum { CODE_OFFSET = 0x80 };
     jm_frame frame = jm_frame_at(self->symbol->frame), relative = frame;
@@ -180,43 +182,41 @@ static void put_unwinding_info(jm_writer *writer, dump_entries *self)
     put_search_entry(&data, fde - header);
     jm_put(&data, NULL, CODE_OFFSET - 2 * NARROW);
     put_search_entry(&data, fde - header - CODE_OFFSET);
-    const uint64_t sizes[] = {data.size, data.size - header};
+    const uint64_t sizes[] = {data.size, data.size - header, is_mapped ? data.size : 0};
     jm_put_at(writer, sizes_offset, sizes, sizeof sizes);
     writer->size += data.size;
     end_dump_entry(writer, start, 0);
     self->whole_size = jm_round_up(code_size + data.size, WIDE);
 }
 
-static void put_code_load(jm_writer *writer, dump_entries *self)
+/* The caller adds the code. */
+static void put_code_load(jm_writer *writer, const dump_entries *self, uintptr_t address)
 {
     const jm_code_symbol *symbol = self->symbol;
     const uint32_t ids[] = {process, thread_id()};
-    const uint64_t load[] = {symbol->node.key, symbol->node.key, symbol->size, next_index};
+    const uint64_t load[] = {address, address, symbol->size, next_index};
     size_t start = begin_dump_entry(writer, self, CODE_LOAD);
     jm_put(writer, ids, sizeof ids);
     jm_put(writer, load, sizeof load);
     jm_put_text(writer, symbol->name);
-    self->code_offset = writer->size;
     end_dump_entry(writer, start, symbol->size);
-    if (self->is_readable)
-        jm_put(writer, jm_pointer(symbol->node.key), symbol->size);
-    if (!symbol->frame)
-        return;
-    const uint64_t move[] = {self->moved_to, symbol->node.key, self->moved_to, self->whole_size,
-                             next_index};
-    start = begin_dump_entry(writer, self, CODE_MOVE);
-    jm_put(writer, ids, sizeof ids);
-    jm_put(writer, move, sizeof move);
-    end_dump_entry(writer, start, 0);
 }
 
 static void put_dump_entries(jm_writer *writer, dump_entries *self)
 {
-    if (self->symbol->lines)
+    const jm_code_symbol *symbol = self->symbol;
+    if (self->twin) {
+        put_unwinding_info(writer, self, true);
+        put_code_load(writer, self, self->twin);
+        jm_put(writer, NULL, symbol->size);
+    }
+    if (symbol->lines)
         put_debug_info(writer, self);
-    if (self->symbol->frame)
-        put_unwinding_info(writer, self);
-    put_code_load(writer, self);
+    if (symbol->frame)
+        put_unwinding_info(writer, self, false);
+    put_code_load(writer, self, symbol->node.key);
+    if (self->is_readable)
+        jm_put(writer, jm_pointer(symbol->node.key), symbol->size);
 }
 
 /* The kernel reads the code, and so a page that cannot be read is an error and no fault. */
@@ -226,12 +226,9 @@ static int append_in_parts(const dump_entries *self, const unsigned char *bytes,
     int error = jm_file_size(dump.file, &old_size);
     if (error)
         return error;
-    error = jm_file_append(dump.file, bytes, self->code_offset, &dump_room);
+    error = jm_file_append(dump.file, bytes, size, &dump_room);
     if (!error)
         error = jm_file_append(dump.file, jm_pointer(self->symbol->node.key), self->symbol->size,
-                               &dump_room);
-    if (!error && size > self->code_offset)
-        error = jm_file_append(dump.file, bytes + self->code_offset, size - self->code_offset,
                                &dump_room);
     if (error) {
         jm_file_cut(dump.file, old_size);
@@ -249,20 +246,24 @@ static bool hides_entries(const jm_code_event *event)
 
 static int dump_function(jm_code_symbol *symbol, const jm_code_event *event)
 {
-    enum { MOVE_SIZE = 64 };
     static unsigned char small[2 * JM_LONGEST_SYMBOL];
     if (!(event->what & (JM_CODE_NEW | JM_CODE_INHERITED)) && !hides_entries(event))
         return 0;
     int error = symbol->size > LARGEST_CODE ? -EFBIG : prepare_dump();
     if (error)
         return error;
-    dump_entries self = {symbol, jm_bounds_hold(event->range, symbol->node.key, symbol->size),
+    dump_entries self = {.symbol = symbol,
+                         .is_readable =
+                             !(event->what & JM_CODE_ADOPTED) &&
+                             jm_bounds_hold(event->range, symbol->node.key, symbol->size),
                          .time = jm_nanoseconds()};
+    if (symbol->frame) {
+        put_unwinding_info(&(jm_writer){0}, &self, true);
+        self.twin = place_twin(symbol->node.key, self.whole_size);
+    }
     jm_writer writer = {0};
     put_dump_entries(&writer, &self);
-    self.moved_to = symbol->frame ? take_low(symbol->node.key, self.whole_size) : 0;
-    bool is_stuck = symbol->frame && !self.moved_to;
-    size_t size = writer.size - (is_stuck ? MOVE_SIZE : 0);
+    const size_t size = writer.size;
     unsigned char *bytes = writer.size <= sizeof small ? small : jm_heap_zeroed(writer.size, 1);
     if (!bytes)
         return -ENOMEM;
@@ -272,20 +273,13 @@ static int dump_function(jm_code_symbol *symbol, const jm_code_event *event)
     next_index++;
     if (bytes != small)
         jm_heap_free(bytes);
-    return is_stuck ? -ENOMEM : error;
+    return symbol->frame && !self.twin ? -ENOMEM : error;
 }
 
 static void begin_dump(const jm_code_owner *owner)
 {
     (void)owner;
     prepare_dump();
-}
-
-static void end_dump(void)
-{
-    close_dump();
-    jm_drop(low_zone.base, low_zone.size);
-    low_zone.size = low_zone.used = 0;
 }
 
 static void ask_for_dump(jm_needs *needs)
@@ -299,4 +293,4 @@ const jm_tool jm_tool_jitdump = {.word = "jitdump",
                                  .ask = ask_for_dump,
                                  .begin = begin_dump,
                                  .hear = dump_function,
-                                 .end = end_dump};
+                                 .end = close_dump};

@@ -4,7 +4,7 @@
 static jm_output *holders[JM_TOOL_DESCRIPTORS]; /* the latest opened comes last */
 static size_t holder_count;
 
-static void suspend(jm_output *output)
+void jm_output_suspend(jm_output *output)
 {
     if (output->mark && jm_file_has_mark(output->file, output->mark))
         jm_file_close(output->file);
@@ -28,14 +28,14 @@ static void free_descriptor(void)
             break;
     }
     if (chosen)
-        suspend(chosen);
+        jm_output_suspend(chosen);
 }
 
 static int open_file(jm_output *output, unsigned opening)
 {
     static const unsigned ways[] = {
         [JM_OUTPUT_APPENDED] = JM_APPEND, [JM_OUTPUT_SHARED] = JM_APPEND | JM_CREATE};
-    suspend(output);
+    jm_output_suspend(output);
     if (holder_count == JM_TOOL_DESCRIPTORS)
         free_descriptor();
     jm_file_id id;
@@ -93,7 +93,7 @@ int jm_output_write(jm_output *output, const void *bytes, size_t size, size_t of
 
 void jm_output_close(jm_output *output, bool removes)
 {
-    suspend(output);
+    jm_output_suspend(output);
     if (removes && output->path)
         jm_file_remove(output->path);
     jm_heap_free(output->path);

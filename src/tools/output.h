@@ -31,6 +31,8 @@ bool jm_output_is_ours(const jm_output *output);
 int jm_output_prepare(jm_output *output);
 int jm_output_write(jm_output *output, const void *bytes, size_t size, size_t offset);
 
+/* Gives up its descriptor until it is next prepared. */
+void jm_output_suspend(jm_output *output);
 /* With removes, the file goes too. */
 void jm_output_close(jm_output *output, bool removes);
 
@@ -51,9 +53,10 @@ void jm_window_close(jm_window *window);
 const char *jm_chosen_directory(void);
 /* Makes a file in this process's own directory. */
 int jm_own_file_open(jm_output *output, const char *name, jm_output_kind kind);
-/* The same in a new directory inside that one, for names that may come twice. */
-int jm_own_file_open_apart(jm_output *output, const char *name);
-/* Closes such a file, and removes it with its directory. */
-void jm_own_file_remove_apart(jm_output *output);
+/*
+ * The same for a file of code. perf takes two functions for one if they have the same offset in
+ * files of the same name. So a name that this process or its parent may have used gets a suffix.
+ */
+int jm_own_file_open_unique(jm_output *output, const char *name);
 
 #endif

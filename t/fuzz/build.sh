@@ -5,7 +5,7 @@ set -eu
 top=$(cd "$(dirname "$0")/../.." && pwd)
 config=$PWD/config.h
 rm -rf "$1"
-mkdir -p "$1/library" "$1/helpers" "$1/model" "$1/linking"
+mkdir -p "$1/library" "$1/helpers" "$1/model" "$1/linking" "$1/reader"
 cd "$1"
 shift
 
@@ -37,12 +37,16 @@ done && compile -c "$top/t/fuzz/failure.c")
 (cd model && compile -c "$top"/t/fuzz/calls/*.c)
 (cd linking && compile -c "$top/t/fuzz/linking.c" "$top/t/fuzz/watch.c" &&
     compile -fsanitize=fuzzer-no-link -c "$top/t/fuzz/processors.c" "$top/t/fuzz/riscv.c")
+(cd reader && for name in common details record/libraries record/ranges record/spool record/timeline; do
+    compile -fsanitize=fuzzer-no-link -c "$top/src/cli/$name.c"
+done)
 wait $library
 
 # shellcheck disable=SC2086
 link() { compile -fsanitize=fuzzer "$@" helpers/*.o $LIBS; }
 link -o calls model/*.o library/*.o
 link -o details "$top/t/fuzz/details.c" library/*.o
+link -o journal "$top/t/fuzz/journal.c" reader/*.o library/*.o
 for name in arch aarch64 riscv64; do
     rm "library/src-engine-arch-$name.c.o" # stood in for
 done

@@ -33,7 +33,7 @@ fuzz() {
 for fuzzer; do
     case $fuzzer in
     calls) fuzz calls -max_len=1000 -len_control=0 ;;
-    details) fuzz details -max_len=300 -len_control=0 ;;
+    details | journal) fuzz "$fuzzer" -max_len=300 -len_control=0 ;;
     *) fuzz "$fuzzer" -max_len=32768 -dict="$words" "$work/seeds/$fuzzer" ;;
     esac
 done

@@ -19,8 +19,8 @@ void child_close_channel(child *self);
 
 /*
  * Starts perf record, in a session of its own, so that no signal to our job reaches it. The channel
- * gets a byte once it samples. It ends its recording when that is closed, and so also when we end in
- * any way. Its messages go to the descriptor log. Returns 0 or an errno.
+ * gets a byte once it samples. It ends its recording when that is closed, and so also when we end
+ * in any way. Its messages go to the descriptor log. Returns 0 or an errno.
  */
 int perf_start(child *self, const request *asked, const process_list *sampled, const char *path,
                int log);

@@ -49,7 +49,8 @@ static void remove_member(family *self, member *gone)
     free(gone);
 }
 
-/* Returns whether the id is that of a child of a member, and has joined. We ourselves may be one. */
+/* Returns whether the id is that of a child of a member, and has joined. We ourselves may be one.
+ */
 static bool try_id(family *self, uint32_t id)
 {
     uint32_t process, parent;

@@ -1,4 +1,5 @@
-/* Opens journals, and empties them into the spool. A journal outlives its writers while it is open. */
+/* Opens journals, and empties them into the spool. A journal outlives its writers while it is open.
+ */
 #include "cli/record/journals.h"
 
 #include "os/output.h"

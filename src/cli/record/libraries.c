@@ -86,7 +86,8 @@ const place *libraries_place(libraries *self, const entry *came)
 }
 
 /* .eh_frame_hdr, by which libunwind finds a function's FDE. */
-static void put_search_table(jm_writer *writer, const library *own, jm_file_range spans[JM_SECTIONS])
+static void put_search_table(jm_writer *writer, const library *own,
+                             jm_file_range spans[JM_SECTIONS])
 {
     enum { FROM_HEADER = 0x30 };
     static const unsigned char encodings[] = {1, JM_PE_RELATIVE | JM_PE_SIGNED_4, JM_PE_UNSIGNED_4,
@@ -124,7 +125,8 @@ static void put_tables(jm_writer *writer, const library *own, jm_file_range span
     spans[JM_BUILD_ID_SECTION] = (jm_file_range){own->end + note, writer->size - note};
 }
 
-static void fill_headers(jm_elf_headers *headers, const jm_file_range spans[JM_SECTIONS], size_t size)
+static void fill_headers(jm_elf_headers *headers, const jm_file_range spans[JM_SECTIONS],
+                         size_t size)
 {
     static const size_t loaded[] = {JM_TEXT_SECTION, JM_FRAMES_SECTION, JM_SEARCH_SECTION};
     jm_elf_headers_fill(headers, spans, true);
@@ -141,7 +143,8 @@ static void fill_headers(jm_elf_headers *headers, const jm_file_range spans[JM_S
 
 static int write_library(const library *own)
 {
-    jm_file_range spans[JM_SECTIONS] = {[JM_TEXT_SECTION] = {FIRST_OFFSET, own->end - FIRST_OFFSET}};
+    jm_file_range spans[JM_SECTIONS] = {
+        [JM_TEXT_SECTION] = {FIRST_OFFSET, own->end - FIRST_OFFSET}};
     jm_writer tables = {0};
     put_tables(&tables, own, spans);
     tables = (jm_writer){needed(malloc(tables.size)), 0};
@@ -152,8 +155,9 @@ static int write_library(const library *own)
     bool is_written = file && fwrite(&headers, sizeof headers, 1, file) == 1;
     for (size_t index = 0; index < own->count && is_written; index++) {
         const size_t size = jm_bytes_left(&own->codes[index]);
-        is_written = size == 0 || (fseeko(file, (off_t)own->functions[index].start, SEEK_SET) == 0 &&
-                                   fwrite(own->codes[index].next, size, 1, file) == 1);
+        is_written =
+            size == 0 || (fseeko(file, (off_t)own->functions[index].start, SEEK_SET) == 0 &&
+                          fwrite(own->codes[index].next, size, 1, file) == 1);
     }
     is_written = is_written && fseeko(file, (off_t)own->end, SEEK_SET) == 0 &&
                  fwrite(tables.bytes, tables.size, 1, file) == 1;

@@ -1,6 +1,6 @@
 /*
- * The ELF files from which perf report takes generated functions: one for each mapper's name. Each is
- * a plain shared library, with the functions that have samples side by side.
+ * The ELF files from which perf report takes generated functions: one for each mapper's name. Each
+ * is a plain shared library, with the functions that have samples side by side.
  */
 #ifndef JM_LIBRARIES_H
 #define JM_LIBRARIES_H

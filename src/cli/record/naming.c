@@ -2,9 +2,9 @@
  * Copies perf's events in the order of their times. Each function that a sample points into gets a
  * place in a library, and an event that maps it from there comes just before that sample.
  *
- * perf's unwinders cannot follow a library that is mapped in pieces. So each is also mapped whole, at
- * addresses that no program has, and the registers and the copies of stacks that perf has taken for
- * unwinding are made to point there.
+ * perf's unwinders cannot follow a library that is mapped in pieces. So each is also mapped whole,
+ * at addresses that no program has, and the registers and the copies of stacks that perf has taken
+ * for unwinding are made to point there.
  */
 #include "cli/record/naming.h"
 
@@ -14,7 +14,8 @@
 
 /* Where the libraries are mapped whole. With 32 bits, that is below a program and its heap. */
 #if UINTPTR_MAX > UINT32_MAX
-static const uint64_t first_library = 1ULL << 56, library_room = 1ULL << 32, library_count = 1 << 20;
+static const uint64_t first_library = 1ULL << 56, library_room = 1ULL << 32,
+                      library_count = 1 << 20;
 #else
 static const uint64_t first_library = 1 << 24, library_room = 1 << 23, library_count = 14;
 #endif

@@ -18,8 +18,8 @@ static FILE *create_private(const char *path)
 }
 
 /*
- * perf report finds the libraries by their build ids, in its cache. Their paths start as the output's
- * was typed, so that it also finds them on another machine to which both have been copied.
+ * perf report finds the libraries by their build ids, in its cache. Their paths start as the
+ * output's was typed, so that it also finds them on another machine to which both have been copied.
  */
 static char *parent_folder(const request *asked)
 {
@@ -80,7 +80,8 @@ static void cache_libraries(const output *self, const libraries *files, size_t f
     word_list links = {0};
     for (size_t index = first; index < end; index++) {
         words_take(&links, format_text("%s.%zu", self->folder, index));
-        if (symlink(files->all[index]->path + strlen(self->parent) + 1, links.words[index - first]) == 0)
+        if (symlink(files->all[index]->path + strlen(self->parent) + 1,
+                    links.words[index - first]) == 0)
             list_end += sprintf(list_end, "%s%s.%zu", index > first ? "," : "", own, index);
     }
     perf_add_to_cache(self->parent, list);

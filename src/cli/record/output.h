@@ -1,6 +1,6 @@
 /*
- * The files of a recording. Beside the output is a folder, OUTPUT.jitmem. Each recording has a folder
- * of its own in there for its libraries, which no later one touches.
+ * The files of a recording. Beside the output is a folder, OUTPUT.jitmem. Each recording has a
+ * folder of its own in there for its libraries, which no later one touches.
  */
 #ifndef JM_RECORD_OUTPUT_H
 #define JM_RECORD_OUTPUT_H

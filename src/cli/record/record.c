@@ -20,7 +20,7 @@ typedef struct recorder {
     recording shared;
     family family;
     child perf, command;
-    int log; /* perf's messages */
+    int log;              /* perf's messages */
     off_t log_shown;      /* how much of that the user has got */
     process_list sampled; /* those that perf was given */
     process_list early;   /* those that there were when it began to sample */
@@ -146,8 +146,7 @@ static int try_perf(recorder *self)
 {
     (void)remove(self->files.raw);
     self->log_shown = lseek(self->log, 0, SEEK_CUR); /* earlier tries do not matter */
-    int error =
-        perf_start(&self->perf, self->asked, &self->sampled, self->files.raw, self->log);
+    int error = perf_start(&self->perf, self->asked, &self->sampled, self->files.raw, self->log);
     while (!error && !take_turn(self) && !child_has_ended(&self->perf, false))
         continue;
     if (!self->perf.id)
@@ -218,7 +217,8 @@ static void report_counts(const sample_counts *counts, bool is_quiet)
                     counts->unnamed[why], cause_text(why));
 }
 
-/* perf misses a process that was forked after our list was made, and before it could follow forks. */
+/* perf misses a process that was forked after our list was made, and before it could follow forks.
+ */
 static void report_missed(recorder *self, timeline *known, const process_list *survivors)
 {
     for (size_t index = 0; index < survivors->count; index++) {
@@ -294,7 +294,8 @@ static int record_to_files(recorder *self)
     if (self->asked->command)
         error = command_prepare(&self->command, self->asked->command, &self->shared);
     prepare_own_process();
-    const int status = error ? fail("cannot run ", *self->asked->command, strerror(error)) : record(self);
+    const int status =
+        error ? fail("cannot run ", *self->asked->command, strerror(error)) : record(self);
     close(self->log);
     free(self->sampled.ids);
     free(self->early.ids);

@@ -116,7 +116,8 @@ static const char *text_of_entry(jm_reader *rest, size_t longest, arena *memory)
 
 function entry_function(const entry *came, arena *memory)
 {
-    function made = {.code = {.start = (uintptr_t)came->head.address, .size = (size_t)came->head.size}};
+    function made = {
+        .code = {.start = (uintptr_t)came->head.address, .size = (size_t)came->head.size}};
     jm_reader rest = came->description;
     keep_lines(memory, jm_take_entry(&rest), &made.code);
     made.code.frame = frame_of_entry(jm_take_entry(&rest), &made.code, memory);

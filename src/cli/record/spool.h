@@ -1,6 +1,6 @@
 /*
- * The spool: one file with the entries of all journals, and those that the reader adds. It is written
- * during a recording, and read afterwards. What comes from a journal is not trusted.
+ * The spool: one file with the entries of all journals, and those that the reader adds. It is
+ * written during a recording, and read afterwards. What comes from a journal is not trusted.
  */
 #ifndef JM_SPOOL_H
 #define JM_SPOOL_H
@@ -14,8 +14,9 @@
 enum {
     STREAM_SEEN = 1, /* in the process at address, whose clock is size ahead of perf's */
     /*
-     * The stream's functions were copied from the records. Its time is from when they hold, and size
-     * from when it is sure that they have their addresses. address is the stream that they replace.
+     * The stream's functions were copied from the records. Its time is from when they hold, and
+     * size from when it is sure that they have their addresses. address is the stream that they
+     * replace.
      */
     RECORDS_COPIED,
     PROCESS_FAILED /* the process at address gets no names, for the cause in size */
@@ -44,7 +45,8 @@ void spool_write(FILE *spool, jm_entry_head head, const jm_entry_body *body);
 
 /*
  * Copies the whole entries among bytes of a journal, and passes over what is none, such as the part
- * that a killed process has written. Returns how many bytes it is done with; all if none will follow.
+ * that a killed process has written. Returns how many bytes it is done with; all if none will
+ * follow.
  */
 size_t spool_sift(FILE *spool, jm_reader bytes, bool is_last);
 

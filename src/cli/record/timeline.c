@@ -13,7 +13,7 @@ typedef struct stream {
     jm_node node;        /* first; its key is the stream's number */
     uint32_t process_id; /* 0 if that is not known */
     uint64_t clock_offset;
-    uint64_t marker_time, previous; /* from its marker, if perf has that */
+    uint64_t marker_time, previous;       /* from its marker, if perf has that */
     uint64_t before_marker, after_marker; /* by its own clock; 0 unless its beginning was read */
     uint64_t copy_time, sure_time;        /* by its own clock; 0 unless it is a copy of records */
     ranges functions;
@@ -131,7 +131,8 @@ static int by_time(const void *one, const void *other)
     const moment *a = one, *b = other;
     if (a->time != b->time)
         return a->time > b->time ? 1 : -1;
-    return ((uintptr_t)a->entry > (uintptr_t)b->entry) - ((uintptr_t)a->entry < (uintptr_t)b->entry);
+    return ((uintptr_t)a->entry > (uintptr_t)b->entry) -
+           ((uintptr_t)a->entry < (uintptr_t)b->entry);
 }
 
 static uint64_t perf_time_of(const stream *own, uint64_t time)
@@ -248,7 +249,8 @@ static life *life_to_change(timeline *self, stream *own, life *old)
     life *changed = arena_take(&self->memory, sizeof *changed);
     *changed = *old;
     changed->stream = own;
-    changed->bytes = memcpy(arena_take(&self->memory, (size_t)old->size), bytes.next, (size_t)old->size);
+    changed->bytes =
+        memcpy(arena_take(&self->memory, (size_t)old->size), bytes.next, (size_t)old->size);
     add_life(self, own, changed);
     return changed;
 }
@@ -264,7 +266,8 @@ static void change_bytes(timeline *self, stream *own, uint64_t start, jm_reader 
         life *old = self->lives[number - 1], *changed = life_to_change(self, own, old);
         next = old->start + old->size < end ? old->start + old->size : end;
         if (changed)
-            memcpy(changed->bytes + (at - old->start), bytes.next + (at - start), (size_t)(next - at));
+            memcpy(changed->bytes + (at - old->start), bytes.next + (at - start),
+                   (size_t)(next - at));
     }
 }
 
@@ -282,12 +285,14 @@ static void replay_entry(timeline *self, const moment *now, const entry *next)
         child->is_forked = true;
     } else if (head->kind == JM_FUNCTION_CAME && head->address + head->size > head->address) {
         life *added = arena_take(&self->memory, sizeof *added);
-        *added = (life){now->entry, head->address, head->size, perf_time_of(own, own->sure_time), own, NULL, NULL};
+        *added = (life){now->entry, head->address, head->size, perf_time_of(own, own->sure_time),
+                        own,        NULL,          NULL};
         add_life(self, own, added);
     } else if (head->kind == JM_BYTES_CHANGED) {
         change_bytes(self, own, head->address, next->bytes);
     } else if (head->kind == JM_FUNCTIONS_WENT) {
-        ranges_set(&own->functions, (range){head->address, head->address + head->size, 0}, &self->memory);
+        ranges_set(&own->functions, (range){head->address, head->address + head->size, 0},
+                   &self->memory);
     } else if (head->kind == JM_ENTRIES_LOST) {
         own->functions.root = NULL;
         own->gap = CAUSE_DROPPED;

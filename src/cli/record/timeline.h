@@ -59,7 +59,8 @@ size_t timeline_find(const timeline *self, const process *owner, uint64_t addres
 /* Why generated code that it does not find has no name. */
 cause timeline_cause(const process *owner);
 
-/* The entry by which a function came, with its latest bytes. They are for our processor, or none. */
+/* The entry by which a function came, with its latest bytes. They are for our processor, or none.
+ */
 entry timeline_entry(const life *own);
 
 #endif

@@ -1,9 +1,9 @@
 /*
- * A process is searched for roots whenever the size of its memory changes, which dlopen and exec both
- * do. Setting a switch is the only store that is ever made to it.
+ * A process is searched for roots whenever the size of its memory changes, which dlopen and exec
+ * both do. Setting a switch is the only store that is ever made to it.
  *
- * Each time that a switch is set starts a session, with a new copy of the records. That is also how a
- * process gets its names back after it has dropped entries.
+ * Each time that a switch is set starts a session, with a new copy of the records. That is also how
+ * a process gets its names back after it has dropped entries.
  */
 #include "cli/record/watch.h"
 
@@ -23,7 +23,7 @@ enum { LEAST_SESSION_PAUSE = 20000000, SECOND = 1000000000 };
 /* A copy of the library. */
 typedef struct copy {
     root root;
-    uint32_t session;      /* of ours, that it was last seen in; or 0 */
+    uint32_t session;       /* of ours, that it was last seen in; or 0 */
     uint64_t stream, inode; /* the latest that we know of */
     uint64_t last_look, next_session;
     cause obstacle;
@@ -109,7 +109,9 @@ static bool read_switch(const watch *self, const copy *own, jm_switch *found)
     const uint64_t address = own->root.address;
     const size_t before = (size_t)(root_switch(&self->target, address) - address);
     unsigned char bytes[2][MOST_BEFORE + sizeof *found];
-    for (size_t tries = 0; tries < 2 || (tries < TRIES && memcmp(bytes[0], bytes[1], before + sizeof *found) != 0); tries++)
+    for (size_t tries = 0;
+         tries < 2 || (tries < TRIES && memcmp(bytes[0], bytes[1], before + sizeof *found) != 0);
+         tries++)
         if (!target_read(&self->target, address, bytes[tries % 2], before + sizeof *found))
             return false;
     memcpy(found, bytes[0] + before, sizeof *found);
@@ -126,8 +128,8 @@ static bool store_to_switch(const watch *self, const copy *own, const jm_switch 
 
 static bool store_session(const watch *self, const copy *own, uint32_t session)
 {
-    return store_to_switch(self, own, &(jm_switch){.session = session}, offsetof(jm_switch, session),
-                           sizeof session);
+    return store_to_switch(self, own, &(jm_switch){.session = session},
+                           offsetof(jm_switch, session), sizeof session);
 }
 
 /* The functions hold from the process's start if none has ever gone. */

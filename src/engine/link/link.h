@@ -10,6 +10,7 @@
  *   got        the slots and stubs through which code reaches any address
  *   frames     whether the unwind tables are safe to register
  *   exports    the table that outlives the load
+ *   lines      the source lines of the functions
  *   names      the records of the functions
  *   startup    the constructors
  *
@@ -180,7 +181,7 @@ typedef struct jm_link {
     jm_global **table;
     size_t table_slots, global_count;
     jm_global *globals, **globals_end; /* in the order of first mention */
-    size_t name_budget;                /* bytes of names that may still be read */
+    size_t name_budget;                /* bytes of names and lines that may still be read */
 
     jm_object *objects, **objects_end;
     jm_section_list lists[JM_DESTRUCTORS + 1]; /* by kind */
@@ -391,6 +392,11 @@ int jm_reach_loosen(jm_link *link);
 size_t jm_frames_size(const unsigned char *frames, size_t size);
 /* Once they are relocated, since a relocation can change any byte. It sets link->frames. */
 int jm_frames_check(jm_link *link);
+
+/* lines.c */
+
+/* The functions are sorted. Their lines last as long as the load. */
+int jm_lines_give(jm_link *link, jm_description *functions, size_t count);
 
 /* names.c */
 

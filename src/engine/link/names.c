@@ -81,9 +81,12 @@ int jm_names_give(jm_link *link)
     if (!functions)
         return -ENOMEM;
     jm_sort(symbols, symbols + count, list_symbols(link, symbols));
+    count = functions_from_symbols(symbols, count, functions);
+    int error = jm_lines_give(link, functions, count);
+    if (error)
+        return error;
     const unsigned tools = image->tools & ~JITMEM_TOOL_GDB; /* GDB gets whole objects */
-    return jm_image_name(image, &link->parts[JM_CODE], tools, functions,
-                         functions_from_symbols(symbols, count, functions), &link->frames,
+    return jm_image_name(image, &link->parts[JM_CODE], tools, functions, count, &link->frames,
                          &engine->named);
 }
 

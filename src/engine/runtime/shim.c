@@ -105,7 +105,7 @@ static void fill_shim(shim *self, const shim_request *asked, size_t tail, size_t
 static int spell_path(int file, char *path)
 {
     static atomic_ullong serial;
-    int error = jm_descriptor_directory(path);
+    int error = jm_descriptor_directory(file, path);
     if (error)
         return error;
     char *end = path + strnlen(path, JM_PATH_SIZE / 2);

@@ -1,4 +1,5 @@
-/* The entries of the journal, which docs/records.md describes. The process and its reader write them. */
+/* The entries of the journal, which docs/records.md describes. The process and its reader write
+ * them. */
 #ifndef JM_ENTRY_H
 #define JM_ENTRY_H
 
@@ -21,8 +22,9 @@ enum {
 };
 
 typedef enum jm_entry_kind {
-    JM_STREAM_BEGAN = 0x6a6d0001, /* address is the stream before it; size is a time after its marker */
-    JM_PROCESS_FORKS,             /* address is the stream that the child will begin */
+    JM_STREAM_BEGAN =
+        0x6a6d0001,   /* address is the stream before it; size is a time after its marker */
+    JM_PROCESS_FORKS, /* address is the stream that the child will begin */
     JM_FUNCTION_CAME,
     JM_BYTES_CHANGED,
     JM_FUNCTIONS_WENT,

@@ -1,6 +1,7 @@
 /*
- * The journal's file: a memfd to which the process and its children of fork append, and whose reader
- * punches out what it has read. The root's switch says where it is. All need JM_LOCK_JOURNAL.
+ * The journal's file: a memfd to which the process and its children of fork append, and whose
+ * reader punches out what it has read. The root's switch says where it is. All need
+ * JM_LOCK_JOURNAL.
  */
 #ifndef JM_JOURNAL_FILE_H
 #define JM_JOURNAL_FILE_H

@@ -3,11 +3,11 @@
  * journal. It never waits for the reader, and no call fails because of it.
  *
  * Children of fork append to their parent's file, so the reader need not catch them alive. The
- * entries of each process are a stream. A stream begins by mapping a marker, which perf records with
- * the process's id and the time as perf knows them, whatever namespaces the process is in.
+ * entries of each process are a stream. A stream begins by mapping a marker, which perf records
+ * with the process's id and the time as perf knows them, whatever namespaces the process is in.
  *
- * The reader holds a lock on the file. Once that is gone, or has not come in time, the process clears
- * the switch itself.
+ * The reader holds a lock on the file. Once that is gone, or has not come in time, the process
+ * clears the switch itself.
  */
 #include "tools/journal/journal.h"
 

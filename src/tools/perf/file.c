@@ -13,61 +13,12 @@
 
 #include "tools/perf/search.h"
 
-#include <stdatomic.h>
-#include <stdio.h>
-
 enum {
     GROWTH_SHARE = 4,
     SMALL_TABLE = 128 * JM_KIB, /* below this, moving it costs more than its room does */
     SMALL_SECTIONS = sizeof(jm_elf_headers) + JM_PERF_EXTENTS * sizeof(jm_elf_section),
     HEADERS_SIZE = SMALL_SECTIONS + JM_PATH_SIZE + 256
 };
-
-/*
- * perf takes two functions for one if their files have the same name and they have the same offset.
- * So all files of a process and its forked children draw their offsets from one counter, and have
- * holes where the others' code is.
- */
-static atomic_size_t own_offsets_given;
-static atomic_size_t *offsets_given = &own_offsets_given;
-
-static int map_offsets_file(uintptr_t *address)
-{
-    static char path[JM_PATH_SIZE + sizeof JM_OFFSETS_FILE];
-    const char *directory = jm_chosen_directory();
-    if (!directory)
-        return -ENOENT;
-    snprintf(path, sizeof path, "%s/" JM_OFFSETS_FILE, directory);
-    int file;
-    int error = jm_file_open(path, 0, &file, &(off_t){0});
-    if (error)
-        return error;
-    if (!(error = jm_file_grow(file, 0, sizeof(uint64_t), true)))
-        error = jm_map_shared(address, jitmem_page_size(), JM_READ_WRITE, JM_ANYWHERE, file, 0);
-    jm_file_close(file);
-    return error;
-}
-
-void jm_perf_share_offsets(void)
-{
-    uintptr_t shared;
-    if (offsets_given != &own_offsets_given)
-        return;
-    if (map_offsets_file(&shared) == 0 || jm_map_shared(&shared, jitmem_page_size(), JM_READ_WRITE,
-                                                        JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
-        offsets_given = jm_pointer(shared);
-        *offsets_given += own_offsets_given;
-    }
-}
-
-void jm_perf_unshare_offsets(void)
-{
-    if (offsets_given != &own_offsets_given) {
-        own_offsets_given = *offsets_given;
-        jm_drop((uintptr_t)offsets_given, jitmem_page_size());
-        offsets_given = &own_offsets_given;
-    }
-}
 
 static size_t headers_end(void)
 {
@@ -128,33 +79,39 @@ int jm_perf_write_headers(jm_perf_file *perf)
                            sizeof head.fixed + perf->extent_count * sizeof *head.kept, 0);
 }
 
+/* The file's headers depend on where its anchor is, so that never moves. */
 int jm_perf_anchor(jm_perf_file *perf, uintptr_t code)
 {
-    uintptr_t address;
-    if (perf->anchor)
+    if (perf->is_anchored)
         return 0;
+    uintptr_t address = perf->anchor;
     int error = jm_output_prepare(&perf->output);
-    if (error || (error = jm_reserve_below(code, jitmem_page_size(), &address)))
-        return error;
-    error =
-        jm_map_shared(&address, jitmem_page_size(), JITMEM_READ, JM_REPLACE, perf->output.file, 0);
     if (error)
-        jm_drop(address, jitmem_page_size());
-    perf->anchor = error ? 0 : address;
-    return error ? error : jm_perf_write_headers(perf);
+        return error;
+    const size_t page = jitmem_page_size();
+    error = address ? jm_map(&address, page, JITMEM_NONE, JM_IF_FREE, JM_NO_FILE, 0)
+                    : jm_reserve_below(code, page, &address);
+    if (error)
+        return error;
+    error = jm_map_shared(&address, page, JITMEM_READ, JM_REPLACE, perf->output.file, 0);
+    if (error) {
+        jm_drop(address, page);
+        return error;
+    }
+    perf->anchor = address;
+    perf->is_anchored = true;
+    return jm_perf_write_headers(perf);
 }
 
 /* Adds count spans to the file, each of least to span->size bytes, and gives the first. */
 static int grow(jm_perf_file *perf, size_t count, size_t least, jm_file_range *span)
 {
-    size_t page = jitmem_page_size(), first = headers_end() + 2 * page;
-    size_t limit = jm_file_size_limit();
-    span->size = jm_min(
-        span->size, jm_round_down((limit - jm_min(limit, first + *offsets_given)) / count, page));
+    const size_t limit = jm_file_size_limit(), room = limit - jm_min(limit, perf->size);
+    span->size = jm_min(span->size, jm_round_down(room / count, jitmem_page_size()));
     int error = span->size < least ? -EFBIG : jm_output_prepare(&perf->output);
     if (error)
         return error;
-    span->offset = first + atomic_fetch_add(offsets_given, count * span->size);
+    span->offset = perf->size;
     size_t size = span->offset + count * span->size;
     error = jm_file_grow(perf->output.file, perf->size, size, false);
     if (!error)
@@ -200,16 +157,20 @@ void jm_perf_unreserve(jm_perf_file *perf, size_t offset, size_t size)
     }
 }
 
-void jm_perf_close(jm_perf_file *perf)
+void jm_perf_unmap(jm_perf_file *perf)
 {
     jm_window_close(&perf->kept);
     for (size_t section = JM_SYMBOLS_SECTION; section <= JM_INFO_SECTION; section++)
         jm_window_close(&jm_perf_table_of(perf, section)->window);
-    if (perf->anchor)
+    if (perf->is_anchored)
         jm_drop(perf->anchor, jitmem_page_size());
-    if (perf->extent_count == 0 && jm_output_is_ours(&perf->output))
-        jm_own_file_remove_apart(&perf->output);
-    jm_output_close(&perf->output, false);
+    perf->is_anchored = false;
+}
+
+void jm_perf_close(jm_perf_file *perf)
+{
+    jm_perf_unmap(perf);
+    jm_output_close(&perf->output, perf->extent_count == 0 && jm_output_is_ours(&perf->output));
     jm_heap_free(perf->extents);
     *perf = (jm_perf_file){0};
 }
@@ -232,15 +193,13 @@ int jm_perf_prepare(jm_perf_file *perf, const char *name)
         return jm_output_prepare(&perf->output);
     size_t page = jitmem_page_size();
     jm_perf_close(perf); /* the parent's */
-    jm_perf_share_offsets();
     /* The tables of symbols and of their names start with an empty entry. */
     *perf =
         (jm_perf_file){.size = headers_end() + 2 * page,
                        .extents = jm_heap_zeroed(JM_PERF_EXTENTS, sizeof(jm_file_range)),
                        .tables = {{.span = {headers_end(), page}, .used = sizeof(jm_elf_symbol)},
                                   {.span = {headers_end() + page, page}, .used = 1}}};
-    /* perf shows the file's name, and mappers may share one. */
-    int error = perf->extents ? jm_own_file_open_apart(&perf->output, name) : -ENOMEM;
+    int error = perf->extents ? jm_own_file_open_unique(&perf->output, name) : -ENOMEM;
     if (error || (error = fill_new_file(perf)))
         jm_perf_close(perf);
     return error;

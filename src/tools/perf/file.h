@@ -27,6 +27,7 @@ typedef struct jm_perf_file {
     jm_perf_table tables[JM_INFO_SECTION - JM_SYMBOLS_SECTION + 1];
     jm_build_id build_id;
     uintptr_t anchor; /* its lowest mapping, once it has frames; see search.h */
+    bool is_anchored;
 } jm_perf_file;
 
 static inline jm_perf_table *jm_perf_table_of(jm_perf_file *perf, size_t section)
@@ -34,17 +35,12 @@ static inline jm_perf_table *jm_perf_table_of(jm_perf_file *perf, size_t section
     return &perf->tables[section - JM_SYMBOLS_SECTION];
 }
 
-/* If JITDUMPDIR has a file of this name, programs that are not forks share their offsets in it. */
-#define JM_OFFSETS_FILE "jitmem-offsets"
-
-/* Call it before any fork whose children will make perf files. */
-void jm_perf_share_offsets(void);
-void jm_perf_unshare_offsets(void);
-
 /* Makes perf->output.file valid, in a new file if this process has none. */
 int jm_perf_prepare(jm_perf_file *perf, const char *name);
 /* A file that no code has been in is removed. */
 void jm_perf_close(jm_perf_file *perf);
+/* Drops the file's own mappings until they are next needed. */
+void jm_perf_unmap(jm_perf_file *perf);
 
 /* Room for whole pages of code. It is given out again only if it was the last and went unused. */
 int jm_perf_reserve(jm_perf_file *perf, size_t size, size_t *offset);
@@ -62,13 +58,5 @@ int jm_perf_write_headers(jm_perf_file *perf);
 
 /* Lets perf find the search table, for code near this address. */
 int jm_perf_anchor(jm_perf_file *perf, uintptr_t code);
-
-/* perf.c */
-
-/* Gives a place the name, frame and lines of a function, or of its part after skipped bytes. */
-int jm_perf_describe(jm_perf_file *perf, jm_code_symbol *symbol, jm_file_range code,
-                     size_t skipped);
-/* For a function that has a frame. */
-int jm_perf_add_to_search(jm_perf_file *perf, jm_code_symbol *symbol);
 
 #endif

@@ -5,10 +5,13 @@
  *
  * The source holds JM_LOCK_CODE from open to finish, so that the file keeps its descriptor.
  */
+#include "tools/perf/owners.h"
 #include "tools/perf/places.h"
 
 /* All of a block that is reserved takes room on the disk. */
 enum { LARGEST_RESERVED = 256 * JM_MIB };
+
+enum { MANY_ZEROS = 256 * JM_KIB };
 
 static jm_bounds latest_move;
 
@@ -60,7 +63,7 @@ static int open_in_perf_file(jm_pages *pages)
     pages->file = perf->output.file;
     pages->is_named = true;
     pages->may_be_used = true;
-    pages->is_reserved = pages->is_blank;
+    pages->is_reserved = pages->is_blank || pages->is_pinned;
     pages->continues = continues_below(perf, pages);
     return 0;
 }
@@ -110,7 +113,7 @@ static void note_places(jm_places *places, const jm_pages *pages)
     if (places->is_reserved && moved.low < moved.high)
         vacate_places(places, moved);
     places->is_reserved |= pages->is_reserved && !pages->is_dual;
-    places->is_fixed = pages->is_reserved && pages->is_dual;
+    places->is_fixed = pages->is_blank && pages->is_dual;
     for (size_t done = 0; done < jm_bounds_size(pages->range); done += page)
         *jm_place_at(pages->range.low + done) =
             (jm_page_place){.page = (uint32_t)((pages->offset + done) / page),
@@ -147,13 +150,15 @@ static bool start_in_perf_file(jitmem_mapper *mapper, jm_block *block, jm_bounds
 typedef struct page_state {
     unsigned prot;
     bool is_there; /* it is mapped from its place */
-    bool is_code;  /* pages of zeros are not, and there may be gigabytes of them */
+    bool is_copy;
+    bool is_code; /* pages of zeros are not, and there may be gigabytes of them */
 } page_state;
 
 static page_state state_of_page(const jm_block *block, uintptr_t address, bool has_place)
 {
     return (page_state){.prot = jm_page_prot(block, address),
                         .is_there = has_place && jm_page_source(block, address) == &jm_perf_source,
+                        .is_copy = jm_page_source(block, address) != NULL,
                         .is_code = has_place || !jm_page_is_zero(address)};
 }
 
@@ -167,7 +172,7 @@ static jm_bounds run_in_state(const jm_block *block, jm_bounds range, bool has_p
     for (; end < range.high; end += jitmem_page_size()) {
         const page_state next = state_of_page(block, end, has_place);
         if (next.prot != state->prot || next.is_there != state->is_there ||
-            next.is_code != state->is_code)
+            next.is_copy != state->is_copy || next.is_code != state->is_code)
             break;
     }
     return (jm_bounds){range.low, end};
@@ -176,6 +181,10 @@ static jm_bounds run_in_state(const jm_block *block, jm_bounds range, bool has_p
 static int copy_to_perf_file(jm_block *block, jm_bounds run, page_state state, bool is_changed)
 {
     const bool is_writable = state.prot & JITMEM_WRITE;
+    /* Reading zeros has put them in the page tables, which each later flip would have to go
+     * through. */
+    if (!state.is_code && !state.is_copy && !is_writable && jm_bounds_size(run) >= MANY_ZEROS)
+        jm_discard(run.low, jm_bounds_size(run), state.prot);
     if (!state.is_code || (state.is_there && (!is_changed || is_writable)))
         return 0;
     /* A copy of writable pages would miss what another thread stores meanwhile. */
@@ -214,26 +223,13 @@ static void spend_places(jm_bounds range)
     jm_unlock(JM_LOCK_CODE);
 }
 
-/* Room on a disk takes no memory, so that is how a dual block gets its storage again. */
-static int reserve_again(const jm_places *places, jm_bounds range)
+static void discard_perf_pages(jm_bounds range)
 {
-    const size_t offset = jm_place_offset(jm_place_at(range.low));
-    jm_output *output = &places->perf->output;
-    int error = offset ? jm_output_prepare(output) : -ENOENT;
-    return error ? error : jm_file_grow(output->file, offset, offset + jm_bounds_size(range), true);
-}
-
-static int discard_perf_pages(jm_bounds range)
-{
-    int error = 0;
     jm_lock(JM_LOCK_CODE);
     const jm_places *places = jm_places_at(range.low);
-    if (places && places->is_fixed)
-        error = reserve_again(places, range);
-    else if (places)
+    if (places)
         vacate_places(places, range);
     jm_unlock(JM_LOCK_CODE);
-    return error;
 }
 
 static void release_perf_pages(jm_bounds block)

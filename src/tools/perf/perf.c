@@ -1,5 +1,6 @@
 /* Plain perf report: code runs from the perf file, which gets its symbols, frames and lines. */
 #include "dwarf/frames.h"
+#include "tools/perf/owners.h"
 #include "tools/perf/places.h"
 #include "tools/perf/search.h"
 
@@ -44,7 +45,9 @@ static int append_to_section(const placed_part *self, size_t section, size_t lin
     return error;
 }
 
-int jm_perf_describe(jm_perf_file *perf, jm_code_symbol *symbol, jm_file_range code, size_t skipped)
+/* Gives a place the name, frame and lines of a function, or of its part after skipped bytes. */
+static int describe_place(jm_perf_file *perf, jm_code_symbol *symbol, jm_file_range code,
+                          size_t skipped)
 {
     const placed_part self = {perf, symbol, code, skipped};
     size_t line_offset = jm_perf_table_of(perf, JM_LINE_SECTION)->used;
@@ -58,7 +61,7 @@ int jm_perf_describe(jm_perf_file *perf, jm_code_symbol *symbol, jm_file_range c
     return error ? error : jm_perf_write_headers(perf);
 }
 
-int jm_perf_add_to_search(jm_perf_file *perf, jm_code_symbol *symbol)
+static int add_to_search(jm_perf_file *perf, jm_code_symbol *symbol)
 {
     int error = symbol->search_fde ? 0 : jm_search_add(symbol);
     return error ? error : jm_perf_anchor(perf, symbol->node.key);
@@ -69,11 +72,11 @@ static int write_placed_part(jm_code_symbol *symbol, jm_bounds run, size_t offse
 {
     jm_perf_file *perf = jm_places_at(run.low)->perf;
     const jm_file_range code = {offset, jm_bounds_size(run)};
-    int error = is_new_here ? jm_perf_describe(perf, symbol, code, run.low - symbol->node.key) : 0;
+    int error = is_new_here ? describe_place(perf, symbol, code, run.low - symbol->node.key) : 0;
     if (!error)
         error = jm_perf_keep(perf, code, jm_pointer(run.low));
     if (!error && is_new_here && symbol->frame)
-        error = jm_perf_add_to_search(perf, symbol);
+        error = add_to_search(perf, symbol);
     return error;
 }
 
@@ -130,7 +133,6 @@ static void ask_for_perf(jm_needs *needs)
 
 static void begin_perf(const jm_code_owner *owner)
 {
-    jm_perf_share_offsets();
     jm_perf_file *perf = jm_perf_file_of(owner);
     if (perf && jm_perf_prepare(perf, owner->name) == 0)
         jm_search_prepare();
@@ -139,7 +141,7 @@ static void begin_perf(const jm_code_owner *owner)
 static void end_perf(void)
 {
     jm_search_end();
-    jm_perf_unshare_offsets();
+    jm_perf_files_end();
 }
 
 const jm_tool jm_tool_perf = {.word = "perf",

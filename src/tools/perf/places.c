@@ -1,46 +1,12 @@
-/* The perf file of each mapper, and the places of each block. */
+/* The places of each block. */
 #include "tools/perf/places.h"
-
-typedef struct owned_file {
-    jm_node node; /* first; its key is the owner */
-    jm_perf_file perf;
-} owned_file;
 
 typedef struct named_range {
     jm_node node; /* first; its key is the start */
     uintptr_t end;
 } named_range;
 
-static jm_node *owned_files, *placed_blocks;
-
-static owned_file *find_owned_file(const jm_code_owner *owner)
-{
-    jm_node *node = jm_tree_floor(owned_files, (uintptr_t)owner);
-    return node && node->key == (uintptr_t)owner ? (owned_file *)node : NULL;
-}
-
-jm_perf_file *jm_perf_file_of(const jm_code_owner *owner)
-{
-    owned_file *owned = find_owned_file(owner);
-    if (owned)
-        return &owned->perf;
-    owned = jm_heap_zeroed(1, sizeof *owned);
-    if (!owned)
-        return NULL;
-    owned->node.key = (uintptr_t)owner;
-    jm_tree_insert(&owned_files, &owned->node);
-    return &owned->perf;
-}
-
-void jm_perf_file_drop(const jm_code_owner *owner)
-{
-    owned_file *owned = find_owned_file(owner);
-    if (!owned)
-        return;
-    jm_perf_close(&owned->perf);
-    jm_tree_remove(&owned_files, &owned->node);
-    jm_heap_free(owned);
-}
+static jm_node *placed_blocks;
 
 jm_places *jm_places_at(uintptr_t address)
 {

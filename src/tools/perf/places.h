@@ -27,10 +27,6 @@ typedef struct jm_places {
     jm_page_place pages[];
 } jm_places;
 
-/* The owner's file, which may be unmade. NULL if the heap has no room. */
-jm_perf_file *jm_perf_file_of(const jm_code_owner *owner);
-void jm_perf_file_drop(const jm_code_owner *owner);
-
 /* Of the block that holds address, or NULL. The second makes them, if the heap has room. */
 jm_places *jm_places_at(uintptr_t address);
 jm_places *jm_places_make(jm_perf_file *perf, jm_bounds block);

@@ -5,6 +5,9 @@
  * An entry is repeated to fill the room before the next, and an addition spreads out the smallest
  * part of the table that is not too dense. Old samples need the old table. So when an address is
  * used again, a new table is mapped in its place, as often as its share of the disk allows.
+ *
+ * Only the parts in use are mapped, since even inaccessible pages count toward RLIMIT_AS. The
+ * others stay free because they lie far from where the kernel puts new mappings.
  */
 #include "tools/perf/search.h"
 
@@ -33,9 +36,11 @@ static struct {
     size_t file_size;
     uintptr_t base;
     size_t capacity;         /* entries in use */
+    size_t held;             /* the bytes from base on that are all mapped */
     size_t next_fde, mapped; /* from base */
     bool is_built;           /* in this file */
     size_t count;            /* of the symbols */
+    size_t copies;           /* of FDEs, in the pieces that are mapped */
     uint64_t disk_share;     /* the bytes that new tables may still take */
 } search_table;
 
@@ -92,7 +97,18 @@ int jm_search_prepare(void)
     search_table.next_fde = search_table.mapped;
     search_table.is_built = false;
     search_table.disk_share = FIRST_DISK_SHARE;
-    return jm_own_file_open(&search_table.output, "frames", JM_OUTPUT_TAKES_TURNS);
+    return jm_own_file_open_unique(&search_table.output, "frames");
+}
+
+/* Unmaps the table, its signposts below a distance, and the FDEs. */
+static void drop_table(size_t end_of_signposts)
+{
+    jm_drop(search_table.base, search_table.held);
+    for (size_t distance = search_table.held; distance < end_of_signposts; distance *= 2)
+        jm_drop(search_table.base + distance, jitmem_page_size());
+    if (search_table.mapped)
+        jm_drop(search_table.base + TABLE_SIZE, search_table.mapped - TABLE_SIZE);
+    search_table.base = search_table.held = search_table.mapped = 0;
 }
 
 void jm_search_end(void)
@@ -100,7 +116,7 @@ void jm_search_end(void)
     const bool is_unused = jm_output_is_ours(&search_table.output) && search_table.file_size == 0;
     jm_output_close(&search_table.output, is_unused);
     if (search_table.base)
-        jm_drop(search_table.base, TABLE_AND_FDES_SIZE);
+        drop_table(TABLE_SIZE);
     memset(&search_table, 0, sizeof search_table);
 }
 
@@ -111,13 +127,14 @@ static int map_new_part(size_t distance, size_t size, const void *bytes)
     if (error)
         return error;
     const int file = search_table.output.file;
+    const jm_placement placement = distance < search_table.held ? JM_REPLACE : JM_IF_FREE;
     uintptr_t address = search_table.base + distance;
     error = jm_file_grow(file, search_table.file_size, search_table.file_size + size, true);
     if (!error && bytes)
         error = jm_file_write(file, bytes, size, search_table.file_size);
     if (!error)
         error =
-            jm_map_shared(&address, size, JM_READ_WRITE, JM_REPLACE, file, search_table.file_size);
+            jm_map_shared(&address, size, JM_READ_WRITE, placement, file, search_table.file_size);
     if (!error)
         search_table.file_size += size;
     return error;
@@ -128,48 +145,57 @@ static int map_new_part(size_t distance, size_t size, const void *bytes)
 static int map_signposts(void)
 {
     const size_t page = jitmem_page_size();
-    for (size_t distance = page; distance < TABLE_SIZE; distance *= 2) {
+    for (size_t distance = page; distance <= TABLE_SIZE; distance *= 2) {
         int error = map_new_part(distance, page, NULL);
-        if (error)
+        if (error) {
+            drop_table(distance);
             return error;
+        }
         search_entry *signpost = jm_pointer(search_table.base + distance);
-        *signpost = (search_entry){INT32_MAX, NO_FDE};
+        if (distance < TABLE_SIZE)
+            *signpost = (search_entry){INT32_MAX, NO_FDE};
     }
-    return map_new_part(TABLE_SIZE, page, NULL);
+    search_table.capacity = page / sizeof(search_entry);
+    search_table.next_fde = TABLE_SIZE + sizeof(uintptr_t);
+    search_table.mapped = TABLE_SIZE + page;
+    return 0;
 }
 
-static int reserve_table(void)
+static int place_table(void)
 {
-    uintptr_t base;
-    int error = jm_map(&base, TABLE_AND_FDES_SIZE, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0);
-    if (error)
-        return error;
-    search_table.base = base;
-    error = map_signposts();
-    if (error) {
-        jm_drop(base, TABLE_AND_FDES_SIZE);
-        search_table.base = 0;
-        return error;
+    enum { FIRST_SHIFT = sizeof(uintptr_t) > sizeof(uint32_t) ? 35 : 29, LAST_SHIFT = 46 };
+    int error = -ENOMEM;
+    for (unsigned shift = FIRST_SHIFT;
+         error && shift <= jm_min(LAST_SHIFT, 8 * sizeof(uintptr_t) - 1); shift++) {
+        uintptr_t base = (uintptr_t)1 << shift;
+        if (jm_map(&base, jitmem_page_size(), JITMEM_NONE, JM_IF_FREE, JM_NO_FILE, 0) != 0)
+            continue;
+        search_table.base = base;
+        search_table.held = jitmem_page_size();
+        error = map_signposts();
+        if (error != -EEXIST)
+            break;
     }
-    search_table.capacity = jitmem_page_size() / sizeof(search_entry);
-    search_table.next_fde = TABLE_SIZE + sizeof(uintptr_t);
-    search_table.mapped = TABLE_SIZE + jitmem_page_size();
+    return error;
+}
+
+/* Takes the addresses between the signposts, until the table may have size bytes. */
+static int hold_table_addresses(size_t size)
+{
+    const size_t page = jitmem_page_size();
+    for (; search_table.held < size; search_table.held *= 2) {
+        uintptr_t gap = search_table.base + search_table.held + page;
+        const size_t gap_size = search_table.held - page;
+        int error = gap_size ? jm_map(&gap, gap_size, JITMEM_NONE, JM_IF_FREE, JM_NO_FILE, 0) : 0;
+        if (error)
+            return error;
+    }
     return 0;
 }
 
 uintptr_t jm_search_header_address(void)
 {
     return search_table.base - JM_SEARCH_HEADER_SIZE;
-}
-
-const char *jm_search_path(void)
-{
-    return search_table.output.path;
-}
-
-bool jm_search_holds(uintptr_t address)
-{
-    return search_table.base && address - search_table.base < TABLE_AND_FDES_SIZE;
 }
 
 static int32_t key_of_address(uintptr_t address)
@@ -209,7 +235,26 @@ static int copy_frame_to_search(jm_code_symbol *symbol)
     const size_t fde_offset = jm_frame_write(&(jm_writer){jm_pointer(start), 0}, &frame, false);
     symbol->search_fde = key_of_address(start + fde_offset);
     search_table.next_fde += measure.size;
+    search_table.copies++;
     return 0;
+}
+
+/* Once most FDEs are of functions that have gone, the others move to new pieces at the start. */
+static void compact_fdes(void)
+{
+    enum { FEW_COPIES = 1024 };
+    const size_t kept = TABLE_SIZE + jitmem_page_size();
+    if (search_table.copies < 2 * search_table.count + FEW_COPIES)
+        return;
+    jm_drop(search_table.base + kept, search_table.mapped - kept);
+    search_table.next_fde = search_table.mapped = kept;
+    search_table.copies = 0;
+    search_table.is_built = false;
+    for (jm_list *node = searched_symbols.next; node != &searched_symbols; node = node->next) {
+        jm_code_symbol *symbol = JM_OWNER(node, jm_code_symbol, in_search);
+        if (copy_frame_to_search(symbol) != 0)
+            symbol->search_fde = NO_FDE;
+    }
 }
 
 /* Repeats the first count entries to fill size of them. */
@@ -249,8 +294,8 @@ static int build_table(void)
         capacity *= 2;
     jm_pair *pairs = jm_heap_zeroed(2 * search_table.count, sizeof *pairs);
     search_entry *entries = jm_heap_zeroed(capacity, sizeof *entries);
-    int error = -ENOMEM;
-    if (pairs && entries) {
+    int error = pairs && entries ? hold_table_addresses(capacity * sizeof *entries) : -ENOMEM;
+    if (!error) {
         list_sorted_entries(entries, pairs);
         spread_entries(entries, 1 + search_table.count, capacity);
         error = map_new_part(0, capacity * sizeof *entries, entries);
@@ -358,9 +403,11 @@ int jm_search_add(jm_code_symbol *symbol)
         return -EFBIG;
     int error = jm_output_is_ours(&search_table.output) ? 0 : jm_search_prepare();
     if (!error && !search_table.base)
-        error = reserve_table();
-    if (!error)
-        error = copy_frame_to_search(symbol);
+        error = place_table();
+    if (error)
+        return error;
+    compact_fdes();
+    error = copy_frame_to_search(symbol);
     if (error)
         return error;
     jm_list_push(&searched_symbols, &symbol->in_search);

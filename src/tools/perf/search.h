@@ -26,10 +26,6 @@ void jm_search_remove(jm_code_symbol *symbol);
 /* Where the table's header would be, once it has a symbol. */
 uintptr_t jm_search_header_address(void);
 
-/* The table's file, or NULL, and whether an address is among those that it is mapped at. */
-const char *jm_search_path(void);
-bool jm_search_holds(uintptr_t address);
-
 /* A header, for an .eh_frame that starts this far from its second word. */
 void jm_search_header_write(jm_writer *writer, uintptr_t distance, size_t count);
 

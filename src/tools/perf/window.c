@@ -16,14 +16,17 @@ static bool holds(const jm_window *window, jm_file_range range)
                           range.offset, range.size);
 }
 
-/* Its room is reserved first, or a full disk would raise SIGBUS. */
+/*
+ * Its room is reserved first, or a full disk would raise SIGBUS. valgrind would take a view that
+ * can be read too for the data of a library, and ends at an assertion when that moves.
+ */
 static void move(jm_window *window, jm_output *output, jm_file_range within)
 {
     size_t start = jm_max(window->missed_offset, within.offset);
     size_t end = jm_min(window->missed_offset + WINDOW_SIZE, within.offset + within.size);
     jm_window_close(window);
     if (jm_output_prepare(output) == 0 && jm_file_grow(output->file, start, end, true) == 0 &&
-        jm_map_shared(&window->address, end - start, JM_READ_WRITE, JM_ANYWHERE, output->file,
+        jm_map_shared(&window->address, end - start, JITMEM_WRITE, JM_ANYWHERE, output->file,
                       start) == 0)
         window->span = (jm_file_range){start, end - start};
 }
