@@ -2,7 +2,13 @@
 #include "named.h"
 #include "table.h"
 
+#include "code/root.h"
+
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { FEW = 10000, CALLED = 20000, MANY = 100000, PASSES = 50 };
 
@@ -47,6 +53,51 @@ static double over_few(size_t count, unsigned tools)
 {
     return times_faster((side){fill_round, &(fill){FEW, tools}},
                         (side){fill_round, &(fill){count, tools}});
+}
+
+static char *command;
+
+/* Returns once the recorder has switched this process's journal on. */
+static pid_t start_recorder(void)
+{
+    char own[16];
+    (void)snprintf(own, sizeof own, "%ld", (long)getpid());
+    const pid_t recorder = test_fork();
+    if (recorder == 0) {
+        execl(command, command, "record", "-q", "-BN", "-ecpu-clock:u", "-F99", "-p", own, NULL);
+        _exit(EXIT_FAILURE);
+    }
+    while (!jm_is_recorded()) {
+        CHECK_INT(waitpid(recorder, NULL, WNOHANG), 0);
+        usleep(1000);
+    }
+    return recorder;
+}
+
+static double time_recorded_adds(size_t count, unsigned tools)
+{
+    const pid_t recorder = start_recorder();
+    usleep(500000); /* perf is busy as it starts */
+    const double seconds = time_adds(count, tools);
+    CHECK_SIZE(jm_root.journal.losses, 0);
+    CHECK_SYSTEM(kill(recorder, SIGINT));
+    test_wait(recorder);
+    return seconds;
+}
+
+static double recorded_round(void *state)
+{
+    return with_files(time_recorded_adds, ((const fill *)state)->count, 0);
+}
+
+static double recorded_over(size_t count, unsigned tools)
+{
+    command = realpath("jitmem", NULL);
+    CHECK(command);
+    const double ratio = times_faster((side){fill_round, &(fill){count, tools}},
+                                      (side){recorded_round, &(fill){count, 0}});
+    free(command);
+    return ratio;
 }
 
 /* In an order that no prefetcher can follow, and that is the same for every pool. */
@@ -107,6 +158,8 @@ static const row rows[] = {
     TOOL_ROWS("perfmap", JITMEM_TOOL_PERFMAP, "<= 20"),
     TOOL_ROWS("jitdump", JITMEM_TOOL_JITDUMP, "<= 20"),
     TOOL_ROWS("gdb", JITMEM_TOOL_GDB, ""),
+    {"jitmem record: adding a function, over that with jitdump", "<= 2", recorded_over, MANY,
+     JITMEM_TOOL_JITDUMP},
 };
 
 BENCH_MAIN(rows)

@@ -3,6 +3,7 @@
 dist_man1_MANS = man/jitmem.1
 dist_man7_MANS = man/jitmem.7
 dist_man3_MANS = \
+	man/jitmem_adopt.3 \
 	man/jitmem_allocate.3 \
 	man/jitmem_allocate_dual.3 \
 	man/jitmem_buffers_allocate.3 \

@@ -27,7 +27,7 @@ profile() {
 }
 
 can_unwind || unwinding=
-plan 23
+plan 22
 profile 'functions from before and during the recording' "$service"
 if [ -n "$unwinding" ]; then
     is "$(unwound)" 'in_block in_early in_late ' '-p: call graphs pass through them'

@@ -39,7 +39,7 @@ functions() {
 expected() {
     printf '%s\n' "$@" pool_function named_before 'named after/with_odd bytes' engine_first \
         engine_local before_growth after_growth thread_1 thread_2 thread_3 thread_4 inherited \
-        parent_function child_function untouched f neighbour_early neighbour_late \
+        parent_function child_function untouched k neighbour_early neighbour_late \
         dual_first dual_second viewed | words
 }
 

@@ -39,6 +39,9 @@ jm_elf_header jm_own_elf_header(void);
 void jm_elf_headers_fill(jm_elf_headers *headers, const jm_file_range spans[JM_SECTIONS],
                          bool is_in_file);
 
+/* perf 7.3 finds no source line for an address of a library below this. */
+enum { JM_FIRST_CODE_OFFSET = 64 * JM_KIB };
+
 typedef struct jm_build_id {
     uint32_t words[5];
 } jm_build_id;

@@ -58,7 +58,6 @@ holdings holdings_now(void);
     X(int, open, -1, EMFILE, SLOW, (const char *a, int b, mode_t c), (a, b, c)) \
     X(int, pthread_key_create, EAGAIN, EAGAIN, 0, (pthread_key_t *a, void (*b)(void *)), (a, b)) \
     X(int, pthread_setspecific, ENOMEM, ENOMEM, 0, (pthread_key_t a, const void *b), (a, b)) \
-    X(int, rmdir, -1, EIO, 0, (const char *a), (a)) \
     X(int, statvfs, -1, EIO, 0, (const char *a, struct statvfs *b), (a, b)) \
     X(int, unlink, -1, EIO, 0, (const char *a), (a)) \
     X(int, getrlimit, -1, EPERM, 0, (unsigned char a, struct rlimit *b), (a, b)) \

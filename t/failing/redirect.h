@@ -34,7 +34,6 @@
 #define pthread_setspecific(...) failing_pthread_setspecific(__VA_ARGS__)
 #define pwrite(...) failing_pwrite(__VA_ARGS__)
 #define realpath(...) failing_realpath(__VA_ARGS__)
-#define rmdir(...) failing_rmdir(__VA_ARGS__)
 #define shm_open(...) failing_shm_open(__VA_ARGS__)
 #define shm_unlink(...) failing_shm_unlink(__VA_ARGS__)
 #define statvfs(...) failing_statvfs(__VA_ARGS__)

@@ -5,6 +5,7 @@
  */
 #include "lib/check.h"
 
+#include "cli/cli.h"
 #include "cli/record/libraries.h"
 #include "cli/record/timeline.h"
 
@@ -13,6 +14,13 @@
 #include <unistd.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+const char program_name[] = "journal";
+
+int print_help(void)
+{
+    abort(); /* the reader has no options */
+}
 
 enum { STREAMS = 4, KINDS = JM_ENTRIES_LOST - JM_STREAM_BEGAN + 1, LATEST = 128, SAMPLES = 8 };
 

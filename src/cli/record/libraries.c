@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { FIRST_OFFSET = 4 * JM_KIB, ALIGNMENT = 16, MOST_CODE = 1024 * JM_MIB };
+enum { ALIGNMENT = 16, MOST_CODE = 1024 * JM_MIB };
 
 static library *library_of(libraries *self, const char *mapper)
 {
@@ -28,7 +28,7 @@ static library *library_of(libraries *self, const char *mapper)
                        .other_path = format_text("%s/.%s", self->folder, strrchr(path, '/')),
                        .build_id = jm_new_build_id(path),
                        .number = self->count,
-                       .end = FIRST_OFFSET};
+                       .end = JM_FIRST_CODE_OFFSET};
     jm_tree_insert(&self->by_path, &added->node);
     self->all = grow(self->all, self->count, sizeof(library *));
     self->all[self->count++] = added;
@@ -144,7 +144,7 @@ static void fill_headers(jm_elf_headers *headers, const jm_file_range spans[JM_S
 static int write_library(const library *own)
 {
     jm_file_range spans[JM_SECTIONS] = {
-        [JM_TEXT_SECTION] = {FIRST_OFFSET, own->end - FIRST_OFFSET}};
+        [JM_TEXT_SECTION] = {JM_FIRST_CODE_OFFSET, own->end - JM_FIRST_CODE_OFFSET}};
     jm_writer tables = {0};
     put_tables(&tables, own, spans);
     tables = (jm_writer){needed(malloc(tables.size)), 0};

@@ -67,6 +67,7 @@ size_t spool_sift(FILE *spool, jm_reader bytes, bool is_last)
 static void split_body(jm_reader body, entry *next)
 {
     const jm_reader whole = body;
+    next->description = next->bytes = jm_reader_of(whole.next, 0);
     if (next->head.kind == JM_FUNCTION_CAME) {
         jm_take_entry(&body); /* the lines */
         jm_take_entry(&body); /* the frame */

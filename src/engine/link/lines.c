@@ -41,7 +41,7 @@ static bool end_functions_lines(line_collector *self)
     const size_t count = self->row_count;
     self->current = NULL;
     self->row_count = 0;
-    if (count == 0)
+    if (!function || count == 0)
         return true;
     jm_writer writer = {0};
     const bool was_muted = jm_mute_errors(true);

@@ -195,7 +195,7 @@ int jm_perf_prepare(jm_perf_file *perf, const char *name)
     jm_perf_close(perf); /* the parent's */
     /* The tables of symbols and of their names start with an empty entry. */
     *perf =
-        (jm_perf_file){.size = headers_end() + 2 * page,
+        (jm_perf_file){.size = jm_max(headers_end() + 2 * page, JM_FIRST_CODE_OFFSET),
                        .extents = jm_heap_zeroed(JM_PERF_EXTENTS, sizeof(jm_file_range)),
                        .tables = {{.span = {headers_end(), page}, .used = sizeof(jm_elf_symbol)},
                                   {.span = {headers_end() + page, page}, .used = 1}}};
