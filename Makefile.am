@@ -165,6 +165,7 @@ upper_sources = \
 	src/engine/arch/arch.c \
 	src/engine/arch/arch.h \
 	src/engine/arch/riscv64.c \
+	src/engine/arch/riscv64_millicode.c \
 	src/engine/arch/x86_64.c \
 	src/engine/arch/x86_64_decode.c \
 	src/engine/arch/x86_64_decode.h \
@@ -174,6 +175,7 @@ upper_sources = \
 	src/engine/engine.h \
 	src/engine/image.c \
 	src/engine/link/archive.c \
+	src/engine/link/debugger.c \
 	src/engine/link/exports.c \
 	src/engine/link/frames.c \
 	src/engine/link/got.c \
@@ -192,15 +194,22 @@ upper_sources = \
 	src/engine/link/startup.c \
 	src/engine/link/symbols.c \
 	src/engine/link/table.c \
+	src/engine/link/versions.c \
 	src/engine/links.c \
 	src/engine/result.h \
 	src/engine/runtime/crt.c \
 	src/engine/runtime/dynamic.c \
+	src/engine/runtime/exits.c \
 	src/engine/runtime/features.c \
 	src/engine/runtime/floats.c \
+	src/engine/runtime/forks.c \
 	src/engine/runtime/lifetime.c \
+	src/engine/runtime/lifetime.h \
+	src/engine/runtime/rooms.c \
 	src/engine/runtime/runtime.h \
 	src/engine/runtime/shim.c \
+	src/engine/runtime/symbols.c \
+	src/engine/runtime/threads.c \
 	src/engine/runtime/tls.c \
 	src/engine/runtime/tls.h \
 	src/frames/chunks.c \
@@ -319,6 +328,7 @@ jitmem_SOURCES = \
 	src/cli/details.h \
 	src/cli/files.c \
 	src/cli/files.h \
+	src/cli/input.c \
 	src/cli/main.c \
 	src/cli/probe.c \
 	src/cli/record/children.c \
@@ -350,8 +360,11 @@ jitmem_SOURCES = \
 	src/cli/record/watch.h \
 	src/cli/records.c \
 	src/cli/records.h \
+	src/cli/restart.c \
 	src/cli/roots.c \
 	src/cli/run.c \
+	src/cli/script.c \
+	src/cli/script.h \
 	src/cli/segments.c \
 	src/cli/segments.h \
 	src/cli/stats.c \
@@ -387,8 +400,8 @@ endif
 
 bin_PROGRAMS += jitmem-llvm
 jitmem_llvm_SOURCES = \
-	src/cli/cli.h src/cli/common.c src/cli/files.c src/cli/files.h src/cli/llvm.c src/cli/run.c \
-	src/cli/thin.c
+	src/cli/cli.h src/cli/common.c src/cli/files.c src/cli/files.h src/cli/input.c \
+	src/cli/llvm.c src/cli/restart.c src/cli/run.c src/cli/script.c src/cli/script.h src/cli/thin.c
 jitmem_llvm_CPPFLAGS = $(AM_CPPFLAGS) $(LLVM_CPPFLAGS)
 jitmem_llvm_LDADD = libjitmem-llvm.la libjitmem.la $(LLVM_LIBS)
 endif

@@ -122,7 +122,6 @@ static void *load_alone_on_thread(void *index)
     return index;
 }
 
-/* A thread's end frees what the library keeps for it. */
 static void load_on_a_thread(void)
 {
     capture_notes();
@@ -174,7 +173,8 @@ static void an_engine_whose_data_lies_far_apart(void)
 static void the_first_engine_of_a_process(void)
 {
     prepare();
-    sweep_first_use(load_on_a_thread, survivors, 1); /* the slot of its thread-locals */
+    sweep_first_use(load_on_a_thread, survivors,
+                    3); /* its thread-locals' slot, and the thread's state */
 }
 
 static const test_case cases[] = {

@@ -196,6 +196,26 @@ static void a_long_chain_goes_with_its_last_engine(void)
     finish(last);
 }
 
+/* Each line of a REPL has a side engine, which has served as a link before the next line does. */
+static void side_branches_take_memory_in_proportion(void)
+{
+    enum { LINES = CHAIN / 2 };
+    skip_under_sanitizer("its heap keeps what is freed");
+    engines[0] = load("provider.o");
+    size_t costs[3] = {memory_cost()};
+    for (size_t line = 1; line < LINES; line++) {
+        engines[line] = LOAD("tiny.o", LINKS(engines[line - 1]));
+        engines[LINES + line] = LOAD("tiny.o", LINKS(engines[line]));
+        CHECK_POINTER(IMPORTED(LINKS(engines[LINES + line])), address_of(engines[0], "imported"));
+        if (line == LINES / 2 || line == LINES - 1)
+            costs[1 + (line > LINES / 2)] = memory_cost();
+    }
+    CHECK_AT_MOST(costs[2] - costs[1], 3 * (costs[1] - costs[0]) / 2 + 2 * MIB);
+    for (size_t i = 0; i < 2 * (size_t)LINES; i++)
+        jitmem_engine_free(engines[i]);
+    finish(NULL);
+}
+
 static const test_case cases[] = {
     CASE(links_come_after_bindings_and_before_resolvers),
     CASE(weak_definitions_exist_once_unless_they_are_hidden),
@@ -205,6 +225,7 @@ static const test_case cases[] = {
     CASE(misuse_is_refused),
     CASE(any_graph_finds_the_nearest_definition),
     CASE_IF(a_long_chain_goes_with_its_last_engine, in_shared_pages),
+    CASE_IF(side_branches_take_memory_in_proportion, in_shared_pages),
 };
 
 TEST_MAIN(cases, VARIANTS(placements))

@@ -1,9 +1,14 @@
 /* Data that no one place reaches: the instructions that use it move to stubs, or are refused. */
 #include "lib/engines.h"
 
+#include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <execinfo.h>
+#endif
 
 /* The two ends of 16 GiB, in which nothing else can be mapped. */
 static void map_far_apart(jitmem_binding bindings[2])
@@ -115,6 +120,49 @@ static void each_form_does_what_it_does_in_place(void)
     finish(moved);
 }
 
+#ifdef __GLIBC__
+
+static sigjmp_buf after_fault;
+static jitmem_code_info at_fault;
+static void *trace[8];
+static int trace_length;
+
+static void note_fault(int signal_number, siginfo_t *fault, void *context)
+{
+    (void)signal_number;
+    (void)fault;
+    const uintptr_t address = (uintptr_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    jitmem_find_code((void *)address, &at_fault);
+    trace_length = backtrace(trace, COUNT(trace));
+    siglongjmp(after_fault, 1);
+}
+
+/* Whichever way the image is placed, one of the two variables is read in a stub. */
+static void a_stub_has_its_functions_name_and_a_frame(void)
+{
+    skip_under_sanitizer("it handles the signal itself");
+    jitmem_binding far[2];
+    map_far_apart(far);
+    jitmem_engine *engine = LOAD("near.o", BINDINGS(far));
+    void *function = address_of(engine, "add_data");
+    const struct sigaction action = {.sa_sigaction = note_fault, .sa_flags = SA_SIGINFO};
+    CHECK_SYSTEM(sigaction(SIGSEGV, &action, NULL));
+    static size_t i, stubs;
+    for (i = 0; i < 2; i++) {
+        CHECK_SYSTEM(mprotect(far[i].address, PAGE, PROT_NONE));
+        if (sigsetjmp(after_fault, true) == 0)
+            FAIL("there was no fault, and the sum is %d", code_run(function));
+        CHECK_STRING(at_fault.symbol, "add_data");
+        CHECK_INT(trace_length, COUNT(trace));
+        stubs += at_fault.start != function;
+        CHECK_SYSTEM(mprotect(far[i].address, PAGE, PROT_READ));
+    }
+    CHECK_AT_LEAST(stubs, 1);
+    finish(engine);
+}
+
+#endif
+
 static void what_is_in_doubt_is_refused(void)
 {
     jitmem_binding far[2];
@@ -132,11 +180,12 @@ static void what_is_in_doubt_is_refused(void)
 #endif
 
 static const test_case cases[] = {
-    CASE(the_variables_themselves_are_read),
-    CASE(a_mappers_reach_may_leave_them_out),
+    CASE(the_variables_themselves_are_read),         CASE(a_mappers_reach_may_leave_them_out),
 #ifdef __x86_64__
-    CASE(each_form_does_what_it_does_in_place),
-    CASE(what_is_in_doubt_is_refused),
+    CASE(each_form_does_what_it_does_in_place),      CASE(what_is_in_doubt_is_refused),
+#ifdef __GLIBC__
+    CASE(a_stub_has_its_functions_name_and_a_frame),
+#endif
 #endif
 };
 

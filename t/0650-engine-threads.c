@@ -149,7 +149,7 @@ static void a_child_can_load_whatever_other_threads_were_doing(void)
     finish(engine);
 }
 
-/* No image reaches both of these, so the engine asks the dynamic linker whether they are code. */
+/* No image reaches both of these, so the engine asks the dynamic linker whose they are. */
 static void load_out_of_reach(void)
 {
     const jitmem_binding far[] = {{"first_datum", (void *)PAGE},
@@ -170,6 +170,46 @@ static void a_child_does_not_inherit_the_dynamic_linkers_lock(void)
     finish(NULL);
 }
 
+static void load_with_static_tls(void)
+{
+    jitmem_engine *own = load("static-tls.o");
+    CHECK_INT(call(own, "count"), 11);
+    jitmem_engine_free(own);
+}
+
+static void *fork_or_take_rooms(void *index)
+{
+    return fork_amid(load_with_static_tls, affordable(100), *(size_t *)index);
+}
+
+static void a_fork_may_come_while_static_tls_is_taken(void)
+{
+    skip_under_sanitizer("the sanitizer's heap may stay locked in the child");
+    need_static_tls();
+    load_with_static_tls();
+    run_threads(2, fork_or_take_rooms);
+    finish(NULL);
+}
+
+/* Its handlers trap unless they come in pairs. */
+static void load_with_fork_handlers(void)
+{
+    jitmem_engine_free(load("paired.o"));
+}
+
+static void *fork_or_add_handlers(void *index)
+{
+    return fork_amid(load_with_fork_handlers, affordable(200), *(size_t *)index);
+}
+
+static void a_fork_may_come_while_its_handlers_come_and_go(void)
+{
+    skip_under_sanitizer("the sanitizer's heap may stay locked in the child");
+    load_with_fork_handlers();
+    run_threads(3, fork_or_add_handlers);
+    finish(NULL);
+}
+
 static const test_case cases[] = {
     CASE(each_thread_has_its_own_thread_locals),
     CASE(each_engine_has_its_own_thread_locals),
@@ -177,6 +217,8 @@ static const test_case cases[] = {
     CASE(many_threads_load_and_free_at_once),
     CASE(a_child_can_load_whatever_other_threads_were_doing),
     CASE(a_child_does_not_inherit_the_dynamic_linkers_lock),
+    CASE(a_fork_may_come_while_static_tls_is_taken),
+    CASE(a_fork_may_come_while_its_handlers_come_and_go),
 };
 
 TEST_MAIN(cases, VARIANTS(placements))

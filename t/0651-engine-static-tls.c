@@ -2,6 +2,7 @@
 #include "lib/engines.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -81,6 +82,58 @@ static void the_room_runs_out_and_comes_back_in_any_order(void)
             CHECK_SIZE(fill_room(engines, COUNT(engines)), count);
     }
     finish(NULL);
+}
+
+static pthread_barrier_t turns;
+enum { RELOADS = 300 };
+
+/* The other thread has changed its copy in each room before that is used again. */
+static void *reload_or_count(void *index)
+{
+    for (size_t round = 0; round < affordable(RELOADS); round++) {
+        if (*(size_t *)index == 0)
+            jitmem_engine_free(atomic_exchange(&engine, load("static-tls.o")));
+        pthread_barrier_wait(&turns);
+        count_once_loaded(NULL);
+        if (*(size_t *)index == 0 && round % 16 == 0)
+            run_threads(1, count_once_loaded);
+        pthread_barrier_wait(&turns);
+    }
+    return index;
+}
+
+static void need_rooms_to_be_reused(void)
+{
+    need_static_tls();
+#if __GLIBC__ * 100 + __GLIBC_MINOR__ < 228
+    test_skip("that needs glibc 2.28");
+#endif
+}
+
+static void a_freed_room_serves_the_next_engine(void)
+{
+    need_rooms_to_be_reused();
+    case_mapper();
+    CHECK_INT(pthread_barrier_init(&turns, NULL, 2), 0);
+    run_threads(2, reload_or_count);
+    finish(engine);
+}
+
+static void rooms_are_joined_and_reused_when_there_is_no_other(void)
+{
+    static jitmem_engine *engines[3000], *again[COUNT(engines)];
+    need_rooms_to_be_reused();
+    const size_t count = fill_room(engines, COUNT(engines));
+    for (size_t i = 0; i + 1 < count; i++)
+        jitmem_engine_free(engines[i]);
+    jitmem_engine *joined = load("static-tls.o weak-pie.o");
+    CHECK_INT(call(joined, "count"), 11);
+    jitmem_engine_free(joined);
+    CHECK_SIZE(fill_room(again, COUNT(again)), count - 1);
+    CHECK_INT(call(engines[count - 1], "count"), 13);
+    for (size_t i = 0; i + 1 < count; i++)
+        jitmem_engine_free(again[i]);
+    finish(engines[count - 1]);
 }
 
 static size_t count_room(void)
@@ -212,6 +265,8 @@ static void a_descriptor_keeps_the_registers(void)
 static const test_case cases[] = {
     CASE(old_and_new_threads_start_with_the_first_values),
     CASE(the_room_runs_out_and_comes_back_in_any_order),
+    CASE(a_freed_room_serves_the_next_engine),
+    CASE(rooms_are_joined_and_reused_when_there_is_no_other),
     CASE(neither_padding_nor_other_threads_lose_room),
     CASE(the_programs_own_may_be_bound),
     CASE(a_librarys_may_be_imported),

@@ -38,6 +38,7 @@ static struct {
     jitmem_input inputs[4];
     size_t input_count;
     const char *start_notes, *end_notes;
+    const char *kept_notes; /* instead, where other threads keep the engine */
     void (*use)(jitmem_engine *engine);
 } plan;
 
@@ -107,11 +108,11 @@ static jitmem_engine *load_engine(void)
     return engine;
 }
 
-static void use_and_free(jitmem_engine *engine)
+static void use_and_free(jitmem_engine *engine, bool has_other_threads)
 {
     plan.use(engine);
     CALL(jitmem_engine_free, engine);
-    CHECK_NOTES(plan.end_notes);
+    CHECK_NOTES(has_other_threads && plan.kept_notes ? plan.kept_notes : plan.end_notes);
 }
 
 static void open_library(void)
@@ -126,10 +127,10 @@ static void open_library(void)
         engines[engine_count++] = load_engine();
 }
 
-static void close_library(void)
+static void close_library(bool has_other_threads)
 {
     while (engine_count > 0)
-        use_and_free(engines[--engine_count]);
+        use_and_free(engines[--engine_count], has_other_threads);
     jitmem_mapper_stats stats = {.struct_size = sizeof stats};
     MUST(jitmem_mapper_get_stats, mapper, &stats);
     CHECK_SIZE(stats.tool_failures, 0);
@@ -159,7 +160,7 @@ static void cycle(void)
         CHECK_INT(pthread_create(&threads[i], NULL, use_and_outlive, NULL), 0);
     use_block();
     meet(THREADS + 1);
-    close_library();
+    close_library(true);
     meet(THREADS + 1);
     for (size_t i = 0; i < THREADS; i++)
         CHECK_INT(pthread_join(threads[i], NULL), 0);
@@ -181,8 +182,8 @@ static void warm_up(void)
 {
     open_library();
     for (size_t i = can_measure_memory() && engine_count ? LOADS_TO_FILL_STORES : 0; i > 0; i--)
-        use_and_free(load_engine());
-    close_library();
+        use_and_free(load_engine(), false);
+    close_library(false);
     cycle();
 }
 
@@ -249,6 +250,7 @@ static void after_exceptions_and_thread_local_objects(void)
     cxx_runtime = open_fixture("exceptions.so");
     plan.start_notes = "first second ";
     plan.end_notes = "~own ~second ~first ";
+    plan.kept_notes = "~own ";
     plan.use = use_cxx;
     repeat_cycles();
 }

@@ -43,7 +43,7 @@ if [ $status -ne 0 ]; then
     verdict 1 'an error' 'a program' 'the command builds for aarch64'
     exit
 fi
-jitmem=$PWD/jitmem host_program=$PWD/host CC=$gcc further_cases=$((default_cases + 5))
+jitmem=$PWD/jitmem host_program=$PWD/host CC=$gcc further_cases=$((default_cases + 9))
 EMULATOR="qemu-aarch64 -L $(dirname "$($gcc -print-file-name=libc.so.6)")/.."
 
 check_matrix \
@@ -66,6 +66,32 @@ object weak '__asm__(".weak absent; .hidden absent; skips: stp x29, x30, [sp, -1
     "bl absent; ldp x29, x30, [sp], 16; ret; .data; .long absent - .; .text");
     void skips(void); int main(void) { skips(); return 42; }'
 agrees 'relative references to a missing weak symbol' 'fixture_cc -no-pie' weak.o
+
+object offsets '__thread int own = 20; static __thread int local = 22; int far(void), near(void);
+    __asm__(".text; far: movn x0, :tprel_g1:own; movk x0, :tprel_g0_nc:own; mrs x1, tpidr_el0\n"
+    "ldr w0, [x1, x0]; ret\n"
+    "near: stp x29, x30, [sp, -16]!; adrp x0, :tlsldm:local; add x0, x0, :tlsldm_lo12_nc:local\n"
+    "bl __tls_get_addr; nop; add x0, x0, :dtprel_hi12:local; ldr w0, [x0, :dtprel_lo12_nc:local]\n"
+    "ldp x29, x30, [sp], 16; ret");
+    int main(void) { local += own - 20; return far() + near(); }' -fPIC
+agrees "the linker's choice of MOVZ, and local-dynamic thread-locals" fixture_cc offsets.o
+
+# The second variable is too far for an ADR. Bit 31 is that of an ADRP.
+object erratum 'char before[1] = {20}, between[2 << 20] = {1}, after[1] = {22}; int one(void), two(void);
+    #define READ(name, variable) ".globl " name "; .balign 4096; .skip 4088; " name ": adrp x0, " variable "\n" \
+        "ldr x1, [sp]; ldrb w0, [x0, :lo12:" variable "]; ret\n"
+    __asm__(".text\n" READ("one", "before") READ("two", "after"));
+    int main(void) { printf("%u\n", (*(unsigned *)one | *(unsigned *)two) >> 31); return one() + two(); }' \
+    -fno-toplevel-reorder
+agrees "no ADRP is left to set off the Cortex-A53's erratum" fixture_cc erratum.o
+
+object tiny 'int (*volatile whole)(const char *) = puts; int main(void) { return 41 + (whole == puts); }' \
+    -fno-pie -mcmodel=tiny
+agrees "the tiny model has a function's own address" 'fixture_cc -no-pie' tiny.o
+
+object marks '__asm__(".text; marked: .cfi_startproc; .cfi_signal_frame; .cfi_b_key_frame; ret; .cfi_endproc");
+    int main(void) { return 42; }'
+agrees 'a CIE with the marks B and S' fixture_cc marks.o
 
 # The first access takes the slow path. Each register is filled with its number.
 object vectors '__thread int own; long keeps(void);

@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-if [ "$architecture" = riscv64 ]; then plan 25; else plan 23; fi
+if [ "$architecture" = riscv64 ]; then plan 28; else plan 23; fi
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -127,8 +127,28 @@ END
     clang-19 --target=riscv64-linux-gnu -std=c++17 -O2 -g -fPIE -c "$srcdir"/t/fixtures/hosts/second.cpp -o two.o
     run target "$jitmem" run one.o two.o
     is "$status:$err" 42:own "clang's tables of exception handlers"
+    echo 'extern struct { unsigned length; unsigned long long words[2]; } __riscv_feature_bits;
+        void __init_riscv_feature_bits(void *);
+        int main(void) { __init_riscv_feature_bits(0); /* if the kernel tells, then I and D */
+            return !__riscv_feature_bits.length || (__riscv_feature_bits.words[0] & 0x108) == 0x108 ? 42 : 1; }' >asks.c
+    clang-19 --target=riscv64-linux-gnu -c asks.c
+    run target "$jitmem" run asks.o
+    is "$status:$err" 42: "the processor's features"
 else
-    skip 2 'clang 19 is not installed'
+    skip 3 'clang 19 is not installed'
+fi
+
+if [ "$architecture" = riscv64 ]; then
+    object saves 'int main(int count, char **words) { puts(words[1]); puts(words[2]); return 37 + count; }' \
+        -Os -msave-restore
+    agrees 'registers that are saved by a call' fixture_cc saves.o
+    echo 'volatile _Float16 half = 42; int main(void) { return half; }' >halves.c
+    if clang-14 --target=riscv64-linux-gnu -march=rv64gc -c halves.c 2>/dev/null; then
+        run target "$jitmem" run halves.o
+        like "$status:$err" '1:*unresolved symbol __extendhfsf2*' 'halves in integer registers are refused'
+    else
+        skip 1 'clang 14 is not installed'
+    fi
 fi
 
 object old 'static void one(void) { puts("one"); } static void two(void) { puts("two"); }

@@ -22,7 +22,7 @@ gives() {
     like "$status:$out:$err" "$expected" "jitmem-llvm $*"
 }
 
-plan 25
+plan 28
 gives "0:jitmem-llvm $VERSION:" --version
 gives '0:Usage: *--export*:' compile --help
 gives '3:two:' run --name chosen hello.ll -- one two
@@ -49,6 +49,9 @@ is "$(find . -name none.o)" '' 'a failure leaves no object'
 gives '1::jitmem-llvm: cannot write missing/hello.o*' compile hello.ll -o missing/hello.o
 
 gives '2::*a command is missing*'
+gives '1::jitmem-llvm: cannot write ./hello.ll: it is the input*' compile hello.ll -o ./hello.ll
+gives '0::' compile hello.ll -o plain.o --cpu generic
+gives "2::*knows no processor 'imaginary'*" compile hello.ll -o none.o --cpu imaginary
 gives '2::*needs a file and -o*' compile hello.ll
 gives '2::*one file*' compile hello.ll bad.ll -o none.o
 gives '2::*missing after*--export*' compile hello.ll -o none.o --export

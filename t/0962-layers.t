@@ -101,7 +101,7 @@ from_libc() {
     named -u | sed -e 's/ .*//; s/^__\(.*\)_chk$/\1/; s/^__\(open[0-9]*\)_2$/\1/; s/_time64$//; s/64$//' |
         grep -Evx "jm_.*|jitmem_.*|$computing|$added" | sort -u
 }
-reaching='^(os|linux|posix|fallback)/|^engine/runtime/(dynamic|crt)$|^frames/unwinder$'
+reaching='^(os|linux|posix|fallback)/|^engine/runtime/(dynamic|crt|symbols)$|^frames/unwinder$'
 is "$(grep -Ev "$reaching" "$scratch/files" | from_libc)" '' \
     "only os, the backends, and the glue to the unwinder and the C runtime reach the system"
 
@@ -114,6 +114,7 @@ others="$others|l?stat|fstatat|mknod(at)?" # only offered to loaded code
 others="$others|__(environ|libc_single_threaded|f?l?xstat.*|xmknod.*|fstat|getrlimit|fcntl|clock_gettime|nanosleep)" # other spellings
 others="$others|__register_atfork|__cxa_.*" # their results go to the loaded code that called them
 others="$others|_Unwind_Find_FDE|__(de)?register_frame.*" # the unwinder
+others="$others|_setjmp|_*longjmp|pthread_(self|getcpuclockid)"
 others="$others|malloc" # only to wake the allocator
 others="$others|secure_getenv|sig.*|sys(call|conf)"
 others="$others|pthread_(atfork|getspecific|key_delete|mutex_.*|once|setcancelstate|sigmask)"

@@ -91,6 +91,7 @@ api_fixtures = \
 	t/fixtures/api/note.h \
 	t/fixtures/api/objects.cpp \
 	t/fixtures/api/order.c \
+	t/fixtures/api/paired.c \
 	t/fixtures/api/packed.c \
 	t/fixtures/api/parts.c \
 	t/fixtures/api/provider.c \

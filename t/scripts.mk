@@ -18,7 +18,9 @@ script_tests = \
 	t/0915-linking.t \
 	t/0916-brainfuck.t \
 	t/0918-default-objects.t \
-	t/0919-sanitized-hosts.t
+	t/0919-sanitized-hosts.t \
+	t/0938-like-ld.t \
+	t/0939-like-dlopen.t
 
 script_files = $(script_tests) t/lib/tap.sh
 EXTRA_DIST += $(script_files) t/fixtures/programs t/lib/defaults.sh t/lib/matrix.sh t/lib/oracle.sh
@@ -75,3 +77,6 @@ MAKE_COMMAND_NAME = $(MAKE)
 clean-local: clean-script-links
 clean-script-links:
 	for file in $(script_files); do test ! -h $$file || rm -f $$file; done
+
+check_PROGRAMS += t/fixtures/hosts/plugins
+t_fixtures_hosts_plugins_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

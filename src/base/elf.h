@@ -91,6 +91,7 @@ enum {
     JM_SHF_WRITE = 1,
     JM_SHF_ALLOC = 2,
     JM_SHF_EXECINSTR = 4,
+    JM_SHF_GROUP = 0x200,
     JM_SHF_TLS = 0x400,
     JM_SHF_COMPRESSED = 0x800
 };
@@ -117,7 +118,8 @@ enum {
     JM_PT_DYNAMIC = 2,
     JM_PT_NOTE = 4,
     JM_PT_TLS = 7,
-    JM_PT_GNU_STACK = 0x6474e551
+    JM_PT_GNU_STACK = 0x6474e551,
+    JM_PT_GNU_PROPERTY = 0x6474e553
 };
 enum { JM_PF_X = 1, JM_PF_W = 2, JM_PF_R = 4 };
 enum {

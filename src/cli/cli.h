@@ -68,8 +68,14 @@ void arena_free(arena *self);
 /* Prints a comma, and a key with a clean text. */
 void print_json_member(const char *key, const char *text);
 
-/* Reads the file input->name, or the standard input for "-", onto the heap. */
-int read_input(jitmem_input *input);
+/* input.c */
+
+/*
+ * Reads the file input->name, or the standard input for "-", onto the heap. Of one that cannot be
+ * loaded it reads only so much that the engine can say why.
+ */
+int read_input(jitmem_input *input, bool may_be_ir);
+bool is_shared_library(const jitmem_input *input);
 
 /* probe.c, record/record.c, stats.c and symbols.c */
 
@@ -83,7 +89,9 @@ int symbols_command(int argc, char **argv);
 #define RUN_OPTIONS_HELP                                                                           \
     "          --entry SYMBOL  call SYMBOL instead\n"                                              \
     "          --name NAME     the name that the memory shows; by default the first file's\n"      \
-    "          --library LIB   open a shared library first: z, libz.so.1 or a path\n"
+    "          --library LIB   open a shared library first: z, libz.so.1 or a path\n"              \
+    "          -l NAME, -L DIR, -u SYMBOL  as for the linker\n"
+#define RUN_LETTERS "+:l:L:u:"
 
 enum { ENTRY_KEY = FIRST_LONG_KEY, NAME_KEY, LIBRARY_KEY, FIRST_EXTRA_KEY };
 

@@ -1,4 +1,4 @@
-/* What both commands do alike: choosing the subcommand, complaints, options and reading files. */
+/* What both commands do alike: choosing the subcommand, complaints and options. */
 #include "cli/cli.h"
 
 #include "base/basics.h"
@@ -123,31 +123,6 @@ void print_json_member(const char *key, const char *text)
         printf("%s%.*s", *text == '"' || *text == '\\' ? "\\" : "", (int)length, text);
     }
     printf("\"");
-}
-
-/* Grows as it reads, because a pipe has no size. */
-int read_input(jitmem_input *input)
-{
-    bool is_standard = strcmp(input->name, "-") == 0;
-    FILE *file = is_standard ? stdin : fopen(input->name, "rb");
-    if (!file)
-        return fail("cannot open ", input->name, strerror(errno));
-    const size_t largest = (size_t)1 << 31;
-    char *data = NULL;
-    int error = 0;
-    for (size_t room = 1 << 16; !error && !feof(file); room *= 2) {
-        char *larger = input->size < largest ? realloc(data, room) : NULL;
-        if (!larger) {
-            error = input->size < largest ? ENOMEM : EFBIG;
-            break;
-        }
-        input->data = data = larger;
-        input->size += fread(data + input->size, 1, room - input->size, file);
-        error = ferror(file) ? errno : 0;
-    }
-    if (!is_standard)
-        fclose(file);
-    return error ? fail("cannot read ", input->name, strerror(error)) : EXIT_SUCCESS;
 }
 
 static bool is_help(const char *word)

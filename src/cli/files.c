@@ -1,10 +1,9 @@
-/* Files that stand for others: linker scripts like Debian's libm.a, and the libraries that they
- * name. */
+/* Finds the files that a command line and its linker scripts name, as ld does. */
 #include "cli/files.h"
 
 #include "base/basics.h"
+#include "cli/script.h"
 
-#include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
@@ -20,7 +19,8 @@ const char *open_library(const char *name)
     static char why[1024];
     char path[256];
     why[0] = '\0';
-    bool is_short = !strchr(name, '/') && !strstr(name, ".so");
+    const bool is_short = *name != ':' && !strchr(name, '/') && !strstr(name, ".so");
+    name += *name == ':';
     for (int version = -1; is_short && version <= LAST_VERSION; version++) {
         snprintf(path, sizeof path, version < 0 ? "lib%s.so" : "lib%s.so.%d", name, version);
         if (dlopen(path, MODE))
@@ -32,82 +32,148 @@ const char *open_library(const char *name)
     return why[0] ? why : dlopen(name, MODE) ? NULL : dlerror();
 }
 
-typedef struct script {
-    const char *next, *end;
-    const char *word; /* the latest: a name or a parenthesis */
-    size_t length;
-} script;
-
-static bool is_at(const script *self, const char *text)
+static void add_text(char ***list, size_t *count, const char *text)
 {
-    return (size_t)(self->end - self->next) >= strlen(text) &&
-           memcmp(self->next, text, strlen(text)) == 0;
+    *list = grow(*list, *count, sizeof **list);
+    (*list)[(*count)++] = needed(strdup(text));
 }
 
-static bool is_gap(char letter)
+void files_add_library(file_list *self, const char *name)
 {
-    return isspace((unsigned char)letter) || letter == ',' || letter == ';';
+    add_text(&self->libraries, &self->library_count, name);
 }
 
-static bool next_word(script *self)
+void files_add_folder(file_list *self, const char *path)
 {
-    for (bool in_comment = false; self->next < self->end; self->next++)
-        if (is_at(self, in_comment ? "*/" : "/*")) {
-            in_comment = !in_comment;
-            self->next++;
-        } else if (!in_comment && !is_gap(*self->next)) {
-            break;
-        }
-    const bool is_quoted = is_at(self, "\"");
-    self->word = self->next += is_quoted;
-    while (self->next < self->end &&
-           (is_quoted ? *self->next != '"' : !is_gap(*self->next) && !strchr("()", *self->next)))
-        self->next++;
-    self->next += !is_quoted && self->next == self->word && self->next < self->end;
-    self->length = (size_t)(self->next - self->word);
-    self->next += is_quoted && self->next < self->end;
-    return self->length > 0;
+    add_text(&self->folders, &self->folder_count, path + (*path == '=')); /* that is the root */
 }
 
-static bool is_word(const script *self, const char *word)
+/* The path of the first of the names that the folder has, on the heap; or NULL. */
+static char *find_in_folder(const char *folder, size_t length, const char *const *names)
 {
-    return self->length == strlen(word) && memcmp(self->word, word, self->length) == 0;
+    for (; *names; names++) {
+        char *path = format_text("%.*s/%s", (int)length, folder, *names);
+        if (length > 0 && access(path, F_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
 }
 
-static bool lists_files(const script *self)
+/* The same for the folders of a link. */
+static char *find_for_link(const file_list *self, const char *const *names)
 {
-    return is_word(self, "GROUP") || is_word(self, "INPUT");
+    char *found = NULL;
+    for (size_t index = 0; index < self->folder_count && !found; index++)
+        found = find_in_folder(self->folders[index], strlen(self->folders[index]), names);
+    Dl_info libc = {0};
+    dladdr(dlsym(RTLD_NEXT, "getenv"), &libc);
+    char *beside_libc = path_beside(libc.dli_fname ? libc.dli_fname : "", "", 0);
+    const char *users = getenv("LIBRARY_PATH");
+    char *usual = format_text("%s:%s:/usr/local/lib:/usr/lib", users ? users : "", beside_libc);
+    for (const char *next = usual; *next && !found; next += *next == ':') {
+        const size_t length = strcspn(next, ":");
+        found = find_in_folder(next, length, names);
+        next += length;
+    }
+    free(usual);
+    free(beside_libc);
+    return found;
 }
 
-static bool is_command(const script *self)
+static bool is_named_as_shared(const char *path)
 {
-    return lists_files(self) || is_word(self, "OUTPUT_FORMAT") || is_word(self, "OUTPUT_ARCH");
+    const char *slash = strrchr(path, '/'), *suffix = strstr(slash ? slash : path, ".so");
+    return suffix && (!suffix[3] || suffix[3] == '.');
 }
 
-/* As for ld, a shared library comes first, and a name may count from the script or from here. */
+/* Takes over path. */
 // NOLINTNEXTLINE(misc-no-recursion): scripts name scripts, up to MOST_NAMED_FILES
-static int add_named(file_list *self, const char *from, const char *name, const run_extras *extras)
+static int add_found(file_list *self, char *path, const run_extras *extras)
 {
-    char archive[256];
-    const bool is_short = strncmp(name, "-l", 2) == 0;
-    snprintf(archive, sizeof archive, "lib%s.a", name + (is_short ? 2 : 0));
-    const char *wanted = is_short ? archive : name, *slash = strrchr(name, '/');
-    const char *suffix = strstr(slash ? slash : name, ".so");
-    char *beside = path_beside(from, wanted, strlen(wanted));
-    jitmem_input file = {.name = access(beside, F_OK) == 0 ? beside : name};
-    const char *why = NULL;
-    bool is_shared = is_short || (suffix && (!suffix[3] || suffix[3] == '.'));
-    if (is_shared && (why = open_library(is_short ? name + 2 : file.name)))
-        is_shared = file.name != beside; /* or else an archive, or one more script */
-    int status = EXIT_SUCCESS;
-    if (is_shared)
-        status = why ? fail("cannot open the library ", name, why) : EXIT_SUCCESS;
-    else if (++self->files_read > MOST_NAMED_FILES)
-        status = fail("cannot read ", from, "linker scripts name each other, or over 1,000 files");
-    else if ((status = read_input(&file)) == EXIT_SUCCESS)
+    jitmem_input file = {.name = path};
+    int status =
+        ++self->files_read <= MOST_NAMED_FILES
+            ? read_input(&file, extras->convert)
+            : fail("cannot read ", path, "linker scripts name each other, or over 1,000 files");
+    if (status == EXIT_SUCCESS && is_shared_library(&file))
+        files_add_library(self, path);
+    else if (status == EXIT_SUCCESS)
         status = files_add(self, &file, extras);
     free(jm_pointer((uintptr_t)file.data));
-    free(beside);
+    free(path);
+    return status;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as above
+int files_add_short(file_list *self, const char *name, const run_extras *extras)
+{
+    char *shared = format_text("lib%s.so", name), *archive = format_text("lib%s.a", name);
+    char *path = find_for_link(self, *name == ':' ? (const char *[]){name + 1, NULL}
+                                                  : (const char *[]){shared, archive, NULL});
+    free(shared);
+    free(archive);
+    if (path)
+        return add_found(self, path, extras);
+    files_add_library(self, name); /* the dynamic linker may know it */
+    return EXIT_SUCCESS;
+}
+
+/* A name counts from the script, from here, or from a folder of the link. */
+// NOLINTNEXTLINE(misc-no-recursion): as above
+static int add_named(file_list *self, const char *from, const char *name, const run_extras *extras)
+{
+    if (strncmp(name, "-l", 2) == 0)
+        return files_add_short(self, name + 2, extras);
+    char *path = path_beside(from, name, strlen(name));
+    if (access(path, F_OK) != 0) {
+        free(path);
+        path = access(name, F_OK) == 0 ? NULL : find_for_link(self, (const char *[]){name, NULL});
+    }
+    if (path && strchr(path, '/'))
+        return add_found(self, path, extras);
+    free(path);
+    if (access(name, F_OK) == 0 || !is_named_as_shared(name))
+        return add_found(self, format_text("%s%s", strchr(name, '/') ? "" : "./", name), extras);
+    files_add_library(self, name);
+    return EXIT_SUCCESS;
+}
+
+typedef enum command {
+    GROUP,
+    INPUT,
+    SEARCH_DIR,
+    ENTRY,
+    OUTPUT_FORMAT,
+    OUTPUT_ARCH,
+    NO_COMMAND
+} command;
+
+static command command_of(const script *text)
+{
+    static const char *const names[NO_COMMAND] = {"GROUP", "INPUT",         "SEARCH_DIR",
+                                                  "ENTRY", "OUTPUT_FORMAT", "OUTPUT_ARCH"};
+    command found = GROUP;
+    while (found < NO_COMMAND && !script_word_is(text, names[found]))
+        found++;
+    return found;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as above
+static int take_operand(file_list *self, const char *name, command latest, const script *text,
+                        const run_extras *extras)
+{
+    int status = EXIT_SUCCESS;
+    char *word = needed(strndup(text->word, text->length));
+    if (latest <= INPUT && strcmp(word, "AS_NEEDED") != 0)
+        status = add_named(self, name, word, extras);
+    if (latest == SEARCH_DIR)
+        files_add_folder(self, word);
+    if (latest == ENTRY) {
+        free(self->entry);
+        self->entry = needed(strdup(strcmp(word, "_start") == 0 ? "main" : word));
+    }
+    free(word);
     return status;
 }
 
@@ -115,24 +181,20 @@ static int add_named(file_list *self, const char *from, const char *name, const 
 static int add_script(file_list *self, const char *name, script text, const run_extras *extras)
 {
     int status = EXIT_SUCCESS, depth = 0;
-    bool is_list = false, is_known = true;
-    while (is_known && status == EXIT_SUCCESS && next_word(&text)) {
-        if (is_word(&text, "(") || is_word(&text, ")")) {
+    command latest = INPUT;
+    while (latest != NO_COMMAND && depth >= 0 && status == EXIT_SUCCESS &&
+           script_next_word(&text)) {
+        if (script_word_is(&text, "(") || script_word_is(&text, ")"))
             depth += *text.word == '(' ? 1 : -1;
-            is_known = depth >= 0;
-        } else if (depth == 0) {
-            is_list = lists_files(&text);
-            is_known = is_command(&text);
-        } else if (is_list && !is_word(&text, "AS_NEEDED")) {
-            char *word = needed(strndup(text.word, text.length));
-            status = add_named(self, name, word, extras);
-            free(word);
-        }
+        else if (depth == 0)
+            latest = command_of(&text);
+        else
+            status = take_operand(self, name, latest, &text, extras);
     }
-    return status != EXIT_SUCCESS || (is_known && depth == 0)
-               ? status
-               : fail("cannot follow the linker script ", name,
-                      "it is damaged, or does more than name files with GROUP and INPUT");
+    if (status != EXIT_SUCCESS || (latest != NO_COMMAND && depth == 0))
+        return status;
+    return fail("cannot follow the linker script ", name,
+                "it is damaged, or does more than name files with GROUP and INPUT");
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as above
@@ -140,7 +202,7 @@ int files_add(file_list *self, const jitmem_input *file, const run_extras *extra
 {
     const script text = {file->data, (const char *)file->data + file->size, NULL, 0};
     script start = text;
-    if (next_word(&start) && is_command(&start))
+    if (script_next_word(&start) && command_of(&start) != NO_COMMAND)
         return add_script(self, file->name, text, extras);
     self->inputs = grow(self->inputs, self->count, sizeof *file);
     jitmem_input *added = &self->inputs[self->count++];
@@ -151,6 +213,13 @@ int files_add(file_list *self, const jitmem_input *file, const run_extras *extra
     return status == EXIT_SUCCESS && extras->convert ? extras->convert(added) : status;
 }
 
+static void free_texts(char **list, size_t count)
+{
+    while (count > 0)
+        free(list[--count]);
+    free(list);
+}
+
 void files_free(file_list *self)
 {
     for (size_t index = 0; index < self->count; index++) {
@@ -158,4 +227,8 @@ void files_free(file_list *self)
         free(jm_pointer((uintptr_t)self->inputs[index].data));
     }
     free(self->inputs);
+    free_texts(self->libraries, self->library_count);
+    free_texts(self->folders, self->folder_count);
+    free(self->entry);
+    *self = (file_list){0};
 }

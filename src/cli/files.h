@@ -6,17 +6,42 @@
 
 /* files.c */
 
+/* All of its texts and data are on the heap. */
 typedef struct file_list {
-    jitmem_input *inputs; /* their names and data are on the heap */
+    jitmem_input *inputs;
     size_t count, files_read;
+    char **libraries; /* shared ones, which are not open yet */
+    size_t library_count;
+    char **folders; /* of SEARCH_DIR and -L */
+    size_t folder_count;
+    char *entry; /* of ENTRY, or NULL */
 } file_list;
 
 /* Adds what a file that has been read stands for. */
 int files_add(file_list *self, const jitmem_input *file, const run_extras *extras);
+/* Adds what ld would take for -l and then name. */
+int files_add_short(file_list *self, const char *name, const run_extras *extras);
+/* name is a path, a file's name, or what follows -l. */
+void files_add_library(file_list *self, const char *name);
+void files_add_folder(file_list *self, const char *path);
 void files_free(file_list *self);
 
-/* Returns NULL, or why it cannot. name is a path, a file's name, or what follows -l. */
+/* Returns NULL, or why it cannot. name is as for files_add_library. */
 const char *open_library(const char *name);
+
+/* restart.c: only a process that starts anew can get more static TLS. */
+
+/* The command line, and the file that each of some of its words has given. */
+typedef struct restart {
+    char **argv;
+    char **const *words;
+    const jitmem_input *files;
+    size_t count;
+} restart;
+
+/* Each returns if that is of no use. The second is for a load that has failed for lack of room. */
+void restart_if_tls_is_large(const restart *self, const file_list *list);
+void restart_as_told(const restart *self);
 
 /* thin.c */
 

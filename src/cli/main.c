@@ -40,7 +40,7 @@ int print_help(void)
 static int run(int argc, char **argv)
 {
     static const struct option names[] = {RUN_OPTIONS, {0}};
-    return run_with(argc, argv, &(run_extras){.letters = "+:", .names = names});
+    return run_with(argc, argv, &(run_extras){.letters = RUN_LETTERS, .names = names});
 }
 
 int main(int argc, char **argv)

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,8 +16,9 @@ extern char **environ;
 typedef struct request {
     const char *entry;
     const char *name;
-    const char **libraries;
-    size_t library_count;
+    const char **required, **short_names;
+    size_t required_count, short_name_count;
+    file_list list;
     char ***files; /* each is a word of the command line */
     size_t file_count;
     char **arguments; /* the program's: its name, what follows "--", NULL, and as for any main the
@@ -88,7 +88,16 @@ static int use_argument(argument given, const run_extras *extras)
         asked.name = given.value;
         break;
     case LIBRARY_KEY:
-        asked.libraries[asked.library_count++] = given.value;
+        files_add_library(&asked.list, given.value);
+        break;
+    case 'l':
+        asked.short_names[asked.short_name_count++] = given.value;
+        break;
+    case 'L':
+        files_add_folder(&asked.list, given.value);
+        break;
+    case 'u':
+        asked.required[asked.required_count++] = given.value;
         break;
     case OPERAND:
         if (**given.word == '\0')
@@ -145,7 +154,7 @@ static void *resolve_for_libm(const char *name)
 /* Opens the libraries that a compiler driver would link, but only for a name that needs them. */
 static void *resolve_in_usual_libraries(void *context, const char *name)
 {
-    static const char *const usual[] = {"m", "atomic", "stdc++"};
+    static const char *const usual[] = {"m", "mvec", "atomic", "stdc++"};
     static size_t opened;
     (void)context;
     while (opened < sizeof usual / sizeof usual[0] && !dlsym(RTLD_DEFAULT, name))
@@ -153,48 +162,35 @@ static void *resolve_in_usual_libraries(void *context, const char *name)
     return resolve_for_libm(name); /* the engine looks in the process next */
 }
 
-/* A pipe cannot be read twice, so the command that starts again gets a file in its place. */
-static void keep_for_restart(char **word, const jitmem_input *file)
+/* The inputs' singletons give way only to a library that is open before the load. */
+static int open_libraries(const file_list *list)
 {
-    struct stat status;
-    const bool is_standard = strcmp(*word, "-") == 0;
-    if (!is_standard && stat(*word, &status) == 0 && S_ISREG(status.st_mode))
-        return;
-    FILE *copy = tmpfile();
-    if (!copy || fwrite(file->data, 1, file->size, copy) != file->size ||
-        fseek(copy, 0, SEEK_SET) != 0)
-        exit(fail("cannot keep a copy of ", *word, strerror(errno)));
-    if (is_standard)
-        dup2(fileno(copy), STDIN_FILENO);
-    else
-        *word = format_text("/dev/fd/%d", dup(fileno(copy)));
-}
-
-/* Only a process that starts anew can get more static TLS. The engine's message says how much. */
-static void restart_with_room(char **argv, const jitmem_input *files)
-{
-    const char *setting = strstr(jitmem_last_error(), "glibc.rtld.optional_static_tls=");
-    const char *old = getenv("GLIBC_TUNABLES");
-    if (!setting || (old && strstr(old, setting)))
-        return;
-    char *tunables = format_text("%s%s%s", old ? old : "", old && *old ? ":" : "", setting);
-    for (size_t index = 0; index < asked.file_count; index++)
-        keep_for_restart(asked.files[index], &files[index]);
-    if (setenv("GLIBC_TUNABLES", tunables, 1) == 0)
-        execv("/proc/self/exe", argv);
-    free(tunables);
+    for (size_t index = 0; index < list->library_count; index++) {
+        const char *why = open_library(list->libraries[index]);
+        if (why)
+            return fail("cannot open the library ", list->libraries[index], why);
+    }
+    bool uses_std = false;
+    for (size_t index = 0; index < list->count && !uses_std; index++)
+        uses_std = memmem(list->inputs[index].data, list->inputs[index].size, "\0_ZNS", 5);
+    if (uses_std && !dlsym(RTLD_DEFAULT, "__cxa_throw"))
+        open_library("stdc++");
+    return EXIT_SUCCESS;
 }
 
 static int load(const file_list *list)
 {
     const jitmem_resolver resolver = {resolve_in_usual_libraries, NULL};
+    const char *entry = asked.entry ? asked.entry : list->entry ? list->entry : "main";
     /* The entry is exported, and not just required, so that it has to be a function. */
     jitmem_engine_options options = {.struct_size = sizeof options,
                                      .resolvers = &resolver,
                                      .resolver_count = 1,
-                                     .exported = &asked.entry,
+                                     .exported = &entry,
                                      .exported_count = 1,
                                      .export_prefix = "",
+                                     .required = asked.required,
+                                     .required_count = asked.required_count,
                                      .arguments = asked.arguments};
     int error = asked.name ? jitmem_mapper_new(asked.name, NULL, &options.mapper) : 0;
     if (!error)
@@ -203,28 +199,36 @@ static int load(const file_list *list)
     return error;
 }
 
-static int read_and_load(char **argv, const run_extras *extras)
+static int read_files(jitmem_input *files, const run_extras *extras)
 {
-    for (size_t index = 0; index < asked.library_count; index++) {
-        const char *why = open_library(asked.libraries[index]);
-        if (why)
-            return fail("cannot open the library ", asked.libraries[index], why);
-    }
-    jitmem_input *files = needed(calloc(asked.file_count, sizeof *files));
-    file_list list = {0};
     int status = EXIT_SUCCESS;
     for (size_t index = 0; index < asked.file_count && status == EXIT_SUCCESS; index++) {
         files[index].name = *asked.files[index];
-        if ((status = read_input(&files[index])) == EXIT_SUCCESS)
-            status = files_add(&list, &files[index], extras);
+        status = read_input(&files[index], extras->convert);
+        if (status == EXIT_SUCCESS)
+            status = files_add(&asked.list, &files[index], extras);
     }
-    int error = status == EXIT_SUCCESS ? load(&list) : 0;
-    if (error == -ENOSPC)
-        restart_with_room(argv, files);
+    for (size_t index = 0; index < asked.short_name_count && status == EXIT_SUCCESS; index++)
+        status = files_add_short(&asked.list, asked.short_names[index], extras);
+    return status;
+}
+
+static int read_and_load(char **argv, const run_extras *extras)
+{
+    jitmem_input *files = needed(calloc(asked.file_count, sizeof *files));
+    const restart again = {argv, asked.files, files, asked.file_count};
+    int status = read_files(files, extras);
+    if (status == EXIT_SUCCESS && asked.list.library_count) /* their constructors must run once */
+        restart_if_tls_is_large(&again, &asked.list);
+    if (status == EXIT_SUCCESS)
+        status = open_libraries(&asked.list);
+    int error = status == EXIT_SUCCESS ? load(&asked.list) : 0;
+    if (error == -ENOSPC && !asked.list.library_count)
+        restart_as_told(&again);
     for (size_t index = 0; index < asked.file_count; index++)
         free((void *)files[index].data);
     free(files);
-    files_free(&list);
+    files_free(&asked.list);
     return error ? fail(jitmem_last_error(), "", "") : status;
 }
 
@@ -233,8 +237,8 @@ int run_with(int argc, char **argv, const run_extras *extras)
     size_t words = (size_t)argc + 4; /* with the ends of both, and of an auxiliary vector */
     for (char **variable = environ; *variable; variable++)
         words++;
-    asked = (request){.entry = "main",
-                      .libraries = needed(calloc((size_t)argc, sizeof *asked.libraries)),
+    asked = (request){.required = needed(calloc((size_t)argc, sizeof *asked.required)),
+                      .short_names = needed(calloc((size_t)argc, sizeof *asked.short_names)),
                       .files = needed(calloc((size_t)argc, sizeof *asked.files)),
                       .arguments = needed(calloc(words, sizeof *asked.arguments)),
                       .argument_count = 1};

@@ -58,7 +58,7 @@ static int read_named(filling *self, jm_reader name)
     }
     forget(&self->file);
     self->file.name = path;
-    return read_input(&self->file) == EXIT_SUCCESS
+    return read_input(&self->file, false) == EXIT_SUCCESS
                ? EXIT_SUCCESS
                : fail("that file is a member of the thin archive ", self->archive->name, "");
 }

@@ -42,7 +42,7 @@ bool jm_cie_read(jm_reader entry, jm_cie *cie)
     bool has_handlers = cie->has_data && skip_letter(&entry, 'L');
     bool has_encoding = cie->has_data && skip_letter(&entry, 'R');
     cie->marks = entry;
-    for (const char *mark = "SBG"; cie->has_data && *mark; mark++)
+    for (const char *mark = "BGSBG"; cie->has_data && *mark; mark++) /* S comes first or last */
         skip_letter(&entry, *mark);
     cie->marks.end = entry.next;
     jm_require(&entry, skip_letter(&entry, '\0') && (version == 1 || version == 3 || version == 4));

@@ -78,7 +78,7 @@ static jm_source_file *read_formatted_table(line_program *self, jm_reader *heade
     jm_source_file *table = take_table(self, header, total);
     for (size_t done = 0; done < total && !header->has_failed; done++) {
         jm_reader fields = first_field;
-        table[done] = (jm_source_file){"", "", NULL};
+        table[done] = (jm_source_file){directory_name(self, 0), "", "", NULL};
         for (uint64_t index = 0; index < field_count; index++) {
             const char *text;
             const uint64_t content = jm_read_number(&fields);
@@ -86,7 +86,7 @@ static jm_source_file *read_formatted_table(line_program *self, jm_reader *heade
             if (content == CONTENT_PATH)
                 table[done].name = text;
             else if (content == CONTENT_DIRECTORY)
-                table[done].directory = directory_name(self, number);
+                table[done].directory = number ? directory_name(self, number) : "";
         }
     }
     *count = header->has_failed ? 0 : (size_t)total;
@@ -103,7 +103,7 @@ static size_t read_listed_entries(const line_program *self, jm_reader *header, b
         for (int skipped = 0; are_files && skipped < 2; skipped++) /* its time and its size */
             jm_read_number(header);
         if (entries)
-            entries[count] = (jm_source_file){directory_name(self, directory), name, NULL};
+            entries[count] = (jm_source_file){"", directory_name(self, directory), name, NULL};
     }
     return count;
 }

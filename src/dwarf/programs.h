@@ -11,8 +11,9 @@ typedef struct jm_line_sections {
 } jm_line_sections;
 
 typedef struct jm_source_file {
-    const char *directory, *name; /* the first is "" for the compiler's own, if that is not given */
-    const char *path;             /* starts as NULL, and is the consumer's to set */
+    /* Each counts from the one before, unless it is absolute. Any may be "". */
+    const char *base, *directory, *name;
+    const char *path; /* starts as NULL, and is the consumer's to set */
 } jm_source_file;
 
 /* Either function may end the reading: the first by giving NULL, and the second by giving false. */

@@ -97,8 +97,9 @@ static int take_mapper(jm_image *image, jitmem_mapper *shared, const char *input
 static int plan_link(jm_link *link, const jitmem_input *inputs, size_t count)
 {
     static int (*const steps[])(jm_link *) = {
-        jm_sections_finish, jm_imports_yield, jm_symbols_finish, jm_relocations_scan,
-        jm_imports_resolve, jm_reach_confine, jm_got_place};
+        jm_sections_finish, jm_imports_bind,   jm_versions_join,
+        jm_imports_yield,   jm_symbols_finish, jm_relocations_scan,
+        jm_imports_resolve, jm_reach_confine,  jm_got_place};
     link->name_budget = JM_MIB;
     for (size_t index = 0; index < count; index++)
         link->name_budget += NAME_BYTES_PER_INPUT_BYTE * inputs[index].size;
@@ -108,13 +109,21 @@ static int plan_link(jm_link *link, const jitmem_input *inputs, size_t count)
     return error;
 }
 
+static int try_opening_image(jm_link *link)
+{
+    int error = jm_sections_place_frames(link);
+    return error ? error : jm_image_open(&link->engine->image, link->parts, link->bounds);
+}
+
 static int open_image(jm_link *link)
 {
-    int error;
-    while ((error = jm_image_open(&link->engine->image, link->parts, link->bounds)) ==
-               JM_OUT_OF_REACH &&
-           (error = jm_reach_loosen(link)) == 0)
-        ;
+    int error = try_opening_image(link);
+    while (error == JM_OUT_OF_REACH) {
+        error = jm_reach_loosen(link);
+        if (error)
+            return error;
+        error = try_opening_image(link);
+    }
     if (link->tls_initial_size && !error)
         link->parts[JM_TLS].bytes = link->parts[JM_CONSTANTS].bytes + link->tls_offset;
     return error;
@@ -132,8 +141,13 @@ static int prepare_thread_locals(jm_link *link)
     int error = jm_tls_new(&tls_template, &link->engine->tls);
     if (!error)
         error = jm_relocations_apply_to_tls(link);
-    if (error || !link->static_user || link->engine->is_link_only)
+    if (error || link->engine->is_link_only)
         return error;
+    if (!link->static_user) {
+        if (link->engine->image.tools & JITMEM_TOOL_GDB) /* it can show no others */
+            jm_tls_prefer_static(link->arch, link->engine->tls, tls->bytes);
+        return 0;
+    }
     error = jm_tls_make_static(link->arch, link->engine->tls, tls->bytes);
     return error ? jm_fail(error, "%.200s needs its thread-locals in static TLS: %s",
                            link->static_user->name, jitmem_last_error())
@@ -182,7 +196,7 @@ static int start_engine(jm_link *link)
     jm_mark_roots(engine->roots, true);
     int error = engine->tls ? jm_tls_start(engine->tls) : 0;
     if (!error)
-        jm_names_tell_gdb(link);
+        jm_debugger_tell(link);
     return error ? error : jm_startup_run(link);
 }
 
@@ -277,6 +291,11 @@ int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input 
     return 0;
 }
 
+static bool is_kept_by_threads(jitmem_engine *engine)
+{
+    return jm_lifetime_lingers(engine->lifetime, jitmem_engine_free, engine);
+}
+
 static bool destroy_engine(jitmem_engine *engine)
 {
     const bool is_gone = jm_lifetime_end(engine->lifetime);
@@ -284,11 +303,14 @@ static bool destroy_engine(jitmem_engine *engine)
         jm_mark_roots(engine->roots, false);
         jm_heap_free(engine->arguments);
         jm_tls_free(engine->borrowed);
-        jm_names_withdraw(engine);
+        if (engine->named.high)
+            jm_code_forget(engine->named);
+        jm_debugger_withdraw(engine);
         jm_tls_free(engine->tls);
         jm_image_close(&engine->image);
         if (engine->image.mapper)
             jm_mapper_unref(engine->image.mapper);
+        jm_imports_release(engine->libraries);
     }
     for (size_t index = 0; index < engine->input_count; index++)
         jm_heap_free(jm_pointer((uintptr_t)engine->inputs[index].data));
@@ -301,6 +323,7 @@ static bool destroy_engine(jitmem_engine *engine)
 void jitmem_engine_free(jitmem_engine *engine)
 {
     JM_KEEP_ERRNO;
+    static const jm_ending ending = {is_kept_by_threads, destroy_engine};
     if (engine)
-        jm_links_release(engine, destroy_engine);
+        jm_links_release(engine, &ending);
 }

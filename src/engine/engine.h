@@ -2,6 +2,7 @@
 #ifndef JM_ENGINE_H
 #define JM_ENGINE_H
 
+#include "engine/runtime/lifetime.h"
 #include "engine/runtime/tls.h"
 #include "frames/unwind.h"
 #include "mapper/private.h"
@@ -55,7 +56,6 @@ typedef struct jm_export {
 } jm_export;
 
 typedef struct jm_family jm_family;
-typedef struct jm_lifetime jm_lifetime;
 
 struct jitmem_engine {
     jm_image image;
@@ -66,6 +66,7 @@ struct jitmem_engine {
     size_t input_count;
     jm_tls_module *tls, *borrowed; /* its own module, and a list of those that it imports from */
     jm_family *family;             /* NULL until it has links or is one */
+    jm_held_library *libraries;    /* that it imports from */
     bool has_links, is_link_only;
     uint64_t serial; /* rises with each load */
     jm_bounds roots; /* its data */
@@ -87,9 +88,9 @@ int jm_image_name(const jm_image *image, const jm_part *code, unsigned tools,
                   jm_bounds *named);
 void jm_image_close(jm_image *image);
 
-/* names.c */
+/* debugger.c */
 
-void jm_names_withdraw(jitmem_engine *engine);
+void jm_debugger_withdraw(jitmem_engine *engine);
 
 /* table.c */
 
@@ -107,24 +108,13 @@ int jm_links_open(jitmem_engine *engine, jitmem_engine *const *links, size_t cou
 const jm_export *jm_links_find(const jitmem_engine *engine, const char *name, uint32_t hash,
                                const jitmem_engine **owner);
 
-/*
- * Lets go of an engine, and destroys it and then each link that nothing keeps any more. destroy
- * gives false if the engine's code has to stay, and then its links do too.
- */
-void jm_links_release(jitmem_engine *engine, bool (*destroy)(jitmem_engine *engine));
+/* The two steps by which an engine ends. Each may run its code. */
+typedef struct jm_ending {
+    bool (*is_kept)(jitmem_engine *engine); /* true if another will let go of it once more */
+    bool (*destroy)(jitmem_engine *engine); /* false if its code has to stay, and so its links */
+} jm_ending;
 
-/* lifetime.c */
-
-int jm_lifetime_new(jm_lifetime **lifetime);
-/*
- * Takes over destructors, a heap array in the order in which they run. dlclose runs the atexit
- * handlers after the first plain_count of them, which are those without a priority.
- */
-void jm_lifetime_begin(jm_lifetime *lifetime, uintptr_t *destructors, size_t count,
-                       size_t plain_count);
-/* Runs all that is left. False if the C library holds on to the code, which must then stay. */
-bool jm_lifetime_end(jm_lifetime *lifetime);
-/* Our version of atexit and its like, which takes the lifetime as its fourth argument, or NULL. */
-jm_function jm_lifetime_find(const char *name);
+/* Lets go of an engine, and ends it and then each link that nothing keeps any more. */
+void jm_links_release(jitmem_engine *engine, const jm_ending *ending);
 
 #endif

@@ -262,6 +262,7 @@ int jm_block_protect(jitmem_mapper *mapper, uintptr_t address, size_t size, unsi
 
 int jitmem_sync(jitmem_block range)
 {
+    enum { LARGEST_JOURNALED = 64 * JM_KIB };
     JM_KEEP_ERRNO;
     if (range.size > 0 && (!range.base || range.size > UINTPTR_MAX - (uintptr_t)range.base))
         return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", range.size,
@@ -269,6 +270,7 @@ int jitmem_sync(jitmem_block range)
     if (range.size == 0)
         return 0;
     jm_sync_code((uintptr_t)range.base, range.size);
-    jm_journal_changed(jm_bounds_of((uintptr_t)range.base, range.size));
+    if (range.size <= LARGEST_JOURNALED) /* more is a whole buffer, of which little is new */
+        jm_journal_changed(jm_bounds_of((uintptr_t)range.base, range.size));
     return 0;
 }

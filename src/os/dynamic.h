@@ -11,13 +11,20 @@ uintptr_t jm_process_symbol(const char *name);
 uintptr_t jm_library_symbol(jm_library *library, const char *name);
 uintptr_t jm_runtime_symbol(const char *name);
 
-/* After a lookup that failed, or the host would take the failure for its own. */
-void jm_library_clear_error(void);
+/* What dlopen gives for NULL. */
+jm_library *jm_program(void);
 
 /* Keeps dlclose from unmapping the file that holds this library. */
 void jm_stay_loaded(void);
 
 /* libraries.c */
+
+/* After a lookup that failed, or the host would take the failure for its own. */
+void jm_library_clear_error(void);
+
+/* dlopen and dlclose, during which no fork comes. why may be NULL, and so may library. */
+jm_library *jm_library_open(const char *path, int mode, const char **why);
+void jm_library_close(jm_library *library);
 
 /* As dl_iterate_phdr, where there is one. Returns whether visit has ended the walk. */
 struct dl_phdr_info;

@@ -1,5 +1,5 @@
 /*
- * The list of loaded libraries.
+ * The list of loaded libraries, and the calls that change it.
  *
  * dl_iterate_phdr takes a lock of the dynamic linker's. A profiler's signal handler may want that
  * too, so signals wait meanwhile. glibc resets its other locks in a child of fork, but not this
@@ -8,10 +8,16 @@
 #include "os/dynamic.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 
 #ifdef __ELF__
 #include <link.h>
 #endif
+
+/* The threads that are in our calls of dlopen or dlclose. It rises only under JM_LOCK_LIBC. */
+static atomic_uint linker_users;
+/* A fork has come amid the host's call of those, and dlopen would abort. */
+static bool is_linker_broken;
 
 #ifdef __GLIBC__
 #include <pthread.h>
@@ -56,11 +62,25 @@ static int find_list_lock(struct dl_phdr_info *library, size_t size, void *data)
     return 1;
 }
 
-static void reset_list_lock(bool is_child)
+/* Not for ever, since they may be waiting for the dynamic linker's lock, and this thread hold it.
+ */
+static void await_linker_users(void)
+{
+    enum { SECOND = 1000000000 };
+    const uint64_t start = linker_users ? jm_nanoseconds() : 0;
+    for (unsigned attempt = 0; linker_users && jm_nanoseconds() - start < SECOND; attempt++)
+        jm_pause(attempt);
+}
+
+static void reset_linker(bool is_child)
 {
     static const pthread_mutex_t unlocked = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    if (is_child && list_lock)
+    if (!is_child)
+        return;
+    if (list_lock)
         memcpy(list_lock, &unlocked, sizeof(pthread_mutex_t));
+    linker_users = 0;
+    is_linker_broken = _r_debug.r_state != RT_CONSISTENT;
 }
 
 __attribute__((constructor)) static void watch_list_lock(void)
@@ -70,24 +90,67 @@ __attribute__((constructor)) static void watch_list_lock(void)
     if (getauxval(AT_BASE))
         dl_iterate_phdr(find_list_lock, &depth);
     jm_lock(JM_LOCK_LIBC);
-    jm_on_fork(JM_LOCK_LIBC, NULL, reset_list_lock);
+    jm_on_fork(JM_LOCK_LIBC, await_linker_users, reset_linker);
     jm_unlock(JM_LOCK_LIBC);
 }
 
-/* dlopen aborts in a child of fork that came amid another thread's call of it. */
-static bool may_open_libraries(void)
-{
-    return jm_process_generation() == 0 || _r_debug.r_state == RT_CONSISTENT;
-}
-
-#elif defined __ELF__
-
-static bool may_open_libraries(void)
-{
-    return true;
-}
-
 #endif
+
+void jm_library_clear_error(void)
+{
+#ifdef __GLIBC__
+    /* A success clears it too. dlerror would translate it, under locks that fork does not reset. */
+    if (dlsym(RTLD_DEFAULT, "malloc"))
+        return;
+#endif
+    dlerror();
+}
+
+typedef struct linker_visit {
+    unsigned generation;
+    int cancellation;
+} linker_visit;
+
+static linker_visit enter_linker(void)
+{
+    jm_lock(JM_LOCK_LIBC);
+    linker_users++;
+    jm_unlock(JM_LOCK_LIBC);
+    return (linker_visit){jm_process_generation(), jm_hold_cancellation()};
+}
+
+static void leave_linker(linker_visit visit)
+{
+    jm_resume_cancellation(visit.cancellation);
+    if (visit.generation == jm_process_generation()) /* a destructor may have forked */
+        linker_users--;
+}
+
+jm_library *jm_library_open(const char *path, int mode, const char **why)
+{
+    if (is_linker_broken) {
+        if (why)
+            *why = "the process was forked while another thread was in dlopen";
+        return NULL;
+    }
+    const linker_visit visit = enter_linker();
+    jm_library *library = dlopen(path, mode);
+    if (!library && why)
+        *why = dlerror();
+    else if (!library)
+        jm_library_clear_error();
+    leave_linker(visit);
+    return library;
+}
+
+void jm_library_close(jm_library *library)
+{
+    if (!library || is_linker_broken)
+        return;
+    const linker_visit visit = enter_linker();
+    dlclose(library);
+    leave_linker(visit);
+}
 
 #ifdef __ELF__
 
@@ -122,7 +185,7 @@ static int match_library(struct dl_phdr_info *library, size_t size, void *data)
         strlen(path) >= JM_PATH_SIZE || self->passed_over--)
         return 0;
     stpcpy(self->path, path);
-    return may_open_libraries();
+    return 1;
 }
 
 uint64_t jm_library_count(void)
@@ -137,10 +200,7 @@ jm_library *jm_library_like(const char *text, size_t index)
     char path[JM_PATH_SIZE];
     if (!jm_libraries_visit(match_library, &(library_search){text, index, 0, path}))
         return NULL;
-    jm_library *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    if (!library)
-        jm_library_clear_error();
-    return library;
+    return jm_library_open(path, RTLD_LAZY | RTLD_NOLOAD, NULL);
 }
 
 #else

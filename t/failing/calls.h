@@ -18,6 +18,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+int __cxa_atexit(void (*function)(void *), void *argument, void *owner);
+
 typedef enum fault_mode {
     ONCE,
     SAME_CALL_AGAIN, /* and every later call of that function */
@@ -46,7 +48,7 @@ holdings holdings_now(void);
 // clang-format off
 #define PLAIN_CALLS(X) \
     X(int, access, -1, ENOMEM, 0, (const char *a, int b), (a, b)) \
-    X(int, atexit, -1, ENOMEM, 0, (void (*a)(void)), (a)) \
+    X(int, __cxa_atexit, -1, ENOMEM, 0, (void (*a)(void *), void *b, void *c), (a, b, c)) \
     X(int, fchmod, -1, EIO, 0, (int a, mode_t b), (a, b)) \
     X(int, fcntl, -1, EMFILE, 0, (int a, int b, intptr_t c), (a, b, c)) \
     X(int, fstat, -1, ENOMEM, 0, (int a, struct stat *b), (a, b)) \

@@ -5,7 +5,7 @@
 #include "calls.h"
 
 #define access(...) failing_access(__VA_ARGS__)
-#define atexit(...) failing_atexit(__VA_ARGS__)
+#define __cxa_atexit(...) failing___cxa_atexit(__VA_ARGS__)
 #define calloc(...) failing_calloc(__VA_ARGS__)
 #define close(...) failing_close(__VA_ARGS__)
 #define fallocate(...) failing_fallocate(__VA_ARGS__)

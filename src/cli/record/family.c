@@ -49,14 +49,33 @@ static void remove_member(family *self, member *gone)
     free(gone);
 }
 
+static void read_cgroup(uint32_t process, char *text, size_t capacity)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%u/cgroup", process);
+    jm_read_setting(path, text, capacity);
+}
+
+/* A daemon's parent may be gone before we have seen it. The daemon stays in its control group. */
+static bool may_be_daemon(const family *self, uint32_t id, uint32_t parent)
+{
+    char own[1024], members[sizeof own];
+    if (parent != 1 || !self->members)
+        return false;
+    read_cgroup(id, own, sizeof own);
+    read_cgroup((uint32_t)self->members->key, members, sizeof members);
+    return strcmp(own, members) == 0;
+}
+
 /* Returns whether the id is that of a child of a member, and has joined. We ourselves may be one.
  */
-static bool try_id(family *self, uint32_t id)
+static bool try_id(family *self, uint32_t id, bool is_new)
 {
     uint32_t process, parent;
     if (member_of(self, id) || id == jm_process_id() || !process_family(id, &process, &parent))
         return false;
-    return process == id && member_of(self, parent) && family_add(self, id);
+    const bool belongs = member_of(self, parent) || (is_new && may_be_daemon(self, id, parent));
+    return process == id && belongs && family_add(self, id);
 }
 
 /* Once ids have wrapped round, a child may come before its parent. */
@@ -70,7 +89,7 @@ void family_take_census(family *self)
         rewinddir(all);
         for (const struct dirent *next; (next = readdir(all));)
             if (next->d_name[0] > '0' && next->d_name[0] <= '9')
-                joined += try_id(self, (uint32_t)strtoul(next->d_name, NULL, 10));
+                joined += try_id(self, (uint32_t)strtoul(next->d_name, NULL, 10), false);
     }
     if (all)
         closedir(all);
@@ -91,7 +110,7 @@ static void find_newcomers(family *self)
         self->last_id = latest;
     } else {
         for (uint32_t id = self->looked_id; id != latest; id++)
-            try_id(self, id + 1);
+            try_id(self, id + 1, true);
     }
     self->looked_id = self->last_id;
     self->last_id = latest;
@@ -113,6 +132,10 @@ int family_look(family *self)
     if (start >= self->next_drain) {
         journals_drain(&self->shared->journals, false);
         self->next_drain = start + DRAIN_PAUSE;
+    }
+    if (self->members && !recording_has_room(self->shared)) {
+        recording_cut(self->shared);
+        family_end(self);
     }
     return pause < 1 ? 1 : pause < LONGEST_PAUSE ? (int)pause : LONGEST_PAUSE;
 }

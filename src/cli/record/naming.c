@@ -161,7 +161,7 @@ static void count_sample(naming *self, bool is_named)
     else if (timeline_find(self->known, self->process, address, self->event->time))
         self->counts.unnamed[CAUSE_TOO_LARGE]++;
     else if (ranges_find(&self->process->generated, address).value)
-        self->counts.unnamed[timeline_cause(self->process)]++;
+        self->counts.unnamed[timeline_cause(self->known, self->process)]++;
 }
 
 static void copy_sample(naming *self)

@@ -299,6 +299,7 @@ static int record_to_files(recorder *self)
     close(self->log);
     free(self->sampled.ids);
     free(self->early.ids);
+    free(self->shared.sessions);
     child_close_channel(&self->command);
     const int commands_status = status_of_command(&self->command);
     return status == EXIT_SUCCESS ? commands_status : status;

@@ -23,7 +23,8 @@ const char *cause_text(cause why)
         [CAUSE_NEW_VERSION] = "the process has a newer jitmem than this command; use a newer one",
         [CAUSE_CORE_ONLY] = "the process has a jitmem with only the core, which keeps no journal",
         [CAUSE_OTHER_READER] = "another jitmem record is recording the process",
-        [CAUSE_TOO_LARGE] = "the names, the details or the code pass the limit of 1 GiB"};
+        [CAUSE_TOO_LARGE] = "the names, the details or the code pass the limit of 1 GiB",
+        [CAUSE_NO_ROOM] = "the rest of the disk was left to perf; record for less time, or use -o"};
     return texts[why];
 }
 

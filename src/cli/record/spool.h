@@ -19,7 +19,8 @@ enum {
      * replace.
      */
     RECORDS_COPIED,
-    PROCESS_FAILED /* the process at address gets no names, for the cause in size */
+    PROCESS_FAILED, /* the process at address gets no names, for the cause in size */
+    SPOOL_FULL      /* no process gets any from now on */
 };
 
 /* Why a sample in generated code has no name. */
@@ -34,6 +35,7 @@ typedef enum cause {
     CAUSE_CORE_ONLY,
     CAUSE_OTHER_READER,
     CAUSE_TOO_LARGE,
+    CAUSE_NO_ROOM,
     CAUSES
 } cause;
 

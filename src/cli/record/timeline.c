@@ -16,6 +16,7 @@ typedef struct stream {
     uint64_t marker_time, previous;       /* from its marker, if perf has that */
     uint64_t before_marker, after_marker; /* by its own clock; 0 unless its beginning was read */
     uint64_t copy_time, sure_time;        /* by its own clock; 0 unless it is a copy of records */
+    uint64_t fork_time; /* of the first fork since the copy that its functions come from, or 0 */
     ranges functions;
     bool is_forked;  /* it has its parent's functions already */
     bool is_foreign; /* its code is for another processor */
@@ -194,6 +195,7 @@ static void inherit_functions(stream *heir, stream *from)
 {
     heir->functions = ranges_copy(&from->functions);
     heir->gap = from->gap;
+    heir->fork_time = from->fork_time;
 }
 
 static void begin_stream(timeline *self, stream *own, uint64_t previous)
@@ -283,6 +285,7 @@ static void replay_entry(timeline *self, const moment *now, const entry *next)
         stream *child = stream_of(self, head->address);
         inherit_functions(child, own);
         child->is_forked = true;
+        child->fork_time = own->fork_time ? own->fork_time : now->time;
     } else if (head->kind == JM_FUNCTION_CAME && head->address + head->size > head->address) {
         life *added = arena_take(&self->memory, sizeof *added);
         *added = (life){now->entry, head->address, head->size, perf_time_of(own, own->sure_time),
@@ -296,6 +299,8 @@ static void replay_entry(timeline *self, const moment *now, const entry *next)
     } else if (head->kind == JM_ENTRIES_LOST) {
         own->functions.root = NULL;
         own->gap = CAUSE_DROPPED;
+    } else if (head->kind == SPOOL_FULL) {
+        self->is_cut = true;
     } else if (head->kind == PROCESS_FAILED && head->size < CAUSES) {
         timeline_process(self, (uint32_t)head->address)->obstacle = (cause)head->size;
     }
@@ -341,16 +346,20 @@ void timeline_exec(timeline *self, uint32_t process_id)
 
 size_t timeline_find(const timeline *self, const process *owner, uint64_t address, uint64_t time)
 {
-    for (size_t index = owner->stream_count; index-- > 0;) {
-        const size_t number = find_in_stream(self, owner->streams[index], address);
+    for (size_t index = self->is_cut ? 0 : owner->stream_count; index-- > 0;) {
+        const stream *own = owner->streams[index];
+        const size_t number = find_in_stream(self, own, address);
+        const uint64_t needed_at = own->fork_time ? own->fork_time : time;
         if (number)
-            return time >= self->lives[number - 1]->sure_time ? number : 0;
+            return needed_at >= self->lives[number - 1]->sure_time ? number : 0;
     }
     return 0;
 }
 
-cause timeline_cause(const process *owner)
+cause timeline_cause(const timeline *self, const process *owner)
 {
+    if (self->is_cut)
+        return CAUSE_NO_ROOM;
     if (owner->obstacle != CAUSE_NOT_NAMED)
         return owner->obstacle;
     cause found = owner->stream_count ? CAUSE_NOT_NAMED : CAUSE_NOT_SEEN;

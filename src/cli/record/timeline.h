@@ -40,6 +40,7 @@ typedef struct timeline {
     uint64_t *clock_offsets;
     size_t clock_offset_count;
     uint64_t low, high; /* no function lies outside these */
+    bool is_cut;
 } timeline;
 
 /* These three come in this order. A marker's path that is none is ignored. */
@@ -57,7 +58,7 @@ process *timeline_process(timeline *self, uint32_t process_id);
 /* The number of the life that holds address now, or 0. */
 size_t timeline_find(const timeline *self, const process *owner, uint64_t address, uint64_t time);
 /* Why generated code that it does not find has no name. */
-cause timeline_cause(const process *owner);
+cause timeline_cause(const timeline *self, const process *owner);
 
 /* The entry by which a function came, with its latest bytes. They are for our processor, or none.
  */

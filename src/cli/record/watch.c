@@ -14,6 +14,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 /* Work that may be due again and again is followed by a pause of so many times its length. */
@@ -79,7 +80,21 @@ recording recording_begin(FILE *spool)
     own_clock_offset = read_clock_offset("/proc/self");
     /* Sessions count up from here, and never reach 0. */
     const uint32_t first = (uint32_t)(jm_new_stream(jm_process_id()) >> 33) + 1;
-    return (recording){{spool, NULL}, first, first};
+    return (recording){{spool, NULL}, first, first, NULL};
+}
+
+bool recording_has_room(const recording *self)
+{
+    struct statvfs disk;
+    FILE *spool = self->journals.spool;
+    return fstatvfs(fileno(spool), &disk) != 0 || disk.f_blocks == 0 ||
+           (uint64_t)ftello(spool) < (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+void recording_cut(const recording *self)
+{
+    spool_write(self->journals.spool, (jm_entry_head){.kind = SPOOL_FULL, .time = perf_time()},
+                NULL);
 }
 
 static void note(const watch *self, jm_entry_head head)
@@ -118,10 +133,14 @@ static bool read_switch(const watch *self, const copy *own, jm_switch *found)
     return memcmp(bytes[0], JM_RECORDS_MAGIC, sizeof JM_RECORDS_MAGIC) == 0;
 }
 
+/* After dlclose other memory may have the address, so the look comes right before the store. */
 static bool store_to_switch(const watch *self, const copy *own, const jm_switch *wanted,
                             size_t offset, size_t size)
 {
     const uint64_t address = root_switch(&self->target, own->root.address) + offset;
+    jm_switch found;
+    if (!read_switch(self, own, &found) || (found.features & JM_IS_CLOSING))
+        return false;
     return pwrite(self->target.file, (const char *)wanted + offset, size, (off_t)address) ==
            (ssize_t)size;
 }
@@ -132,9 +151,9 @@ static bool store_session(const watch *self, const copy *own, uint32_t session)
                            offsetof(jm_switch, session), sizeof session);
 }
 
-/* The functions hold from the process's start if none has ever gone. */
-static void note_copy_of_records(const watch *self, const copy *own, uint64_t replaced,
-                                 uint64_t start)
+/* The functions hold from the process's start if none has ever gone. Returns when they are sure. */
+static uint64_t note_copy_of_records(const watch *self, const copy *own, uint64_t replaced,
+                                     uint64_t start)
 {
     const uint64_t end = perf_time() + self->clock_offset;
     jm_switch after;
@@ -144,6 +163,7 @@ static void note_copy_of_records(const watch *self, const copy *own, uint64_t re
                                .time = is_pristine ? after.start_time : start,
                                .address = replaced,
                                .size = is_pristine ? after.start_time : end});
+    return is_pristine ? 0 : end;
 }
 
 static void begin_session(watch *self, copy *own)
@@ -151,8 +171,9 @@ static void begin_session(watch *self, copy *own)
     const uint64_t start = perf_time(), replaced = own->stream;
     const uint32_t session = ++self->shared->last_session;
     const jm_switch wanted = {.first_stream = jm_new_stream(session), .reader = jm_process_id()};
+    uint64_t unsure_until = 0;
     own->session = 0;
-    own->obstacle = CAUSE_NO_RIGHTS;
+    own->obstacle = CAUSE_NOT_SEEN;
     if (store_to_switch(self, own, &wanted, 0, offsetof(jm_switch, session)) &&
         store_session(self, own, session)) {
         own->session = session;
@@ -160,8 +181,11 @@ static void begin_session(watch *self, copy *own)
         const bool fits =
             snapshot_write(self->shared->journals.spool, &self->target, own->root, own->stream);
         own->obstacle = fits ? CAUSE_NOT_NAMED : CAUSE_TOO_LARGE;
-        note_copy_of_records(self, own, replaced, start + self->clock_offset);
+        unsure_until = note_copy_of_records(self, own, replaced, start + self->clock_offset);
     }
+    const size_t older = session - self->shared->first_session - 1;
+    self->shared->sessions = grow(self->shared->sessions, older, sizeof(session_times));
+    self->shared->sessions[older] = (session_times){start + self->clock_offset, unsure_until};
     const uint64_t end = perf_time();
     own->last_look = start;
     own->next_session = end + SESSION_PAUSE * (end - start) + LEAST_SESSION_PAUSE;
@@ -184,6 +208,14 @@ static bool has_other_reader(const jm_switch *found)
     return strcmp(own, other) == 0;
 }
 
+/* Then it may have other functions than the copy of its parent's records says. */
+static bool was_forked_amid_copy(const recording *shared, const jm_switch *found)
+{
+    const size_t rank = found->session - shared->first_session;
+    return rank > 0 && found->start_time > shared->sessions[rank - 1].began &&
+           found->start_time < shared->sessions[rank - 1].unsure_until;
+}
+
 /* For a process that has answered one of our sessions. False if its stream has a gap. */
 static bool follow_answer(watch *self, copy *own, const jm_switch *found)
 {
@@ -199,7 +231,7 @@ static bool follow_answer(watch *self, copy *own, const jm_switch *found)
         own->inode = found->inode;
     }
     if (found->losses == 0)
-        return true;
+        return !was_forked_amid_copy(self->shared, found);
     if (found->loss_time)
         note_loss(self, own, found->loss_time);
     return false;

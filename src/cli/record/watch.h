@@ -4,13 +4,23 @@
 
 #include "cli/record/journals.h"
 
+/* While its process's records were copied, by that process's clock. */
+typedef struct session_times {
+    uint64_t began, unsure_until;
+} session_times;
+
 /* What all processes of a recording share. */
 typedef struct recording {
     journals journals;
     uint32_t first_session, last_session;
+    session_times *sessions; /* of those after the first; on the heap */
 } recording;
 
 recording recording_begin(FILE *spool);
+/* Whether the spool takes less than half of the room that it and perf have. */
+bool recording_has_room(const recording *self);
+/* Notes that nothing is known from now on. The journals are to be read to their ends afterwards. */
+void recording_cut(const recording *self);
 
 typedef struct watch watch;
 

@@ -47,8 +47,28 @@
     X(LD64_GOTPAGE_LO15, 313, 4, SMALL_GOT, 0)                                                     \
     X(PLT32, 314, 4, BRANCH, 0)                                                                    \
     X(GOTPCREL32, 315, 4, GOT, 0)                                                                  \
+    X(TLSGD_ADR_PREL21, 512, 4, TLS_INDEX, 20)                                                     \
     X(TLSGD_ADR_PAGE21, 513, 4, TLS_INDEX, 0)                                                      \
     X(TLSGD_ADD_LO12_NC, 514, 4, TLS_INDEX, 0)                                                     \
+    X(TLSLD_ADR_PREL21, 517, 4, TLS_MODULE, 20)                                                    \
+    X(TLSLD_ADR_PAGE21, 518, 4, TLS_MODULE, 0)                                                     \
+    X(TLSLD_ADD_LO12_NC, 519, 4, TLS_MODULE, 0)                                                    \
+    X(TLSLD_MOVW_DTPREL_G2, 523, 4, TLS_OFFSET, 0)                                                 \
+    X(TLSLD_MOVW_DTPREL_G1, 524, 4, TLS_OFFSET, 0)                                                 \
+    X(TLSLD_MOVW_DTPREL_G1_NC, 525, 4, TLS_OFFSET, 0)                                              \
+    X(TLSLD_MOVW_DTPREL_G0, 526, 4, TLS_OFFSET, 0)                                                 \
+    X(TLSLD_MOVW_DTPREL_G0_NC, 527, 4, TLS_OFFSET, 0)                                              \
+    X(TLSLD_ADD_DTPREL_HI12, 528, 4, TLS_OFFSET, 0)                                                \
+    X(TLSLD_ADD_DTPREL_LO12, 529, 4, TLS_OFFSET, 0)                                                \
+    X(TLSLD_ADD_DTPREL_LO12_NC, 530, 4, TLS_OFFSET, 0)                                             \
+    X(TLSLD_LDST8_DTPREL_LO12, 531, 4, TLS_OFFSET, 0)                                              \
+    X(TLSLD_LDST8_DTPREL_LO12_NC, 532, 4, TLS_OFFSET, 0)                                           \
+    X(TLSLD_LDST16_DTPREL_LO12, 533, 4, TLS_OFFSET, 0)                                             \
+    X(TLSLD_LDST16_DTPREL_LO12_NC, 534, 4, TLS_OFFSET, 0)                                          \
+    X(TLSLD_LDST32_DTPREL_LO12, 535, 4, TLS_OFFSET, 0)                                             \
+    X(TLSLD_LDST32_DTPREL_LO12_NC, 536, 4, TLS_OFFSET, 0)                                          \
+    X(TLSLD_LDST64_DTPREL_LO12, 537, 4, TLS_OFFSET, 0)                                             \
+    X(TLSLD_LDST64_DTPREL_LO12_NC, 538, 4, TLS_OFFSET, 0)                                          \
     X(TLSIE_ADR_GOTTPREL_PAGE21, 541, 4, INITIAL_EXEC, 0)                                          \
     X(TLSIE_LD64_GOTTPREL_LO12_NC, 542, 4, INITIAL_EXEC, 0)                                        \
     X(TLSIE_LD_GOTTPREL_PREL19, 543, 4, INITIAL_EXEC, 20)                                          \
@@ -60,6 +80,16 @@
     X(TLSLE_ADD_TPREL_HI12, 549, 4, LOCAL_EXEC, 0)                                                 \
     X(TLSLE_ADD_TPREL_LO12, 550, 4, LOCAL_EXEC, 0)                                                 \
     X(TLSLE_ADD_TPREL_LO12_NC, 551, 4, LOCAL_EXEC, 0)                                              \
+    X(TLSLE_LDST8_TPREL_LO12, 552, 4, LOCAL_EXEC, 0)                                               \
+    X(TLSLE_LDST8_TPREL_LO12_NC, 553, 4, LOCAL_EXEC, 0)                                            \
+    X(TLSLE_LDST16_TPREL_LO12, 554, 4, LOCAL_EXEC, 0)                                              \
+    X(TLSLE_LDST16_TPREL_LO12_NC, 555, 4, LOCAL_EXEC, 0)                                           \
+    X(TLSLE_LDST32_TPREL_LO12, 556, 4, LOCAL_EXEC, 0)                                              \
+    X(TLSLE_LDST32_TPREL_LO12_NC, 557, 4, LOCAL_EXEC, 0)                                           \
+    X(TLSLE_LDST64_TPREL_LO12, 558, 4, LOCAL_EXEC, 0)                                              \
+    X(TLSLE_LDST64_TPREL_LO12_NC, 559, 4, LOCAL_EXEC, 0)                                           \
+    X(TLSDESC_LD_PREL19, 560, 4, TLS_DESCRIPTOR, 20)                                               \
+    X(TLSDESC_ADR_PREL21, 561, 4, TLS_DESCRIPTOR, 20)                                              \
     X(TLSDESC_ADR_PAGE21, 562, 4, TLS_DESCRIPTOR, 0)                                               \
     X(TLSDESC_LD64_LO12, 563, 4, TLS_DESCRIPTOR, 0)                                                \
     X(TLSDESC_ADD_LO12, 564, 4, TLS_DESCRIPTOR, 0)                                                 \
@@ -94,10 +124,56 @@ static bool put_adr(unsigned char *at, uint64_t value)
     return put_field(at, value, 29, 2) && put_field(at, value >> 2, 5, 19);
 }
 
+static bool put_near_adr(unsigned char *at, uint64_t distance)
+{
+    return jm_fits_signed(distance, 21) && put_adr(at, distance);
+}
+
 static bool put_page(unsigned char *at, uint64_t target, uint64_t place)
 {
     uint64_t distance = adrp_page(target) - adrp_page(place);
     return jm_fits_signed(distance, 33) && put_adr(at, distance >> 12);
+}
+
+/* An ADR or an ADRP becomes a load of its result. What adds the low 12 bits needs no change. */
+static bool move_to_stub(const jm_moving *self)
+{
+    enum { LOAD = 0x58000040, BRANCH = 0x14000000, REGISTER_FIELD = 31 }; /* ldr xN, . + 8; b */
+    const uint32_t old = ((const jm_elf_word *)self->instruction)->value;
+    if ((old & 0x1f000000) != 0x10000000 || types[self->type].need == JM_NEED_ABSOLUTE ||
+        self->type == R_PREL32)
+        return false;
+    jm_store(self->stub, LOAD | (old & REGISTER_FIELD), 4);
+    jm_store(self->stub + 4, BRANCH, 4);
+    jm_store(self->stub + 8, old >> 31 ? adrp_page(self->target) : self->target, 8);
+    jm_store(self->instruction, BRANCH, 4);
+    return put_words(self->stub + 4, self->address - self->stub_address, 0, 26) &&
+           put_words(self->instruction, self->stub_address - self->address, 0, 26);
+}
+
+/* Erratum 843419 of the Cortex-A53 needs an ADRP at the end of 4 KiB, and then a load or a store.
+ */
+static bool may_set_off_erratum(const unsigned char *at, const jm_operands *operands)
+{
+    const jm_elf_word *words = (const jm_elf_word *)at;
+    return (operands->place & 0xfff) >= 0xff8 && operands->room >= 2 * sizeof *words &&
+           operands->place - operands->code < operands->veneers - operands->code &&
+           (words[1].value & 0x0a000000) == 0x08000000;
+}
+
+static bool put_adrp(unsigned char *at, uint64_t target, const jm_operands *operands)
+{
+    const uint64_t P = operands->place;
+    if (!may_set_off_erratum(at, operands))
+        return put_page(at, target, P);
+    if (put_near_adr(at, adrp_page(target) - P))
+        return put_field(at, 0, 31, 1); /* now an ADR */
+    const uint64_t veneer = (adrp_page(P) - adrp_page(operands->code)) / 0x1000 * JM_VENEER_SIZE;
+    return move_to_stub(&(jm_moving){.instruction = at,
+                                     .stub = operands->veneer_bytes + veneer,
+                                     .address = P,
+                                     .stub_address = operands->veneers + veneer,
+                                     .target = target});
 }
 
 /* The offset of a load or store, which is scaled by its size. */
@@ -126,12 +202,18 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
     switch (type) {
     case R_GOT_LD_PREL19:
     case R_TLSIE_LD_GOTTPREL_PREL19:
+    case R_TLSDESC_LD_PREL19:
         return put_words(at, G - P, 5, 19);
+    case R_TLSGD_ADR_PREL21:
+    case R_TLSLD_ADR_PREL21:
+    case R_TLSDESC_ADR_PREL21:
+        return put_near_adr(at, G - P);
     case R_ADR_GOT_PAGE:
     case R_TLSGD_ADR_PAGE21:
+    case R_TLSLD_ADR_PAGE21:
     case R_TLSIE_ADR_GOTTPREL_PAGE21:
     case R_TLSDESC_ADR_PAGE21:
-        return put_page(at, G, P);
+        return put_adrp(at, G, operands);
     case R_LD64_GOT_LO12_NC:
     case R_TLSIE_LD64_GOTTPREL_LO12_NC:
     case R_TLSDESC_LD64_LO12:
@@ -139,6 +221,7 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
     case R_LD64_GOTPAGE_LO15:
         return put_scaled(at, G - adrp_page(operands->got), 8);
     case R_TLSGD_ADD_LO12_NC:
+    case R_TLSLD_ADD_LO12_NC:
     case R_TLSDESC_ADD_LO12:
         return put_scaled(at, G & 0xfff, 1);
     default: /* only marks an instruction */
@@ -146,22 +229,33 @@ static bool relocate_to_slot(uint32_t type, unsigned char *at, const jm_operands
     }
 }
 
-/* Thread-locals lie above the thread pointer, so no MOVZ has to become a MOVN. */
-static bool relocate_local_exec(uint32_t type, unsigned char *at, uint64_t X)
+/* The linker chooses between MOVZ and MOVN. No thread-local's offset is negative. */
+static bool put_first_move(unsigned char *at, uint64_t value)
+{
+    return value <= 0xffff && put_field(at, value, 5, 16) && put_field(at, 1, 30, 1);
+}
+
+/* type is one for the local-exec model. Those for local-dynamic have the same order. */
+static bool relocate_tls_offset(uint32_t type, unsigned char *at, uint64_t X)
 {
     switch (type) {
     case R_TLSLE_MOVW_TPREL_G2:
-        return put_field(at, X >> 32, 5, 16);
+        return put_first_move(at, X >> 32);
     case R_TLSLE_MOVW_TPREL_G1:
+        return put_first_move(at, X >> 16);
     case R_TLSLE_MOVW_TPREL_G1_NC:
-        return (type == R_TLSLE_MOVW_TPREL_G1_NC || X >> 32 == 0) && put_field(at, X >> 16, 5, 16);
+        return put_field(at, X >> 16, 5, 16);
     case R_TLSLE_MOVW_TPREL_G0:
+        return put_first_move(at, X);
     case R_TLSLE_MOVW_TPREL_G0_NC:
-        return (type == R_TLSLE_MOVW_TPREL_G0_NC || X >> 16 == 0) && put_field(at, X, 5, 16);
+        return put_field(at, X, 5, 16);
     case R_TLSLE_ADD_TPREL_HI12:
         return put_scaled(at, X >> 12, 1);
-    default:
-        return put_scaled(at, type == R_TLSLE_ADD_TPREL_LO12_NC ? X & 0xfff : X, 1);
+    default: { /* pairs of a checked and an unchecked one: for ADD, and then for each size */
+        const unsigned rank = type - R_TLSLE_ADD_TPREL_LO12;
+        const unsigned size = rank < 2 ? 1 : 1U << (rank / 2 - 1);
+        return (rank % 2 || X <= 0xfff) && put_scaled(at, X & 0xfff, size);
+    }
     }
 }
 
@@ -172,7 +266,9 @@ static bool apply_relocation(uint32_t type, unsigned char *at, const jm_operands
     if (X == 0 && (type == R_CALL26 || type == R_JUMP26)) /* a missing weak function is skipped */
         return put_branch(type, at, 4);
     if (types[type].need == JM_NEED_LOCAL_EXEC)
-        return relocate_local_exec(type, at, X);
+        return relocate_tls_offset(type, at, X);
+    if (types[type].need == JM_NEED_TLS_OFFSET)
+        return relocate_tls_offset(type - R_TLSLD_MOVW_DTPREL_G2 + R_TLSLE_MOVW_TPREL_G2, at, X);
     if (types[type].need == JM_NEED_BRANCH)
         return put_branch(type, at, X - P) || (L && put_branch(type, at, L + A - P));
     if (types[type].need >= JM_NEED_GOT)
@@ -196,9 +292,9 @@ static bool apply_relocation(uint32_t type, unsigned char *at, const jm_operands
     case R_LD_PREL_LO19:
         return put_words(at, X - P, 5, 19);
     case R_ADR_PREL_LO21:
-        return jm_fits_signed(X - P, 21) && put_adr(at, X - P);
+        return put_near_adr(at, X - P);
     case R_ADR_PREL_PG_HI21:
-        return put_page(at, X, P);
+        return put_adrp(at, X, operands);
     case R_ADR_PREL_PG_HI21_NC:
         return put_adr(at, (adrp_page(X) - adrp_page(P)) >> 12);
     case R_ADD_ABS_LO12_NC:
@@ -237,21 +333,6 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
     jm_store(at + 24, target, 8);
 }
 
-/* An ADRP becomes a load of the page's address. What adds the low 12 bits needs no change. */
-static bool move_to_stub(const jm_moving *self)
-{
-    enum { LOAD = 0x58000040, BRANCH = 0x14000000, REGISTER_FIELD = 31 }; /* ldr xN, . + 8; b */
-    const uint32_t old = ((const jm_elf_word *)self->instruction)->value;
-    if (self->type != R_ADR_PREL_PG_HI21 || (old & 0x9f000000) != 0x90000000)
-        return false;
-    jm_store(self->stub, LOAD | (old & REGISTER_FIELD), 4);
-    jm_store(self->stub + 4, BRANCH, 4);
-    jm_store(self->stub + 8, adrp_page(self->target), 8);
-    jm_store(self->instruction, BRANCH, 4);
-    return put_words(self->stub + 4, self->address - self->stub_address, 0, 26) &&
-           put_words(self->instruction, self->stub_address - self->address, 0, 26);
-}
-
 const jm_arch *jm_arch_aarch64(void)
 {
     static const jm_arch arch = {.name = "aarch64",
@@ -261,12 +342,16 @@ const jm_arch *jm_arch_aarch64(void)
                                  .relocate = apply_relocation,
                                  .move = move_to_stub,
                                  .excuses_weak = true,
+                                 .has_veneers = true,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
                                  .find_helper = jm_aarch64_find_helper,
                                  .tls_descriptor = jm_aarch64_tls_descriptor,
                                  .module_relocation = R_TLS_DTPMOD,
-                                 .static_relocation = R_TLS_TPREL};
+                                 .static_relocation = R_TLS_TPREL,
+                                 .address_relocation = R_ABS64,
+                                 .features_property = 0xc0000000,
+                                 .features = 7};
     return &arch;
 }
 

@@ -6,6 +6,7 @@
 #ifndef JM_ARCH_H
 #define JM_ARCH_H
 
+#include "base/bytes.h"
 #include "engine/runtime/tls.h"
 
 /* What the linker has to provide for a type of relocation. */
@@ -39,28 +40,35 @@ typedef struct jm_relocation_type {
 
 /* The values of the psABI's formulas. */
 typedef struct jm_operands {
-    uint64_t symbol; /* S */
-    uint64_t addend; /* A */
-    uint64_t place;  /* P */
-    uint64_t stub;   /* L; 0 if there is none */
-    uint64_t slot;   /* GOT + G: the address of the slots that the type needs */
-    uint64_t got;    /* GOT */
-    size_t room;     /* from the place to the end of its section */
+    uint64_t symbol;        /* S */
+    uint64_t addend;        /* A */
+    uint64_t place;         /* P */
+    uint64_t stub;          /* L; 0 if there is none */
+    uint64_t slot;          /* GOT + G: the address of the slots that the type needs */
+    uint64_t got;           /* GOT */
+    size_t room;            /* from the place to the end of its section */
+    uint64_t code, veneers; /* where those start; each 4 KiB that the code touches has a veneer */
+    unsigned char *veneer_bytes;
 } jm_operands;
 
-enum { JM_STUB_SIZE = 16, JM_THUNK_SIZE = 32, JM_MOVED_SIZE = 48, JM_LONGEST_INSTRUCTION = 15 };
+enum { JM_STUB_SIZE = 16, JM_VENEER_SIZE = 16, JM_THUNK_SIZE = 32, JM_LONGEST_INSTRUCTION = 15 };
+
+/* The stub of a moved instruction, and its CIE and FDE. Its rules take at most half of those. */
+enum { JM_MOVED_SIZE = 48, JM_MOVED_FRAME_SIZE = 112 };
 
 /* What is known of a byte of code. */
 enum { JM_STARTS_INSTRUCTION = 1, JM_IS_TARGET = 2, JM_IS_BOUNDARY = 4 };
 
-/* An instruction whose NEAR relocation does not fit, and the stub that will do its work. */
+/* An instruction whose NEAR or ABSOLUTE relocation does not fit, and the stub that will do its
+ * work. */
 typedef struct jm_moving {
     uint32_t type;
     unsigned char *instruction, *stub; /* where they are written */
-    uint64_t address, stub_address;    /* where they run */
-    size_t room;                       /* from the instruction to the end of its section */
-    size_t field;                      /* the relocation's offset in the instruction */
-    uint64_t target;                   /* S + A */
+    jm_writer *rules;               /* for the stub's FDE, if it changes the stack or can fault */
+    uint64_t address, stub_address; /* where they run */
+    size_t room;                    /* from the instruction to the end of its section */
+    size_t field;                   /* the relocation's offset in the instruction */
+    uint64_t target;                /* S + A */
 } jm_moving;
 
 struct jm_link;
@@ -95,6 +103,8 @@ struct jm_arch {
     /* The psABI lets a NEAR relocation against a missing weak symbol refer to its own place. */
     bool excuses_weak;
 
+    bool has_veneers; /* relocate needs them */
+
     /* A jump through slot, which will run at place. */
     void (*write_stub)(unsigned char *at, uint64_t place, uint64_t slot);
 
@@ -109,6 +119,10 @@ struct jm_arch {
 
     /* The dynamic relocations that give a thread-local's module, and its place in static TLS. */
     uint32_t module_relocation, static_relocation;
+    uint32_t address_relocation; /* S + A, in 64 bits */
+
+    /* The GNU property by which a library says that it can bear a shadow stack, and its bits. */
+    uint32_t features_property, features;
 };
 
 /* Each is NULL where it is not the processor that we run on. */
@@ -120,6 +134,7 @@ const jm_arch *jm_arch_x86_64(void);
 /* The parts of these that have files of their own. */
 jm_function jm_aarch64_find_helper(const char *name);
 jm_function jm_aarch64_tls_descriptor(void);
+jm_function jm_riscv64_find_helper(const char *name);
 void jm_x86_64_mark_instructions(const unsigned char *code, size_t size, uint8_t *marks);
 bool jm_x86_64_move(const jm_moving *move);
 jm_function jm_x86_64_tls_descriptor(void);

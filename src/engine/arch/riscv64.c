@@ -403,11 +403,32 @@ static int delete_padding(jm_link *link, jm_object *object)
     return error;
 }
 
+static bool has_text(const jm_object *object, const char *section, const char *text)
+{
+    for (size_t index = 1; index < object->section_count; index++) {
+        const jm_elf_section *header = &object->headers[index];
+        if (header->type != JM_SHT_NOBITS && strcmp(jm_section_name(object, index), section) == 0)
+            return memmem(object->data + header->offset, header->size, text, strlen(text));
+    }
+    return false;
+}
+
+/* LLVM up to 16, which is the last to name this version, passes halves in integer registers. */
+static bool passes_halves_as_integers(const jm_object *object)
+{
+    const bool converts = has_text(object, ".strtab", "__extendhfsf2") ||
+                          has_text(object, ".strtab", "__truncsfhf2") ||
+                          has_text(object, ".strtab", "__truncdfhf2");
+    return converts && has_text(object, ".riscv.attributes", "rv64i2p0") &&
+           !has_text(object, ".comment", "GCC:");
+}
+
 static int prepare_object(jm_link *link, jm_object *object)
 {
     if ((((const jm_elf_header *)object->data)->flags & FLOAT_ABI) != DOUBLE_FLOAT_ABI)
         return jm_fail(-ENOEXEC, "%.200s passes floats in another way; compile it with -mabi=lp64d",
                        object->name);
+    link->has_integer_halves |= passes_halves_as_integers(object);
     cuts padding = {NULL, 0};
     int error = for_each_list(link, object, &padding, note_padding);
     if (!error && padding.count)
@@ -415,18 +436,21 @@ static int prepare_object(jm_link *link, jm_object *object)
     return error ? error : for_each_list(link, object, NULL, join_list);
 }
 
-/* An AUIPC becomes a load of what its low halves expect, so those need no change. */
+/* An AUIPC or a LUI becomes a load of what its low halves expect, so those need no change. */
 static bool move_to_stub(const jm_moving *self)
 {
-    enum { AUIPC = 0x17, LOAD = 0x01003003, JUMP = 0x6f }; /* ld from 16 bytes on; j */
+    enum { AUIPC = 0x17, LUI = 0x37, LOAD = 0x01003003, JUMP = 0x6f }; /* ld from 16 bytes on; j */
     const uint64_t old = read_little_endian(self->instruction, 4), target = old & 0xf80;
-    const uint64_t upper = (self->target - self->address + 0x800) & ~(uint64_t)0xfff;
-    if (self->type != R_PCREL_HI20 || (old & 0x7f) != AUIPC || !target)
+    const bool is_absolute = self->type == R_HI20;
+    const uint64_t base = is_absolute ? 0 : self->address;
+    const uint64_t upper = (self->target - base + 0x800) & ~(uint64_t)0xfff;
+    if ((!is_absolute && self->type != R_PCREL_HI20) ||
+        (old & 0x7f) != (is_absolute ? LUI : AUIPC) || !target)
         return false;
     jm_store(self->stub, AUIPC | target, 4);
     jm_store(self->stub + 4, LOAD | target | target << 8, 4);
     jm_store(self->stub + 8, JUMP, 4);
-    jm_store(self->stub + 16, self->address + upper, 8);
+    jm_store(self->stub + 16, base + upper, 8);
     jm_store(self->instruction, JUMP, 4);
     return put_branch(R_JAL, self->stub + 8, self->address - self->stub_address - 4) &&
            put_branch(R_JAL, self->instruction, self->stub_address - self->address);
@@ -465,8 +489,12 @@ const jm_arch *jm_arch_riscv64(void)
                                  .move = move_to_stub,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
+                                 .find_helper = jm_riscv64_find_helper,
                                  .module_relocation = R_TLS_DTPMOD64,
-                                 .static_relocation = R_TLS_TPREL64};
+                                 .static_relocation = R_TLS_TPREL64,
+                                 .address_relocation = R_64,
+                                 .features_property = 0xc0000000,
+                                 .features = 3};
     return &arch;
 }
 

@@ -162,7 +162,10 @@ const jm_arch *jm_arch_x86_64(void)
                                  .write_thunk = write_thunk,
                                  .tls_descriptor = jm_x86_64_tls_descriptor,
                                  .module_relocation = R_DTPMOD64,
-                                 .static_relocation = R_TPOFF64};
+                                 .static_relocation = R_TPOFF64,
+                                 .address_relocation = R_64,
+                                 .features_property = 0xc0000002,
+                                 .features = 3};
     return &arch;
 }
 

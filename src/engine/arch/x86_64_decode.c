@@ -47,6 +47,14 @@ static unsigned next_byte(jm_reader *bytes)
     return (unsigned)jm_read_fixed(bytes, 1);
 }
 
+/* APX's map has the opcodes of the first for most, and puts the double shifts at 24 and 2C. */
+static char promoted_letter(unsigned opcode)
+{
+    if (opcode == 0x24 || opcode == 0x2c)
+        return 'B';
+    return (char)(strchr("BZg", one_byte[opcode]) ? one_byte[opcode] : 'm');
+}
+
 /* These prefixes store their register bits inverted. Returns the letter of what follows. */
 static char read_vector_opcode(jm_reader *bytes, unsigned prefix, jm_x86_64_instruction *self)
 {
@@ -58,6 +66,10 @@ static char read_vector_opcode(jm_reader *bytes, unsigned prefix, jm_x86_64_inst
     self->alters_address |= (prefix != VEX2 && !(first & 0x20)) || (prefix == EVEX && (first & 8));
     self->other = ~second >> 3 & 15;
     self->opcode = next_byte(bytes);
+    if (self->map == JM_X86_64_PROMOTED_MAP && prefix == EVEX) {
+        self->is_narrow = (second & 0x83) == 1; /* as with the prefix 66, and without W */
+        return promoted_letter(self->opcode);
+    }
     if (self->map == 1)
         return (char)(strchr("B.", after_0f[self->opcode]) ? after_0f[self->opcode] : 'm');
     return (char)(self->map < 7 ? "xxmBxmm"[self->map] : 'x');

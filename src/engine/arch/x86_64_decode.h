@@ -7,6 +7,8 @@
 /* The opcodes of the branches with a distance of 32 bits. */
 enum { JM_X86_64_CALL = 0xe8, JM_X86_64_JUMP = 0xe9 };
 
+enum { JM_X86_64_PROMOTED_MAP = 4 }; /* of APX */
+
 typedef struct jm_x86_64_instruction {
     size_t size;
     size_t modrm; /* its offset, or 0 if there is none */

@@ -3,7 +3,9 @@
 
 static bool is_exported(const jm_global *global)
 {
-    return global->symbol.strength != JM_UNDEFINED && global->symbol.strength != JM_IMPORTED;
+    if (global->symbol.strength == JM_IMPORTED) /* a lookup must find a singleton too */
+        return global->has_yielded && !global->is_linked && !global->symbol.is_tls;
+    return global->symbol.strength != JM_UNDEFINED;
 }
 
 static jitmem_packed_fn *packed_functions(const jitmem_engine *engine)

@@ -1,8 +1,7 @@
 /*
  * The global offset table and the stubs. The table is among the constants, and a stub jumps through
  * the symbol's slot there. An IFUNC's answer is known only once code can run, so its stub stands
- * in for the function everywhere and jumps through a word of data; so does that of an import whose
- * address would not fit a relocation.
+ * in for the function everywhere and jumps through a word of data.
  */
 #include "engine/link/link.h"
 
@@ -61,11 +60,9 @@ int jm_give_stub(jm_link *link, jm_symbol *symbol)
 int jm_give_stand_in(jm_link *link, jm_symbol *symbol)
 {
     int error = enlist_slot_owner(link, symbol);
-    if (error || symbol->is_stub_address)
+    if (error || symbol->stub)
         return error;
-    if (!symbol->stub)
-        symbol->stub = (uint32_t)++link->stub_count;
-    symbol->is_stub_address = true;
+    symbol->stub = (uint32_t)++link->stub_count;
     link->private_count++;
     return 0;
 }
@@ -107,6 +104,9 @@ int jm_got_place(jm_link *link)
     if (!error && link->stub_count)
         error = jm_make_room(link, JM_CODE, link->stub_count * JM_STUB_SIZE, JM_STUB_SIZE,
                              &link->stubs_offset);
+    if (!error && link->arch->has_veneers)
+        error = jm_make_room(link, JM_CODE, (link->parts[JM_CODE].size / page + 2) * JM_VENEER_SIZE,
+                             JM_VENEER_SIZE, &link->veneers_offset);
     if (!error && link->private_count)
         error =
             jm_make_room(link, JM_DATA, link->private_count * word, word, &link->private_offset);
@@ -147,11 +147,9 @@ void jm_got_fill(const jm_link *link)
         if (!symbol->stub)
             continue;
         uintptr_t through = jm_slot_address(link, symbol->slot);
-        if (symbol->is_stub_address) {
-            uintptr_t target = symbol->is_ifunc ? 0 : jm_symbol_address(link, symbol);
-            memcpy(data->bytes + private_offset, &target, sizeof target);
+        if (symbol->is_ifunc) {
             through = data->address + private_offset;
-            private_offset += sizeof target;
+            private_offset += sizeof(uintptr_t);
         }
         uintptr_t stub = jm_stub_address(link, symbol);
         link->arch->write_stub(code->bytes + (stub - code->address), stub, through);
@@ -161,9 +159,7 @@ void jm_got_fill(const jm_link *link)
 void jm_got_resolve_ifuncs(const jm_link *link)
 {
     uintptr_t *word = jm_pointer(link->parts[JM_DATA].address + link->private_offset);
-    for (const jm_user *user = link->users; user; user = user->next) {
+    for (const jm_user *user = link->users; user; user = user->next)
         if (user->symbol->is_ifunc)
-            *word = jm_call_resolver(jm_symbol_address(link, user->symbol));
-        word += user->symbol->is_stub_address;
-    }
+            *word++ = jm_call_resolver(jm_symbol_address(link, user->symbol));
 }

@@ -1,6 +1,8 @@
 /* Addresses for the names that the inputs use and do not define. */
 #include "engine/link/link.h"
 
+#include "tools/elf.h"
+
 #include <stdio.h>
 
 static bool is_open(const jm_global *global)
@@ -32,9 +34,10 @@ static bool define_section_end(jm_link *link, jm_symbol *symbol)
         return false;
     const jm_global *named = jm_global_find(link, strchr(symbol->name + 2, '_') + 1);
     const jm_section *section = !named ? NULL : is_start ? named->named.first : named->named.last;
-    if (section)
-        define_import(symbol, section->place, section->offset + (is_start ? 0 : section->size));
-    return section;
+    if (!section || section->place == JM_TLS)
+        return false;
+    define_import(symbol, section->place, section->offset + (is_start ? 0 : section->size));
+    return true;
 }
 
 static int do_nothing(void)
@@ -48,10 +51,13 @@ static uintptr_t find_helper(const jm_link *link, const char *name)
     if (strcmp(name, "__tls_get_addr") == 0)
         return (uintptr_t)jm_tls_address;
     /* What these would fill in is complete. */
-    if (strcmp(name, "__cpu_indicator_init") == 0 || jm_has_prefix(name, "__init_cpu_features"))
+    if (strcmp(name, "__cpu_indicator_init") == 0 || jm_has_prefix(name, "__init_cpu_features") ||
+        strcmp(name, "__init_riscv_feature_bits") == 0)
         return (uintptr_t)do_nothing;
     if (strcmp(name, "__stack_chk_fail_local") == 0)
         return jm_process_symbol("__stack_chk_fail");
+    if (strcmp(name, "_DYNAMIC") == 0 && !(link->options->flags & JITMEM_ENGINE_NO_PROCESS))
+        return jm_dynamic_section();
     return link->arch->find_helper ? (uintptr_t)link->arch->find_helper(name) : 0;
 }
 
@@ -72,6 +78,10 @@ static int define_ourselves(jm_link *link, jm_global *global)
         define_import(symbol, JM_CONSTANTS, 0);
         symbol->section = &link->got;
         return 0;
+    }
+    if (strcmp(symbol->name, "__ehdr_start") == 0) {
+        global->is_header = true;
+        return define_in_image(link, symbol, JM_CONSTANTS, sizeof(jm_elf_header));
     }
     if (jm_copy_cpu_data(symbol->name, NULL)) {
         global->is_cpu_data = true;
@@ -97,23 +107,28 @@ static void ask_for_static(const jm_link *link, const jm_global *global, static_
         place->is_known = jm_find_static_tls(link->arch, global->symbol.name, &place->distance);
 }
 
-static uintptr_t ask_around(const jm_link *link, jm_global *global, static_place *place)
+static uintptr_t ask_resolvers(const jitmem_engine_options *options, const char *name)
 {
-    const jitmem_engine_options *options = link->options;
-    const char *name = global->symbol.name;
-    uintptr_t address = 0;
+    void *address = NULL;
     for (size_t index = 0; index < options->resolver_count && !address; index++)
-        address =
-            (uintptr_t)options->resolvers[index].resolve(options->resolvers[index].context, name);
-    if (!address && !(options->flags & JITMEM_ENGINE_NO_PROCESS)) {
+        address = options->resolvers[index].resolve(options->resolvers[index].context, name);
+    return (uintptr_t)address;
+}
+
+static int ask_around(const jm_link *link, const jm_global *global, static_place *place,
+                      uintptr_t *address)
+{
+    const char *name = global->symbol.name;
+    *address = ask_resolvers(link->options, name);
+    if (!*address && !(link->options->flags & JITMEM_ENGINE_NO_PROCESS)) {
         ask_for_static(link, global, place); /* a resolver may have opened its library */
-        address = jm_process_symbol(name);
-        if (!address && name[0] == '_')
-            address =
-                strcmp(name, "_DYNAMIC") == 0 ? jm_dynamic_section() : jm_runtime_symbol(name);
-        global->is_dynamic = address;
+        int error = jm_import_take(name, &link->engine->libraries, address);
+        if (error)
+            return error;
     }
-    return jm_floats_supply(name, address);
+    if (!link->has_integer_halves || !strstr(name, "hf"))
+        *address = jm_floats_supply(name, *address);
+    return 0;
 }
 
 static int import_thread_local(jm_link *link, jm_global *global, uintptr_t address,
@@ -149,33 +164,67 @@ static void import_export(jm_global *global, const jitmem_engine *owner, const j
 {
     jm_symbol *symbol = &global->symbol;
     global->is_linked = true;
-    global->is_linked_code = entry->is_code;
     define_import(symbol, JM_ABSOLUTE, entry->address);
     symbol->module = entry->is_thread_local ? owner->tls : NULL;
     symbol->is_ifunc = false;
 }
 
+int jm_imports_bind(jm_link *link)
+{
+    const jitmem_engine_options *options = link->options;
+    for (size_t index = 0; index < options->binding_count; index++) {
+        jm_global *global = jm_global_find(link, options->bindings[index].name);
+        if (global && !global->binding)
+            global->binding = &options->bindings[index];
+    }
+    return 0;
+}
+
+static int yield_to_links(const jm_link *link, jm_global *global)
+{
+    const jm_symbol *symbol = &global->symbol;
+    const jitmem_engine *owner;
+    const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
+    if (!entry || entry->is_thread_local != symbol->is_tls)
+        return 0;
+    if (symbol->strength == JM_COMMON && (entry->is_code || entry->size < symbol->size))
+        return jm_fail(
+            -EEXIST, "%.200s has a COMMON symbol %.400s of %ju bytes, and a linked engine's is %s",
+            symbol->object->name, symbol->name, (uintmax_t)symbol->size,
+            entry->is_code ? "a function" : "smaller");
+    global->has_yielded = true;
+    import_export(global, owner, entry);
+    return 0;
+}
+
+/* It becomes an import like any other. */
+static void yield_to_process(const jm_link *link, jm_global *global)
+{
+    jm_symbol *symbol = &global->symbol;
+    if ((link->options->flags & JITMEM_ENGINE_NO_PROCESS) || !jm_is_global_symbol(symbol->name))
+        return;
+    global->has_yielded = true;
+    *symbol = (jm_symbol){.name = symbol->name,
+                          .object = symbol->object,
+                          .place = JM_NOWHERE,
+                          .is_used = true,
+                          .is_required = true,
+                          .is_tls = symbol->is_tls};
+}
+
 int jm_imports_yield(jm_link *link)
 {
-    for (jm_global *global = link->globals; global && link->engine->has_links;
-         global = global->next) {
-        jm_symbol *symbol = &global->symbol;
+    for (jm_global *global = link->globals; global; global = global->next) {
+        const jm_symbol *symbol = &global->symbol;
         /* A function that the options ask for is the one in these inputs. */
         if ((symbol->strength != JM_WEAK && symbol->strength != JM_COMMON) ||
             symbol->binds_locally || (global->is_root && symbol->place == JM_CODE))
             continue;
-        const jitmem_engine *owner;
-        const jm_export *entry = jm_links_find(link->engine, symbol->name, global->hash, &owner);
-        if (!entry || entry->is_thread_local != symbol->is_tls)
-            continue;
-        if (symbol->strength == JM_COMMON && (entry->is_code || entry->size < symbol->size))
-            return jm_fail(
-                -EEXIST,
-                "%.200s has a COMMON symbol %.400s of %ju bytes, and a linked engine's is %s",
-                symbol->object->name, symbol->name, (uintmax_t)symbol->size,
-                entry->is_code ? "a function" : "smaller");
-        global->has_yielded = true;
-        import_export(global, owner, entry);
+        int error = yield_to_links(link, global);
+        if (error)
+            return error;
+        if (symbol->is_singleton && !global->has_yielded)
+            yield_to_process(link, global);
     }
     return 0;
 }
@@ -208,8 +257,14 @@ static int resolve_import(jm_link *link, jm_global *global)
         return error;
     static_place place = {false, 0};
     ask_for_static(link, global, &place);
-    uintptr_t address =
-        global->binding ? (uintptr_t)global->binding->address : ask_around(link, global, &place);
+    uintptr_t address = 0;
+    const bool is_own_or_absent = symbol->binds_locally && !symbol->is_required;
+    if (global->binding)
+        address = (uintptr_t)global->binding->address;
+    else if (!is_own_or_absent)
+        error = ask_around(link, global, &place, &address);
+    if (error)
+        return error;
     if (address && symbol->is_tls)
         return import_thread_local(link, global, address, place);
     if (address || !symbol->is_required)
@@ -273,11 +328,6 @@ static int report_missing(const jm_link *link)
 int jm_imports_resolve(jm_link *link)
 {
     const jitmem_engine_options *options = link->options;
-    for (size_t index = 0; index < options->binding_count; index++) {
-        jm_global *global = jm_global_find(link, options->bindings[index].name);
-        if (global && !global->binding)
-            global->binding = &options->bindings[index];
-    }
     int error = 0;
     /* These go first, for the reason at ask_for_static. */
     for (jm_global *global = link->globals; global && !error; global = global->next)
@@ -301,5 +351,8 @@ void jm_imports_fill(const jm_link *link)
                                     (uintptr_t)global->thunk, (uintptr_t)link->engine->lifetime);
         if (global->is_cpu_data)
             jm_copy_cpu_data(symbol->name, link->parts[JM_CONSTANTS].bytes + symbol->value);
+        if (global->is_header) /* with no segments, and so no build id */
+            *(jm_elf_header *)(link->parts[JM_CONSTANTS].bytes + symbol->value) =
+                jm_own_elf_header();
     }
 }

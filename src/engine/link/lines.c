@@ -65,21 +65,29 @@ static jm_description *function_without_lines(const line_collector *self, uint64
     return address - found->start < found->size && !found->lines ? found : NULL;
 }
 
-static const char *path_of_source(line_collector *self, jm_source_file *file)
+/* NULL if there is no memory. */
+static const char *join_path(line_collector *self, const char *directory, const char *name)
 {
-    if (file->path)
-        return file->path;
-    if (!*file->directory || *file->name == '/')
-        return file->path = *file->name ? file->name : "?";
-    const size_t first = strnlen(file->directory, JM_LONGEST_FILE_NAME);
-    const size_t second = strnlen(file->name, JM_LONGEST_FILE_NAME);
+    if (!name || !*directory || *name == '/')
+        return name;
+    const size_t first = strnlen(directory, JM_LONGEST_FILE_NAME);
+    const size_t second = strnlen(name, JM_LONGEST_FILE_NAME);
     char *path = take_for_lines(self, first + second + 2, 1);
     if (path) {
-        memcpy(path, file->directory, first);
+        memcpy(path, directory, first);
         path[first] = '/';
-        memcpy(path + first + 1, file->name, second);
+        memcpy(path + first + 1, name, second);
     }
-    return file->path = path;
+    return path;
+}
+
+static const char *path_of_source(line_collector *self, jm_source_file *file)
+{
+    if (!file->path && !*file->name)
+        file->path = "?";
+    if (!file->path)
+        file->path = join_path(self, file->base, join_path(self, file->directory, file->name));
+    return file->path;
 }
 
 /* Of the rows for one address the last counts, and a row that repeats a line says nothing new. */

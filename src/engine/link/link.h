@@ -4,6 +4,7 @@
  *   inputs     which objects take part, with archive, object and rela reading the formats
  *   sections   which sections are kept, and their offsets in the parts of the image
  *   symbols    which definition each name has
+ *   versions   which names with a version stand for a plain one
  *   relocate   first to see what the relocations need, and later to apply them
  *   imports    addresses for the names that are left
  *   reach      where the image may lie; moves helps the references that no place suits
@@ -42,7 +43,7 @@ typedef enum jm_kind {
     JM_SKIPPED,
     JM_DISCARDED, /* its COMDAT group came from another object first */
     JM_PLAIN,
-    JM_NAMED, /* like a C identifier: all of that name lie together, between __start_ and __stop_ */
+    JM_NAMED, /* unknown to ld's script: all of that name lie together, from __start_ to __stop_ */
     JM_FRAMES,
     JM_TLS_ZEROS,
     JM_CONSTRUCTORS,
@@ -80,9 +81,9 @@ typedef struct jm_symbol {
     bool is_required; /* by a reference that is not weak */
     bool is_tls;
     bool is_ifunc;
-    bool binds_locally;   /* it is hidden or protected */
-    bool has_small_slot;  /* for JM_NEED_SMALL_GOT */
-    bool is_stub_address; /* its stub stands in for it everywhere */
+    bool binds_locally;  /* it is hidden or protected */
+    bool is_singleton;   /* a variable that each object defines which has included its header */
+    bool has_small_slot; /* for JM_NEED_SMALL_GOT */
 } jm_symbol;
 
 /* A member of an archive that could define a name. */
@@ -99,34 +100,34 @@ typedef struct jm_global {
     jm_symbol symbol; /* first */
     size_t length;
     uint32_t hash;
-    bool has_group;                 /* it is the signature of a COMDAT group that has been kept */
-    bool is_dynamic;                /* the process defines it */
-    bool is_linked, is_linked_code; /* a link defines it */
-    bool has_yielded;               /* and so does an input */
-    bool needs_static;              /* as an imported thread-local, it has to be in static TLS */
-    bool is_root;                   /* exported or required by the options */
-    bool is_unwinder;               /* part of the unwinder, which the inputs may not replace */
-    size_t alignment;               /* of a COMMON symbol */
+    bool has_group;    /* it is the signature of a COMDAT group that has been kept */
+    bool is_linked;    /* a link defines it */
+    bool has_yielded;  /* an input's definition has given way */
+    bool has_version;  /* as NAME, or as NAME@VERSION: an input has NAME@@VERSION */
+    bool needs_static; /* as an imported thread-local, it has to be in static TLS */
+    bool is_root;      /* exported or required by the options */
+    bool is_unwinder;  /* part of the unwinder, which the inputs may not replace */
+    size_t alignment;  /* of a COMMON symbol */
     jm_offer *offers;
     jm_section_list named;
-    /* As an import: its distance from the image, and its address, must fit this many bits. */
-    uint8_t near_bits, low_bits;       /* 0 for any */
-    size_t slack;                      /* the largest addend of those relocations */
-    const struct jm_reference *anchor; /* one of them that cannot be moved */
+    struct jm_global *plain; /* NAME, if it is NAME@VERSION */
+    uint8_t near_bits;       /* that its distance from the image must fit, as an import; or 0 */
+    size_t slack;            /* the largest addend of those relocations */
+    const struct jm_reference *anchor; /* a reference to it that cannot be moved */
     jm_function thunk;                 /* one of ours, to be called with the engine's lifetime */
-    bool is_cpu_data;
+    bool is_cpu_data, is_header;
     const jitmem_binding *binding;
     struct jm_global *next;
 } jm_global;
 
-/* A NEAR relocation against a name from outside the inputs. */
+/* A NEAR or ABSOLUTE relocation against a name from outside the inputs. */
 typedef struct jm_reference {
     jm_global *global;
     const jm_section *section;
     size_t offset;
     uint64_t addend;
     uint32_t type;
-    bool can_move;
+    bool can_move, is_moved;
     size_t field, stub; /* its offset in its instruction, and that of its stub in the code */
     struct jm_reference *next;
 } jm_reference;
@@ -178,6 +179,7 @@ typedef struct jm_link {
     struct jm_scratch *scratch;
     unsigned char *scratch_free, *scratch_end;
 
+    bool has_versions, has_integer_halves;
     jm_global **table;
     size_t table_slots, global_count;
     jm_global *globals, **globals_end; /* in the order of first mention */
@@ -190,16 +192,19 @@ typedef struct jm_link {
 
     jm_user *users, **users_end;
     size_t slot_count, stub_count;
-    size_t private_count; /* words of data for the stubs that stand in for their symbols */
+    size_t private_count; /* words of data for the stubs of IFUNCs */
     uint32_t module_slot;
     jm_section got;
-    size_t stubs_offset, private_offset, frames_offset, tls_offset;
+    size_t stubs_offset, private_offset, veneers_offset, frames_offset, tls_offset;
+    jm_part constants_before_frames;
     jm_frames frames;             /* once they are checked */
     const jm_object *static_user; /* the first that needs our thread-locals in static TLS */
 
     jm_reference *references, **references_end;
     bool has_moves;
-    size_t low_limit; /* that the image must end below, and the object that asks for it */
+    size_t move_count;       /* of the references that have a stub */
+    jm_section moved_frames; /* of those stubs */
+    size_t low_limit;        /* that the image must end below, and the object that asks for it */
     const jm_object *low_object;
     jm_bounds bounds;              /* for the image */
     const jm_global *confiners[2]; /* the last that narrowed them, and the one before */
@@ -250,8 +255,26 @@ static inline uintptr_t jm_symbol_distance(const jm_link *link, const jm_symbol 
 /* The address by which the program knows a symbol. */
 static inline uintptr_t jm_public_address(const jm_link *link, const jm_symbol *symbol)
 {
-    return symbol->is_stub_address ? jm_stub_address(link, symbol)
-                                   : jm_symbol_address(link, symbol);
+    return symbol->is_ifunc ? jm_stub_address(link, symbol) : jm_symbol_address(link, symbol);
+}
+
+/* Those that are the same for all relocations. */
+static inline jm_operands jm_common_operands(const jm_link *link)
+{
+    const jm_part *code = &link->parts[JM_CODE];
+    return (jm_operands){.got = link->parts[JM_CONSTANTS].address + link->got.offset,
+                         .code = code->address,
+                         .veneers = code->address + link->veneers_offset,
+                         .veneer_bytes = code->bytes ? code->bytes + link->veneers_offset : NULL};
+}
+
+/* The image must end below 2 to that power, for the sake of this object. */
+static inline void jm_keep_low(jm_link *link, unsigned bits, const jm_object *object)
+{
+    if ((uint64_t)1 << bits < link->low_limit) {
+        link->low_limit = (size_t)1 << bits;
+        link->low_object = object;
+    }
 }
 
 /* scratch.c: zeroed memory that lasts as long as the load. NULL sets the error text. */
@@ -266,15 +289,19 @@ jm_global *jm_global_find(jm_link *link, const char *name);
 /* Finds or makes the entry. name must outlive the load. */
 int jm_global_get(jm_link *link, const char *name, jm_global **global);
 
-/* The same for a symbol of an object. A default version, NAME@@VERSION, is NAME. */
-int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global **global);
-
 /* An archive can need a pass for each member, so a pass skips whole runs of unwanted offers. */
 enum { JM_OFFERS_IN_WORD = 64, JM_OFFERS_IN_RUN = 64 * JM_OFFERS_IN_WORD };
 
 void jm_offer_want(const jm_offer *offer);
 /* Notes a reference that is not weak. */
 void jm_global_require(jm_global *global);
+
+/* versions.c */
+
+/* jm_global_get for a symbol of an object. A default version, NAME@@VERSION, is NAME. */
+int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global **global);
+/* Turns a reference to NAME@VERSION into one to NAME, if that does not come from the process. */
+int jm_versions_join(jm_link *link);
 
 /* object.c */
 
@@ -317,12 +344,13 @@ enum { JM_NO_PRIORITY = 65536 };
 int jm_sections_add(jm_link *link, jm_object *object);
 /* Lays out the sections that had to wait for all objects. */
 int jm_sections_finish(jm_link *link);
+/* Lays out the frames behind all other constants. It may be called again when they have grown. */
+int jm_sections_place_frames(jm_link *link);
 void jm_sections_copy(const jm_link *link);
 int jm_make_room(jm_link *link, unsigned place, uint64_t size, uint64_t alignment, size_t *offset);
 
 /* startup.c */
 
-/* Fails only before any code has run. */
 int jm_startup_run(jm_link *link);
 
 /* symbols.c */
@@ -357,7 +385,7 @@ enum { JM_TLS_DESCRIPTOR_SLOT = 2, JM_TLS_SLOTS = 4 };
 int jm_give_slot(jm_link *link, jm_symbol *symbol);
 int jm_give_tls_slots(jm_link *link, jm_symbol *symbol);
 int jm_give_stub(jm_link *link, jm_symbol *symbol);
-/* Gives a stub that is the function's address as far as the image can tell. */
+/* Gives an IFUNC the stub that is its address. */
 int jm_give_stand_in(jm_link *link, jm_symbol *symbol);
 void jm_give_module_slots(jm_link *link);
 uintptr_t jm_slot_address(const jm_link *link, size_t slot);
@@ -367,7 +395,8 @@ void jm_got_resolve_ifuncs(const jm_link *link);
 
 /* imports.c */
 
-/* Lets weak and COMMON definitions give way to those of the links. */
+int jm_imports_bind(jm_link *link);
+/* Lets weak and COMMON definitions give way to the links', and singletons to the process's. */
 int jm_imports_yield(jm_link *link);
 int jm_imports_resolve(jm_link *link);
 void jm_imports_fill(const jm_link *link);
@@ -377,7 +406,9 @@ void jm_imports_fill(const jm_link *link);
 /* Gives a stub to each reference that can move, and an anchor to the symbols of the others. */
 int jm_moves_plan(jm_link *link);
 /* Applies all references if there is such a plan, after the other relocations. */
-int jm_moves_apply(const jm_link *link);
+int jm_moves_apply(jm_link *link);
+/* Whether it is an ABSOLUTE reference to an address that has too many bits. */
+bool jm_is_too_high(const jm_link *link, const jm_reference *reference);
 
 /* reach.c */
 
@@ -400,9 +431,13 @@ int jm_lines_give(jm_link *link, jm_description *functions, size_t count);
 
 /* names.c */
 
-/* Before the code is published, and afterwards. */
+/* Before the code is published. */
 int jm_names_give(jm_link *link);
-void jm_names_tell_gdb(const jm_link *link);
+
+/* debugger.c */
+
+/* Gives the gdb tool a copy of each object, once the code is published. */
+void jm_debugger_tell(const jm_link *link);
 
 /* exports.c */
 

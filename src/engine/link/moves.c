@@ -1,13 +1,31 @@
 /*
  * Imports that no one place lets the image reach, such as libc's variables once the executable has
- * copies of some. Each instruction that refers to one can move to a stub, which has its whole
- * address. A symbol with any other kind of short reference has to stay within reach.
+ * copies of some, and those whose address is too high for code that is not position-independent.
+ * Each instruction that refers to one can move to a stub, which has its whole address. A symbol
+ * with any other kind of short reference has to stay within reach.
  */
 #include "engine/link/link.h"
 
+#include "dwarf/frames.h"
+
 static bool is_outside(const jm_reference *self)
 {
-    return self->global->symbol.place == JM_ABSOLUTE && !self->global->symbol.is_stub_address;
+    return self->global->symbol.place == JM_ABSOLUTE;
+}
+
+bool jm_is_too_high(const jm_link *link, const jm_reference *reference)
+{
+    unsigned char place[sizeof(uint64_t)] = {0};
+    const jm_operands operands = {.symbol = reference->global->symbol.value,
+                                  .addend = reference->addend};
+    return is_outside(reference) && link->arch->types[reference->type].need == JM_NEED_ABSOLUTE &&
+           !link->arch->relocate(reference->type, place, &operands);
+}
+
+static bool may_need_move(const jm_link *link, const jm_reference *self)
+{
+    const bool is_near = link->arch->types[self->type].need == JM_NEED_NEAR;
+    return is_near ? is_outside(self) : jm_is_too_high(link, self);
 }
 
 static size_t section_index_of(const jm_reference *self)
@@ -82,6 +100,7 @@ static bool can_move(const jm_link *link, const jm_reference *self)
     return link->arch->move(&(jm_moving){.type = self->type,
                                          .instruction = instruction,
                                          .stub = stub,
+                                         .rules = &(jm_writer){0},
                                          .room = room,
                                          .field = self->field});
 }
@@ -98,7 +117,7 @@ int jm_moves_plan(jm_link *link)
     uint8_t **marks = NULL;
     link->has_moves = true;
     for (jm_reference *each = link->references; each; each = each->next) {
-        if (!is_outside(each))
+        if (!may_need_move(link, each))
             continue;
         if (link->arch->mark_instructions && each->section->object->sections != marked) {
             marked = each->section->object->sections;
@@ -113,45 +132,93 @@ int jm_moves_plan(jm_link *link)
                         : 0;
         if (error)
             return error;
-        if (!each->can_move && !is_excused(link, each) && !each->global->anchor)
+        link->move_count += each->can_move;
+        if (each->can_move || is_excused(link, each))
+            continue;
+        if (!each->global->anchor || jm_is_too_high(link, each))
             each->global->anchor = each;
     }
     return 0;
 }
 
-static bool apply_move(const jm_link *link, const jm_reference *self)
+static jm_operands operands_for(const jm_link *link, const jm_reference *self)
 {
-    const jm_part *part = &link->parts[self->section->place], *code = &link->parts[JM_CODE];
-    const size_t offset = self->section->offset + self->offset;
-    jm_operands operands = {.symbol = jm_public_address(link, &self->global->symbol),
-                            .addend = self->addend,
-                            .place = part->address + offset};
-    if (link->arch->relocate(self->type, part->bytes + offset, &operands))
-        return true;
-    if (self->can_move)
-        return link->arch->move(
-            &(jm_moving){.type = self->type,
-                         .instruction = part->bytes + offset - self->field,
-                         .stub = code->bytes + self->stub,
-                         .address = operands.place - self->field,
-                         .stub_address = code->address + self->stub,
-                         .room = self->section->size - self->offset + self->field,
-                         .field = self->field,
-                         .target = operands.symbol + operands.addend});
-    operands.symbol = operands.place;
-    return is_excused(link, self) &&
-           link->arch->relocate(self->type, part->bytes + offset, &operands);
+    jm_operands operands = jm_common_operands(link);
+    operands.symbol = self->global->symbol.value;
+    operands.addend = self->addend;
+    operands.place =
+        link->parts[self->section->place].address + self->section->offset + self->offset;
+    operands.room = self->section->size - self->offset;
+    return operands;
 }
 
-int jm_moves_apply(const jm_link *link)
+static unsigned char *bytes_of(const jm_link *link, const jm_reference *self)
 {
-    for (const jm_reference *each = link->references; each && link->has_moves; each = each->next)
-        if (each->global->symbol.place == JM_ABSOLUTE && !apply_move(link, each))
+    return link->parts[self->section->place].bytes + self->section->offset + self->offset;
+}
+
+static bool apply_in_place(const jm_link *link, const jm_reference *self)
+{
+    jm_operands operands = operands_for(link, self);
+    if (link->arch->relocate(self->type, bytes_of(link, self), &operands))
+        return true;
+    operands.symbol = operands.place;
+    return !self->can_move && is_excused(link, self) &&
+           link->arch->relocate(self->type, bytes_of(link, self), &operands);
+}
+
+static void add_stubs_frame(jm_link *link, uintptr_t stub, jm_reader rules)
+{
+    const jm_part *constants = &link->parts[JM_CONSTANTS];
+    jm_section *frames = &link->moved_frames;
+    jm_frame frame = {.start = stub - (constants->address + frames->offset),
+                      .size = JM_MOVED_SIZE,
+                      .rules = rules};
+    if (!link->frames_offset || !jm_bytes_left(&rules) || !jm_entry_cie(&frame.cie))
+        return;
+    jm_writer writer = {constants->bytes + frames->offset, frames->size};
+    jm_frame_write(&writer, &frame, true);
+    frames->size = writer.size;
+}
+
+static bool apply_move(jm_link *link, const jm_reference *self)
+{
+    const jm_part *code = &link->parts[JM_CODE];
+    const jm_operands operands = operands_for(link, self);
+    unsigned char rules[JM_MOVED_FRAME_SIZE / 2];
+    const jm_moving moving = {.type = self->type,
+                              .instruction = bytes_of(link, self) - self->field,
+                              .stub = code->bytes + self->stub,
+                              .rules = &(jm_writer){rules, 0},
+                              .address = operands.place - self->field,
+                              .stub_address = code->address + self->stub,
+                              .room = operands.room + self->field,
+                              .field = self->field,
+                              .target = operands.symbol + operands.addend};
+    if (!self->can_move || !link->arch->move(&moving))
+        return false;
+    add_stubs_frame(link, (uintptr_t)moving.stub_address, jm_reader_of(rules, moving.rules->size));
+    return true;
+}
+
+int jm_moves_apply(jm_link *link)
+{
+    if (!link->has_moves)
+        return 0;
+    /* These come first, because an instruction that moves takes its other operand with it. */
+    for (jm_reference *each = link->references; each; each = each->next)
+        each->is_moved = is_outside(each) && !apply_in_place(link, each);
+    for (const jm_reference *each = link->references; each; each = each->next)
+        if (each->is_moved && !apply_move(link, each))
             return jm_fail(-ERANGE,
                            "%.200s: the reference to %.300s in section %.200s+0x%zx is out of "
                            "range or misaligned; compile with -fPIC",
                            each->section->object->name, each->global->symbol.name,
                            jm_section_name(each->section->object, section_index_of(each)),
                            each->offset);
+    if (link->moved_frames.size) {
+        link->moved_frames.object = link->objects;
+        link->lists[JM_FRAMES].last->next = &link->moved_frames;
+    }
     return 0;
 }

@@ -1,7 +1,5 @@
-/* Records an engine's functions and their frames, and gives GDB its objects. */
+/* Records an engine's functions and their frames. */
 #include "engine/link/link.h"
-
-#include "tools/tool.h"
 
 /* Local names may overlap in their table, and so be far longer in all than the file. */
 enum { COMPARED_BYTES = 256 };
@@ -69,77 +67,47 @@ static size_t functions_from_symbols(const jm_pair *symbols, size_t count,
     return made;
 }
 
+/* The function that starts last at or before address. */
+static const char *name_at(const jm_pair *symbols, size_t count, uintptr_t address)
+{
+    const size_t rank = jm_rank(symbols, count, address);
+    return rank ? ((const jm_symbol *)jm_pointer(symbols[rank - 1].value))->name : NULL;
+}
+
+/* The stub of a moved instruction has the name of its function. They follow all other code. */
+static size_t functions_from_moves(const jm_link *link, const jm_pair *symbols, size_t count,
+                                   jm_description *functions)
+{
+    const uintptr_t code = link->parts[JM_CODE].address;
+    size_t made = 0;
+    for (const jm_reference *each = link->references; each; each = each->next)
+        if (each->is_moved)
+            functions[made++] = (jm_description){
+                .start = code + each->stub,
+                .size = JM_MOVED_SIZE,
+                .name = name_at(symbols, count, code + each->section->offset + each->offset)};
+    return made;
+}
+
 int jm_names_give(jm_link *link)
 {
     jitmem_engine *engine = link->engine;
     const jm_image *image = &engine->image;
-    size_t count = list_symbols(link, NULL);
-    if (count == 0 && link->frames.count == 0)
+    const size_t symbol_count = list_symbols(link, NULL);
+    if (symbol_count == 0 && link->frames.count == 0)
         return 0;
-    jm_pair *symbols = jm_scratch(link, 2 * count, sizeof *symbols);
-    jm_description *functions = symbols ? jm_scratch(link, count, sizeof *functions) : NULL;
+    jm_pair *symbols = jm_scratch(link, 2 * symbol_count, sizeof *symbols);
+    jm_description *functions =
+        symbols ? jm_scratch(link, symbol_count + link->move_count, sizeof *functions) : NULL;
     if (!functions)
         return -ENOMEM;
-    jm_sort(symbols, symbols + count, list_symbols(link, symbols));
-    count = functions_from_symbols(symbols, count, functions);
+    jm_sort(symbols, symbols + symbol_count, list_symbols(link, symbols));
+    size_t count = functions_from_symbols(symbols, symbol_count, functions);
     int error = jm_lines_give(link, functions, count);
     if (error)
         return error;
+    count += functions_from_moves(link, symbols, symbol_count, functions + count);
     const unsigned tools = image->tools & ~JITMEM_TOOL_GDB; /* GDB gets whole objects */
     return jm_image_name(image, &link->parts[JM_CODE], tools, functions, count, &link->frames,
                          &engine->named);
-}
-
-/* GDB relocates an object's debugging sections itself, given the address of each section. */
-static jm_gdb_entry *copy_for_gdb(const jm_link *link, const jm_object *object)
-{
-    unsigned char *file;
-    jm_gdb_entry *entry = jm_gdb_new(object->size, &file);
-    if (!entry)
-        return NULL;
-    memcpy(file, object->data, object->size);
-    jm_elf_section *headers =
-        (jm_elf_section *)(file + ((const unsigned char *)object->headers - object->data));
-    for (size_t index = 1; index < object->section_count; index++) {
-        const jm_section *section = &object->sections[index];
-        if (section->place < JM_IMAGE_PARTS)
-            headers[index].address = link->parts[section->place].address + section->offset;
-        else if (section->place == JM_NOWHERE)
-            headers[index].flags &= ~(uintptr_t)JM_SHF_ALLOC;
-    }
-    return entry;
-}
-
-void jm_names_tell_gdb(const jm_link *link)
-{
-    if (!(link->engine->image.tools & JITMEM_TOOL_GDB))
-        return;
-    size_t count = 0;
-    for (const jm_object *object = link->objects; object; object = object->next)
-        count++;
-    jm_gdb_entry **entries = link->engine->gdb = jm_heap_zeroed(count + 1, sizeof(jm_gdb_entry *));
-    for (const jm_object *object = link->objects; object; object = object->next) {
-        jm_gdb_entry *entry = entries ? copy_for_gdb(link, object) : NULL;
-        if (!entry) {
-            jm_code_count(jm_mapper_code(link->engine->image.mapper), -ENOMEM);
-            continue;
-        }
-        *entries++ = entry;
-        jm_lock(JM_LOCK_CODE);
-        jm_gdb_register(entry);
-        jm_unlock(JM_LOCK_CODE);
-    }
-}
-
-void jm_names_withdraw(jitmem_engine *engine)
-{
-    if (engine->named.high)
-        jm_code_forget(engine->named);
-    if (!engine->gdb)
-        return;
-    jm_lock(JM_LOCK_CODE);
-    for (jm_gdb_entry **entry = engine->gdb; *entry; entry++)
-        jm_gdb_remove(*entry);
-    jm_unlock(JM_LOCK_CODE);
-    jm_heap_free(engine->gdb);
 }

@@ -5,20 +5,17 @@
 
 static bool needs_short_reach(const jm_link *link, const jm_global *global)
 {
-    return global->low_bits || (global->near_bits && (!link->has_moves || global->anchor));
+    if (link->has_moves)
+        return global->anchor;
+    return global->near_bits && global->symbol.place == JM_ABSOLUTE;
 }
 
 /* Where an image may be for the relocations against global to fit. Empty if nowhere. */
 static jm_bounds bounds_for(const jm_link *link, const jm_global *global)
 {
     const jm_symbol *symbol = &global->symbol;
-    size_t low_limit = global->low_bits ? (size_t)1 << global->low_bits : SIZE_MAX;
-    if (symbol->place != JM_ABSOLUTE || symbol->is_stub_address)
-        return (jm_bounds){0, low_limit};
-    if (global->low_bits && symbol->value >= low_limit && !jm_fits_signed(symbol->value, 32))
+    if (global->anchor && jm_is_too_high(link, global->anchor))
         return (jm_bounds){0, 0};
-    if (!global->near_bits || (link->has_moves && !global->anchor))
-        return JM_EVERYWHERE;
     size_t reach = (size_t)1 << global->near_bits;
     size_t margin = jm_min(global->slack, reach) + jitmem_page_size();
     return jm_bounds_around((uintptr_t)symbol->value, reach - jm_min(margin, reach));
@@ -45,7 +42,7 @@ static bool confine(jm_link *link)
 
 static bool is_host_copy(const jm_global *global)
 {
-    return global && global->is_dynamic && jm_is_host_copy(global->symbol.name);
+    return global && jm_is_host_copy(global->symbol.name, (uintptr_t)global->symbol.value);
 }
 
 static int fail_no_place(const jm_link *link)
@@ -62,10 +59,10 @@ static int fail_no_place(const jm_link *link)
     if (anchor)
         snprintf(place, sizeof place, " at %.60s+0x%zx, which cannot be moved to a stub,",
                  jm_section_name(object, jm_section_index(anchor->section)), anchor->offset);
-    const jm_global *copy = !anchor                ? NULL
-                            : is_host_copy(last)   ? last
-                            : is_host_copy(before) ? before
-                                                   : NULL;
+    const jm_global *copy = !anchor || jm_is_too_high(link, anchor) ? NULL
+                            : is_host_copy(last)                    ? last
+                            : is_host_copy(before)                  ? before
+                                                                    : NULL;
     if (copy)
         snprintf(cause, sizeof cause,
                  "the host's executable has its own copy of %.200s, far from the library's other "
@@ -88,21 +85,16 @@ int jm_reach_loosen(jm_link *link)
 
 int jm_reach_confine(jm_link *link)
 {
-    if (confine(link)) {
-        jm_bounds common =
-            jm_bounds_common(link->bounds, jm_mapper_bounds(link->engine->image.mapper));
-        if (common.low < common.high || !jm_is_bounded(link->bounds))
-            return 0;
+    bool needs_moves = false;
+    for (const jm_reference *each = link->references; each; each = each->next) {
+        const jm_relocation_type *type = &link->arch->types[each->type];
+        if (type->need == JM_NEED_ABSOLUTE && each->global->symbol.place != JM_ABSOLUTE)
+            jm_keep_low(link, type->bits, each->section->object);
+        needs_moves |= jm_is_too_high(link, each);
     }
-    /* As in an executable, a function can be known by the address of its stub. Data cannot. */
-    for (jm_global *global = link->globals; global; global = global->next) {
-        jm_symbol *symbol = &global->symbol;
-        bool stands_in = needs_short_reach(link, global) && symbol->place == JM_ABSOLUTE &&
-                         (global->is_linked_code ||
-                          jm_is_function((uintptr_t)symbol->value, global->is_dynamic));
-        int error = stands_in ? jm_give_stand_in(link, symbol) : 0;
-        if (error)
-            return error;
-    }
-    return confine(link) ? 0 : jm_reach_loosen(link);
+    if (needs_moves || !confine(link))
+        return jm_reach_loosen(link);
+    const jm_bounds common =
+        jm_bounds_common(link->bounds, jm_mapper_bounds(link->engine->image.mapper));
+    return common.low < common.high || !jm_is_bounded(link->bounds) ? 0 : jm_reach_loosen(link);
 }

@@ -82,21 +82,20 @@ static int note_reference(jm_link *link, const site *at)
 /* The image must lie where this relocation will fit. For an import that is settled later. */
 static int note_range(jm_link *link, const site *at)
 {
-    size_t limit = (size_t)1 << at->type->bits;
-    bool is_near = at->type->need == JM_NEED_NEAR;
-    if (is_import(at)) {
-        jm_global *global = (jm_global *)at->symbol;
-        uint8_t *bits = is_near ? &global->near_bits : &global->low_bits;
-        *bits = *bits && *bits < at->type->bits ? *bits : at->type->bits;
-        uint64_t addend = (uint64_t)at->entry->addend;
+    const bool is_near = at->type->need == JM_NEED_NEAR;
+    if (!is_import(at)) {
+        if (at->symbol->place < JM_ABSOLUTE && !is_near)
+            jm_keep_low(link, at->type->bits, at->object);
+        return 0;
+    }
+    jm_global *global = (jm_global *)at->symbol;
+    if (is_near) {
+        const uint64_t addend = (uint64_t)at->entry->addend;
+        if (!global->near_bits || at->type->bits < global->near_bits)
+            global->near_bits = at->type->bits;
         global->slack = jm_max(global->slack, (size_t)(at->entry->addend < 0 ? -addend : addend));
-        return is_near ? note_reference(link, at) : 0;
     }
-    if (at->symbol->place < JM_ABSOLUTE && !is_near && limit < link->low_limit) {
-        link->low_limit = limit;
-        link->low_object = at->object;
-    }
-    return 0;
+    return note_reference(link, at);
 }
 
 static void note_static_tls(jm_link *link, const site *at)
@@ -114,6 +113,18 @@ static bool is_branch_site(const jm_link *link, const site *at)
            (at->type->need == JM_NEED_NEAR && link->arch->is_branch &&
             (header->flags & JM_SHF_EXECINSTR) &&
             link->arch->is_branch(at->object->data + header->offset, (size_t)at->entry->offset));
+}
+
+static bool is_short(const jm_relocation_type *type)
+{
+    return type->need == JM_NEED_NEAR || type->need == JM_NEED_ABSOLUTE;
+}
+
+/* The unwinder only calls this function, so a stub will do for it. */
+static bool names_personality(const site *at)
+{
+    return is_import(at) && is_short(at->type) &&
+           at->object->sections[at->section].kind == JM_FRAMES;
 }
 
 /* As in the tiny code model. */
@@ -149,7 +160,9 @@ __attribute__((noinline)) static int scan_site(jm_link *link, const site *at)
     error = symbol->is_ifunc ? jm_give_stand_in(link, symbol) : 0;
     if (error)
         return error;
-    if (symbol->place >= JM_ABSOLUTE && is_branch_site(link, at))
+    if (names_personality(at) && at->type->need == JM_NEED_ABSOLUTE)
+        jm_keep_low(link, at->type->bits, at->object);
+    if (symbol->place >= JM_ABSOLUTE && (is_branch_site(link, at) || names_personality(at)))
         return jm_give_stub(link, symbol);
     switch (at->type->need) {
     case JM_NEED_ABSOLUTE:
@@ -177,8 +190,8 @@ __attribute__((noinline)) static int scan_site(jm_link *link, const site *at)
 /* Each of these is in the list of references. */
 static bool is_left_to_moves(const jm_link *link, const site *at)
 {
-    return link->has_moves && at->type->need == JM_NEED_NEAR && at->is_global &&
-           at->symbol->place == JM_ABSOLUTE && !is_branch_site(link, at);
+    return link->has_moves && is_short(at->type) && at->is_global &&
+           at->symbol->place == JM_ABSOLUTE && !is_branch_site(link, at) && !names_personality(at);
 }
 
 static size_t slot_for(const jm_link *link, const site *at)
@@ -206,11 +219,12 @@ __attribute__((noinline)) static int apply_site(jm_link *link, const site *at)
         memset(part->bytes + offset, 0, at->type->size);
         return 0;
     }
-    jm_operands operands = {.symbol = jm_public_address(link, at->symbol),
-                            .addend = (uint64_t)at->entry->addend,
-                            .place = part->address + offset,
-                            .got = jm_slot_address(link, 1),
-                            .room = section->size - (size_t)at->entry->offset};
+    jm_operands operands = jm_common_operands(link);
+    operands.symbol = names_personality(at) ? jm_stub_address(link, at->symbol)
+                                            : jm_public_address(link, at->symbol);
+    operands.addend = (uint64_t)at->entry->addend;
+    operands.place = part->address + offset;
+    operands.room = section->size - (size_t)at->entry->offset;
     if (at->type->need == JM_NEED_LOCAL_EXEC)
         operands.symbol = jm_symbol_distance(link, at->symbol);
     if (at->symbol->stub && is_branch_site(link, at))
@@ -227,7 +241,7 @@ static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, b
     const jm_section section = object.sections[at.section];
     const jm_part part = link->parts[section.place];
     static const jm_relocation_type unknown = {.need = JM_NEED_UNSUPPORTED};
-    jm_operands operands = {.got = jm_slot_address(link, 1)};
+    jm_operands operands = jm_common_operands(link);
     int error = 0;
     for (; at.entry < end && !error; at.entry++) {
         size_t symbol = (size_t)(at.entry->info >> 32);

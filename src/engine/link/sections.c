@@ -104,12 +104,27 @@ static void classify_list(jm_section *section, const char *name, uint32_t type)
     section->place = JM_CONSTANTS;
 }
 
+static bool is_loaded(const jm_object *object, size_t index)
+{
+    return index >= object->section_count || (object->headers[index].flags & JM_SHF_ALLOC);
+}
+
+/* What only the C runtime's start files would run or register, or NULL. */
+static const char *fault_of_startup(const char *name)
+{
+    if (strcmp(name, ".init") == 0 || strcmp(name, ".fini") == 0)
+        return "has a piece of the C runtime's _init or _fini; use a constructor or a destructor";
+    if (strcmp(name, ".tm_clone_table") == 0)
+        return "lists functions for transactional memory; compile without -fgnu-tm";
+    return NULL;
+}
+
 static int check_supported(const jm_object *object, size_t index)
 {
     const jm_elf_section *header = &object->headers[index];
     const char *name = jm_section_name(object, index);
     const char *fault = NULL;
-    if (header->type == JM_SHT_REL)
+    if (header->type == JM_SHT_REL && is_loaded(object, header->info))
         fault = "holds relocations in an unsupported form; assemble it with RELA";
     else if (!(header->flags & JM_SHF_ALLOC))
         fault = (header->flags & JM_SHF_EXECINSTR) && strcmp(name, ".note.GNU-stack") == 0
@@ -119,6 +134,8 @@ static int check_supported(const jm_object *object, size_t index)
         fault = "is both writable and executable; put code and data in sections of their own";
     else if (header->flags & JM_SHF_COMPRESSED)
         fault = "is compressed; only debugging sections may be";
+    else if (header->size)
+        fault = fault_of_startup(name);
     if (fault)
         return jm_fail(-ENOTSUP, "%.200s: section %.200s %s", object->name, name, fault);
     if (header->alignment & (header->alignment - 1))
@@ -127,13 +144,27 @@ static int check_supported(const jm_object *object, size_t index)
     return 0;
 }
 
+/* ld puts these where they come, among those of other names. */
+static bool is_usual(const char *name)
+{
+    static const char *const bases[] = {
+        ".text", ".rodata", ".data",    ".bss",   ".tdata", ".tbss",    ".gcc_except_table",
+        ".note", ".ltext",  ".lrodata", ".ldata", ".lbss",  ".srodata", ".sdata",
+        ".sbss"};
+    int32_t unused;
+    for (size_t index = 0; index < sizeof bases / sizeof *bases; index++)
+        if (is_named(name, bases[index], &unused))
+            return true;
+    return !*name;
+}
+
 static void classify(jm_section *section, const jm_elf_section *header, const char *name)
 {
-    section->kind = name[0] == '.' || name[0] == '\0' ? JM_PLAIN : JM_NAMED;
+    section->kind = is_usual(name) ? JM_PLAIN : JM_NAMED;
     section->size = (size_t)header->size;
     if (header->flags & JM_SHF_TLS) {
         section->place = JM_TLS;
-        section->kind = header->type == JM_SHT_NOBITS ? JM_TLS_ZEROS : JM_PLAIN;
+        section->kind = header->type == JM_SHT_NOBITS ? JM_TLS_ZEROS : section->kind;
     } else if (header->flags & JM_SHF_EXECINSTR) {
         section->place = JM_CODE;
     } else if (header->type != JM_SHT_NOBITS && strcmp(name, ".eh_frame") == 0) {
@@ -212,10 +243,13 @@ static int lay_out_named(jm_link *link, const jm_global *global)
     unsigned used = 0;
     for (const jm_section *section = global->named.first; section; section = section->next)
         used |= 1U << section->place;
-    if ((used & 1U << JM_CODE) && (used & 1U << JM_DATA))
-        return jm_fail(-ENOTSUP, "%.200s: sections named %.200s hold both code and writable data",
-                       global->named.last->object->name, global->symbol.name);
-    uint8_t place = used & 1U << JM_CODE ? JM_CODE : used & 1U << JM_DATA ? JM_DATA : JM_CONSTANTS;
+    const unsigned others = used & ~(1U << JM_CONSTANTS);
+    if (others & (others - 1))
+        return jm_fail(-ENOTSUP, "%.200s: sections named %.200s hold both %s",
+                       global->named.last->object->name, global->symbol.name,
+                       used & 1U << JM_TLS ? "thread-locals and other things"
+                                           : "code and writable data");
+    const uint8_t place = others ? (uint8_t)__builtin_ctz(others) : JM_CONSTANTS;
     for (jm_section *section = global->named.first; section; section = section->next)
         section->place = place;
     return lay_out_list(link, &global->named);
@@ -227,22 +261,32 @@ int jm_sections_finish(jm_link *link)
     for (const jm_global *global = link->globals; global && !error; global = global->next)
         error = lay_out_named(link, global);
     link->tls_initial_size = link->parts[JM_TLS].size;
-    for (unsigned kind = JM_FRAMES; kind <= JM_DESTRUCTORS && !error; kind++) {
-        size_t unused;
-        bool has_frames = kind == JM_FRAMES && link->lists[kind].first;
-        /* At an odd word: libgcc takes a table for empty if its address has a low half of 0. */
-        if (has_frames) {
-            error = jm_make_room(link, JM_CONSTANTS, sizeof(uint32_t), sizeof(uint64_t), &unused);
-            link->frames_offset = link->parts[JM_CONSTANTS].size;
-        }
-        if (!error)
-            error = lay_out_list(link, &link->lists[kind]);
-        if (!error && has_frames) /* the terminator */
-            error = jm_make_room(link, JM_CONSTANTS, sizeof(uint32_t), 1, &unused);
-    }
+    for (unsigned kind = JM_TLS_ZEROS; kind <= JM_DESTRUCTORS && !error; kind++)
+        error = lay_out_list(link, &link->lists[kind]);
     if (!error && link->tls_initial_size)
         error = jm_make_room(link, JM_CONSTANTS, link->tls_initial_size, 1, &link->tls_offset);
     return error;
+}
+
+int jm_sections_place_frames(jm_link *link)
+{
+    jm_part *constants = &link->parts[JM_CONSTANTS];
+    if (!link->lists[JM_FRAMES].first)
+        return 0;
+    if (link->frames_offset)
+        *constants = link->constants_before_frames;
+    link->constants_before_frames = *constants;
+    /* At an odd word: libgcc takes a table for empty if its address has a low half of 0. */
+    size_t unused;
+    int error = jm_make_room(link, JM_CONSTANTS, sizeof(uint32_t), sizeof(uint64_t), &unused);
+    link->frames_offset = constants->size;
+    if (!error)
+        error = lay_out_list(link, &link->lists[JM_FRAMES]);
+    if (error)
+        return error;
+    const uint64_t terminator = sizeof(uint32_t);
+    return jm_make_room(link, JM_CONSTANTS, link->move_count * JM_MOVED_FRAME_SIZE + terminator, 1,
+                        &link->moved_frames.offset);
 }
 
 void jm_sections_copy(const jm_link *link)

@@ -77,6 +77,28 @@ static char **make_empty_arguments(jitmem_engine *engine)
     return engine->arguments;
 }
 
+/* From the inputs, the links or the process; or 0. */
+static uintptr_t find_function(jm_link *link, const char *name)
+{
+    const jm_global *own = jm_global_find(link, name);
+    if (own && own->symbol.strength != JM_UNDEFINED)
+        return jm_public_address(link, &own->symbol);
+    const jitmem_engine *owner;
+    const jm_export *entry = jm_links_find(link->engine, name, jm_hash(name, strlen(name)), &owner);
+    return entry ? entry->address : jm_process_symbol(name);
+}
+
+/* The exception cannot go on to the host, since its type may be part of the engine. */
+static int fail_thrown(jm_link *link, jm_exception *thrown)
+{
+    jm_exception_end(thrown, find_function(link, "__cxa_begin_catch"),
+                     find_function(link, "__cxa_end_catch"));
+    jm_lifetime_skip_destructors(link->engine->lifetime);
+    return jm_fail(-ECANCELED,
+                   "a constructor among the inputs, from %.200s on, has thrown an exception",
+                   link->objects->name);
+}
+
 int jm_startup_run(jm_link *link)
 {
     size_t count;
@@ -92,7 +114,11 @@ int jm_startup_run(jm_link *link)
     while (arguments && arguments[argument_count])
         argument_count++;
     jm_got_resolve_ifuncs(link);
-    for (size_t index = 0; index < count; index++)
-        jm_call_constructor(entries[index].function, argument_count, arguments);
+    for (size_t index = 0; index < count; index++) {
+        jm_exception *thrown =
+            jm_call_constructor(entries[index].function, argument_count, arguments);
+        if (thrown)
+            return fail_thrown(link, thrown);
+    }
     return 0;
 }

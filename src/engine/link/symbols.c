@@ -29,6 +29,9 @@ static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
         symbol->strength = symbol->place == JM_NOWHERE ? JM_UNDEFINED : strength;
         symbol->is_tls = symbol->place == JM_TLS;
         symbol->is_ifunc = type == JM_STT_GNU_IFUNC && symbol->place == JM_CODE;
+        symbol->is_singleton =
+            symbol->strength == JM_WEAK && symbol->place != JM_CODE &&
+            (binding == JM_STB_GNU_UNIQUE || (object->headers[section].flags & JM_SHF_GROUP));
         if (symbol->place != JM_NOWHERE && entry->value > symbol->section->size)
             return jm_fail_damaged(object, "symbol %.200s lies outside section %.200s",
                                    symbol->name, jm_section_name(object, section));
@@ -52,6 +55,7 @@ static int merge_symbol(jm_global *global, const jm_symbol *fresh)
     }
     bool is_larger =
         fresh->strength == JM_COMMON && old->strength == JM_COMMON && fresh->size > old->size;
+    const bool binds_locally = old->binds_locally || fresh->binds_locally;
     if (fresh->strength > old->strength || is_larger) {
         bool is_required = old->is_required;
         *old = *fresh;
@@ -60,6 +64,7 @@ static int merge_symbol(jm_global *global, const jm_symbol *fresh)
         old->object = fresh->object;
         old->is_tls = fresh->is_tls;
     }
+    old->binds_locally = binds_locally;
     return 0;
 }
 

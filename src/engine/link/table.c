@@ -108,17 +108,6 @@ int jm_global_get(jm_link *link, const char *name, jm_global **global)
     return 0;
 }
 
-int jm_global_of(jm_link *link, const jm_object *object, size_t index, jm_global **global)
-{
-    const char *name = object->names + object->entries[index].name;
-    const char *at = strchr(name, '@');
-    int error = jm_global_get(link, name, global);
-    if (error || !at || at[1] != '@')
-        return error;
-    char *plain = jm_scratch(link, (size_t)(at - name) + 1, 1);
-    return plain ? jm_global_get(link, memcpy(plain, name, (size_t)(at - name)), global) : -ENOMEM;
-}
-
 void jm_offer_want(const jm_offer *offer)
 {
     size_t index = (size_t)(offer - offer->archive->offers);
@@ -128,9 +117,10 @@ void jm_offer_want(const jm_offer *offer)
 
 void jm_global_require(jm_global *global)
 {
-    if (global->symbol.is_required)
-        return;
-    global->symbol.is_required = true;
-    for (const jm_offer *offer = global->offers; offer; offer = offer->next)
-        jm_offer_want(offer);
+    for (; global && !global->symbol.is_required;
+         global = global->has_version ? global->plain : NULL) {
+        global->symbol.is_required = true;
+        for (const jm_offer *offer = global->offers; offer; offer = offer->next)
+            jm_offer_want(offer);
+    }
 }

@@ -3,8 +3,11 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 #ifdef __linux__
 #include <sys/auxv.h>
 #endif
@@ -25,6 +28,17 @@ static void guard_handlers(void (*lock_or_unlock)(jm_lock_id))
 #endif
 }
 
+/* Only glibc gives the function its second argument. */
+int __cxa_atexit(void (*function)(void *), void *argument, void *owner);
+
+int jm_at_exit(void (*function)(void *argument, int status), void *argument, void *owner)
+{
+    guard_handlers(jm_lock);
+    int result = __cxa_atexit((void (*)(void *))(jm_function)function, argument, owner);
+    guard_handlers(jm_unlock);
+    return result == 0 ? 0 : -ENOMEM;
+}
+
 #ifdef __GLIBC__
 
 /* What glibc's own wrappers call, with the __dso_handle of the library that holds them. */
@@ -32,16 +46,13 @@ int __register_atfork(jm_function prepare, jm_function parent, jm_function child
 int __cxa_at_quick_exit(jm_function handler, void *owner);
 void __cxa_finalize(void *owner);
 
-int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
-                         bool *removable)
+int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner)
 {
-    *removable = true;
     return -__register_atfork(prepare, parent, child, owner);
 }
 
-int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable)
+int jm_add_quick_exit_handler(jm_function handler, void *owner)
 {
-    *removable = true;
     guard_handlers(jm_lock);
     int result = __cxa_at_quick_exit(handler, owner);
     guard_handlers(jm_unlock);
@@ -57,18 +68,15 @@ void jm_forget_handlers(void *owner)
 
 #else
 
-int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
-                         bool *removable)
+int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner)
 {
     (void)owner;
-    *removable = false;
     return -pthread_atfork(prepare, parent, child);
 }
 
-int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable)
+int jm_add_quick_exit_handler(jm_function handler, void *owner)
 {
     (void)owner;
-    *removable = false;
 #ifdef __ELF__
     return at_quick_exit(handler) == 0 ? 0 : -ENOMEM;
 #else
@@ -83,6 +91,18 @@ void jm_forget_handlers(void *owner)
 }
 
 #endif
+
+bool jm_probe_hardware(jm_hardware_fact *facts, size_t count)
+{
+#if defined __linux__ && defined __riscv
+    enum { HWPROBE = 258 };
+    return syscall(HWPROBE, facts, count, 0, NULL, 0) == 0;
+#else
+    (void)facts;
+    (void)count;
+    return false;
+#endif
+}
 
 uint64_t jm_hardware_features(unsigned index)
 {
@@ -112,17 +132,86 @@ char *const *jm_variables(void)
     return environ;
 }
 
-void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments)
+typedef struct catcher {
+    jmp_buf back;
+    jm_exception *volatile thrown;
+    struct catcher *outer;
+} catcher;
+
+static _Thread_local catcher *innermost_catcher;
+
+/*
+ * A personality routine that catches everything. The compiler's own would need libgcc_s. It is not
+ * static, because link-time optimisation may put the assembly into another object.
+ */
+int jm_catch_all(int version, int actions, uint64_t language, jm_exception *thrown);
+__attribute__((used, visibility("hidden"))) int
+jm_catch_all(int version, int actions, uint64_t language, jm_exception *thrown)
 {
-    ((void (*)(int, char **, char **))constructor)(argument_count, arguments, environ);
+    enum { SEARCHES = 1, IS_HANDLER = 4, HANDLER_FOUND = 6, GO_ON = 8 };
+    (void)version;
+    (void)language;
+    if (actions & SEARCHES)
+        return HANDLER_FOUND;
+    if (!(actions & IS_HANDLER)) /* the thread ends */
+        return GO_ON;
+    innermost_catcher->thrown = thrown;
+    _longjmp(innermost_catcher->back, 1);
 }
 
-int jm_at_exit(jm_function function)
+__attribute__((noinline)) static void call_catching(uintptr_t constructor, int argument_count,
+                                                    char **arguments)
 {
-    guard_handlers(jm_lock);
-    int result = atexit(function);
-    guard_handlers(jm_unlock);
-    return result == 0 ? 0 : -ENOMEM;
+    ((void (*)(int, char **, char **))constructor)(argument_count, arguments, environ);
+#if defined __ELF__ && defined __LP64__ && defined __GCC_HAVE_DWARF2_CFI_ASM
+    __asm__ volatile(".cfi_personality 0x1b, jm_catch_all");
+#endif
+}
+
+jm_exception *jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments)
+{
+    catcher own = {.outer = innermost_catcher};
+    innermost_catcher = &own;
+    if (_setjmp(own.back) == 0)
+        call_catching(constructor, argument_count, arguments);
+    innermost_catcher = own.outer;
+    return own.thrown;
+}
+
+void jm_exception_end(jm_exception *thrown, uintptr_t begin_catch, uintptr_t end_catch)
+{
+    enum { CAUGHT_BY_FOREIGNER = 1 };
+    if (begin_catch && end_catch) {
+        ((void *(*)(jm_exception *))begin_catch)(thrown);
+        ((jm_function)end_catch)();
+    } else if (thrown->destroy) {
+        thrown->destroy(CAUGHT_BY_FOREIGNER, thrown);
+    }
+}
+
+#ifdef __ELF__
+
+/* A thread's clock can be read for as long as the thread exists. */
+jm_thread_mark jm_own_thread_mark(void)
+{
+    clockid_t clock = CLOCK_MONOTONIC;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return (jm_thread_mark){clock};
+}
+
+#else
+
+jm_thread_mark jm_own_thread_mark(void)
+{
+    return (jm_thread_mark){CLOCK_MONOTONIC};
+}
+
+#endif
+
+bool jm_has_thread_ended(jm_thread_mark mark)
+{
+    JM_KEEP_ERRNO;
+    return clock_gettime((clockid_t)mark.clock, &(struct timespec){0}) != 0 && errno == EINVAL;
 }
 
 __attribute__((used, visibility("hidden"))) struct jm_thread_key jm_thread_key;

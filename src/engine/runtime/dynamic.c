@@ -1,4 +1,4 @@
-/* Finds the functions and thread-locals of the rest of the process. */
+/* Finds the executable's variables, and the thread-locals of the rest of the process. */
 #include "engine/runtime/runtime.h"
 
 #include <dlfcn.h>
@@ -11,7 +11,6 @@
 typedef struct segment_query {
     uintptr_t address;
     uint32_t segment_type;
-    bool is_code, holds_headers;
     size_t module, offset, libraries_seen;
 } segment_query;
 
@@ -25,8 +24,6 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *data)
         uintptr_t start = segment->p_type == PT_TLS ? (uintptr_t)library->dlpi_tls_data
                                                     : library->dlpi_addr + segment->p_vaddr;
         if (segment->p_type == asked->segment_type && asked->address - start < segment->p_memsz) {
-            asked->is_code = segment->p_flags & PF_X;
-            asked->holds_headers = segment->p_offset == 0;
             asked->module = library->dlpi_tls_modid;
             asked->offset = asked->address - start;
             return 1;
@@ -40,32 +37,11 @@ static bool find_segment(segment_query *asked)
     return jm_libraries_visit(search_library, asked);
 }
 
-bool jm_is_function(uintptr_t address, bool is_dynamic)
-{
-    segment_query asked = {.address = address, .segment_type = PT_LOAD};
-    if (!find_segment(&asked) || !asked.is_code)
-        return false;
-    /* A code segment that starts with the file's headers holds its constants too. */
-    if (!asked.holds_headers)
-        return true;
-#ifdef __GLIBC__
-    Dl_info info;
-    void *entry = NULL;
-    dladdr1(jm_pointer(address), &info, &entry, RTLD_DL_SYMENT);
-    const ElfW(Sym) *symbol = entry;
-    /* What an IFUNC chose has no dynamic symbol of its own. */
-    return symbol ? ELF64_ST_TYPE(symbol->st_info) == STT_FUNC : is_dynamic;
-#else
-    (void)is_dynamic;
-    return false;
-#endif
-}
-
 /* The first in the list of what is loaded, or NULL. */
 static const struct link_map *executable(void)
 {
     struct link_map *map = NULL;
-    void *program = dlopen(NULL, RTLD_LAZY);
+    jm_library *program = jm_program();
     return program && dlinfo(program, RTLD_DI_LINKMAP, &map) == 0 ? map : NULL;
 }
 
@@ -75,31 +51,35 @@ uintptr_t jm_dynamic_section(void)
     return map ? (uintptr_t)map->l_ld : 0;
 }
 
-bool jm_is_host_copy(const char *name)
+bool jm_is_host_copy(const char *name, uintptr_t address)
 {
-    segment_query asked = {.address = jm_process_symbol(name), .segment_type = PT_LOAD};
+    segment_query asked = {.address = address, .segment_type = PT_LOAD};
     if (!find_segment(&asked) || asked.libraries_seen > 1)
         return false;
     /* RTLD_NEXT would pass over the libraries that come before this one. */
     bool is_copy = false;
     for (const struct link_map *each = executable(); each && !is_copy && (each = each->l_next);) {
-        void *library = dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
-        is_copy = library && dlsym(library, name);
-        if (library)
-            dlclose(library);
+        jm_library *library = jm_library_open(each->l_name, RTLD_LAZY | RTLD_NOLOAD, NULL);
+        is_copy = library && jm_library_symbol(library, name);
+        jm_library_close(library);
     }
-    jm_library_clear_error();
     return is_copy;
+}
+
+uintptr_t jm_first_tls_block(void)
+{
+#ifdef __GLIBC__
+    const uintptr_t get_address = jm_process_symbol("__tls_get_addr");
+    if (get_address)
+        return (uintptr_t)((void *(*)(const size_t *))get_address)(
+            (size_t[]){1, -(size_t)JM_TLS_BIAS});
+#endif
+    return 0;
 }
 
 bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
 {
-#ifdef __GLIBC__
-    /* glibc 2.17 lists the program's own block only after it has been asked for its address. */
-    const uintptr_t get_address = jm_process_symbol("__tls_get_addr");
-    if (get_address)
-        ((void *(*)(const size_t *))get_address)((size_t[]){1, 0});
-#endif
+    jm_first_tls_block(); /* glibc 2.17 lists the program's own only after that */
     segment_query asked = {.address = address, .segment_type = PT_TLS};
     bool is_found = find_segment(&asked);
     *found = (jm_thread_local){asked.module, asked.offset, asked.libraries_seen == 1};
@@ -108,14 +88,10 @@ bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
 
 jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why)
 {
-    int state = jm_hold_cancellation();
-    void *library = dlopen(path, RTLD_NOW);
-    jm_resume_cancellation(state);
+    jm_library *library = jm_library_open(path, RTLD_NOW, why);
     struct link_map *map;
-    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) {
-        *why = dlerror();
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
         return NULL;
-    }
     *base = (uintptr_t)map->l_addr;
     /* A debugger that attaches later would open the path, and might read from the host's pipe. */
     stpcpy(jm_pointer((uintptr_t)map->l_name), "jitmem TLS");
@@ -124,22 +100,21 @@ jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const cha
 
 #else
 
-bool jm_is_function(uintptr_t address, bool is_dynamic)
-{
-    (void)address;
-    (void)is_dynamic;
-    return false;
-}
-
 uintptr_t jm_dynamic_section(void)
 {
     return 0;
 }
 
-bool jm_is_host_copy(const char *name)
+bool jm_is_host_copy(const char *name, uintptr_t address)
 {
     (void)name;
+    (void)address;
     return false;
+}
+
+uintptr_t jm_first_tls_block(void)
+{
+    return 0;
 }
 
 bool jm_find_thread_local(uintptr_t address, jm_thread_local *found)
@@ -157,8 +132,3 @@ jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const cha
 }
 
 #endif
-
-void jm_library_close(jm_library *library)
-{
-    dlclose(library);
-}

@@ -30,22 +30,55 @@ bool jm_copy_cpu_data(const char *name, unsigned char *copy)
     return true;
 }
 
-#elif defined HAVE_CPU_MODEL
+#elif defined __riscv
+
+/* The keys of riscv_hwprobe. */
+enum { VENDOR, ARCHITECTURE, IMPLEMENTATION, BASE, EXTENSIONS, FACTS };
+
+/* For each bit of EXTENSIONS, from the lowest, that of __riscv_feature_bits. */
+static const uint8_t places[] = {5,  2,  21, 27, 28, 33, 37, 29, 30, 31, /* f to zbkc */
+                                 32, 41, 42, 43, 44, 45, 46, 48, 49, 52, /* zbkx to zvkb */
+                                 53, 54, 55, 56, 57, 58, 59, 35, 36, 39, /* zvkg to zihintntl */
+                                 50, 51, 34, 47, 26, 38, 40, 60, 61, 62, /* zvfh to zve64x */
+                                 63, 64, 65, 66, 67, 68, 69, 70, 71};    /* zve64f to zawrs */
+
+bool jm_copy_cpu_data(const char *name, unsigned char *copy)
+{
+    enum { D = 1 << 3, IMA = 1 << 8 | 1 << 12 | 1 };
+    const bool is_model = strcmp(name, "__riscv_cpu_model") == 0;
+    if (!is_model && strcmp(name, "__riscv_feature_bits") != 0)
+        return false;
+    jm_hardware_fact facts[] = {
+        {VENDOR, 0}, {ARCHITECTURE, 0}, {IMPLEMENTATION, 0}, {BASE, 0}, {EXTENSIONS, 0}};
+    if (!copy || !jm_probe_hardware(facts, FACTS))
+        return true;
+    const uint64_t model[] = {facts[VENDOR].value, facts[ARCHITECTURE].value,
+                              facts[IMPLEMENTATION].value};
+    uint64_t features[] = {2, facts[BASE].value & 1 ? IMA : 0, 0}; /* a count, and so many words */
+    features[1] |= facts[EXTENSIONS].value & 1 ? D : 0;
+    for (size_t bit = 0; bit < sizeof places; bit++)
+        features[1 + places[bit] / 64] |= (facts[EXTENSIONS].value >> bit & 1) << places[bit] % 64;
+    memcpy(copy, is_model ? model : features, sizeof model);
+    return true;
+}
+
+#elif defined HAVE_CPU_MODEL && defined __x86_64__
 
 extern unsigned __cpu_model[4];
 extern unsigned __cpu_features2[] __attribute__((weak, visibility("hidden")));
 
 bool jm_copy_cpu_data(const char *name, unsigned char *copy)
 {
-    /* The second has grown from one word to three, and nothing tells which this runtime has. */
-    const size_t features_size = (__GNUC__ >= 11 ? 3 : 1) * sizeof(unsigned);
     bool is_model = strcmp(name, "__cpu_model") == 0;
     if (!is_model && (strcmp(name, "__cpu_features2") != 0 || !__cpu_features2))
         return false;
+    /* The second grows from one runtime to the next, and only the linker knows which we have. */
+    unsigned features_size;
+    __asm__("movl $__cpu_features2@SIZE, %0" : "=r"(features_size));
     __builtin_cpu_init();
     if (copy)
         memcpy(copy, is_model ? __cpu_model : __cpu_features2,
-               is_model ? sizeof __cpu_model : features_size);
+               is_model ? sizeof __cpu_model : jm_min(features_size, JM_CPU_DATA_SIZE));
     return true;
 }
 

@@ -25,14 +25,14 @@ static inline jm_function jm_substitute_find(const jm_substitute *list, const ch
 
 /* dynamic.c */
 
-/* Whether address is certainly a function. is_dynamic says that jm_process_symbol gave it. */
-bool jm_is_function(uintptr_t address, bool is_dynamic);
-
 /* The executable's _DYNAMIC, or 0. */
 uintptr_t jm_dynamic_section(void);
 
 /* Whether the executable has taken this variable over from a library, by a copy relocation. */
-bool jm_is_host_copy(const char *name);
+bool jm_is_host_copy(const char *name, uintptr_t address);
+
+/* This thread's block of the process's first module with thread-locals, or 0. */
+uintptr_t jm_first_tls_block(void);
 
 typedef struct jm_thread_local {
     size_t module, offset;
@@ -44,15 +44,40 @@ bool jm_find_thread_local(uintptr_t address, jm_thread_local *found);
 
 /* Opens a library whose path will soon mean something else. If that gives NULL, it sets *why. */
 jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const char **why);
-void jm_library_close(jm_library *library);
+
+/* symbols.c */
+
+/* A list of libraries that stay loaded for an engine's sake. */
+typedef struct jm_held_library jm_held_library;
+
+/* Sets *address to that of a symbol in the process, or to 0, and holds its library. Sets the text.
+ */
+int jm_import_take(const char *name, jm_held_library **held, uintptr_t *address);
+void jm_imports_release(jm_held_library *held);
+
+/* Whether a library that was opened now would find it. */
+bool jm_is_global_symbol(const char *name);
 
 /* crt.c */
 
-/* Registers handlers that jm_forget_handlers(owner) removes. *removable is false if it cannot. */
-int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner,
-                         bool *removable);
-int jm_add_quick_exit_handler(jm_function handler, void *owner, bool *removable);
-void jm_forget_handlers(void *owner);
+#ifdef __GLIBC__
+#define JM_CAN_FORGET_HANDLERS true
+#else
+#define JM_CAN_FORGET_HANDLERS false
+#endif
+
+/* Each registers a handler, which jm_forget_handlers(owner) removes if it can. */
+int jm_at_exit(void (*function)(void *argument, int status), void *argument, void *owner);
+int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner);
+int jm_add_quick_exit_handler(jm_function handler, void *owner);
+void jm_forget_handlers(void *owner); /* it calls those of jm_at_exit */
+
+/* Fills in what riscv_hwprobe says for each key. False where there is no such call. */
+typedef struct jm_hardware_fact {
+    int64_t key;
+    uint64_t value;
+} jm_hardware_fact;
+bool jm_probe_hardware(jm_hardware_fact *facts, size_t count);
 
 /* AT_HWCAP, and for 1 AT_HWCAP2; 0 where the system does not tell. */
 uint64_t jm_hardware_features(unsigned index);
@@ -61,9 +86,25 @@ uint64_t jm_hardware_features(unsigned index);
 uintptr_t jm_call_resolver(uintptr_t resolver);
 
 char *const *jm_variables(void); /* the environment */
-void jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments);
 
-int jm_at_exit(jm_function function);
+/* The unwinder's _Unwind_Exception. */
+typedef struct jm_exception {
+    uint64_t language;
+    void (*destroy)(int reason, struct jm_exception *self);
+} jm_exception;
+
+/* Returns what it has thrown, or NULL. */
+jm_exception *jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments);
+/* Given C++'s __cxa_begin_catch and __cxa_end_catch, or zeros. */
+void jm_exception_end(jm_exception *thrown, uintptr_t begin_catch, uintptr_t end_catch);
+
+/* Tells this thread from the others, even once it has ended. */
+typedef struct jm_thread_mark {
+    long clock;
+} jm_thread_mark;
+jm_thread_mark jm_own_thread_mark(void);
+bool jm_has_thread_ended(jm_thread_mark mark);
+
 /* Calls it among the destructors of this thread's C++ thread-locals, where libc has those. */
 int jm_with_thread_locals(jm_function function);
 

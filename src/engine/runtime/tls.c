@@ -1,16 +1,13 @@
 /*
  * Each module has a slot, and each thread has a vector with its copy of every module that it has
  * touched. Slots are reused, so an entry counts only if it has the module's serial number. A copy
- * is freed with its thread or its module, whichever is first.
+ * is freed with its module, or once its thread has ended, whichever is first.
  */
 #include "engine/runtime/tls.h"
 
 #include "base/list.h"
 
 #include <stdatomic.h>
-
-/* Other destructors of thread-specific data may still use thread-locals, so we go last. */
-enum { FREEING_ROUND = 3 };
 
 /* The kernel's, with any offset. From NULL, a large offset could reach the program's own data. */
 #define NO_COPY ((uintptr_t)0 - ((uintptr_t)1 << 31))
@@ -43,8 +40,10 @@ typedef struct thread_state {
     tls_entry *entries;
     size_t count;
     jm_list copies;
-    unsigned rounds;
     jm_function at_end;
+    bool is_ending;
+    struct thread_state *next_ending;
+    jm_thread_mark mark;
 } thread_state;
 
 typedef unsigned char *(*address_function)(const size_t module_and_offset[2]);
@@ -52,6 +51,7 @@ typedef unsigned char *(*address_function)(const size_t module_and_offset[2]);
 static _Thread_local thread_state *own_state;
 static _Atomic address_function process_address;
 static jm_tls_module *spare_modules; /* kept for their slots */
+static thread_state *ending_threads;
 static size_t slots_given;
 static uint64_t serials_given;
 
@@ -62,25 +62,42 @@ static void free_copy(tls_copy *self)
     jm_heap_free(self->bytes);
 }
 
-static void free_thread_state(void *value)
+/* The lock is held. */
+static void free_ended_threads(void)
+{
+    for (thread_state **place = &ending_threads, *state; (state = *place);) {
+        if (state == own_state || !jm_has_thread_ended(state->mark)) {
+            place = &state->next_ending;
+            continue;
+        }
+        *place = state->next_ending;
+        while (!jm_list_is_empty(&state->copies))
+            free_copy(JM_OWNER(state->copies.next, tls_copy, in_thread));
+        jm_heap_free(state->entries);
+        jm_heap_free(state);
+    }
+}
+
+/* Other destructors of thread-specific data may use thread-locals later, in any round. */
+static void note_thread_end(void *value)
 {
     thread_state *state = value;
     if (state->at_end)
         state->at_end();
-    if (++state->rounds < FREEING_ROUND && jm_thread_key_set(state) == 0)
+    if (state->is_ending)
         return;
+    state->is_ending = true;
+    state->mark = jm_own_thread_mark();
     jm_lock(JM_LOCK_ENGINE);
-    while (!jm_list_is_empty(&state->copies))
-        free_copy(JM_OWNER(state->copies.next, tls_copy, in_thread));
+    free_ended_threads();
+    state->next_ending = ending_threads;
+    ending_threads = state;
     jm_unlock(JM_LOCK_ENGINE);
-    own_state = NULL;
-    jm_heap_free(state->entries);
-    jm_heap_free(state);
 }
 
 int jm_tls_new(const jm_tls_template *tls_template, jm_tls_module **list)
 {
-    if (!jm_thread_key_make(free_thread_state))
+    if (!jm_thread_key_make(note_thread_end))
         return jm_fail(-ENOMEM, "the process has no key left for thread-specific data");
     jm_lock(JM_LOCK_ENGINE);
     jm_tls_module *made = spare_modules ? spare_modules : jm_heap_zeroed(1, sizeof *made);
@@ -118,6 +135,7 @@ void jm_tls_free(jm_tls_module *list)
             free_copy(JM_OWNER(module->copies.next, tls_copy, in_module));
         module->next = spare_modules;
         spare_modules = module;
+        free_ended_threads();
         jm_unlock(JM_LOCK_ENGINE);
     }
 }
@@ -153,6 +171,16 @@ int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *i
                                                  "outside static TLS; compile with -fPIC");
 }
 
+void jm_tls_prefer_static(const jm_arch *arch, jm_tls_module *module, const void *initial)
+{
+    enum { SPARE_BYTES = 256 };
+    if (module->tls_template.size + jm_rooms_size() > SPARE_BYTES)
+        return;
+    const bool was_muted = jm_mute_errors(true);
+    jm_tls_make_static(arch, module, initial);
+    jm_mute_errors(was_muted);
+}
+
 uintptr_t jm_tls_distance(const jm_tls_module *module)
 {
     return module && module->is_static ? module->distance : 0;
@@ -163,7 +191,7 @@ static bool watch_thread(void)
     if (own_state)
         return true;
     thread_state *state = jm_heap_zeroed(1, sizeof *state);
-    if (!state || !jm_thread_key_make(free_thread_state) || jm_thread_key_set(state) != 0) {
+    if (!state || !jm_thread_key_make(note_thread_end) || jm_thread_key_set(state) != 0) {
         jm_heap_free(state);
         return false;
     }
@@ -174,7 +202,8 @@ static bool watch_thread(void)
 
 bool jm_tls_at_thread_end(jm_function function)
 {
-    bool is_watched = watch_thread();
+    /* The key has no value once its destructor has run. */
+    bool is_watched = watch_thread() && jm_thread_key_set(own_state) == 0;
     if (is_watched)
         own_state->at_end = function;
     return is_watched;
@@ -218,6 +247,7 @@ static tls_entry *prepare_copy(jm_tls_module *module)
     tls_copy *made = (tls_copy *)(bytes + size);
     made->bytes = bytes;
     jm_lock(JM_LOCK_ENGINE);
+    free_ended_threads();
     jm_list_push(&module->copies, &made->in_module);
     jm_list_push(&own_state->copies, &made->in_thread);
     jm_unlock(JM_LOCK_ENGINE);

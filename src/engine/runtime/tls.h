@@ -36,6 +36,8 @@ void jm_tls_free(jm_tls_module *list);
 /* Puts an engine's module in static TLS. initial is its template's first bytes, or NULL as before.
  */
 int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
+/* The same for one that does not need it, while engines have taken little. */
+void jm_tls_prefer_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
 /* Notes where in static TLS a borrowed module is. */
 void jm_tls_note_static(jm_tls_module *module, uintptr_t distance);
 /* Its distance from the thread pointer; 0 unless it is in static TLS. */
@@ -57,7 +59,7 @@ void *jm_tls_address(const jm_tls_index *index);
  */
 void *jm_tls_address_for_descriptor(const jm_tls_index *index);
 
-/* shim.c: no lock of ours may be held. */
+/* rooms.c: no lock of ours may be held. */
 
 typedef struct jm_tls_room jm_tls_room;
 
@@ -65,6 +67,28 @@ typedef struct jm_tls_room jm_tls_room;
 int jm_room_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_tls_room **room,
                  uintptr_t *distance);
 void jm_room_close(jm_tls_room *room);
+/* The bytes of static TLS that we have taken. */
+size_t jm_rooms_size(void);
+
+/* shim.c: no lock of ours may be held. */
+
+/* A library that has nothing but thread-locals in static TLS. */
+typedef struct jm_shim {
+    jm_library *library;
+    uintptr_t distance;     /* of those, from the thread pointer */
+    unsigned char *initial; /* what they start as in a new thread */
+} jm_shim;
+
+/* -ENOEXEC if the dynamic linker refuses it, and then *why is its message. */
+int jm_shim_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_shim *opened,
+                 const char **why);
+/*
+ * Has the template written to every thread's static TLS, from the start of that of holder on, and
+ * says whether that has worked. One thread at a time may call it, and a shim that was opened later
+ * must stay open meanwhile.
+ */
+bool jm_shim_refill(const jm_arch *arch, const jm_shim *holder,
+                    const jm_tls_template *tls_template);
 
 /* Where in static TLS the process has this thread-local. That puts it there, if it still can be. */
 bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distance);

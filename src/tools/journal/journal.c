@@ -229,8 +229,10 @@ static void journal_arrival(const jm_arrival *arrival)
 
 static void journal_change(jm_bounds range)
 {
-    if (jm_bounds_size(range) <= LARGEST_CHANGE)
-        append_range(JM_BYTES_CHANGED, range, (jm_entry_body){.byte_count = jm_bounds_size(range)});
+    for (jm_bounds piece; range.low < range.high; range.low = piece.high) {
+        piece = jm_bounds_of(range.low, jm_min(jm_bounds_size(range), LARGEST_CHANGE));
+        append_range(JM_BYTES_CHANGED, piece, (jm_entry_body){.byte_count = jm_bounds_size(piece)});
+    }
 }
 
 static void journal_going(jm_bounds range)
@@ -316,6 +318,7 @@ __attribute__((constructor(101))) void jm_journal_start(void)
 __attribute__((destructor(101))) static void close_journal_at_end(void)
 {
     JM_KEEP_ERRNO;
+    own_switch->features |= JM_IS_CLOSING;
     if (jm_try_lock(JM_LOCK_JOURNAL)) {
         jm_journal_file_close();
         jm_unlock(JM_LOCK_JOURNAL);
