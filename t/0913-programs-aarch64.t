@@ -83,7 +83,8 @@ object erratum 'char before[1] = {20}, between[2 << 20] = {1}, after[1] = {22}; 
     __asm__(".text\n" READ("one", "before") READ("two", "after"));
     int main(void) { printf("%u\n", (*(unsigned *)one | *(unsigned *)two) >> 31); return one() + two(); }' \
     -fno-toplevel-reorder
-agrees "no ADRP is left to set off the Cortex-A53's erratum" fixture_cc erratum.o
+run target "$jitmem" run erratum.o
+is "$status $out" '42 0' "no ADRP is left to set off the Cortex-A53's erratum"
 
 object tiny 'int (*volatile whole)(const char *) = puts; int main(void) { return 41 + (whole == puts); }' \
     -fno-pie -mcmodel=tiny

@@ -19,7 +19,7 @@ without_pie() {
     fixture_cc -no-pie "$@"
 }
 
-plan 17
+plan 18
 for number in 1 2; do
     object entry$number "long other$number = 1; __thread long own$number = 1;
         __attribute__((section(\".table\"))) long entry$number = 20 + $number;
@@ -35,6 +35,11 @@ for section in init fini; do
     object $section "__asm__(\".section .$section, \\\"ax\\\"; nop; .text\");"
     refused "a piece of _$section is refused" "section .$section" main.o $section.o
 done
+
+object anchor '__asm__(".data; first: .byte 42; .set anchor, . + 4096; .balign 8;"
+    ".globl before; before: .dc.a anchor - 4097; .text");
+    extern const char *before; int main(void) { return *before; }'
+agrees 'a section anchor may lie past the end' fixture_cc anchor.o
 
 object versions 'int older(void) { return 2; } int newer(void) { return 20; }
     __asm__(".symver older, answer@V1; .symver newer, answer@@V2");'

@@ -50,7 +50,7 @@ check_links() {
         skip 2 'there is no C++ compiler for this target'
         return
     fi
-    $gxx -std=c++17 -fPIE -c "${srcdir:?}"/t/fixtures/hosts/*.cpp
+    $gxx -std=c++17 -fPIE -c "${srcdir:?}"/t/fixtures/hosts/first.cpp "$srcdir"/t/fixtures/hosts/second.cpp
     in_host 'two engines of one C++ program' "without_plus $gxx" libstdc++.so.6 first.o + second.o
     agrees "the C++ library's thread-locals in jitmem run" "$gxx" first.o second.o
 }

@@ -32,7 +32,9 @@ static int read_symbol(const jm_object *object, size_t index, jm_symbol *symbol)
         symbol->is_singleton =
             symbol->strength == JM_WEAK && symbol->place != JM_CODE &&
             (binding == JM_STB_GNU_UNIQUE || (object->headers[section].flags & JM_SHF_GROUP));
-        if (symbol->place != JM_NOWHERE && entry->value > symbol->section->size)
+        /* gcc's section anchors may lie past the end of the data that is addressed from them. */
+        const bool may_be_anchor = binding == JM_STB_LOCAL && symbol->place != JM_CODE;
+        if (symbol->place != JM_NOWHERE && entry->value > symbol->section->size && !may_be_anchor)
             return jm_fail_damaged(object, "symbol %.200s lies outside section %.200s",
                                    symbol->name, jm_section_name(object, section));
     }

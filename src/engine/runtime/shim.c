@@ -227,7 +227,7 @@ static bool find_fields(const jm_shim *holder)
         const tls_fields *fields = fields_of(refill.holder);
         if (fields->initial == holder->initial)
             return fields->size == fields->initial_size && fields->alignment > 1 &&
-                   !fields->first_byte;
+                   fields->first_byte <= (size_t)fields->place;
     }
     return false;
 }
