@@ -36,3 +36,14 @@ bool asmjit_release(asmjit_peer *peer, void *exec)
 {
     return peer->release(exec) == asmjit::kErrorOk;
 }
+
+bool asmjit_patch(const asmjit_peer *peer, void *exec, size_t offset, uint32_t word)
+{
+    void *write = nullptr;
+    size_t size = 0;
+    if (peer->query(exec, &exec, &write, &size) != asmjit::kErrorOk || offset >= size)
+        return false;
+    std::memcpy(static_cast<char *>(write) + offset, &word, sizeof word);
+    asmjit::VirtMem::flushInstructionCache(static_cast<char *>(exec) + offset, sizeof word);
+    return true;
+}

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,6 +16,7 @@ asmjit_peer *asmjit_new(bool is_dual);
 void asmjit_free(asmjit_peer *peer);
 void *asmjit_add(asmjit_peer *peer, const void *code, size_t size); /* NULL on failure */
 bool asmjit_release(asmjit_peer *peer, void *exec);
+bool asmjit_patch(const asmjit_peer *peer, void *exec, size_t offset, uint32_t word);
 
 #ifdef __cplusplus
 }

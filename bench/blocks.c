@@ -1,5 +1,6 @@
 /* The mapper against the system calls that XLA's mapper makes. */
 #include "table.h"
+#include "xla.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -46,11 +47,7 @@ static double xla_cycles(void *state)
     const cycle *self = state;
     double start = seconds_now();
     for (int count = cycles_in_round(self); count > 0; count--) {
-        int file = memfd_create(TEST_NAME, 0);
-        CHECK_SYSTEM(ftruncate(file, (off_t)self->size));
-        void *base = mmap(NULL, self->size, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
-        CHECK(base != MAP_FAILED);
-        close(file);
+        void *base = xla_allocate(JITMEM_CODE, self->size, NULL);
         fill(base, self->size, count);
         CHECK_SYSTEM(mprotect(base, self->size, PROT_READ | PROT_EXEC));
         __builtin___clear_cache((char *)base, (char *)base + self->size); /* XLA omits this */
@@ -99,10 +96,8 @@ static const row rows[] = {
     {"Block cycle, 64 KiB", ">= 8", block_cycle, 64 * KIB, 0},
     {"Block cycle, 1 MiB", ">= 12", block_cycle, MIB, 0},
     {"Block cycle, no reuse, 4 KiB", ">= 1", block_cycle, 4 * KIB, NO_REUSE},
-    {"Block cycle, no reuse, 64 KiB", ">= 1", block_cycle, 64 * KIB, NO_REUSE},
     {"Block cycle, no reuse, 1 MiB", ">= 1", block_cycle, MIB, NO_REUSE},
     {"Block cycle, second thread running, 4 KiB", ">= 1", block_cycle, 4 * KIB, SECOND_THREAD},
-    {"Block cycle, second thread running, 64 KiB", ">= 1", block_cycle, 64 * KIB, SECOND_THREAD},
     {"Block cycle, second thread running, 1 MiB", ">= 1", block_cycle, MIB, SECOND_THREAD},
     {"Block cycle, no reuse and second thread, 4 KiB", ">= 1", block_cycle, 4 * KIB,
      NO_REUSE | SECOND_THREAD},

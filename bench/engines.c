@@ -7,7 +7,7 @@
 enum { MANY = 10000, FEW = 1000, CYCLES = 1000 };
 enum { TINY, STATEFUL };
 enum { COST, MAPPINGS };
-enum { LOAD, FORWARD, REVERSE, RANDOM };
+enum { LOAD, FORWARD, RANDOM };
 
 static const char *const objects[] = {"bench/tiny.o", "bench/stateful.o"};
 static const char *const libraries[] = {"bench/tiny.so", "bench/stateful.so"};
@@ -48,12 +48,13 @@ static double cycle_round(void *state)
     return seconds_now() - start;
 }
 
-static double cycle(size_t object, unsigned variant)
+static double cycle(size_t object, unsigned has_own_mapper)
 {
-    (void)variant;
     if (!engine_is_supported())
         return NO_FIGURE;
     crowd ours = new_crowd(object, CYCLES, LOAD);
+    if (has_own_mapper)
+        ours.loader = engine_loader(NULL);
     crowd peer = {dlopen_loader(), {.name = libraries[object]}, CYCLES, LOAD};
     return times_faster((side){cycle_round, &ours}, (side){cycle_round, &peer});
 }
@@ -74,9 +75,8 @@ static double memory(size_t object, unsigned figure)
 static void arrange(size_t count, unsigned order)
 {
     uint64_t seed = 1;
-    const size_t swaps = order == RANDOM ? count : order == REVERSE ? count / 2 : 0;
-    for (size_t index = 0; index < swaps; index++) {
-        const size_t other = order == RANDOM ? random_below(&seed, index + 1) : count - 1 - index;
+    for (size_t index = 0; index < count && order == RANDOM; index++) {
+        const size_t other = random_below(&seed, index + 1);
         void *handle = handles[index];
         handles[index] = handles[other];
         handles[other] = handle;
@@ -142,13 +142,13 @@ static double throw_cost(size_t object, unsigned variant)
 static const row rows[] = {
     {"Tiny object, load, call and free: times faster than dlopen", ">= 4", cycle, TINY, 0},
     {"Tiny object with data and an import", "", cycle, STATEFUL, 0},
+    {"Tiny object against dlopen, own mapper", ">= 1.25", cycle, TINY, true},
     {"10,000 engines: mappings", "<= 100", memory, TINY, MAPPINGS},
     {"10,000 engines: KiB each", "<= 2", memory, TINY, COST},
     {"10,000 engines with data and an import: mappings", "<= 100", memory, STATEFUL, MAPPINGS},
     {"10,000 engines with data and an import: KiB each", "<= 2", memory, STATEFUL, COST},
     {"10,000 engines: time to load one, over that at 1,000", "about 1", growth, TINY, LOAD},
     {"10,000 engines: the same to free one, oldest first", "about 1", growth, TINY, FORWARD},
-    {"10,000 engines: the same, newest first", "about 1", growth, TINY, REVERSE},
     {"10,000 engines: the same, in random order", "about 1", growth, TINY, RANDOM},
     {"10,000 engines: time of a C++ throw, over that with none", "", throw_cost, TINY, 0},
 };

@@ -1,24 +1,29 @@
 # The benchmarks, built only by "make bench". Each prints rows of one table; see bench/table.h.
 
 benchmarks = \
-	bench/blocks bench/ranges bench/pool bench/spans bench/limit bench/fork \
+	bench/blocks bench/executables bench/ranges bench/pool bench/functions bench/spans bench/limit bench/fork \
 	bench/engines bench/defaults bench/libraries bench/code bench/tools bench/footprint
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
 
-bench_libtable_la_SOURCES = bench/table.c bench/table.h
+bench_libtable_la_SOURCES = bench/table.c bench/table.h bench/xla.h
 bench_libtable_la_LIBADD = t/libtest.la
 
 bench_blocks_LDADD = bench/libtable.la
 
 bench_pool_SOURCES = bench/pool.c bench/asmjit.h
 bench_pool_LDADD = bench/libtable.la
+bench_functions_SOURCES = bench/functions.c bench/asmjit.h
+bench_functions_LDADD = bench/libtable.la
 if HAVE_ASMJIT
 bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
+bench_functions_SOURCES += bench/asmjit.cpp
+bench_functions_LDADD += -lasmjit
 endif
 
+bench_executables_LDADD = bench/libtable.la
 bench_defaults_LDADD = bench/libtable.la
 bench_ranges_LDADD = bench/libtable.la
 bench_spans_LDADD = bench/libtable.la

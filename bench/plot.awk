@@ -14,10 +14,11 @@ function bar(ratio,    marks, text) {
 
 BEGIN {
     FS = " *[|] *"
-    choose("Block cycle, 4 KiB: times faster than XLA", "Life of a 4 KiB block, against XLA")
+    choose("Block cycle, 4 KiB: times faster than XLA", "4 KiB block on a warm mapper, against XLA")
     choose("Block cycle, no reuse, 4 KiB", "  the same without the cache")
-    choose("Add and call 100,000: times faster than dual asmjit", "Add a function, against dual asmjit")
-    choose("Add and call 100,000: times faster than RWX asmjit", "  against asmjit's writable code")
+    choose("A new pool and 1,000 functions", "Add 1,000 functions, against dual asmjit")
+    choose("A new pool and 100,000 functions", "  100,000")
+    choose("A new pool and 100,000 functions against RWX", "  the same against writable code")
     choose("Release, add and call, 1,000 live", "Replace one of 1,000, against dual asmjit")
     choose("Release, add and call, 100,000 live", "  one of 100,000")
     choose("Two threads, 100,000 live", "  the same on two threads")

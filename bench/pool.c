@@ -84,12 +84,15 @@ static void fill(heap *self)
 
 static double fill_round(heap *self, bool is_ours)
 {
-    double start = seconds_now();
-    open_heap(self, is_ours);
-    fill(self);
-    double seconds = seconds_now() - start;
-    jitmem_pool_free(self->pool);
-    asmjit_free(self->asmjit);
+    double seconds = 0;
+    for (size_t done = 0; done < STEPS; done += self->count) {
+        const double start = seconds_now();
+        open_heap(self, is_ours);
+        fill(self);
+        seconds += seconds_now() - start;
+        jitmem_pool_free(self->pool);
+        asmjit_free(self->asmjit);
+    }
     return seconds;
 }
 
@@ -258,16 +261,19 @@ static double fork_cost(size_t count, unsigned figure)
 }
 
 static const row rows[] = {
-    {"Add and call 100,000: times faster than dual asmjit", ">= 1.5", add, 100000, 0},
+    {"A new pool and 100 functions: times faster than dual asmjit", ">= 1", add, 100, 0},
+    {"A new pool and 1,000 functions", ">= 2", add, 1000, 0},
+    {"A new pool and 10,000 functions", ">= 2", add, 10000, 0},
+    {"A new pool and 100,000 functions", ">= 2", add, 100000, 0},
     {"Release, add and call, 1,000 live", ">= 3", churn, 1000, 0},
     {"Release, add and call, 100,000 live", ">= 10", churn, 100000, 0},
     {"Release, add and call, 1,000,000 live", ">= 20", churn, 1000000, 0},
     {"Two threads, 1,000 live", "", churn, 1000, TWO_THREADS},
     {"Two threads, 100,000 live", ">= 10", churn, 100000, TWO_THREADS},
-    {"Two threads releasing each other's, 1,000 live", "", churn, 1000, TWO_THREADS | CROSSED},
     {"Two threads releasing each other's, 100,000 live", ">= 10", churn, 100000,
      TWO_THREADS | CROSSED},
-    {"Add and call 100,000: times faster than RWX asmjit", ">= 1.2", add, 100000, RWX},
+    {"A new pool and 10,000 functions: times faster than RWX asmjit", ">= 1", add, 10000, RWX},
+    {"A new pool and 100,000 functions against RWX", ">= 2", add, 100000, RWX},
     {"Release, add and call against RWX, 1,000 live", "", churn, 1000, RWX},
     {"Release, add and call against RWX, 100,000 live", "", churn, 100000, RWX},
     {"100,000 functions: memory over payload", "<= 1.15", memory, 100000, COST},

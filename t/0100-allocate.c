@@ -54,6 +54,21 @@ static void blocks_get_the_protection_asked_for(void)
     jitmem_mapper_free(mapper);
 }
 
+/* The pages after one that is still zero may have been written too. */
+static void a_large_block_that_was_little_used_is_zero_again(void)
+{
+    jitmem_mapper *mapper = new_mapper();
+    const size_t size = 2 * MIB;
+    for (size_t place = 0; place < size; place = 2 * place + PAGE) {
+        jitmem_block block = new_block(mapper, size);
+        unsigned char *bytes = block.base;
+        CHECK(bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+        bytes[0] = bytes[place] = 1;
+        CHECK_OK(jitmem_release(mapper, &block));
+    }
+    jitmem_mapper_free(mapper);
+}
+
 static void reused_pages_are_zero_again(void)
 {
     static const unsigned last_protections[] = {JITMEM_NONE, JITMEM_READ, READ_WRITE, READ_EXEC};
@@ -115,9 +130,13 @@ static void limit_counts_live_pages_of_all_purposes(void)
 }
 
 static const test_case cases[] = {
-    CASE(blocks_are_whole_zeroed_pages),           CASE(no_two_pages_are_aliases),
-    CASE(blocks_get_the_protection_asked_for),     CASE(reused_pages_are_zero_again),
-    CASE(size_zero_gives_an_empty_block),          CASE(impossible_sizes_are_out_of_memory),
+    CASE(blocks_are_whole_zeroed_pages),
+    CASE(no_two_pages_are_aliases),
+    CASE(blocks_get_the_protection_asked_for),
+    CASE(reused_pages_are_zero_again),
+    CASE(a_large_block_that_was_little_used_is_zero_again),
+    CASE(size_zero_gives_an_empty_block),
+    CASE(impossible_sizes_are_out_of_memory),
     CASE(limit_counts_live_pages_of_all_purposes),
 };
 

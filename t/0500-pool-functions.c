@@ -156,7 +156,7 @@ static void no_page_is_writable_and_executable(void)
 static void statistics_follow_every_step(void)
 {
     jitmem_pool *pool = new_pool();
-    CHECK_SIZE(pool_stats(pool).mapped_bytes, 0);
+    CHECK_AT_MOST(pool_stats(pool).resident_bytes, PAGE);
     function small = add_function(pool, 33, 1);
     function large = add_function(pool, 100000, 2);
     jitmem_span span = open_span(pool, 500, 3);

@@ -99,6 +99,28 @@ static void many_functions_are_packed_and_their_memory_returns(void)
     check_returned(before);
 }
 
+/* A hole that is smaller than a span is never filled, so its pages have to go back. */
+static void generous_spans_leave_no_idle_pages_behind(void)
+{
+    enum { LIVE = 4000 };
+    need(SHARED_DISCARD);
+    if (!on_dual() || PAGE != 4 * KIB)
+        test_skip("the figure is for functions that share pages of 4 KiB");
+    start();
+    uint64_t seed = 1;
+    for (size_t step = 0; step < affordable(25 * (size_t)LIVE) + LIVE; step++) {
+        const size_t slot = step < LIVE ? step : random_below(&seed, LIVE);
+        if (step >= LIVE)
+            CHECK_OK(jitmem_pool_release(pool, held[slot].code));
+        jitmem_span span = open_span(pool, 64 * KIB, (int)slot);
+        held[slot] = commit_span(pool, &span, 32 + random_below(&seed, 993), (int)slot);
+    }
+    CHECK_AT_MOST(pool_stats(pool).resident_bytes, 5 * pool_stats(pool).live_bytes + 2 * MIB);
+    for (size_t slot = 0; slot < LIVE; slot++)
+        check_function(held[slot]);
+    jitmem_pool_free(pool);
+}
+
 static void memory_returns_from_threads_that_have_ended(void)
 {
 #ifdef M_ARENA_MAX
@@ -134,6 +156,7 @@ static void a_few_survivors_pin_only_their_own_pages(void)
 static const test_case cases[] = {
     CASE_IF(ten_thousand_small_functions_fit_in_a_mebibyte, on_dual),
     CASE(many_functions_are_packed_and_their_memory_returns),
+    CASE(generous_spans_leave_no_idle_pages_behind),
     CASE(memory_returns_from_threads_that_have_ended),
     CASE(a_few_survivors_pin_only_their_own_pages),
 };

@@ -42,6 +42,7 @@ static void a_required_name_is_not_given_up_for_a_chunk(void)
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_REQUIRE_NAME);
     jitmem_pool *pool = new_pool_on(mapper);
     function added;
+    CHECK_OK(jitmem_pool_trim(pool)); /* so that it has no chunk */
     const rlim_t old = set_limit(RLIMIT_FSIZE, 0);
     CHECK_RESULT(try_add(pool, 100, 1, &added), -EFBIG);
     CHECK_CONTAINS(jitmem_last_error(), "RLIMIT_FSIZE");

@@ -14,9 +14,6 @@
 /* All Lua states of the process share these. Callbacks need no reach, and may come first. */
 static jitmem_mapper *traces, *callbacks;
 
-/* Names would add a quarter to the memory of a program that mostly compiles. */
-static bool gives_names;
-
 static bool need_mapper(jitmem_mapper **mapper, const char *name, const void *anchor, size_t reach)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,8 +21,6 @@ static bool need_mapper(jitmem_mapper **mapper, const char *name, const void *an
     jitmem_mapper_options options = {
         .struct_size = sizeof options, .flags = JITMEM_NO_CACHE, .anchor = anchor, .reach = reach};
     pthread_mutex_lock(&lock);
-    if (!traces && !callbacks)
-        gives_names = getenv("JITMEM_TOOLS");
     bool exists = *mapper || jitmem_mapper_new(name, &options, mapper) == 0;
     pthread_mutex_unlock(&lock);
     return exists;
@@ -118,8 +113,7 @@ int area_end_patch(code_area *area)
 
 void area_name(void *code, size_t size, const char *symbol)
 {
-    if (gives_names)
-        jitmem_name_code(traces, (jitmem_block){code, size}, symbol);
+    jitmem_name_code(traces, (jitmem_block){code, size}, symbol);
 }
 
 void *callbacks_map(size_t size)

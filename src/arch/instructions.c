@@ -6,9 +6,9 @@
 void jm_store_code(unsigned char *code, const void *bytes, size_t size)
 {
 #if ATOMIC_LLONG_LOCK_FREE == 2
-    typedef _Atomic uint64_t word;
+    typedef uint64_t __attribute__((aligned(8))) word;
 #else
-    typedef uintptr_t volatile word; /* the widest store that needs no libatomic */
+    typedef uintptr_t word; /* the widest store that needs no libatomic */
 #endif
     size_t offset = (uintptr_t)code % sizeof(word);
     if (size > sizeof(word) - offset) {
@@ -16,9 +16,9 @@ void jm_store_code(unsigned char *code, const void *bytes, size_t size)
         return;
     }
     word *whole = (word *)(code - offset);
-    __typeof__(*whole + 0) value = *whole;
+    word value = __atomic_load_n(whole, __ATOMIC_RELAXED);
     memcpy((unsigned char *)&value + offset, bytes, size);
-    *whole = value;
+    __atomic_store_n(whole, value, __ATOMIC_RELEASE);
 }
 
 bool jm_sample_write(unsigned char *code, unsigned value)

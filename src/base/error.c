@@ -30,6 +30,12 @@ bool jm_mute_errors(bool muted)
     return was_muted;
 }
 
+void jm_set_fixed_error(const char *text)
+{
+    if (!is_muted)
+        memcpy(last_error, text, strlen(text) + 1);
+}
+
 void jitmem_set_error(const char *format, ...)
 {
     JM_KEEP_ERRNO;

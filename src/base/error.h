@@ -12,6 +12,9 @@ enum { JM_ERROR_SIZE = 1024 };
  * Returns the old setting. */
 bool jm_mute_errors(bool muted);
 
+/* For a short literal of our own. */
+void jm_set_fixed_error(const char *text);
+
 static inline void jm_restore_errno(const int *saved)
 {
     errno = *saved;

@@ -5,7 +5,11 @@
  */
 #include "mapper/internal.h"
 
-enum { MOST_CACHED_BYTES = 4 * JM_MIB, LARGEST_CACHED_BLOCK = 2 * JM_MIB };
+enum {
+    MOST_CACHED_BYTES = 4 * JM_MIB,
+    LARGEST_CACHED_BLOCK = 2 * JM_MIB,
+    LEAST_DISCARDED = 64 * JM_KIB
+};
 
 int jm_block_destroy(jm_block *block)
 {
@@ -44,6 +48,23 @@ static bool is_worth_caching(const jm_block *block)
            !has_lost_name && !(mapper->flags & JITMEM_NO_CACHE);
 }
 
+/*
+ * A JIT may have asked for the worst case and used only the start. Past a page that is still zero
+ * it is cheaper to discard than to read, and as right if something was written there after all.
+ */
+static void zero_block(const jm_block *block)
+{
+    const uintptr_t base = block->zeros.base;
+    size_t read = jitmem_page_size();
+    while (read < block->size / 2 && !jm_page_is_zero(base + read))
+        read *= 2;
+    read += jitmem_page_size();
+    const bool has_long_tail = read < block->size / 2 && block->size - read >= LEAST_DISCARDED;
+    const bool is_discarded = has_long_tail && jm_discard_is_sure() &&
+                              jm_discard(base + read, block->size - read, JM_READ_WRITE);
+    jm_pages_zero(base, is_discarded ? read : block->size);
+}
+
 bool jm_cache_put(jm_block *block)
 {
     jitmem_mapper *mapper = block->mapper;
@@ -59,7 +80,7 @@ bool jm_cache_put(jm_block *block)
     jm_names_end(block, jm_block_range(block));
     if (block->needs.source)
         block->needs.source->release(jm_block_range(block));
-    jm_pages_zero(block->zeros.base, block->size);
+    zero_block(block);
     block->has_names = false;
     block->waiting = (jm_bounds){0, 0};
     block->next_review = 0;

@@ -56,6 +56,8 @@ typedef struct jm_dual {
 int jm_dual_check(jitmem_mapper *mapper, const jm_needs *needs);
 /* The same for a write view, which needs Linux. It sets the text. */
 int jm_dual_check_view(jitmem_mapper *mapper);
+/* Whether the view that runs misses stores. It uses the first bytes, which must be backed. */
+bool jm_dual_goes_stale(const jm_dual *dual);
 const char *jm_why_no_dual(const jitmem_mapper *mapper, int error);
 int jm_fail_shared_pages(const jitmem_mapper *mapper, int error);
 

@@ -174,8 +174,20 @@ void jm_pagemap_clear(jm_block *block);
 
 /* place.c */
 
-/* Maps anonymous pages where request says, with prot. */
-int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address);
+/* What a private mapping shows: a file from its start, or anonymous pages. */
+typedef struct jm_content {
+    unsigned prot;
+    int file;
+} jm_content;
+
+static inline jm_content jm_anonymous(unsigned prot)
+{
+    return (jm_content){prot, JM_NO_FILE};
+}
+
+/* Maps it where request says. */
+int jm_place(jitmem_mapper *mapper, const jm_request *request, jm_content content,
+             uintptr_t *address);
 
 /* sources.c */
 

@@ -29,18 +29,18 @@ static uintptr_t address_at(const scan *self, size_t distance, size_t size)
     return self->upward ? self->start + distance : self->start - distance - size;
 }
 
-static bool claim_place(const scan *self, size_t distance, size_t size, unsigned prot)
+static bool claim_place(const scan *self, size_t distance, size_t size, jm_content content)
 {
     uintptr_t address = address_at(self, distance, size);
     jm_bounds range = jm_bounds_of(address, size);
     if (jm_bounds_overlap(range, self->stack) || jm_bounds_overlap(range, self->heap))
         return false;
-    return jm_map(&address, size, prot, JM_IF_FREE, JM_NO_FILE, 0) == 0;
+    return jm_map(&address, size, content.prot, JM_IF_FREE, content.file, 0) == 0;
 }
 
 static bool place_is_free(const scan *self, size_t distance, size_t size)
 {
-    if (!claim_place(self, distance, size, JITMEM_NONE))
+    if (!claim_place(self, distance, size, jm_anonymous(JITMEM_NONE)))
         return false;
     jm_drop(address_at(self, distance, size), size);
     return true;
@@ -111,7 +111,7 @@ static void pass_own_blocks(scan *self, const jitmem_mapper *mapper, const jm_re
 }
 
 static bool search_from(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t origin,
-                        jm_bounds heap, const jm_request *request, unsigned prot,
+                        jm_bounds heap, const jm_request *request, jm_content content,
                         uintptr_t *address)
 {
     size_t page = jitmem_page_size(), size = request->size;
@@ -134,7 +134,7 @@ static bool search_from(const jitmem_mapper *mapper, jm_bounds bounds, uintptr_t
         bool upward =
             !has_room(&down, size) || (has_room(&up, size) && up.distance <= down.distance);
         scan *nearer = upward ? &up : &down;
-        if (claim_place(nearer, nearer->distance, size, prot)) {
+        if (claim_place(nearer, nearer->distance, size, content)) {
             *address = address_at(nearer, nearer->distance, size);
             return true;
         }
@@ -157,7 +157,7 @@ static void note_recent(size_t replaced, uintptr_t address, size_t size)
     recent[0] = (jm_bounds){address, address + size};
 }
 
-static bool try_recent(jm_bounds bounds, size_t size, unsigned prot, uintptr_t *address)
+static bool try_recent(jm_bounds bounds, size_t size, jm_content content, uintptr_t *address)
 {
     scan all = {.upward = true, .stack = jm_stack_zone(), .heap = jm_heap_zone()};
     for (size_t index = 0; index < RECENT && recent[index].high; index++) {
@@ -166,7 +166,8 @@ static bool try_recent(jm_bounds bounds, size_t size, unsigned prot, uintptr_t *
         for (size_t place = 0; place < sizeof places / sizeof *places; place++) {
             *address = places[place];
             if (*address >= LOWEST_ADDRESS && *address < bounds.high &&
-                jm_bounds_hold(bounds, *address, size) && claim_place(&all, *address, size, prot)) {
+                jm_bounds_hold(bounds, *address, size) &&
+                claim_place(&all, *address, size, content)) {
                 note_recent(index, *address, size);
                 return true;
             }
@@ -176,7 +177,7 @@ static bool try_recent(jm_bounds bounds, size_t size, unsigned prot, uintptr_t *
 }
 
 static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bounds bounds,
-                        unsigned prot, uintptr_t *address)
+                        jm_content content, uintptr_t *address)
 {
     uintptr_t hint = request->hint;
     uintptr_t origin = mapper->anchor;
@@ -193,11 +194,11 @@ static bool search_near(jitmem_mapper *mapper, const jm_request *request, jm_bou
                    (!hint || jm_is_mapped(jm_round_down(hint, page), page));
     const jm_bounds heap = jm_heap_zone();
     uintptr_t start = goes_on ? mapper->last_placed : origin;
-    bool is_found = search_from(mapper, bounds, start, heap, request, prot, address);
+    bool is_found = search_from(mapper, bounds, start, heap, request, content, address);
     /* If there is no other room, the heap's is taken from its far end. */
     if (!is_found && !has_choice && jm_bounds_overlap(bounds, heap))
         is_found =
-            search_from(mapper, bounds, heap.high, (jm_bounds){0, 0}, request, prot, address);
+            search_from(mapper, bounds, heap.high, (jm_bounds){0, 0}, request, content, address);
     if (!is_found)
         return false;
     mapper->last_origin = origin;
@@ -213,10 +214,21 @@ jm_bounds jm_bounds_around(uintptr_t anchor, size_t reach)
     return (jm_bounds){jm_round_up(low, page), jm_round_down(high, page)};
 }
 
-static int map_anywhere(const jm_request *request, unsigned prot, uintptr_t *address)
+/* The kernel's choice, which is the hint if that may be had. */
+static int map_unaligned(const jm_request *request, jm_content content, uintptr_t *address)
+{
+    *address = jm_round_down(request->hint, jitmem_page_size());
+    const jm_bounds range = jm_bounds_of(*address, request->size);
+    const bool asks = *address >= LOWEST_ADDRESS && !jm_bounds_overlap(range, jm_stack_zone()) &&
+                      !jm_bounds_overlap(range, jm_heap_zone());
+    return jm_map(address, request->size, content.prot, asks ? JM_RATHER : JM_ANYWHERE,
+                  content.file, 0);
+}
+
+static int map_anywhere(const jm_request *request, jm_content content, uintptr_t *address)
 {
     if (!request->alignment)
-        return jm_map(address, request->size, prot, JM_ANYWHERE, JM_NO_FILE, 0);
+        return map_unaligned(request, content, address);
     /* Room that is sure to hold an aligned block. Only that part may be charged as memory. */
     size_t larger = request->size + request->alignment - jitmem_page_size();
     uintptr_t start;
@@ -226,39 +238,43 @@ static int map_anywhere(const jm_request *request, unsigned prot, uintptr_t *add
     *address = jm_round_up(start, request->alignment);
     jm_drop(start, *address - start);
     jm_drop(*address + request->size, start + larger - (*address + request->size));
-    error = prot ? jm_map(address, request->size, prot, JM_REPLACE, JM_NO_FILE, 0) : 0;
+    error = jm_map(address, request->size, content.prot, JM_REPLACE, content.file, 0);
     if (error)
         jm_drop(*address, request->size);
     return error;
 }
 
-int jm_place(jitmem_mapper *mapper, const jm_request *request, unsigned prot, uintptr_t *address)
+int jm_place(jitmem_mapper *mapper, const jm_request *request, jm_content content,
+             uintptr_t *address)
 {
     jm_bounds bounds = jm_bounds_common(mapper->bounds, request->bounds);
     /* If the kernel has no place at all, there is no point in searching. */
-    int error = map_anywhere(request, prot, address);
-    if (error || (!request->hint && jm_bounds_hold(bounds, *address, request->size)))
+    int error = map_anywhere(request, content, address);
+    if (error)
         return error;
+    bool is_near = !request->hint || jm_distance(request->hint, *address) <= JM_NEAR;
+    if (is_near && jm_bounds_hold(bounds, *address, request->size))
+        return 0;
     jm_drop(*address, request->size);
     bool is_image = request->has_parts && jm_is_bounded(request->bounds);
-    if (is_image && try_recent(bounds, request->size, prot, address))
+    if (is_image && try_recent(bounds, request->size, content, address))
         return 0;
-    if (search_near(mapper, request, bounds, prot, address)) {
+    if (search_near(mapper, request, bounds, content, address)) {
         if (is_image)
             note_recent(RECENT - 1, *address, request->size);
         return 0;
     }
-    return jm_is_bounded(bounds) ? JM_OUT_OF_REACH : map_anywhere(request, prot, address);
+    return jm_is_bounded(bounds) ? JM_OUT_OF_REACH : map_anywhere(request, content, address);
 }
 
 int jm_mapper_find_room(jitmem_mapper *mapper, jm_bounds bounds, uintptr_t *address)
 {
     jm_request request = {.size = JM_MIB, .bounds = bounds};
     jm_lock(JM_LOCK_MAPPER);
-    int error = jm_place(mapper, &request, JITMEM_NONE, address);
+    int error = jm_place(mapper, &request, jm_anonymous(JITMEM_NONE), address);
     if (error) {
         request.size = jm_max(JM_SMALLEST_VIEW, jitmem_page_size());
-        error = jm_place(mapper, &request, JITMEM_NONE, address);
+        error = jm_place(mapper, &request, jm_anonymous(JITMEM_NONE), address);
     }
     if (!error)
         jm_drop(*address, request.size);

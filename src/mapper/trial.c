@@ -1,18 +1,30 @@
 /* Finds out whether dual mappings work, by running code from one. */
 #include "mapper/internal.h"
 
-/* An emulator that watches only the running view goes on running the code that it translated. */
-static bool goes_stale(const jm_dual *dual)
+static bool runs_what_is_stored(const jm_dual *dual)
 {
     for (unsigned answer = 1; answer <= 2; answer++) {
         if (!jm_sample_write(jm_pointer(dual->alias), answer))
-            return false;
+            return true;
         jm_sync_code(dual->base, JM_SAMPLE_SIZE);
         if (memcmp(jm_pointer(dual->base), jm_pointer(dual->alias), JM_SAMPLE_SIZE) != 0 ||
             jm_sample_call(dual->base) != answer)
-            return true;
+            return false;
     }
-    return false;
+    return true;
+}
+
+/* An emulator that watches only the running view goes on running the code that it translated. */
+bool jm_dual_goes_stale(const jm_dual *dual)
+{
+    static const jm_source *_Atomic proven;
+    if (!(dual->prot & JITMEM_EXEC) || (dual->pages.source == proven && !dual->is_private))
+        return false;
+    const bool works = runs_what_is_stored(dual);
+    memset(jm_pointer(dual->alias), 0, JM_SAMPLE_SIZE);
+    if (works)
+        proven = dual->pages.source;
+    return !works;
 }
 
 /* A pool would go on to the next source too, if this one had no room. */
@@ -34,7 +46,7 @@ static int try_dual_block(jm_block *block)
         error = -ENOTSUP;
     if (!error)
         error = back_first_page(dual);
-    if (!error && goes_stale(dual))
+    if (!error && jm_dual_goes_stale(dual))
         error = -ESTALE;
     jm_dual_close(dual);
     return error;

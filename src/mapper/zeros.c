@@ -9,23 +9,24 @@
  */
 #include "mapper/internal.h"
 
-enum {
-    FEW_PAGES = 4,
-    USUAL_VIEWS = 16,
-    LARGEST_USUAL_VIEW = 2 * JM_MIB,
-    MANY_VIEWS = 256,
-    LARGEST_RESERVED_VIEW = 16 * JM_MIB,
-    MOST_VIEWS = 4096
-};
+enum { FEW_PAGES = 4, USUAL_VIEWS = 16, MOST_VIEWS = 4096 };
+
+/* A file that is reserved takes all its memory at once, however little of it is touched. */
+enum { USUAL_RESERVED_VIEW = 2 * JM_MIB, LARGEST_RESERVED_VIEW = 16 * JM_MIB, MANY_VIEWS = 256 };
 
 /* A noexec mount lets us map the file, and objects only when it is too late to fall back. */
-static int check_executable(int file)
+static int check_executable(const jm_descriptor *zeros)
 {
+    static jm_file_id last_passed; /* one file speaks for its file system */
+    if (last_passed.inode && last_passed.device == zeros->id.device)
+        return 0;
     uintptr_t address;
-    int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, file, 0);
-    if (!error)
-        jm_drop(address, jitmem_page_size());
-    return error;
+    int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, zeros->file, 0);
+    if (error)
+        return error;
+    jm_drop(address, jitmem_page_size());
+    last_passed = zeros->id;
+    return 0;
 }
 
 static int grow_zero_file(const jitmem_mapper *mapper, int writer, size_t old_size, size_t size)
@@ -35,13 +36,13 @@ static int grow_zero_file(const jitmem_mapper *mapper, int writer, size_t old_si
 }
 
 /*
- * A seal is the fastest way to protect a memfd, but the pages of zeros then stay for good. Where
- * many mappers take turns that would double the cost of small blocks, so they do without it, and
- * free those pages when they lose the descriptor.
+ * A seal is the fastest way to protect a memfd, but the pages of zeros then stay for good. A mapper
+ * that takes turns with many others needs file after file, which would double the cost of small
+ * blocks. So its later files do without a seal, and free those pages when they lose the descriptor.
  */
-static int protect_zero_file(jitmem_mapper *mapper, int *file, bool is_one_of_many)
+static int protect_zero_file(jitmem_mapper *mapper, int *file, bool takes_turns)
 {
-    bool discards = is_one_of_many && !jm_must_reserve(mapper);
+    bool discards = takes_turns && !jm_must_reserve(mapper);
     mapper->zero_file.discards = discards && jm_file_restrict(file, JM_TO_READ) == 0;
     return mapper->zero_file.discards ? 0 : jm_file_seal(*file);
 }
@@ -49,7 +50,7 @@ static int protect_zero_file(jitmem_mapper *mapper, int *file, bool is_one_of_ma
 static int open_zero_file(jitmem_mapper *mapper, size_t size)
 {
     jm_descriptor_close(&mapper->zero_file);
-    bool is_one_of_many = jm_descriptors_are_full();
+    bool takes_turns = mapper->zero_files_opened > 0 && jm_descriptors_are_full();
     jm_descriptor_vacate(&mapper->zero_file);
     int file, reader = JM_NO_FILE;
     int error = jm_named_file_open(mapper, &file, &reader);
@@ -61,17 +62,20 @@ static int open_zero_file(jitmem_mapper *mapper, size_t size)
         jm_file_close(file);
         file = reader;
     } else if (!error) {
-        error = protect_zero_file(mapper, &file, is_one_of_many);
+        error = protect_zero_file(mapper, &file, takes_turns);
     }
-    if (!error)
-        error = check_executable(file);
     if (error) {
         jm_file_close(file);
         return error;
     }
     mapper->zero_file.size = size;
     mapper->zero_files_opened++;
-    return jm_descriptor_keep(&mapper->zero_file, file);
+    error = jm_descriptor_keep(&mapper->zero_file, file);
+    if (!error)
+        error = check_executable(&mapper->zero_file);
+    if (error)
+        jm_descriptor_close(&mapper->zero_file);
+    return error;
 }
 
 /* Only views of the same file merge, so a new one is the last resort. */
@@ -112,23 +116,26 @@ void jm_zero_file_close(jitmem_mapper *mapper)
 }
 
 /* Each page of such a block is a mapping, so that protecting one does not have to split any. */
-static bool is_in_parts(const jm_request *request)
+static bool is_in_parts(const jitmem_mapper *mapper, const jm_request *request)
 {
-    return request->has_parts && request->size <= FEW_PAGES * jitmem_page_size();
+    return request->has_parts && request->size <= FEW_PAGES * jitmem_page_size() &&
+           !(mapper->flags & JITMEM_NO_CACHE);
 }
 
 /* Small views waste less memory and large ones fewer mappings. */
 static size_t choose_view_size(const jitmem_mapper *mapper, const jm_request *request)
 {
     size_t page = jitmem_page_size(), size = request->size;
-    if (is_in_parts(request))
+    if (is_in_parts(mapper, request))
         return page;
     size_t smallest = jm_min(size, jm_max(JM_SMALLEST_VIEW, page));
     if (size == smallest)
         return size;
-    size_t view_size = jm_max(jm_min(size / USUAL_VIEWS, LARGEST_USUAL_VIEW), size / MANY_VIEWS);
-    if (jm_must_reserve(mapper))
+    size_t view_size = size / USUAL_VIEWS;
+    if (jm_must_reserve(mapper)) {
+        view_size = jm_max(jm_min(view_size, USUAL_RESERVED_VIEW), size / MANY_VIEWS);
         view_size = jm_min(view_size, LARGEST_RESERVED_VIEW);
+    }
     view_size = jm_min(jm_round_up(view_size, page), jm_round_down(jm_file_size_limit(), page));
     return jm_max(view_size, smallest);
 }
@@ -157,23 +164,17 @@ static int lay_views(const jitmem_mapper *mapper, jm_zeros zeros, size_t size, u
 
 static int map_anonymous(jitmem_mapper *mapper, const jm_request *request, uintptr_t *address)
 {
-    int error = jm_place(mapper, request, request->prot, address);
-    if (!error && is_in_parts(request) && !(mapper->flags & JITMEM_NO_CACHE))
+    int error = jm_place(mapper, request, jm_anonymous(request->prot), address);
+    if (!error && is_in_parts(mapper, request))
         jm_keep_apart(*address, request->size);
     return error;
-}
-
-static bool may_go_anywhere(const jitmem_mapper *mapper, const jm_request *request)
-{
-    return !request->hint && !request->alignment && !mapper->reach &&
-           !jm_is_bounded(request->bounds);
 }
 
 int jm_zeros_map(jitmem_mapper *mapper, jm_request *request, jm_zeros *zeros)
 {
     *zeros = (jm_zeros){0};
     if (request->is_bare)
-        return jm_place(mapper, request, request->prot, &zeros->base);
+        return jm_place(mapper, request, jm_anonymous(request->prot), &zeros->base);
     size_t view_size = choose_view_size(mapper, request);
     request->name_error = prepare_views(mapper, request->size, view_size);
     if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
@@ -181,12 +182,13 @@ int jm_zeros_map(jitmem_mapper *mapper, jm_request *request, jm_zeros *zeros)
     if (request->name_error)
         return map_anonymous(mapper, request, &zeros->base);
     *zeros = (jm_zeros){.view_size = view_size, .file = mapper->zero_files_opened};
-    if (view_size == request->size && may_go_anywhere(mapper, request))
-        return jm_map(&zeros->base, view_size, request->prot, JM_ANYWHERE, mapper->zero_file.file,
-                      0);
+    if (view_size == request->size)
+        return jm_place(mapper, request, (jm_content){request->prot, mapper->zero_file.file},
+                        &zeros->base);
 
     /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
-    int error = jm_place(mapper, request, request->prot & JM_READ_WRITE, &zeros->base);
+    int error =
+        jm_place(mapper, request, jm_anonymous(request->prot & JM_READ_WRITE), &zeros->base);
     if (error)
         return error;
     error = lay_views(mapper, *zeros, request->size, request->prot);

@@ -63,7 +63,7 @@ static void hide_writes(bool hides)
  */
 static int flags_for(jm_placement placement)
 {
-    if (placement == JM_ANYWHERE)
+    if (placement == JM_ANYWHERE || placement == JM_RATHER)
         return 0;
     if (placement == JM_REPLACE)
         return MAP_FIXED;
@@ -116,7 +116,7 @@ static int map_pages(uintptr_t *address, size_t size, unsigned prot, jm_placemen
     hide_writes(false);
     if (got == MAP_FAILED) /* EAGAIN is RLIMIT_MEMLOCK, after mlockall */
         return error == EAGAIN || error == EOVERFLOW ? -ENOMEM : -error;
-    if (placement != JM_ANYWHERE && got != wanted) {
+    if (placement != JM_ANYWHERE && placement != JM_RATHER && got != wanted) {
         jm_drop((uintptr_t)got, size);
         return -EEXIST;
     }

@@ -53,6 +53,7 @@ bool jm_jit_pages_discard(uintptr_t address, size_t size);
 
 typedef enum jm_placement {
     JM_ANYWHERE, /* the kernel chooses, and *address is set */
+    JM_RATHER,   /* at *address if that is free, and else the same */
     JM_IF_FREE,  /* exactly at *address, or -EEXIST; the kernel may pass over a tight fit */
     JM_IN_HOLE,  /* the same, for a range that is expected to be free and may fit tightly */
     JM_REPLACE   /* exactly at *address, over pages that the caller owns */

@@ -74,6 +74,7 @@ static void open_region(const jitmem_pool *pool, jm_chunk *chunk)
         region->dual = jm_block_dual(pool->mapper, chunk->base);
         region->dual->units = region->units;
         region->dual->unit = region->unit;
+        chunk->mappings = region->dual->mappings;
     }
     chunk->direct = jm_chunk_direct(pool, chunk);
 }

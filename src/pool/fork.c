@@ -30,7 +30,7 @@ void jm_pool_empty(jitmem_pool *pool)
     free_nodes(&pool->extents);
     jm_code_empty_shelf(&pool->shelf);
     pool->live = (jm_tally){0};
-    pool->peak_taken_bytes = 0;
+    pool->least_idle_bytes = 0;
     pool->is_stale = false;
 }
 

@@ -46,6 +46,8 @@ static uintptr_t running_address(const jitmem_pool *pool, uintptr_t address)
 static jitmem_span find_function_or_span(jitmem_pool *pool, uintptr_t address)
 {
     jm_bounds found = find_live_function(pool, address);
+    if (!found.high && !jm_chunk_find(pool, address))
+        return (jitmem_span){NULL, NULL, 0};
     if (!found.high) {
         /* Its thread may commit it meanwhile, but not while the pool is stopped. */
         jm_pool_stop(pool);
@@ -74,10 +76,11 @@ int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
     jm_pool_lock(pool);
     *span = find_function_or_span(pool, running_address(pool, (uintptr_t)address));
     jm_unlock(JM_LOCK_POOL);
-    return span->exec
-               ? 0
-               : jm_fail(-EINVAL, "%p is not inside a live function or an open span of this pool",
-                         address);
+    if (span->exec)
+        return 0;
+    /* A stack walker misses often, and formatting the address would take ten times as long. */
+    jm_set_fixed_error("the address is not inside a live function or an open span of this pool");
+    return -EINVAL;
 }
 
 static int check_patch(const jitmem_pool *pool, const jitmem_patch *patch)

@@ -96,6 +96,7 @@ typedef struct jm_index_entry {
 struct jitmem_pool {
     jm_shard shards[JM_SHARDS];
 
+    atomic_uint open_shards; /* a bit for each */
     jitmem_mapper *mapper;
     const jm_storage *storage;
     jitmem_purpose purpose;
@@ -119,8 +120,11 @@ struct jitmem_pool {
     jm_shelf shelf;
     jm_tally live;
     size_t mapped_bytes, backed_bytes;
-    size_t failures;                      /* times that it found no room */
-    size_t taken_bytes, peak_taken_bytes; /* the peak is since the last purge */
+    size_t failures; /* times that it found no room */
+    size_t taken_bytes, largest_taken;
+    size_t least_idle_bytes; /* since the last purge */
+    size_t ahead_bytes;      /* that it has last backed ahead of need, since then */
+    uint64_t locks_seen_at;  /* when the statistics last asked about mlockall */
 };
 
 static inline size_t jm_padded(const jitmem_pool *pool, size_t size)
@@ -131,6 +135,12 @@ static inline size_t jm_padded(const jitmem_pool *pool, size_t size)
 static inline size_t jm_unit(const jitmem_pool *pool)
 {
     return (size_t)1 << pool->unit_shift;
+}
+
+/* Memory that no function, span or cache has. A span that lacks memory makes it seem less. */
+static inline size_t jm_idle_bytes(const jitmem_pool *pool)
+{
+    return pool->backed_bytes - jm_min(pool->taken_bytes, pool->backed_bytes);
 }
 
 /* The chunk that holds address, or NULL. A shard's lock will do. */

@@ -2,10 +2,13 @@
 #include "pool/internal.h"
 
 /* Pages are backed ahead of need, by a share of what the pool has, to spread the cost of a call. */
-enum { MOST_AHEAD = 128 * JM_KIB, AHEAD_SHARE = 4 };
+enum { MOST_AHEAD = 128 * JM_KIB, AHEAD_SHARE = 2 };
 
-/* A pool this large loses little by taking a huge page's worth at a time, which is much faster. */
-enum { LARGE_POOL = 16 * JM_MIB };
+/*
+ * A pool this large takes a huge page at a time, in a tenth of the time of as many small ones.
+ * Punching holes in a huge page is slow, so it starts early only where a seal rules that out.
+ */
+enum { LARGE_POOL = 16 * JM_MIB, LARGE_SEALED_POOL = JM_HUGE_PAGE };
 
 void jm_units_set(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
                   unsigned char state)
@@ -126,6 +129,7 @@ static int back_or_move(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
 {
     if (wanted > needed && back_units(pool, chunk, first, wanted) == 0) {
         chunk->has_freed = true; /* what lies ahead is idle */
+        pool->ahead_bytes = (wanted - needed) << pool->unit_shift;
         return 0;
     }
     int cause = back_units(pool, chunk, first, needed);
@@ -149,12 +153,12 @@ static size_t open_bytes(const jitmem_pool *pool)
     return bytes;
 }
 
-/* The unit up to which a dual mapping is backed, if it is needed up to this one. */
+/* The unit up to which a chunk is backed, if it is needed up to this one. */
 static size_t end_of_ahead(const jitmem_pool *pool, const jm_chunk *chunk, size_t needed)
 {
-    const size_t open = open_bytes(pool);
+    const size_t open = pool->storage->is_dual ? open_bytes(pool) : 0;
     size_t end = needed + (jm_min(open / AHEAD_SHARE, MOST_AHEAD) >> pool->unit_shift);
-    if (open >= LARGE_POOL)
+    if (open > 0 && open >= (chunk->region.dual->is_sealed ? LARGE_SEALED_POOL : LARGE_POOL))
         end = jm_round_up(needed, (size_t)JM_HUGE_PAGE >> pool->unit_shift);
     return jm_min(end, chunk->size >> pool->unit_shift);
 }
@@ -172,8 +176,7 @@ int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t
         int error = jm_is_frozen(&chunk->region) ? jm_memory_clone(pool, chunk, JM_ANY_SOURCE) : 0;
         if (error)
             return jm_fail_shared_pages(pool->mapper, error);
-        size_t wanted = is_dual ? end_of_ahead(pool, chunk, needed) : needed;
-        error = back_or_move(pool, chunk, unit, needed, wanted);
+        error = back_or_move(pool, chunk, unit, needed, end_of_ahead(pool, chunk, needed));
         if (error)
             return error;
     }

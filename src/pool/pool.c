@@ -8,7 +8,8 @@ enum {
     /* A store into a cache line that is running stalls it, so functions do not share lines. */
     DEFAULT_ALIGNMENT = JM_CACHE_LINE,
     SMALLEST_GRANULE = 16,
-    LARGEST_SMALL_FUNCTION = 8 * JM_KIB
+    LARGEST_SMALL_FUNCTION = 8 * JM_KIB,
+    AMPLE_ROOM = 1024 * JM_MIB
 };
 
 static const char *const strategy_words[] = {"auto", "dual", "flip", "replace"};
@@ -91,8 +92,37 @@ static void show_pool_layout(void)
     layout[JM_SHARD_COUNT] = JM_SHARDS;
 }
 
+/* The first chunk is the cheapest trial, unless it would take what others may need. */
+static bool try_first_chunk(jitmem_pool *pool)
+{
+    if (pool->needs.audience || jm_unit(pool) == JM_HUGE_PAGE || jm_mappers_room(pool) < AMPLE_ROOM)
+        return false;
+    const bool was_muted = jm_mute_errors(true);
+    jm_chunk *chunk = NULL;
+    const bool works = jm_chunk_add(pool, 1, &chunk) == 0 &&
+                       jm_memory_back(pool, chunk, chunk->base + 1, 1) == 0 &&
+                       !jm_dual_goes_stale(chunk->region.dual);
+    if (chunk && !works)
+        jm_chunk_drop(pool, chunk, true);
+    jm_mute_errors(was_muted);
+    return works;
+}
+
+static int give_storage(jitmem_pool *pool, const jitmem_pool_options *options)
+{
+    int error = jm_storage_choose(pool->mapper, pool->purpose, options, &pool->storage);
+    if (error)
+        return error;
+    configure_pool(pool, options);
+    if (!pool->storage->needs_trial || try_first_chunk(pool))
+        return 0;
+    error = jm_storage_try(pool->mapper, &pool->needs, options->strategy, &pool->storage);
+    configure_pool(pool, options);
+    return error;
+}
+
 static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
-                    jitmem_purpose purpose, jm_bounds bounds, jitmem_pool **made)
+                    jitmem_purpose purpose, jm_bounds bounds, bool is_users, jitmem_pool **made)
 {
     jitmem_pool_options own;
     int error = read_pool_options(options, &own);
@@ -105,26 +135,30 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
         (jitmem_pool){.mapper = mapper,
                       .purpose = purpose,
                       .bounds = bounds,
+                      .names_functions = is_users,
                       .needs = purpose == JITMEM_CODE ? *jm_mapper_needs(mapper) : (jm_needs){0}};
+    for (size_t index = 0; index < JM_SHARDS; index++)
+        atomic_init(&pool->shards[index].is_locked, true);
     jm_shelf_open(&pool->shelf, jitmem_mapper_name(mapper));
     jm_lock(JM_LOCK_POOL);
-    error = jm_storage_choose(mapper, purpose, &pool->needs, &own, &pool->storage);
+    error = give_storage(pool, &own);
     if (!error) {
-        configure_pool(pool, &own);
         jm_mapper_ref(mapper);
         show_pool_layout();
         jm_pool_watch(pool);
         *made = pool;
     }
     jm_unlock(JM_LOCK_POOL);
-    if (error)
+    if (error) {
+        jm_heap_free(pool->index);
         jm_heap_free(pool);
+    }
     return error;
 }
 
 int jm_pool_new(jitmem_mapper *mapper, jitmem_purpose purpose, jm_bounds bounds, jitmem_pool **pool)
 {
-    return new_pool(mapper, NULL, purpose, bounds, pool);
+    return new_pool(mapper, NULL, purpose, bounds, false, pool);
 }
 
 int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, jitmem_pool **pool)
@@ -133,11 +167,8 @@ int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options, j
     if (!pool)
         return jm_fail_null("pool");
     *pool = NULL;
-    int error = mapper ? new_pool(mapper, options, JITMEM_CODE, JM_EVERYWHERE, pool)
-                       : jm_fail_null("mapper");
-    if (!error)
-        (*pool)->names_functions = true;
-    return error;
+    return mapper ? new_pool(mapper, options, JITMEM_CODE, JM_EVERYWHERE, true, pool)
+                  : jm_fail_null("mapper");
 }
 
 void jitmem_pool_free(jitmem_pool *pool)
@@ -159,19 +190,31 @@ jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool)
     return pool ? pool->storage->strategy : JITMEM_STRATEGY_AUTO;
 }
 
+/* Only a system call shows mlockall, and a JIT may read the statistics before each compilation. */
+static void notice_locks(jitmem_pool *pool)
+{
+    enum { MILLISECOND = 1000000 };
+    const uint64_t now = jm_nanoseconds();
+    if (now - pool->locks_seen_at < MILLISECOND)
+        return;
+    pool->locks_seen_at = now;
+    jm_purge_filled(pool, false);
+}
+
 static jitmem_pool_stats gather_stats(jitmem_pool *pool)
 {
     jm_pool_lock(pool);
-    jm_purge_filled(pool, false);
+    notice_locks(pool);
     jm_pool_stop(pool);
     jitmem_pool_stats stats = {.live_functions = pool->live.functions,
                                .live_bytes = pool->live.bytes,
                                .resident_bytes = pool->backed_bytes,
                                .mapped_bytes = pool->mapped_bytes};
-    for (size_t index = 0; index < JM_SHARDS; index++) {
-        stats.live_functions += pool->shards[index].live.functions;
-        stats.open_spans += pool->shards[index].live.spans;
-        stats.live_bytes += pool->shards[index].live.bytes;
+    for (unsigned rest = pool->open_shards; rest; rest &= rest - 1) {
+        const jm_tally *live = &pool->shards[__builtin_ctz(rest)].live;
+        stats.live_functions += live->functions;
+        stats.open_spans += live->spans;
+        stats.live_bytes += live->bytes;
     }
     jm_pool_resume(pool);
     jm_unlock(JM_LOCK_POOL);

@@ -4,12 +4,16 @@
  */
 #include "pool/internal.h"
 
-/* A purge looks at every page, so it waits until use has fallen by a share of its peak. */
-enum { LEAST_FALL = 64 * JM_KIB, FALL_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB };
+/* A purge looks at every page, so it waits until idle memory has risen by a share of that in use.
+ */
+enum { LEAST_RISE = 64 * JM_KIB, RISE_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB };
+
+/* The room of a few large functions comes and goes all the time, and is no reason for a purge. */
+enum { LARGE_FUNCTIONS_KEPT = 8, MOST_KEPT_FOR_LARGE = 8 * JM_MIB };
 
 /* A clone has to free this share of a chunk's memory. That of a frozen one frees none for others.
  */
-enum { CLONE_SHARE = 2, TRIM_SHARE = 64, FROZEN_TRIM_SHARE = 8 };
+enum { CLONE_SHARE = 2, SPARSE_CLONE_SHARE = 4, TRIM_SHARE = 64, FROZEN_TRIM_SHARE = 8 };
 
 /* A smaller pool grows instead of reusing addresses, if it delays that. */
 enum { LEAST_REUSING_POOL = 16 * JM_MIB };
@@ -101,7 +105,8 @@ int jm_purge_by_clone(jitmem_pool *pool, jm_chunk *chunk)
 
 static bool is_worth_a_clone(const jitmem_pool *pool, const jm_chunk *chunk, bool is_trim)
 {
-    size_t share = CLONE_SHARE;
+    const bool is_sparse = chunk->idle_bytes > chunk->taken_bytes && !jm_is_frozen(&chunk->region);
+    size_t share = is_sparse ? SPARSE_CLONE_SHARE : CLONE_SHARE;
     if (is_trim)
         share = jm_is_frozen(&chunk->region) ? FROZEN_TRIM_SHARE : TRIM_SHARE;
     /* Beneath copied pages, the alias still has the old ones with their released code. */
@@ -132,16 +137,31 @@ static void purge_pool(jitmem_pool *pool, bool is_trim)
     jm_purge_caches(pool, is_trim || !jm_prefers_new_addresses(pool));
     for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
         purge_chunk(pool, chunk, is_trim);
-    pool->peak_taken_bytes = pool->taken_bytes;
+    pool->least_idle_bytes = jm_idle_bytes(pool);
+    pool->ahead_bytes = 0;
+}
+
+/* A chunk may have been made for one span that got no memory. */
+static bool has_vast_empty_chunk(const jitmem_pool *pool)
+{
+    for (const jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
+        if (chunk->size > JM_LARGEST_CHUNK && chunk->taken_bytes == 0)
+            return true;
+    return false;
 }
 
 void jm_purge_if_due(jitmem_pool *pool)
 {
-    size_t fall = pool->peak_taken_bytes - pool->taken_bytes;
-    bool has_fallen = fall >= jm_max(LEAST_FALL, pool->peak_taken_bytes / FALL_SHARE);
-    bool holds_much =
-        pool->backed_bytes > pool->taken_bytes + jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
-    if (has_fallen && (holds_much || fall > JM_LARGEST_CHUNK))
+    const size_t idle = jm_idle_bytes(pool);
+    pool->least_idle_bytes = jm_min(pool->least_idle_bytes, idle);
+    const size_t turnover =
+        jm_min(pool->largest_taken, MOST_KEPT_FOR_LARGE / LARGE_FUNCTIONS_KEPT) *
+        LARGE_FUNCTIONS_KEPT;
+    const size_t least_rise = jm_max(jm_max(LEAST_RISE, turnover), pool->taken_bytes / RISE_SHARE);
+    const bool has_risen = idle - pool->least_idle_bytes >= least_rise + pool->ahead_bytes;
+    const bool holds_much = idle > jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
+    if ((has_risen && holds_much) ||
+        (pool->largest_taken >= JM_LARGEST_CHUNK && has_vast_empty_chunk(pool)))
         purge_pool(pool, false);
 }
 

@@ -4,7 +4,8 @@
  * The shards belong to the pool and not to the threads. So nothing has to happen when a thread
  * ends, and trim and fork can reach every cache. A shard's lock is a spin lock, and its thread
  * holds it for one copy and no system call, unless a libunwind or the journal has to hear of it.
- * Whoever finds it held by a stop of the pool sleeps on the pool's lock.
+ * Whoever finds it held by a stop of the pool sleeps on the pool's lock. A shard is born locked,
+ * and opened by the first thread that wants it, so that a stop costs by the threads that there are.
  */
 #ifndef JM_SHARDS_H
 #define JM_SHARDS_H

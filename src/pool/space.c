@@ -29,9 +29,10 @@ uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t 
     size_t count = jm_runs_length(&chunk->runs, first, *most >> pool->shift);
     jm_runs_mark(&chunk->runs, first, count, true);
     *most = count << pool->shift;
+    pool->least_idle_bytes = jm_min(pool->least_idle_bytes, jm_idle_bytes(pool));
+    pool->largest_taken = jm_max(pool->largest_taken, size);
     chunk->taken_bytes += *most;
     pool->taken_bytes += *most;
-    pool->peak_taken_bytes = jm_max(pool->peak_taken_bytes, pool->taken_bytes);
     return chunk->base + (first << pool->shift);
 }
 
@@ -70,7 +71,6 @@ void jm_space_kill(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t
     mark_dead(chunk, first, first + (size >> pool->shift), true);
     chunk->dead_bytes += size;
     count_unused(pool, chunk, size);
-    pool->peak_taken_bytes += size; /* under churn too, its pages fall idle */
 }
 
 void jm_space_kill_free(jitmem_pool *pool, jm_chunk *chunk)

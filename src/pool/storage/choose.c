@@ -25,15 +25,19 @@ static bool is_shortage(int error)
     return error == -ENOMEM || error == -EMFILE || error == -ENFILE || error == -ENOSPC;
 }
 
-/* Leaves *storage alone if a dual mapping cannot be had, and need not be. */
-static int choose_dual(jitmem_mapper *mapper, const jm_needs *needs, jitmem_strategy strategy,
-                       const jm_storage **storage)
+static const jm_storage *without_dual(const jitmem_mapper *mapper, jitmem_strategy strategy)
+{
+    bool replaces = jm_block_can_replace(mapper) && strategy != JITMEM_STRATEGY_FLIP;
+    return replaces ? &jm_storage_replace : &jm_storage_flip;
+}
+
+int jm_storage_try(jitmem_mapper *mapper, const jm_needs *needs, jitmem_strategy strategy,
+                   const jm_storage **storage)
 {
     int error = jm_dual_check(mapper, needs);
-    if (!error) {
-        *storage = &jm_storage_dual;
+    if (!error)
         return 0;
-    }
+    *storage = without_dual(mapper, strategy);
     /* The needs may change the pages, but not whether the program's call succeeds. */
     if (needs->audience && error != -ENOMEM)
         error = jm_dual_check(mapper, &(jm_needs){0});
@@ -43,7 +47,7 @@ static int choose_dual(jitmem_mapper *mapper, const jm_needs *needs, jitmem_stra
                    jm_why_no_dual(mapper, error));
 }
 
-int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, const jm_needs *needs,
+int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose,
                       const jitmem_pool_options *options, const jm_storage **storage)
 {
     jitmem_strategy strategy = options->strategy;
@@ -55,10 +59,8 @@ int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, const jm_ne
     }
     if (purpose == JITMEM_CODE && jm_needs_jit_pages())
         return choose_jit_pages(strategy, storage);
-    bool can_replace = jm_block_can_replace(mapper);
-    if (strategy == JITMEM_STRATEGY_REPLACE && !can_replace)
+    if (strategy == JITMEM_STRATEGY_REPLACE && !jm_block_can_replace(mapper))
         return jm_fail(-ENOTSUP, "the replace strategy needs Linux, or a backend that has files");
-    *storage =
-        can_replace && strategy != JITMEM_STRATEGY_FLIP ? &jm_storage_replace : &jm_storage_flip;
-    return strategy > JITMEM_STRATEGY_DUAL ? 0 : choose_dual(mapper, needs, strategy, storage);
+    *storage = strategy > JITMEM_STRATEGY_DUAL ? without_dual(mapper, strategy) : &jm_storage_dual;
+    return 0;
 }

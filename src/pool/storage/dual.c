@@ -112,6 +112,7 @@ static void renew_dual(jm_region *region, size_t offset, size_t size)
 const jm_storage jm_storage_dual = {.strategy = JITMEM_STRATEGY_DUAL,
                                     .packs = true,
                                     .is_dual = true,
+                                    .needs_trial = true,
                                     .direct = direct_alias,
                                     .write = write_dual,
                                     .discard = discard_dual,

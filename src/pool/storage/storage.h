@@ -36,6 +36,7 @@ typedef struct jm_storage {
     bool packs;               /* a write disturbs no other function, so they may share pages */
     bool is_dual;             /* its pages are a dual mapping, and have to be backed */
     bool has_view;            /* the user gets the alias of that */
+    bool needs_trial;         /* only using it shows whether it works here */
     unsigned first_prot;      /* of other pages; 0 for the region's own */
 
     /* Where a plain store is all that a write takes just now, or 0. */
@@ -54,8 +55,11 @@ extern const jm_storage jm_storage_dual, jm_storage_view, jm_storage_replace, jm
     jm_storage_plain, jm_storage_jit, jm_storage_jit_flip;
 
 /* The best storage for pages of this purpose that keeps what the options promise. */
-int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose, const jm_needs *needs,
+int jm_storage_choose(jitmem_mapper *mapper, jitmem_purpose purpose,
                       const jitmem_pool_options *options, const jm_storage **storage);
+/* Tries a storage that needs that, and puts another in its place if it does not work. */
+int jm_storage_try(jitmem_mapper *mapper, const jm_needs *needs, jitmem_strategy strategy,
+                   const jm_storage **storage);
 
 /* Whether another process may have the same pages, so that nothing may be written to them. */
 static inline bool jm_is_frozen(const jm_region *region)
