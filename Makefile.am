@@ -25,6 +25,8 @@ pkginclude_HEADERS = \
 	include/jitmem/llvm-lazy.hpp \
 	include/jitmem/llvm-manager.hpp \
 	include/jitmem/llvm-mapper.hpp \
+	include/jitmem/llvm-rtdyld.hpp \
+	include/jitmem/llvm-versions.hpp \
 	include/jitmem/llvm.hpp \
 	include/jitmem/mapper.h \
 	include/jitmem/pool.h \
@@ -230,6 +232,8 @@ upper_sources = \
 	src/linkers/details.c \
 	src/linkers/details.h \
 	src/linkers/image.c \
+	src/linkers/reserve.c \
+	src/linkers/reserve.h \
 	src/linkers/rtdyld.c \
 	src/os/dynamic.c \
 	src/os/dynamic.h \

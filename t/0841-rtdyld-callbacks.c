@@ -66,6 +66,20 @@ static void sections_get_the_address_space_that_was_set_aside(void)
     set_limit(RLIMIT_AS, old);
 }
 
+static void the_host_keeps_its_room_under_a_limit(void)
+{
+    skip_under_sanitizer("the sanitizer needs unlimited address space");
+    const size_t before = mapping_bytes(""), limit = before + 512 * MIB;
+    const rlim_t old = set_limit(RLIMIT_AS, limit);
+    jitmem_rtdyld *memories[100];
+    for (size_t index = 0; index < COUNT(memories); index++)
+        CHECK_OK(jitmem_rtdyld_new(TEST_NAME, 0, &memories[index]));
+    CHECK_AT_MOST(mapping_bytes(""), before + limit / 16);
+    for (size_t index = 0; index < COUNT(memories); index++)
+        jitmem_rtdyld_free(memories[index]);
+    set_limit(RLIMIT_AS, old);
+}
+
 /* LLVM would end the process at the first section, so the failure has to come before that. */
 static void a_lack_of_address_space_shows_at_the_start(void)
 {
@@ -106,6 +120,7 @@ static const test_case cases[] = {
     CASE(sections_are_protected_round_by_round),
     CASE(a_full_span_refuses_and_never_strays),
     CASE(sections_get_the_address_space_that_was_set_aside),
+    CASE(the_host_keeps_its_room_under_a_limit),
     CASE(a_lack_of_address_space_shows_at_the_start),
     CASE(failures_have_messages),
 };

@@ -128,7 +128,11 @@ static jit start(void)
 #endif
     for (size_t purpose = 0; purpose <= JITMEM_RWDATA; purpose++)
         CHECK_AT_LEAST(stats_of(mapper).live_bytes[purpose], PAGE);
-    CHECK_OK(jitmem_name_code(mapper, (jitmem_block){self.code, 1}, "next"));
+    CHECK_RESULT(jitmem_rtdyld_name(memory, self.code + 1, "next"), -ENOENT);
+    CHECK_OK(jitmem_rtdyld_name(memory, self.code, "next"));
+    jitmem_code_info info = {0};
+    CHECK_OK(jitmem_find_code(self.code + 8, &info));
+    CHECK_STRING(info.symbol, "next");
     CHECK_INT(code_run(self.code), 40);
     return self;
 }

@@ -13,7 +13,7 @@ if HAVE_LLJIT
 program_tests += t/0860-llvm-rtdyld.t
 endif
 if HAVE_LLVM_CXX
-program_tests += t/0850-llvm-memory.t t/0851-llvm-code.t
+program_tests += t/0850-llvm-memory.t t/0851-llvm-code.t t/0870-llvm-runtimedyld.t
 check_PROGRAMS += examples/llvm/lljit-test
 endif
 if HAVE_MLIR
@@ -35,7 +35,11 @@ t_0851_llvm_code_t_LDADD = t/libtest.la $(LLVM_LIBS)
 t/0851-llvm-code.$(OBJEXT): t/0851-llvm-code.cpp $(jit_headers)
 	$(compile_llvm_cxx) $(srcdir)/t/0851-llvm-code.cpp
 
-# .ci/matrix builds it for versions of LLVM that are too old for the rest.
+# .ci/matrix builds these two for versions of LLVM that are too old for the rest.
+t_0870_llvm_runtimedyld_t_SOURCES = t/0870-llvm-runtimedyld.cpp
+t_0870_llvm_runtimedyld_t_LDADD = t/libtest.la $(LLVM_LIBS)
+t/0870-llvm-runtimedyld.$(OBJEXT): t/0870-llvm-runtimedyld.cpp $(jit_headers)
+	$(compile_llvm_cxx) $(srcdir)/t/0870-llvm-runtimedyld.cpp
 t_0860_llvm_rtdyld_t_CPPFLAGS = $(ir_cppflags)
 t_0860_llvm_rtdyld_t_LDADD = t/libtest.la $(LLVM_LIBS)
 

@@ -2,7 +2,7 @@
 #ifndef JITMEM_IMAGE_H
 #define JITMEM_IMAGE_H
 
-#include <jitmem/mapper.h>
+#include <jitmem/symbols.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,6 +28,8 @@ typedef struct jitmem_image_details {
     const jitmem_image_function *functions; /* in any order; of two at one address, the first */
     size_t function_count;
     const void *eh_frame; /* the address of that section, which ends with a zero word, or NULL */
+    const jitmem_line *lines; /* by rising offset, which counts from the start of the code */
+    size_t line_count;
 } jitmem_image_details;
 
 /* Places code, constants and data, which are indexed by jitmem_purpose. */

@@ -32,13 +32,11 @@ inline void chooseModels(llvm::orc::LLJITBuilderState &builder)
 inline llvm::Error setUpLaziness(llvm::orc::LLLazyJITBuilderState &builder,
                                  llvm::orc::ExecutionSession &session, const SharedMapper &mapper)
 {
-    auto made = llvm::orc::EPCIndirectionUtils::Create(session);
-    if (!made)
-        return made.takeError();
-    const LazyMemory::Utilities utilities = std::move(*made);
-    builder.LCTMgr =
-        std::make_unique<CallThrough>(session, builder.LazyCompileFailureAddr, mapper, utilities);
-    builder.ISMBuilder = [mapper, utilities] { return std::make_unique<Stubs>(mapper, utilities); };
+    if (std::is_same_v<Abi, llvm::orc::OrcGenericABI>)
+        return llvm::make_error<llvm::StringError>("LLVM cannot compile lazily on this processor",
+                                                   errorCode(-ENOTSUP));
+    builder.LCTMgr = std::make_unique<CallThrough>(session, builder.LazyCompileFailureAddr, mapper);
+    builder.ISMBuilder = [mapper] { return std::make_unique<Stubs>(mapper); };
     return llvm::Error::success();
 }
 
@@ -80,7 +78,7 @@ template <typename Builder>
 Builder &setUp(Builder &&builder, llvm::StringRef name, unsigned flags = 0)
 {
     detail::setUp(builder, [name = name.str(), flags](detail::SharedMapper &mapper) {
-        return detail::newMapper(name, flags, nullptr, 0, mapper);
+        return detail::newMapper(name, flags, mapper);
     });
     return builder;
 }

@@ -3,6 +3,7 @@
 #define JITMEM_LLVM_COMMON_HPP
 
 #include <jitmem.h>
+#include <jitmem/llvm-versions.hpp>
 
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Error.h>
@@ -11,20 +12,19 @@
 #include <memory>
 #include <system_error>
 
-namespace jitmem::detail
+namespace jitmem // NOLINT(modernize-concat-nested-namespaces)
+{
+namespace detail
 {
 
 using SharedMapper = std::shared_ptr<jitmem_mapper>;
 
 // Gives the result of jitmem_mapper_new.
-inline int newMapper(llvm::StringRef name, unsigned flags, const void *anchor, size_t reach,
-                     SharedMapper &made)
+inline int newMapper(llvm::StringRef name, unsigned flags, SharedMapper &made)
 {
     jitmem_mapper_options options{};
     options.struct_size = sizeof options;
     options.flags = flags;
-    options.anchor = anchor;
-    options.reach = reach;
     jitmem_mapper *mapper = nullptr;
     const int result = jitmem_mapper_new(name.str().c_str(), &options, &mapper);
     made.reset(mapper, jitmem_mapper_free);
@@ -51,6 +51,7 @@ inline llvm::Error error(int result)
     return llvm::make_error<llvm::StringError>(jitmem_last_error(), errorCode(result));
 }
 
-} // namespace jitmem::detail
+} // namespace detail
+} // namespace jitmem
 
 #endif

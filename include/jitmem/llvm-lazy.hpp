@@ -8,7 +8,9 @@
 
 #include <jitmem/llvm-common.hpp>
 
-#include <llvm/ExecutionEngine/Orc/EPCIndirectionUtils.h>
+#include <llvm/ExecutionEngine/Orc/IndirectionUtils.h>
+#include <llvm/ExecutionEngine/Orc/LazyReexports.h>
+#include <llvm/ExecutionEngine/Orc/OrcABISupport.h>
 
 #include <algorithm>
 #include <atomic>
@@ -21,15 +23,32 @@ namespace jitmem::detail
 
 using Address = llvm::orc::ExecutorAddr;
 
-// The blocks of one of the classes below, and the writer of this processor's instructions.
+// The writer of this processor's instructions.
+#if defined __x86_64__
+using Abi = llvm::orc::OrcX86_64_SysV;
+#elif defined __i386__
+using Abi = llvm::orc::OrcI386;
+#elif defined __aarch64__
+using Abi = llvm::orc::OrcAArch64;
+#elif defined __riscv && defined __LP64__
+using Abi = llvm::orc::OrcRiscv64;
+#elif defined __loongarch64
+using Abi = llvm::orc::OrcLoongArch64;
+#elif defined __mips64
+using Abi = llvm::orc::OrcMips64;
+#elif defined __MIPSEL__
+using Abi = llvm::orc::OrcMips32Le;
+#elif defined __MIPSEB__
+using Abi = llvm::orc::OrcMips32Be;
+#else
+using Abi = llvm::orc::OrcGenericABI;
+#endif
+
+// The blocks of one of the classes below.
 class LazyMemory
 {
   public:
-    // Only the writer is used of these.
-    using Utilities = std::shared_ptr<llvm::orc::EPCIndirectionUtils>;
-
-    LazyMemory(SharedMapper mapper, Utilities utilities)
-        : mapper_(std::move(mapper)), utilities_(std::move(utilities))
+    explicit LazyMemory(SharedMapper mapper) : mapper_(std::move(mapper))
     {
     }
 
@@ -40,11 +59,6 @@ class LazyMemory
     {
         for (jitmem_block &block : blocks_)
             jitmem_release(mapper_.get(), &block);
-    }
-
-    const llvm::orc::EPCIndirectionUtils::ABISupport &abi() const
-    {
-        return utilities_->getABISupport();
     }
 
     // Blocks grow, which keeps mappings few, but aarch64's loads reach only a mebibyte.
@@ -77,7 +91,6 @@ class LazyMemory
 
   private:
     SharedMapper mapper_;
-    Utilities utilities_;
     std::vector<jitmem_block> blocks_;
 };
 
@@ -85,8 +98,7 @@ class LazyMemory
 class Stubs final : public llvm::orc::IndirectStubsManager
 {
   public:
-    Stubs(SharedMapper mapper, LazyMemory::Utilities utilities)
-        : memory_(std::move(mapper), std::move(utilities))
+    explicit Stubs(SharedMapper mapper) : memory_(std::move(mapper))
     {
     }
 
@@ -154,11 +166,11 @@ class Stubs final : public llvm::orc::IndirectStubsManager
 
     llvm::Error grow()
     {
-        const size_t size = memory_.nextSize(), stubSize = memory_.abi().getStubSize();
+        const size_t size = memory_.nextSize(), stubSize = Abi::StubSize;
         const auto count = static_cast<unsigned>(size / stubSize);
         auto code = memory_.add("lazy stubs", size, count * sizeof(Pointer), [&](char *start) {
-            memory_.abi().writeIndirectStubsBlock(start, Address::fromPtr(start),
-                                                  Address::fromPtr(start + size), count);
+            Abi::writeIndirectStubsBlock(start, Address::fromPtr(start),
+                                         Address::fromPtr(start + size), count);
         });
         if (!code)
             return code.takeError();
@@ -179,10 +191,8 @@ class CallThrough final : public llvm::orc::LazyCallThroughManager,
                           private llvm::orc::TrampolinePool
 {
   public:
-    CallThrough(llvm::orc::ExecutionSession &session, Address onFailure, SharedMapper mapper,
-                LazyMemory::Utilities utilities)
-        : LazyCallThroughManager(session, onFailure, nullptr),
-          memory_(std::move(mapper), std::move(utilities))
+    CallThrough(llvm::orc::ExecutionSession &session, Address onFailure, SharedMapper mapper)
+        : LazyCallThroughManager(session, onFailure, nullptr), memory_(std::move(mapper))
     {
         setTrampolinePool(*this);
     }
@@ -200,10 +210,9 @@ class CallThrough final : public llvm::orc::LazyCallThroughManager,
 
     llvm::Error addResolver()
     {
-        const auto &abi = memory_.abi();
-        auto code = memory_.add("lazy resolver", abi.getResolverCodeSize(), 0, [&](char *start) {
-            abi.writeResolverCode(start, Address::fromPtr(start), Address::fromPtr(&reenter),
-                                  Address::fromPtr(this));
+        auto code = memory_.add("lazy resolver", Abi::ResolverCodeSize, 0, [&](char *start) {
+            Abi::writeResolverCode(start, Address::fromPtr(start), Address::fromPtr(&reenter),
+                                   Address::fromPtr(this));
         });
         if (!code)
             return code.takeError();
@@ -217,19 +226,16 @@ class CallThrough final : public llvm::orc::LazyCallThroughManager,
         if (!resolver_)
             if (llvm::Error failure = addResolver())
                 return failure;
-        const auto &abi = memory_.abi();
         // The resolver's address follows the trampolines.
         const size_t size = memory_.nextSize();
-        const auto count =
-            static_cast<unsigned>((size - abi.getPointerSize()) / abi.getTrampolineSize());
+        const auto count = static_cast<unsigned>((size - Abi::PointerSize) / Abi::TrampolineSize);
         auto code = memory_.add("lazy trampolines", size, 0, [&](char *start) {
-            abi.writeTrampolines(start, Address::fromPtr(start), resolver_, count);
+            Abi::writeTrampolines(start, Address::fromPtr(start), resolver_, count);
         });
         if (!code)
             return code.takeError();
         for (size_t index = count; index-- > 0;)
-            AvailableTrampolines.push_back(
-                Address::fromPtr(*code + index * abi.getTrampolineSize()));
+            AvailableTrampolines.push_back(Address::fromPtr(*code + index * Abi::TrampolineSize));
         return llvm::Error::success();
     }
 

@@ -7,7 +7,6 @@
 
 #include <jitmem/llvm-common.hpp>
 
-#include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/JITLink/JITLink.h>
 #include <llvm/ExecutionEngine/JITLink/JITLinkMemoryManager.h>
 
@@ -188,11 +187,7 @@ class GraphAllocation final : public llvm::jitlink::JITLinkMemoryManager::InFlig
         for (const llvm::jitlink::Symbol *symbol : graph_.defined_symbols()) {
             if (!symbol->hasName() || !symbol->isCallable())
                 continue;
-#if LLVM_VERSION_MAJOR < 20
-            const char *name = graph_.allocateCString(symbol->getName()).data();
-#else
-            const char *name = graph_.allocateCString(*symbol->getName()).data();
-#endif
+            const char *name = graph_.allocateCString(nameOf(*symbol)).data();
             void *start = symbol->getAddress().toPtr<void *>();
             const size_t size = narrow(symbol->getSize());
             const uint64_t offset = symbol->getAddress() - Address::fromPtr(code.address);
@@ -260,7 +255,7 @@ class MemoryManager final : public llvm::jitlink::JITLinkMemoryManager
     static std::unique_ptr<MemoryManager> create(llvm::StringRef name, unsigned flags = 0)
     {
         detail::SharedMapper mapper;
-        if (detail::newMapper(name, flags, nullptr, 0, mapper))
+        if (detail::newMapper(name, flags, mapper))
             return nullptr;
         return std::make_unique<MemoryManager>(std::move(mapper), Frames::LeftToLLVM);
     }

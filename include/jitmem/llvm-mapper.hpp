@@ -6,30 +6,23 @@
 
 #include <llvm/ExecutionEngine/SectionMemoryManager.h>
 
-#include <algorithm>
-#include <cerrno>
-#include <mutex>
-#include <sys/mman.h>
-
 namespace jitmem
 {
 
 // LLVM asks for an object's sections one by one, and aborts if they end up too far apart. So all of
-// a MemoryMapper's blocks lie in one span of 2 GiB, part of which it sets aside when it is made.
+// a MemoryMapper's blocks lie in one span of 2 GiB, part of which is set aside.
 class MemoryMapper final : public llvm::SectionMemoryManager::MemoryMapper
 {
   public:
-    // flags are a mapper's. reserve is the address space to set aside, which takes no memory; less
-    // is taken if there is not that much. Null on failure, with the cause in jitmem_last_error().
+    // flags are a mapper's. reserve is the address space to set aside for it alone; with 0 it
+    // shares that with others. Null on failure, with the cause in jitmem_last_error().
     static std::unique_ptr<MemoryMapper> create(llvm::StringRef name, unsigned flags = 0,
-                                                size_t reserve = size_t{256} << 20)
+                                                size_t reserve = 0)
     {
         std::unique_ptr<MemoryMapper> self(new MemoryMapper);
-        for (size_t size = std::min(reserve, reach); size > 0 && !self->spare_.base(); size /= 2)
-            self->spare_ = setAside(size);
-        const void *anchor = self->spare_.base() ? self->spare_.base() : self.get();
-        const int result = detail::newMapper(name, flags, anchor, reach, self->mapper_);
-        return result ? nullptr : std::move(self);
+        if (jitmem_rtdyld_new_with(name.str().c_str(), flags, reserve, &self->memory_))
+            return nullptr;
+        return self;
     }
 
     MemoryMapper(const MemoryMapper &) = delete;
@@ -37,13 +30,13 @@ class MemoryMapper final : public llvm::SectionMemoryManager::MemoryMapper
 
     ~MemoryMapper() override
     {
-        handOver(spare_.allocatedSize());
+        jitmem_rtdyld_free(memory_);
     }
 
     // For statistics, trimming and jitmem_name_code. It stays ours.
     jitmem_mapper *mapper() const
     {
-        return mapper_.get();
+        return jitmem_rtdyld_mapper(memory_);
     }
 
     llvm::sys::MemoryBlock
@@ -55,14 +48,9 @@ class MemoryMapper final : public llvm::SectionMemoryManager::MemoryMapper
         const jitmem_purpose kind = purpose == Purpose::Code     ? JITMEM_CODE
                                     : purpose == Purpose::ROData ? JITMEM_RODATA
                                                                  : JITMEM_RWDATA;
-        const std::lock_guard<std::mutex> lock(mutex_);
         jitmem_block block;
-        int result = 0;
-        do
-            result =
-                jitmem_allocate(mapper(), kind, size, nullptr, detail::protection(flags), &block);
-        while (result == -ENOMEM && size <= reach && handOver(std::max({size, handedOver_, step})));
-        error = detail::errorCode(result);
+        error = detail::errorCode(
+            jitmem_rtdyld_allocate_block(memory_, kind, size, detail::protection(flags), &block));
         return {block.base, block.size};
     }
 
@@ -83,35 +71,9 @@ class MemoryMapper final : public llvm::SectionMemoryManager::MemoryMapper
     }
 
   private:
-    static constexpr size_t step = size_t{1} << 20;
-    static constexpr size_t reach = (size_t{1} << 30) - step;
-
     MemoryMapper() = default;
 
-    // Not through LLVM, which has no flags for pages that cannot be read.
-    static llvm::sys::MemoryBlock setAside(size_t size)
-    {
-        size = static_cast<size_t>(llvm::alignTo(size, jitmem_page_size()));
-        void *base = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
-        return base == MAP_FAILED ? llvm::sys::MemoryBlock() : llvm::sys::MemoryBlock(base, size);
-    }
-
-    // Unmaps the start of what was set aside, for the mapper to find. False once all is gone.
-    bool handOver(size_t size)
-    {
-        size = std::min(static_cast<size_t>(llvm::alignTo(size, jitmem_page_size())),
-                        spare_.allocatedSize());
-        if (size == 0 || munmap(spare_.base(), size) != 0)
-            return false;
-        spare_ = {static_cast<char *>(spare_.base()) + size, spare_.allocatedSize() - size};
-        handedOver_ += size;
-        return true;
-    }
-
-    detail::SharedMapper mapper_;
-    std::mutex mutex_;
-    llvm::sys::MemoryBlock spare_;
-    size_t handedOver_ = 0;
+    jitmem_rtdyld *memory_ = nullptr;
 };
 
 } // namespace jitmem

@@ -1,16 +1,30 @@
-// jitmem's memory for a JIT that is built on LLVM 19 or later. Header-only: link libjitmem and
+// jitmem's memory for a JIT that is built on LLVM 14 or later. Header-only: link libjitmem and
 // LLVM. Include this file, and not its parts.
 //
-//   jitmem::setUp           for LLJITBuilder and LLLazyJITBuilder: all that they need, in one call
-//   jitmem::MemoryManager   for JITLink
-//   jitmem::MemoryMapper    for SectionMemoryManager, and so for RuntimeDyld, MCJIT and MLIR
+//   jitmem::newRuntimeDyldLayer   for ORC with RuntimeDyld: the whole layer, in one call
+//   jitmem::RuntimeDyldManager    for MCJIT, and for a RuntimeDyld layer of your own
+//   jitmem::MemoryMapper          for SectionMemoryManager, and so for MLIR and XLA
 //
-// Both classes are thread-safe. Each must outlive the engine or linking layer that uses it.
+// From LLVM 19 on, where JITMEM_LLVM_HAS_JITLINK is 1, there are also:
+//
+//   jitmem::setUp                 for LLJITBuilder and LLLazyJITBuilder: all that they need
+//   jitmem::MemoryManager         for JITLink
+//
+// A MemoryMapper or a MemoryManager is thread-safe, and must outlive whatever uses it.
 #ifndef JITMEM_LLVM_HPP
 #define JITMEM_LLVM_HPP
 
+#include <llvm/Config/llvm-config.h>
+
+#if LLVM_VERSION_MAJOR < 14
+#error "<jitmem/llvm.hpp> needs LLVM 14 or later; <jitmem/rtdyld.h> serves older versions"
+#else
+#include <jitmem/llvm-mapper.hpp>
+#include <jitmem/llvm-rtdyld.hpp>
+#if JITMEM_LLVM_HAS_JITLINK
 #include <jitmem/llvm-builder.hpp>
 #include <jitmem/llvm-manager.hpp>
-#include <jitmem/llvm-mapper.hpp>
+#endif
+#endif
 
 #endif

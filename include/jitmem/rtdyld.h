@@ -22,6 +22,17 @@ typedef struct jitmem_rtdyld jitmem_rtdyld;
 /* name and flags are a mapper's. */
 JITMEM_API int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory);
 
+/* The same with reserve bytes of addresses set aside for it alone. With 0 it shares them. */
+JITMEM_API int jitmem_rtdyld_new_with(const char *name, unsigned flags, size_t reserve,
+                                      jitmem_rtdyld **memory);
+
+/* A block of its mapper, for which the addresses that were set aside are drawn on if need be. */
+JITMEM_API int jitmem_rtdyld_allocate_block(jitmem_rtdyld *memory, jitmem_purpose purpose,
+                                            size_t size, unsigned prot, jitmem_block *block);
+
+/* Names a finalized function, whose size is known from its frame. */
+JITMEM_API int jitmem_rtdyld_name(jitmem_rtdyld *memory, const void *function, const char *symbol);
+
 /* For statistics, trimming and jitmem_name_code. It stays the memory's. */
 JITMEM_API jitmem_mapper *jitmem_rtdyld_mapper(const jitmem_rtdyld *memory);
 

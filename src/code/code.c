@@ -127,16 +127,27 @@ static void drop_function(uintptr_t ref)
     remove_record((jm_ref)ref);
 }
 
-/* The range of the function in the index that holds address, or else of that one byte. */
+/* The function in the index that holds address, without its name; or zeros. */
+static jm_description indexed_at(uintptr_t address)
+{
+    const jm_ref ref = (jm_ref)jm_index_floor(&jm_function_index, address);
+    const jm_description found = ref ? jm_record_read(ref) : (jm_description){0};
+    return address - found.start < found.size ? found : (jm_description){0};
+}
+
+jm_description jm_code_at(uintptr_t address)
+{
+    jm_lock(JM_LOCK_CODE);
+    const jm_description found = indexed_at(address);
+    jm_unlock(JM_LOCK_CODE);
+    return found;
+}
+
+/* The range of that function, or else of that one byte. */
 static jm_bounds range_at(uintptr_t address)
 {
-    jm_ref ref = (jm_ref)jm_index_floor(&jm_function_index, address);
-    if (ref) {
-        const jm_description found = jm_record_read(ref);
-        if (address - found.start < found.size)
-            return (jm_bounds){found.start, found.start + found.size};
-    }
-    return (jm_bounds){address, address + 1};
+    const jm_description found = indexed_at(address);
+    return found.size ? jm_bounds_of(found.start, found.size) : jm_bounds_of(address, 1);
 }
 
 static jm_bounds with_whole_functions(jm_bounds range)

@@ -34,6 +34,9 @@ int jm_code_add(jm_shelf *shelf, const jm_arrival *arrival, jm_bounds *ended);
 /* Ends all functions that overlap the range, and returns the range that they had. */
 jm_bounds jm_code_forget(jm_bounds range);
 
+/* The function that holds address, unless it has a tag, without its name; or zeros. */
+jm_description jm_code_at(uintptr_t address);
+
 /* Tells the listeners what has happened to code that has an audience. */
 void jm_code_announce(unsigned what, jm_bounds range, const struct jm_source *source);
 

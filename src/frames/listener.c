@@ -4,13 +4,17 @@
 
 atomic_uint jm_search_is_due = true;
 
-/* fde holds the one pair of a function that has its frame among its details. */
+/*
+ * fde holds the one pair of a function that has its frame among its details. A frame that lies
+ * elsewhere, and in no table of ours, has been registered by the linker that made it.
+ */
 static jm_frames frames_of(const jm_arrival *arrival, jm_pair *fde)
 {
     const jm_description *only = arrival->functions;
-    jm_frames frames =
-        arrival->frames ? *arrival->frames
-                        : jm_frames_of_one(jm_bounds_of(only->start, only->size), only->frame, fde);
+    jm_frames frames = arrival->frames
+                           ? *arrival->frames
+                           : jm_frames_of_one(jm_bounds_of(only->start, only->size),
+                                              only->details_size ? only->frame : 0, fde);
     frames.range = arrival->range;
     frames.block = arrival->block;
     frames.is_in_chunk = jm_has_chunk_table(arrival->range.low);

@@ -1,8 +1,9 @@
-/* Checks and sorts the functions and frames that another linker reports for an image. */
+/* Checks and sorts the functions, frames and lines that another linker reports for an image. */
 #include "linkers/details.h"
 
 #include "base/error.h"
 #include "base/options.h"
+#include "dwarf/lines.h"
 
 /* From the table's start to the end of its part; empty if it is in neither of those that it may. */
 static jm_reader table_at(const jm_part *parts, uintptr_t table)
@@ -21,29 +22,84 @@ static bool count_frame_entries(jm_reader table, size_t *count)
     return !table.has_failed;
 }
 
-/* Lists the FDEs of the code. The others are for code that was discarded, or lies elsewhere. */
-static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, jm_pair *fdes)
+int jm_next_frame(jm_reader *table, uintptr_t first, jm_frame *frame, uintptr_t *fde)
 {
-    for (;;) {
-        size_t offset = (uintptr_t)table.next - frames->table;
-        jm_reader entry = jm_take_entry(&table);
+    for (*fde = 0;;) {
+        size_t offset = (uintptr_t)table->next - first;
+        jm_reader entry = jm_take_entry(table);
         if (!jm_bytes_left(&entry))
             return 0;
         size_t distance = (size_t)jm_read_fixed(&entry, JM_DWARF_WORD);
         if (distance == 0 && !entry.has_failed)
             continue;
-        jm_frame frame;
         bool has_cie = distance > JM_DWARF_WORD && distance <= offset + JM_DWARF_WORD;
-        jm_reader before =
-            jm_reader_of(jm_pointer(frames->table + offset + JM_DWARF_WORD - distance),
-                         has_cie ? distance - JM_DWARF_WORD : 0);
-        if (!jm_cie_read(jm_take_entry(&before), &frame.cie) ||
-            !jm_fde_read(entry, (uintptr_t)entry.next, &frame))
+        jm_reader before = jm_reader_of(jm_pointer(first + offset + JM_DWARF_WORD - distance),
+                                        has_cie ? distance - JM_DWARF_WORD : 0);
+        if (!jm_cie_read(jm_take_entry(&before), &frame->cie) ||
+            !jm_fde_read(entry, (uintptr_t)entry.next, frame))
             return jm_fail(-ENOEXEC, "the entry at .eh_frame+0x%zx is damaged or of no known form",
                            offset);
-        if (frame.size && jm_part_holds(code, frame.start, frame.size))
-            jm_frames_append(frames, fdes, &frame, frames->table + offset);
+        *fde = first + offset;
+        return 0;
     }
+}
+
+/* Lists the FDEs of the code. The others are for code that was discarded, or lies elsewhere. */
+static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, jm_pair *fdes)
+{
+    jm_frame frame;
+    uintptr_t fde;
+    int error;
+    while ((error = jm_next_frame(&table, frames->table, &frame, &fde)) == 0 && fde)
+        if (frame.size && jm_part_holds(code, frame.start, frame.size))
+            jm_frames_append(frames, fdes, &frame, fde);
+    return error;
+}
+
+/* rows are a copy of the lines that lie in the function, which starts at this offset. */
+static int give_rows(jm_description *function, size_t offset, jitmem_line *rows, size_t count)
+{
+    for (size_t index = 0; index < count; index++)
+        rows[index].offset -= (uint32_t)offset;
+    jm_writer writer = {0};
+    int error = jm_lines_write(&writer, rows, count, function->size);
+    if (error)
+        return error;
+    writer = (jm_writer){jm_heap_zeroed(writer.size, 1), 0};
+    if (!writer.bytes)
+        return jm_fail_heap("the lines of a function");
+    jm_lines_write(&writer, rows, count, function->size);
+    function->lines = (const jm_lines *)writer.bytes;
+    function->details_size = writer.size;
+    return 0;
+}
+
+/* Shares the image's lines out among its sorted functions. held gets what is to be freed. */
+static int give_lines(const jitmem_image_details *details, const jm_part *code,
+                      jm_description *functions, size_t count, jm_pair *held)
+{
+    const size_t line_count = details->line_count;
+    for (size_t index = 1; index < line_count; index++)
+        if (details->lines[index].offset < details->lines[index - 1].offset)
+            return jm_fail(-EINVAL, "lines[%zu] has a lower offset than the one before it", index);
+    jitmem_line *rows = jm_heap_zeroed(line_count, sizeof *rows);
+    if (!rows)
+        return jm_fail_heap("the lines of a function");
+    memcpy(rows, details->lines, line_count * sizeof *rows);
+    int error = 0;
+    for (size_t index = 0, first = 0; index < count && !error; index++) {
+        const size_t offset = functions[index].start - code->address;
+        while (first < line_count && rows[first].offset < offset)
+            first++;
+        size_t end = first;
+        while (end < line_count && rows[end].offset - offset < functions[index].size)
+            end++;
+        error = end > first ? give_rows(&functions[index], offset, rows + first, end - first) : 0;
+        held[index].value = (uintptr_t)functions[index].lines;
+        first = end;
+    }
+    jm_heap_free(rows);
+    return error;
 }
 
 /* Lists the start and the entry of each function that is not empty. */
@@ -97,8 +153,14 @@ static int record_functions(const jm_image *image, const jm_part *parts,
         return error;
     jm_sort(pairs, starts + count, frames.count);
     jm_sort(starts, starts + count, count);
-    return jm_image_name(image, code, image->tools, functions,
-                         functions_from_addresses(starts, count, functions), &frames, named);
+    count = functions_from_addresses(starts, count, functions);
+    jm_pair *held = memset(starts, 0, count * sizeof *starts);
+    error = details->line_count ? give_lines(details, code, functions, count, held) : 0;
+    if (!error)
+        error = jm_image_name(image, code, image->tools, functions, count, &frames, named);
+    for (size_t index = 0; index < count; index++)
+        jm_heap_free(jm_pointer(held[index].value));
+    return error;
 }
 
 int jm_image_describe(const jm_image *image, const jm_part *parts,
@@ -109,8 +171,12 @@ int jm_image_describe(const jm_image *image, const jm_part *parts,
     if (!error)
         error = jm_check_counted(details.functions, details.function_count, "functions",
                                  "function_count");
+    if (!error)
+        error = jm_check_counted(details.lines, details.line_count, "lines", "line_count");
     if (error)
         return error;
+    if (details.line_count && !details.lines)
+        return jm_fail(-EINVAL, "line_count is %zu, but lines is NULL", details.line_count);
     if (details.function_count && !details.functions)
         return jm_fail(-EINVAL, "function_count is %zu, but functions is NULL",
                        details.function_count);

@@ -5,20 +5,20 @@
  * land too far apart. So all of them lie in one span, part of which is set aside at the start. It
  * also writes each section at the address where it runs, so objects cannot share pages of code.
  */
-#include "mapper/private.h"
+#include "linkers/details.h"
+#include "linkers/reserve.h"
 
 #include "base/error.h"
 
 #include <jitmem/rtdyld.h>
 #include <stdatomic.h>
 
-enum { REACH = 1023 * JM_MIB, SET_ASIDE = 256 * JM_MIB, DEFAULT_SECTION_ALIGNMENT = 16 };
+enum { DEFAULT_SECTION_ALIGNMENT = 16 };
 
 struct jitmem_rtdyld {
     jitmem_mapper *mapper;
     atomic_size_t references;
-    jm_bounds spare; /* mapped, so that nobody else takes it; under JM_LOCK_ENGINE */
-    size_t handed_over;
+    jm_reserve *reserve;
 };
 
 /* A block that holds sections of one purpose. */
@@ -28,26 +28,20 @@ typedef struct area {
     struct area *older;
 } area;
 
+/* An .eh_frame whose functions the tools have yet to hear of. */
+typedef struct new_frames {
+    jm_reader table;
+    struct new_frames *older;
+} new_frames;
+
 typedef struct sections {
     jitmem_rtdyld *memory;
+    new_frames *frames;
     area *newest, *newest_protected;
     jm_bounds room[JITMEM_RWDATA + 1]; /* what is left of the latest writable block of each kind */
 } sections;
 
-static int set_aside(jm_bounds *spare)
-{
-    for (size_t size = SET_ASIDE; size >= JM_MIB; size /= 2) {
-        uintptr_t start;
-        if (jm_map(&start, size, JITMEM_NONE, JM_ANYWHERE, JM_NO_FILE, 0) == 0) {
-            *spare = (jm_bounds){start, start + size};
-            return 0;
-        }
-    }
-    return jm_fail(-ENOMEM, "cannot set 1 MiB of addresses aside for RuntimeDyld: %s",
-                   jm_why_no_memory());
-}
-
-int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
+int jitmem_rtdyld_new_with(const char *name, unsigned flags, size_t reserve, jitmem_rtdyld **memory)
 {
     JM_KEEP_ERRNO;
     if (!memory)
@@ -56,11 +50,12 @@ int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
     if (!self)
         return jm_fail_heap("RuntimeDyld's memory");
     atomic_init(&self->references, 1);
-    int error = set_aside(&self->spare);
-    const jitmem_mapper_options options = {.struct_size = sizeof options,
-                                           .flags = flags,
-                                           .anchor = jm_pointer(self->spare.low),
-                                           .reach = REACH};
+    int error = jm_reserve_take(reserve, &self->reserve);
+    const jitmem_mapper_options options = {
+        .struct_size = sizeof options,
+        .flags = flags,
+        .anchor = error ? NULL : jm_pointer(jm_reserve_anchor(self->reserve)),
+        .reach = JM_RESERVE_REACH};
     if (!error)
         error = jitmem_mapper_new(name, &options, &self->mapper);
     if (error) {
@@ -68,6 +63,11 @@ int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
         *memory = NULL;
     }
     return error;
+}
+
+int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory)
+{
+    return memory ? jitmem_rtdyld_new_with(name, flags, 0, memory) : jm_fail_null("memory");
 }
 
 jitmem_mapper *jitmem_rtdyld_mapper(const jitmem_rtdyld *memory)
@@ -82,7 +82,8 @@ void jitmem_rtdyld_free(void *memory)
     if (!self || atomic_fetch_sub(&self->references, 1) > 1)
         return;
     jitmem_mapper_free(self->mapper);
-    jm_drop(self->spare.low, self->spare.high - self->spare.low);
+    if (self->reserve)
+        jm_reserve_drop(self->reserve);
     jm_heap_free(self);
 }
 
@@ -99,15 +100,26 @@ void *jitmem_rtdyld_create_context(void *memory)
     return self;
 }
 
-/* Unmaps the start of what was set aside, for the mapper to find. False once all is gone. */
-static bool hand_over(jitmem_rtdyld *self, size_t wanted)
+int jitmem_rtdyld_allocate_block(jitmem_rtdyld *memory, jitmem_purpose purpose, size_t size,
+                                 unsigned prot, jitmem_block *block)
 {
-    size_t size = jm_min(jm_max(jm_max(wanted, self->handed_over), JM_MIB),
-                         self->spare.high - self->spare.low);
-    jm_drop(self->spare.low, size);
-    self->spare.low += size;
-    self->handed_over += size;
-    return size > 0;
+    JM_KEEP_ERRNO;
+    if (!block)
+        return jm_fail_null("block");
+    *block = (jitmem_block){NULL, 0};
+    if (!memory)
+        return jm_fail_null("memory");
+    int error;
+    jm_lock(JM_LOCK_ENGINE);
+    const bool was_muted = jm_mute_errors(true);
+    /* What is set aside counts against RLIMIT_AS too. */
+    do
+        error = jitmem_allocate(memory->mapper, purpose, size, NULL, prot, block);
+    while (error == -ENOMEM && size <= JM_RESERVE_REACH &&
+           jm_reserve_hand_over(memory->reserve, jm_round_up(size, jitmem_page_size())));
+    jm_mute_errors(was_muted);
+    jm_unlock(JM_LOCK_ENGINE);
+    return error ? jitmem_allocate(memory->mapper, purpose, size, NULL, prot, block) : 0;
 }
 
 static int add_area(sections *self, jitmem_purpose purpose, size_t size)
@@ -115,23 +127,11 @@ static int add_area(sections *self, jitmem_purpose purpose, size_t size)
     area *added = jm_heap_zeroed(1, sizeof *added);
     if (!added)
         return jm_fail_heap("a section");
-    jitmem_mapper *mapper = self->memory->mapper;
-    jm_request request;
-    int error;
-    jm_lock(JM_LOCK_ENGINE);
-    do {
-        request = (jm_request){.purpose = purpose,
-                               .size = jm_round_up(size, jitmem_page_size()),
-                               .prot = JM_READ_WRITE,
-                               .bounds = JM_EVERYWHERE};
-        error = jm_block_allocate(mapper, &request, &added->block);
-        /* What is set aside counts against RLIMIT_AS too. */
-    } while ((error == JM_OUT_OF_REACH || error == -ENOMEM) &&
-             hand_over(self->memory, request.size));
-    jm_unlock(JM_LOCK_ENGINE);
+    int error =
+        jitmem_rtdyld_allocate_block(self->memory, purpose, size, JM_READ_WRITE, &added->block);
     if (error) {
         jm_heap_free(added);
-        return jm_fail_allocation(mapper, &request, error);
+        return error;
     }
     added->purpose = purpose;
     added->older = self->newest;
@@ -146,9 +146,9 @@ static int check_section_request(const sections *self, uintptr_t size, size_t al
 {
     if (!self)
         return jm_fail(-EINVAL, "the context is NULL; make one with jitmem_rtdyld_create_context");
-    if ((alignment & (alignment - 1)) || alignment > REACH)
+    if ((alignment & (alignment - 1)) || alignment > JM_RESERVE_REACH)
         return jm_fail(-EINVAL, "alignment %zu is not a power of two below 1 GiB", alignment);
-    if (size > 2 * (size_t)REACH)
+    if (size > 2 * (size_t)JM_RESERVE_REACH)
         return jm_fail(-ENOMEM, "a section of %zu bytes does not fit in a span of 2 GiB",
                        (size_t)size);
     return 0;
@@ -185,12 +185,59 @@ uint8_t *jitmem_rtdyld_allocate_data(void *context, uintptr_t size, unsigned ali
 {
     JM_KEEP_ERRNO;
     (void)id;
-    (void)section;
-    return allocate_section(context, is_read_only ? JITMEM_RODATA : JITMEM_RWDATA, size, alignment);
+    sections *self = context;
+    uint8_t *start =
+        allocate_section(self, is_read_only ? JITMEM_RODATA : JITMEM_RWDATA, size, alignment);
+    const bool has_frames = start && section && strcmp(section, ".eh_frame") == 0;
+    new_frames *frames = has_frames ? jm_heap_zeroed(1, sizeof *frames) : NULL;
+    if (frames) {
+        *frames = (new_frames){jm_reader_of(start, size), self->frames};
+        self->frames = frames;
+    }
+    return start;
+}
+
+/* LLVM registers the frames with the unwinder. Code runs as well if the tools lack some. */
+static void describe_functions(jitmem_mapper *mapper, jm_reader table)
+{
+    const uintptr_t first = (uintptr_t)table.next;
+    const bool was_muted = jm_mute_errors(true);
+    jm_frame frame;
+    uintptr_t fde;
+    while (jm_next_frame(&table, first, &frame, &fde) == 0 && fde)
+        if (frame.size)
+            jm_block_describe(mapper, &(jm_description){frame.start, frame.size, .frame = fde});
+    jm_mute_errors(was_muted);
+}
+
+static void pass_on_frames(sections *self, bool describes)
+{
+    for (new_frames *each; (each = self->frames); jm_heap_free(each)) {
+        if (describes)
+            describe_functions(self->memory->mapper, each->table);
+        self->frames = each->older;
+    }
+}
+
+int jitmem_rtdyld_name(jitmem_rtdyld *memory, const void *function, const char *symbol)
+{
+    JM_KEEP_ERRNO;
+    if (!memory)
+        return jm_fail_null("memory");
+    const jm_description found = jm_code_at((uintptr_t)function);
+    if (!found.size || found.start != (uintptr_t)function)
+        return jm_fail(-ENOENT,
+                       "no function with a frame starts at %p; give it the attribute uwtable, or "
+                       "pass its size to jitmem_name_code",
+                       function);
+    const jm_description named = {found.start, found.size, symbol,
+                                  .frame = found.lines ? 0 : found.frame};
+    return jm_block_describe(memory->mapper, &named);
 }
 
 static int protect_sections(sections *self)
 {
+    pass_on_frames(self, true);
     self->room[JITMEM_CODE] = self->room[JITMEM_RODATA] = (jm_bounds){0, 0};
     for (const area *each = self->newest; each != self->newest_protected; each = each->older) {
         int error =
@@ -225,6 +272,11 @@ void jitmem_rtdyld_destroy(void *context)
         return;
     /* What cannot be released now goes with the mapper. */
     bool was_muted = jm_mute_errors(true);
+    pass_on_frames(self, false);
+    /* The functions go before their frames. */
+    for (area *each = self->newest; each; each = each->older)
+        if (each->purpose == JITMEM_CODE)
+            jitmem_release(self->memory->mapper, &each->block);
     for (area *each; (each = self->newest); jm_heap_free(each)) {
         jitmem_release(self->memory->mapper, &each->block);
         self->newest = each->older;

@@ -88,6 +88,13 @@ int jm_storage_error(int error, size_t size)
     return error;
 }
 
+size_t jm_address_limit(void)
+{
+    struct rlimit limit;
+    return IS_LIMITED(RLIMIT_AS, &limit) && limit.rlim_cur < SIZE_MAX ? (size_t)limit.rlim_cur
+                                                                      : SIZE_MAX;
+}
+
 const char *jm_why_no_memory(void)
 {
     struct rlimit limit;

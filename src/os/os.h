@@ -242,6 +242,7 @@ int jm_storage_error(int error, size_t size);
 /* Each gives a clause that names the cause and the remedy. */
 
 const char *jm_why_no_memory(void);
+size_t jm_address_limit(void); /* RLIMIT_AS, or SIZE_MAX */
 const char *jm_why_no_exec(void);
 const char *jm_why_no_file(int error);
 /* NULL if nothing is known to stand in their way. */

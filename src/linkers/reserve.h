@@ -1,0 +1,21 @@
+/* Addresses that are set aside, so that other mappings cannot fill the reach around them. */
+#ifndef JM_LINKERS_RESERVE_H
+#define JM_LINKERS_RESERVE_H
+
+#include "mapper/private.h"
+
+enum { JM_RESERVE_REACH = 1023 * JM_MIB };
+
+typedef struct jm_reserve jm_reserve;
+
+/* One of this size, or of less in a shortage. With 0 it is shared. Sets the text on failure. */
+int jm_reserve_take(size_t size, jm_reserve **reserve);
+void jm_reserve_drop(jm_reserve *reserve);
+
+/* The anchor for its mappers. */
+uintptr_t jm_reserve_anchor(const jm_reserve *reserve);
+
+/* Unmaps some, for a mapper to find. False once all is gone. It needs JM_LOCK_ENGINE. */
+bool jm_reserve_hand_over(jm_reserve *reserve, size_t wanted);
+
+#endif
