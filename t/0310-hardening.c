@@ -25,21 +25,16 @@ static void check_policy_named(int result)
     CHECK_CONTAINS(jitmem_last_error(), test_variant_value() == MDWE ? "PR_SET_MDWE" : "seccomp");
 }
 
-static void code_runs_or_the_policy_is_named(void)
+static void code_runs_on_every_backend(void)
 {
     harden();
     jitmem_mapper *mapper = new_mapper();
     jitmem_block block = new_block(mapper, PAGE);
     code_write(block.base, 42);
-    const int result = jitmem_protect(mapper, block, READ_EXEC);
-    if (backend_has_names()) {
-        CHECK_OK(result);
-        CHECK_INT(code_run(block.base), 42);
-        CHECK(shows_name(block.base, block.size, TEST_NAME));
-    } else {
-        check_policy_named(result);
-    }
-    CHECK_INT(can_write(block.base), result != 0);
+    CHECK_OK(jitmem_protect(mapper, block, READ_EXEC));
+    CHECK_INT(code_run(block.base), 42);
+    CHECK_INT(shows_name(block.base, block.size, TEST_NAME), backend_has_names());
+    CHECK(!can_write(block.base));
     CHECK_OK(jitmem_release(mapper, &block));
     jitmem_mapper_free(mapper);
 }
@@ -139,7 +134,7 @@ static void a_file_size_limit_too_gives_an_error(void)
 static const test_variant variants[] = {{"mdwe", MDWE}, {"seccomp", SECCOMP}};
 
 static const test_case cases[] = {
-    CASE(code_runs_or_the_policy_is_named),
+    CASE(code_runs_on_every_backend),
     CASE_IF(code_is_rewritten_released_and_reused, backend_survives_hardening),
     CASE_IF(pages_of_mixed_protections_become_code, backend_survives_hardening),
     CASE_IF(a_block_may_start_executable, backend_survives_hardening),

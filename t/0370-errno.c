@@ -154,8 +154,13 @@ static void of_rtdylds_callbacks(void)
     CHECK_KEEPS_ERRNO(CHECK(jitmem_rtdyld_allocate_code(context, 1, 0, 0, ".text")));
     CHECK_KEEPS_ERRNO(CHECK(jitmem_rtdyld_allocate_data(context, 1, 0, 1, ".data", 0)));
     KEPT(jitmem_rtdyld_finalize(context, NULL));
+    jitmem_block block;
+    KEPT(jitmem_rtdyld_allocate_block(memory, JITMEM_RWDATA, 1, JITMEM_WRITE, &block));
+    CHECK_KEEPS_ERRNO(CHECK_RESULT(jitmem_rtdyld_name(memory, block.base, "data"), -ENOENT));
     CHECK_KEEPS_ERRNO(jitmem_rtdyld_destroy(context));
     CHECK_KEEPS_ERRNO(jitmem_rtdyld_free(memory));
+    KEPT(jitmem_rtdyld_new_with(TEST_NAME, 0, MIB, &memory));
+    jitmem_rtdyld_free(memory);
 }
 
 static void of_buffers(void)

@@ -127,6 +127,8 @@ static void memory_returns_from_threads_that_have_ended(void)
     mallopt(M_ARENA_MAX, 1); /* glibc would keep what was freed in an arena for each thread */
 #endif
     const size_t before = start();
+    jitmem_span span = open_span(pool, MIB, 0); /* this is no pool of large functions */
+    CHECK_OK(jitmem_pool_release(pool, span.exec));
     fill(FEW);
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)

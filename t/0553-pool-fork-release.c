@@ -82,9 +82,11 @@ static void check_trim(child_state state)
             test_context("%zu pages, released %s the fork", page_counts[i],
                          forks_first ? "after" : "before");
             const remainder_bytes with = left_by_trim(page_counts[i], state, forks_first);
-            CHECK_AT_MOST(with.reported, without.reported + 2 * PAGE);
+            /* A shared chunk is not copied for less than an eighth of its memory. */
+            const size_t kept = state == ALIVE ? with.reported / 8 : 0;
+            CHECK_AT_MOST(with.reported, without.reported + kept + 2 * PAGE);
             if (!is_sanitized() && !is_emulated())
-                CHECK_AT_MOST(with.measured, without.measured + 32 * PAGE);
+                CHECK_AT_MOST(with.measured, without.measured + kept + 32 * PAGE);
         }
     }
 }

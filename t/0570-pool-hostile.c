@@ -52,25 +52,6 @@ static void lift(void)
         set_limit(is(FILE_SIZE) ? RLIMIT_FSIZE : RLIMIT_NOFILE, old_limit);
 }
 
-static bool forbids_all_code(const jitmem_pool *pool)
-{
-    return (is(MDWE) || is(SECCOMP)) && !backend_has_names() &&
-           jitmem_pool_strategy(pool) == JITMEM_STRATEGY_FLIP;
-}
-
-static void check_works_or_names_the_policy(jitmem_pool *pool)
-{
-    function refused;
-    if (!forbids_all_code(pool)) {
-        exercise_pool(pool);
-        return;
-    }
-    const size_t live = pool_stats(pool).live_functions;
-    CHECK(try_add(pool, 64, 1, &refused) < 0);
-    CHECK_CONTAINS(jitmem_last_error(), is(MDWE) ? "PR_SET_MDWE" : "seccomp");
-    CHECK_SIZE(pool_stats(pool).live_functions, live);
-}
-
 static int try_pool(jitmem_strategy strategy, jitmem_pool **pool)
 {
     const jitmem_pool_options options = {.struct_size = sizeof options, .strategy = strategy};
@@ -90,7 +71,7 @@ static void before_the_pool_dual_works(void)
     jitmem_pool_free(pool);
     pool = new_automatic_pool();
     CHECK_INT(jitmem_pool_strategy(pool), is_dual ? JITMEM_STRATEGY_DUAL : JITMEM_STRATEGY_REPLACE);
-    check_works_or_names_the_policy(pool);
+    exercise_pool(pool);
     lift();
     jitmem_pool_free(pool);
 }
@@ -101,7 +82,7 @@ static void before_the_pool_flip_works(void)
     impose();
     jitmem_pool *pool = NULL;
     CHECK_OK(try_pool(JITMEM_STRATEGY_FLIP, &pool));
-    check_works_or_names_the_policy(pool);
+    exercise_pool(pool);
     lift();
     jitmem_pool_free(pool);
 }
@@ -110,14 +91,11 @@ static void carry_on(jitmem_pool *pool, function early, bool has_forked)
 {
     const jitmem_strategy strategy = jitmem_pool_strategy(pool);
     impose();
-    check_works_or_names_the_policy(pool);
+    exercise_pool(pool);
     check_function(early);
-    function late = early;
-    if (!forbids_all_code(pool)) {
-        patch_function(pool, &early, 2);
-        late = add_function(pool, 2 * MIB, 3);
-        check_function(late);
-    }
+    patch_function(pool, &early, 2);
+    function late = add_function(pool, 2 * MIB, 3);
+    check_function(late);
     lift();
     CHECK_INT(jitmem_pool_strategy(pool), strategy);
     /* Once a process has forked, the pools of the shm backend take memfds. */
@@ -174,7 +152,7 @@ static void a_patch_works_or_leaves_the_old_code_running(void)
     jitmem_pool *pool = new_automatic_pool();
     function early = add_function(pool, 64, 1);
     impose();
-    CHECK_INT(try_patch(pool, &early, 2) != 0, forbids_all_code(pool));
+    CHECK_OK(try_patch(pool, &early, 2));
     lift();
     CHECK(can_run(early.code));
     release_function(pool, &early);

@@ -215,20 +215,15 @@ static void after_a_fork_each_side_has_its_own_copy(void)
     finish(kept);
 }
 
-static void it_works_under_mdwe_or_names_the_policy(void)
+static void it_works_under_mdwe(void)
 {
     case_mapper();
     capture_notes();
     deny_exec_by_mdwe();
-    if (backend_has_names() || (in_shared_pages() && dual_can_work())) {
-        jitmem_engine *engine = load("parts.o ifunc.o");
-        check_parts(engine);
-        CHECK_INT(call(engine, "chosen"), 9);
-        jitmem_engine_free(engine);
-    } else {
-        CHECK(LOAD_RESULT("parts.o", .flags = 0) < 0);
-        CHECK_MESSAGE("PR_SET_MDWE");
-    }
+    jitmem_engine *engine = load("parts.o ifunc.o");
+    check_parts(engine);
+    CHECK_INT(call(engine, "chosen"), 9);
+    jitmem_engine_free(engine);
     finish(NULL);
 }
 
@@ -243,7 +238,7 @@ static const test_case cases[] = {
     CASE(ten_thousand_tiny_objects_are_cheap),
     CASE(loading_and_freeing_keeps_memory_flat),
     CASE(after_a_fork_each_side_has_its_own_copy),
-    CASE(it_works_under_mdwe_or_names_the_policy),
+    CASE(it_works_under_mdwe),
 };
 
 TEST_MAIN(cases, VARIANTS(placements))

@@ -69,6 +69,30 @@ static void functions_are_sorted_and_end_with_the_image(void)
     jitmem_mapper_free(mapper);
 }
 
+/* t/0870 shows that good ones reach the tools. */
+static void bad_lines_are_refused(void)
+{
+    const jitmem_line unordered[] = {{8, 1, "a"}, {0, 2, "a"}}, nameless[] = {{40, 1, NULL}};
+    const jitmem_image_details bad[] = {{.lines = unordered, .line_count = 2},
+                                        {.lines = nameless, .line_count = 1},
+                                        {.lines = nameless},
+                                        {.line_count = 1}};
+    jitmem_mapper *mapper = new_mapper();
+    for (size_t index = 0; index < COUNT(bad); index++) {
+        const built self = open_image(mapper, 0);
+        const char *code = self.parts[JITMEM_CODE].address;
+        const jitmem_image_function functions[] = {{code, 32, "first"}, {code + 32, 32, "second"}};
+        jitmem_image_details details = bad[index];
+        details.functions = functions;
+        details.function_count = COUNT(functions);
+        CHECK_RESULT(jitmem_image_publish(self.image, &details), -EINVAL);
+        CHECK_CONTAINS(jitmem_last_error(), "line");
+        CHECK_STRING(symbol_at(code), "nothing");
+        jitmem_image_free(self.image);
+    }
+    jitmem_mapper_free(mapper);
+}
+
 static void bad_parts_are_refused(void)
 {
     jitmem_mapper *mapper = NEW_MAPPER(.limit = PAGE);
@@ -122,6 +146,7 @@ static const test_case cases[] = {
     CASE(parts_get_their_bytes_and_protections),
     CASE(functions_are_sorted_and_end_with_the_image),
     CASE(bad_parts_are_refused),
+    CASE(bad_lines_are_refused),
     CASE(bad_details_are_refused),
 };
 

@@ -66,6 +66,19 @@ static void sections_get_the_address_space_that_was_set_aside(void)
     set_limit(RLIMIT_AS, old);
 }
 
+static void a_memory_that_is_used_late_gets_a_span_with_room(void)
+{
+    if (sizeof(void *) < sizeof(uint64_t))
+        test_skip("every address is within reach of every other");
+    jitmem_mapper *mapper;
+    void *early = new_context(&mapper), *late = new_context(&mapper);
+    while (jitmem_rtdyld_allocate_data(early, 60 * MIB, 0, 0, "", 0))
+        continue;
+    CHECK(jitmem_rtdyld_allocate_data(late, 100 * MIB, 0, 0, "", 0));
+    jitmem_rtdyld_destroy(early);
+    jitmem_rtdyld_destroy(late);
+}
+
 static void the_host_keeps_its_room_under_a_limit(void)
 {
     skip_under_sanitizer("the sanitizer needs unlimited address space");
@@ -120,6 +133,7 @@ static const test_case cases[] = {
     CASE(sections_are_protected_round_by_round),
     CASE(a_full_span_refuses_and_never_strays),
     CASE(sections_get_the_address_space_that_was_set_aside),
+    CASE(a_memory_that_is_used_late_gets_a_span_with_room),
     CASE(the_host_keeps_its_room_under_a_limit),
     CASE(a_lack_of_address_space_shows_at_the_start),
     CASE(failures_have_messages),

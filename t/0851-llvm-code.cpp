@@ -184,16 +184,11 @@ void bothSidesOfAForkCompile()
 }
 
 const test_case codeCases[] = {
-    CASE(exceptionsPass<MemoryMapper>),
-    CASE(exceptionsPass<Eager>),
-    CASE(exceptionsPass<Lazy>),
-    CASE(aDiscardedFrameHidesNoOthers),
-    CASE(namesAndFramesEndWithTheCode),
-    CASE(framesHaveOneOwner),
-    CASE_IF(lazinessWorksUnderMDWE, backend_has_names),
-    CASE(lazinessWorksWithCompileThreads),
-    CASE(failedLazinessGoesToTheHandler),
-    CASE(bothSidesOfAForkCompile),
+    CASE(exceptionsPass<MemoryMapper>),   CASE(exceptionsPass<Eager>),
+    CASE(exceptionsPass<Lazy>),           CASE(aDiscardedFrameHidesNoOthers),
+    CASE(namesAndFramesEndWithTheCode),   CASE(framesHaveOneOwner),
+    CASE(lazinessWorksUnderMDWE),         CASE(lazinessWorksWithCompileThreads),
+    CASE(failedLazinessGoesToTheHandler), CASE(bothSidesOfAForkCompile),
 };
 
 } // namespace

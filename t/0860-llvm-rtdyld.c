@@ -182,7 +182,7 @@ static void a_child_has_its_own_copy(void)
 
 static const test_case cases[] = {
     CASE(code_is_named_protected_and_unwound),
-    CASE_IF(it_works_under_mdwe, backend_has_names),
+    CASE(it_works_under_mdwe),
     CASE(a_child_has_its_own_copy),
 };
 

@@ -9,6 +9,7 @@
 
 #include <fstream>
 #include <sstream>
+#include <sys/mman.h>
 #include <thread>
 #include <unistd.h>
 #include <unwind.h>
@@ -51,9 +52,9 @@ define i32 @NAME(i32 ()* %function) uwtable !dbg !4 {
 
 using Relay = int(int (*)());
 
-std::unique_ptr<llvm::Module> newRelay(const std::string &name, llvm::LLVMContext &context)
+std::unique_ptr<llvm::Module> newRelay(const std::string &name, llvm::LLVMContext &context,
+                                       std::string text = relayText)
 {
-    std::string text = relayText;
     for (size_t at; (at = text.find("NAME")) != std::string::npos;)
         text.replace(at, 4, name);
     llvm::SMDiagnostic problem;
@@ -81,22 +82,27 @@ void startLLVM()
 class Orc
 {
   public:
-    explicit Orc(const std::shared_ptr<jitmem_mapper> &mapper, unsigned threads = 0)
+    explicit Orc(const std::shared_ptr<jitmem_mapper> &mapper, unsigned threads = 0,
+                 const llvm::orc::JITTargetMachineBuilder *machine = nullptr)
     {
         startLLVM();
         llvm::orc::LLJITBuilder builder;
         builder.setNumCompileThreads(threads);
+        if (machine)
+            builder.setJITTargetMachineBuilder(*machine);
         builder.setObjectLinkingLayerCreator(
             [mapper](auto &session, auto &&...) -> std::unique_ptr<llvm::orc::ObjectLayer> {
                 return jitmem::newRuntimeDyldLayer(session, mapper);
             });
         jit_ = llvm::ExitOnError()(builder.create());
+        jit_->getMainJITDylib().addGenerator(
+            llvm::ExitOnError()(llvm::orc::DynamicLibrarySearchGenerator::GetForCurrentProcess(0)));
     }
 
-    Relay *add(const std::string &name)
+    Relay *add(const std::string &name, const char *text = relayText)
     {
         auto context = std::make_unique<llvm::LLVMContext>();
-        auto module = newRelay(name, *context);
+        auto module = newRelay(name, *context, text);
         llvm::ExitOnError()(jit_->addIRModule({std::move(module), std::move(context)}));
         const auto found = llvm::ExitOnError()(jit_->lookup(name));
 #if LLVM_VERSION_MAJOR < 15
@@ -224,16 +230,25 @@ void theToolsGetLines()
     }
 }
 
-void aSectionThatWasNotReservedGetsRoom()
+// LLVM reserves no room for the GOT of x86-64's stubs. The second object is too large for the
+// pools.
+void aLargeObjectReachesItsGOT()
 {
-    const auto manager = jitmem::RuntimeDyldManager::create(TEST_NAME);
-    const jitmem::detail::Alignment alignment(16);
-    manager->reserveAllocationSpace(16, alignment, 0, alignment, 0, alignment);
-    uint8_t *data = manager->allocateDataSection(100000, 4096, 0, ".got", false);
-    CHECK(data && can_write(data + 99999));
-    CHECK_SIZE(reinterpret_cast<uintptr_t>(data) % 4096, 0);
-    CHECK(!manager->allocateCodeSection(UINTPTR_MAX, 16, 1, ".text"));
-    CHECK(!manager->finalizeMemory());
+    startLLVM();
+    auto machine = llvm::ExitOnError()(llvm::orc::JITTargetMachineBuilder::detectHost());
+    machine.setCodeModel(llvm::CodeModel::Small).setRelocationModel(llvm::Reloc::PIC_);
+    Orc jit(sharedMapper(0), 0, &machine);
+    for (const char *name : {"a", "b", "c", "d", "e", "f"})
+        checkRelay(jit.add(name));
+    const auto far = static_cast<size_t>(std::min<uint64_t>(uint64_t{4} << 30, SIZE_MAX / 8));
+    for (size_t size = far; size >= 64 * KIB; size /= 2) // also the holes that are large enough
+        for (int count = 0; count < (size == far ? 1 : 16); count++)
+            (void)mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    Relay *caller = jit.add("caller", R"(
+        @ballast = constant [100000 x i8] zeroinitializer
+        declare i32 @getpid()
+        define i32 @caller() { %id = call i32 @getpid() ret i32 %id })");
+    CHECK_INT(caller(nullptr), getpid());
 }
 
 void aMemoryMapperServesASectionMemoryManager()
@@ -262,11 +277,11 @@ void tenThousandMemoryMappersTakeFewAddresses()
 const test_case cases[] = {
     CASE(objectsArePackedNamedAndUnwound<Orc>),
     CASE(objectsArePackedNamedAndUnwound<Mcjit>),
-    CASE_IF(itWorksUnderMDWE<Orc>, backend_has_names),
-    CASE_IF(itWorksUnderMDWE<Mcjit>, backend_has_names),
+    CASE(itWorksUnderMDWE<Orc>),
+    CASE(itWorksUnderMDWE<Mcjit>),
     CASE(severalThreadsCompile),
     CASE(theToolsGetLines),
-    CASE(aSectionThatWasNotReservedGetsRoom),
+    CASE(aLargeObjectReachesItsGOT),
     CASE(aMemoryMapperServesASectionMemoryManager),
     CASE(tenThousandMemoryMappersTakeFewAddresses),
 };

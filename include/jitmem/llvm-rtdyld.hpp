@@ -1,7 +1,7 @@
 // The part of <jitmem/llvm.hpp> for RuntimeDyld, under ORC and MCJIT.
 //
-// An object becomes an image, so small ones share pages. RuntimeDyld writes each section in one
-// place, and relocates it for the place where it will run.
+// An object becomes an image, so small ones share pages. LLVM does not know an object's size until
+// it has loaded it, so it writes the sections on the heap, and relocates them for the image.
 #ifndef JITMEM_LLVM_RTDYLD_HPP
 #define JITMEM_LLVM_RTDYLD_HPP
 
@@ -32,44 +32,49 @@ struct FreeImage {
 };
 using OwnedImage = std::unique_ptr<jitmem_image, FreeImage>;
 
-// An image from the time that it gets its addresses until it is published.
+// An object from the time that it is loaded until its image is published.
 class OpenImage
 {
   public:
-    void want(jitmem_purpose purpose, size_t size, llvm::Align alignment)
+    // LLVM may resolve branches while it loads, so the code keeps the distances that it had then.
+    void reserveCode(size_t size, llvm::Align alignment)
     {
-        parts_[purpose].size = size;
-        parts_[purpose].alignment = static_cast<size_t>(alignment.value());
+        code_ = static_cast<uint8_t *>(heap_.Allocate(size, alignment));
+        codeRoom_ = size;
     }
 
-    bool place(jitmem_mapper *mapper)
-    {
-        jitmem_image *made = nullptr;
-        const int result = jitmem_image_new(mapper, parts_, &made);
-        image_.reset(made);
-        return result == 0;
-    }
-
-    // Where the section is written. Null if there is no room for it.
+    // Where the section is written.
     uint8_t *addSection(jitmem_purpose purpose, size_t size, llvm::Align alignment, unsigned id)
     {
-        const jitmem_image_part &part = parts_[purpose];
-        const auto base = reinterpret_cast<uintptr_t>(part.address);
-        const auto offset =
-            static_cast<size_t>(llvm::alignTo(base + used_[purpose], alignment) - base);
-        if (offset > part.size || size > part.size - offset)
-            return nullptr;
-        used_[purpose] = offset + size;
-        unplaced_.emplace_back(id, base + offset);
-        return static_cast<uint8_t *>(part.write) + offset;
+        jitmem_image_part &part = parts_[purpose];
+        const auto offset = static_cast<size_t>(llvm::alignTo(part.size, alignment));
+        part.size = offset + size;
+        part.alignment = std::max(part.alignment, static_cast<size_t>(alignment.value()));
+        const bool isReserved = purpose == JITMEM_CODE && part.size <= codeRoom_;
+        uint8_t *bytes =
+            isReserved ? code_ + offset : static_cast<uint8_t *>(heap_.Allocate(size, alignment));
+        sections_.push_back({purpose, id, offset, size, bytes});
+        std::fill_n(bytes, size, 0);
+        return bytes;
     }
 
-    // By number, because under MCJIT an earlier section may have been written in the same place.
-    void placeSections(llvm::RuntimeDyld &linker)
+    // Gives the numbers and addresses of the sections of code.
+    std::vector<std::pair<unsigned, uint64_t>> place(jitmem_mapper *mapper,
+                                                     llvm::RuntimeDyld &linker)
     {
-        for (const auto &section : unplaced_)
-            linker.reassignSectionAddress(section.first, section.second);
-        unplaced_.clear();
+        jitmem_image *made = nullptr;
+        if (jitmem_image_new(mapper, parts_, &made))
+            llvm::report_fatal_error(jitmem_last_error(), false);
+        image_.reset(made);
+        std::vector<std::pair<unsigned, uint64_t>> code;
+        for (const Section &section : sections_) {
+            const uint64_t address =
+                reinterpret_cast<uintptr_t>(parts_[section.purpose].address) + section.offset;
+            linker.reassignSectionAddress(section.id, address);
+            if (section.purpose == JITMEM_CODE)
+                code.emplace_back(section.id, address);
+        }
+        return code;
     }
 
     void addFunctions(const llvm::RuntimeDyld &linker, const llvm::object::ObjectFile &object)
@@ -88,6 +93,9 @@ class OpenImage
     // Null on failure.
     OwnedImage publish()
     {
+        for (const Section &section : sections_)
+            std::copy_n(section.bytes, section.size,
+                        static_cast<uint8_t *>(parts_[section.purpose].write) + section.offset);
         std::vector<jitmem_line> lines;
         lines.reserve(lines_.size());
         for (const auto &line : lines_)
@@ -105,6 +113,13 @@ class OpenImage
 
   private:
     using Symbol = llvm::object::SymbolRef;
+
+    struct Section {
+        jitmem_purpose purpose;
+        unsigned id;
+        size_t offset, size; // in its part
+        const uint8_t *bytes;
+    };
 
     static bool hasLines(const llvm::object::ObjectFile &object)
     {
@@ -170,8 +185,9 @@ class OpenImage
 
     OwnedImage image_;
     jitmem_image_part parts_[3] = {};
-    size_t used_[3] = {};
-    std::vector<std::pair<unsigned, uint64_t>> unplaced_; // numbers of sections, and addresses
+    uint8_t *code_ = nullptr;
+    size_t codeRoom_ = 0;
+    std::vector<Section> sections_;
     std::vector<jitmem_image_function> functions_, locals_;
     std::map<uint32_t, jitmem_line> lines_;
     const void *frames_ = nullptr;
@@ -210,16 +226,12 @@ class RuntimeDyldManager final : public llvm::RTDyldMemoryManager
         return true;
     }
 
-    void reserveAllocationSpace(uintptr_t codeSize, detail::Alignment codeAlignment,
-                                uintptr_t constantsSize, detail::Alignment constantsAlignment,
-                                uintptr_t dataSize, detail::Alignment dataAlignment) override
+    void reserveAllocationSpace(uintptr_t codeSize, detail::Alignment codeAlignment, uintptr_t,
+                                detail::Alignment, uintptr_t, detail::Alignment) override
     {
-        auto image = std::make_unique<detail::OpenImage>();
-        image->want(JITMEM_CODE, codeSize, llvm::Align(codeAlignment));
-        image->want(JITMEM_RODATA, constantsSize, llvm::Align(constantsAlignment));
-        image->want(JITMEM_RWDATA, dataSize, llvm::Align(dataAlignment));
-        firstOfObject_ = open_.size();
-        place(std::move(image));
+        loading_ = std::make_unique<detail::OpenImage>();
+        loading_->reserveCode(codeSize, llvm::Align(codeAlignment));
+        moveEarlierCode(uint64_t{1} << 62);
     }
 
     uint8_t *allocateCodeSection(uintptr_t size, unsigned alignment, unsigned id,
@@ -239,10 +251,13 @@ class RuntimeDyldManager final : public llvm::RTDyldMemoryManager
     void notifyObjectLoaded(llvm::RuntimeDyld &linker,
                             const llvm::object::ObjectFile &object) override
     {
-        for (size_t index = firstOfObject_; index < open_.size(); index++)
-            open_[index]->placeSections(linker);
-        for (size_t index = firstOfObject_; index < open_.size(); index++)
-            open_[index]->addFunctions(linker, object);
+        moveEarlierCode(0);
+        const auto code = loading_->place(mapper(), linker);
+        if (detail::resolvesBranchesEarly && object.getArch() == llvm::Triple::aarch64)
+            earlierCode_.insert(earlierCode_.end(), code.begin(), code.end());
+        linker_ = &linker;
+        loading_->addFunctions(linker, object);
+        open_.push_back(std::move(loading_));
     }
 
     // The frames come and go with their image.
@@ -267,36 +282,28 @@ class RuntimeDyldManager final : public llvm::RTDyldMemoryManager
             hasFailed |= !published_.back();
         }
         open_.clear();
-        firstOfObject_ = 0;
         return hasFailed;
     }
 
   private:
-    bool place(std::unique_ptr<detail::OpenImage> image)
+    // A branch to an earlier object must get a stub, though that may seem near to the heap.
+    void moveEarlierCode(uint64_t distance)
     {
-        const bool isPlaced = image->place(mapper());
-        if (isPlaced)
-            open_.push_back(std::move(image));
-        return isPlaced;
+        for (const auto &section : earlierCode_)
+            linker_->reassignSectionAddress(section.first, section.second + distance);
     }
 
-    // LLVM may have reserved too little, and the section then gets an image of its own.
     uint8_t *addSection(jitmem_purpose purpose, size_t size, unsigned alignment, unsigned id)
     {
         const llvm::Align aligned(alignment ? alignment : alignof(std::max_align_t));
-        size = std::max<size_t>(size, 1);
-        if (firstOfObject_ < open_.size())
-            if (uint8_t *section = open_[firstOfObject_]->addSection(purpose, size, aligned, id))
-                return section;
-        auto image = std::make_unique<detail::OpenImage>();
-        image->want(purpose, size, aligned);
-        return place(std::move(image)) ? open_.back()->addSection(purpose, size, aligned, id)
-                                       : nullptr;
+        return loading_->addSection(purpose, std::max<size_t>(size, 1), aligned, id);
     }
 
     detail::SharedMapper mapper_;
     std::vector<std::unique_ptr<detail::OpenImage>> open_;
-    size_t firstOfObject_ = 0; // of the images of the object that is being loaded
+    std::unique_ptr<detail::OpenImage> loading_;
+    llvm::RuntimeDyld *linker_ = nullptr;
+    std::vector<std::pair<unsigned, uint64_t>> earlierCode_;
     std::vector<detail::OwnedImage> published_;
 };
 

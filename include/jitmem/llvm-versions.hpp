@@ -21,6 +21,9 @@ using Alignment = uint32_t;
 using Alignment = llvm::Align;
 #endif
 
+// Whether RuntimeDyld resolves aarch64's branches between sections before they have addresses.
+constexpr bool resolvesBranchesEarly = LLVM_VERSION_MAJOR < 19;
+
 // Of a symbol of JITLink's.
 template <typename Symbol> llvm::StringRef nameOf(const Symbol &symbol)
 {

@@ -11,10 +11,9 @@ atomic_uint jm_search_is_due = true;
 static jm_frames frames_of(const jm_arrival *arrival, jm_pair *fde)
 {
     const jm_description *only = arrival->functions;
-    jm_frames frames = arrival->frames
-                           ? *arrival->frames
-                           : jm_frames_of_one(jm_bounds_of(only->start, only->size),
-                                              only->details_size ? only->frame : 0, fde);
+    jm_frames frames = arrival->frames ? *arrival->frames
+                                       : jm_frames_of_one(jm_bounds_of(only->start, only->size),
+                                                          only->lines ? only->frame : 0, fde);
     frames.range = arrival->range;
     frames.block = arrival->block;
     frames.is_in_chunk = jm_has_chunk_table(arrival->range.low);

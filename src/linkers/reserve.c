@@ -13,6 +13,7 @@ struct jm_reserve {
     uintptr_t anchor;
     jm_bounds spare;
     size_t users;
+    bool was_shared; /* and is no longer */
 };
 
 static jm_reserve *shared_reserve;
@@ -35,38 +36,63 @@ static int set_aside(size_t size, jm_reserve **reserve)
                    jm_why_no_memory());
 }
 
-int jm_reserve_take(size_t size, jm_reserve **reserve)
+static int take_reserve(size_t size, jm_reserve **reserve)
 {
-    jm_lock(JM_LOCK_ENGINE);
     int error = 0;
     if (size)
         error = set_aside(size, reserve);
     else if (!shared_reserve)
         error =
             set_aside(jm_min(USUAL_RESERVE, jm_address_limit() / SHARE_OF_LIMIT), &shared_reserve);
-    if (!error && !size)
+    if (error)
+        return error;
+    if (!size)
         *reserve = shared_reserve;
-    if (!error)
-        (*reserve)->users++;
-    jm_unlock(JM_LOCK_ENGINE);
-    return error;
+    (*reserve)->users++;
+    return 0;
 }
 
-static void stop_sharing(const jm_reserve *reserve)
+static void stop_sharing(jm_reserve *reserve)
 {
-    if (shared_reserve == reserve)
-        shared_reserve = NULL;
+    if (shared_reserve != reserve)
+        return;
+    shared_reserve = NULL;
+    reserve->was_shared = true;
+}
+
+static void drop_reserve(jm_reserve *reserve)
+{
+    if (--reserve->users > 0)
+        return;
+    stop_sharing(reserve);
+    jm_drop(reserve->spare.low, jm_bounds_size(reserve->spare));
+    jm_heap_free(reserve);
+}
+
+int jm_reserve_take(size_t size, jm_reserve **reserve)
+{
+    jm_lock(JM_LOCK_ENGINE);
+    int error = take_reserve(size, reserve);
+    jm_unlock(JM_LOCK_ENGINE);
+    return error;
 }
 
 void jm_reserve_drop(jm_reserve *reserve)
 {
     jm_lock(JM_LOCK_ENGINE);
-    if (--reserve->users == 0) {
-        stop_sharing(reserve);
-        jm_drop(reserve->spare.low, jm_bounds_size(reserve->spare));
-        jm_heap_free(reserve);
-    }
+    drop_reserve(reserve);
     jm_unlock(JM_LOCK_ENGINE);
+}
+
+void jm_reserve_renew(jm_reserve **reserve, jitmem_mapper *mapper)
+{
+    jm_reserve *newer;
+    if (!(*reserve)->was_shared || take_reserve(0, &newer) != 0)
+        return;
+    const bool has_moved = jm_mapper_move(mapper, newer->anchor);
+    drop_reserve(has_moved ? *reserve : newer);
+    if (has_moved)
+        *reserve = newer;
 }
 
 uintptr_t jm_reserve_anchor(const jm_reserve *reserve)

@@ -15,7 +15,12 @@ void jm_reserve_drop(jm_reserve *reserve);
 /* The anchor for its mappers. */
 uintptr_t jm_reserve_anchor(const jm_reserve *reserve);
 
-/* Unmaps some, for a mapper to find. False once all is gone. It needs JM_LOCK_ENGINE. */
+/* The rest need JM_LOCK_ENGINE. */
+
+/* Moves a mapper that has no blocks away from a shared reserve that others have drawn on. */
+void jm_reserve_renew(jm_reserve **reserve, jitmem_mapper *mapper);
+
+/* Unmaps some, for a mapper to find. False once all is gone. */
 bool jm_reserve_hand_over(jm_reserve *reserve, size_t wanted);
 
 #endif

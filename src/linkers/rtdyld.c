@@ -19,6 +19,7 @@ struct jitmem_rtdyld {
     jitmem_mapper *mapper;
     atomic_size_t references;
     jm_reserve *reserve;
+    bool has_allocated; /* both under JM_LOCK_ENGINE */
 };
 
 /* A block that holds sections of one purpose. */
@@ -112,6 +113,9 @@ int jitmem_rtdyld_allocate_block(jitmem_rtdyld *memory, jitmem_purpose purpose, 
     int error;
     jm_lock(JM_LOCK_ENGINE);
     const bool was_muted = jm_mute_errors(true);
+    if (!memory->has_allocated)
+        jm_reserve_renew(&memory->reserve, memory->mapper);
+    memory->has_allocated = true;
     /* What is set aside counts against RLIMIT_AS too. */
     do
         error = jitmem_allocate(memory->mapper, purpose, size, NULL, prot, block);

@@ -138,6 +138,18 @@ void jitmem_mapper_free(jitmem_mapper *mapper)
     jm_unlock(JM_LOCK_MAPPER);
 }
 
+bool jm_mapper_move(jitmem_mapper *mapper, uintptr_t anchor)
+{
+    jm_lock(JM_LOCK_MAPPER);
+    const bool is_empty = mapper->stats.live_blocks == 0 && jm_mapper_trim(mapper) == 0;
+    if (is_empty) {
+        mapper->anchor = anchor;
+        mapper->bounds = jm_bounds_around(anchor, mapper->reach);
+    }
+    jm_unlock(JM_LOCK_MAPPER);
+    return is_empty;
+}
+
 jm_bounds jm_mapper_bounds(const jitmem_mapper *mapper)
 {
     return mapper->bounds;

@@ -53,6 +53,9 @@ const jm_needs *jm_mapper_needs(const jitmem_mapper *mapper);
 jm_code_owner *jm_mapper_code(jitmem_mapper *mapper);
 jm_shelf *jm_mapper_shelf(jitmem_mapper *mapper);
 
+/* Gives a mapper that has a reach another anchor. False if it has blocks. */
+bool jm_mapper_move(jitmem_mapper *mapper, uintptr_t anchor);
+
 /* From now on the mappers leave count of the library's descriptors to the layers above. */
 void jm_leave_descriptors(size_t count);
 

@@ -128,7 +128,9 @@ static int replace_in_memory(jm_block *block, const jm_replacement *job)
         int error = replace_from(&jm_anonymous_source, block, job);
         if (!error || (!mapper->backend->open && error == -ENOMEM))
             return error;
-        return replace_from(&jm_backend_source, block, job);
+        if (mapper->backend->open)
+            return replace_from(&jm_backend_source, block, job);
+        return replace_from(&jm_memfd_source, block, job) == 0 ? 0 : error;
     }
     int error = replace_from(&jm_backend_source, block, job);
     if (!error || (mapper->flags & JITMEM_REQUIRE_NAME))

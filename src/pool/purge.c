@@ -9,7 +9,7 @@
 enum { LEAST_RISE = 64 * JM_KIB, RISE_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB };
 
 /* The room of a few large functions comes and goes all the time, and is no reason for a purge. */
-enum { LARGE_FUNCTIONS_KEPT = 8, MOST_KEPT_FOR_LARGE = 8 * JM_MIB };
+enum { LARGE_FUNCTIONS_KEPT = 8, FADING_SHARE = 32 };
 
 /* A clone has to free this share of a chunk's memory. That of a frozen one frees none for others.
  */
@@ -144,6 +144,8 @@ static void purge_pool(jitmem_pool *pool, bool is_trim)
 /* A chunk may have been made for one span that got no memory. */
 static bool has_vast_empty_chunk(const jitmem_pool *pool)
 {
+    if (pool->mapped_bytes - pool->taken_bytes <= JM_LARGEST_CHUNK)
+        return false;
     for (const jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
         if (chunk->size > JM_LARGEST_CHUNK && chunk->taken_bytes == 0)
             return true;
@@ -154,14 +156,12 @@ void jm_purge_if_due(jitmem_pool *pool)
 {
     const size_t idle = jm_idle_bytes(pool);
     pool->least_idle_bytes = jm_min(pool->least_idle_bytes, idle);
-    const size_t turnover =
-        jm_min(pool->largest_taken, MOST_KEPT_FOR_LARGE / LARGE_FUNCTIONS_KEPT) *
-        LARGE_FUNCTIONS_KEPT;
+    const size_t turnover = pool->largest_taken * LARGE_FUNCTIONS_KEPT;
+    pool->largest_taken -= pool->largest_taken / FADING_SHARE;
     const size_t least_rise = jm_max(jm_max(LEAST_RISE, turnover), pool->taken_bytes / RISE_SHARE);
     const bool has_risen = idle - pool->least_idle_bytes >= least_rise + pool->ahead_bytes;
     const bool holds_much = idle > jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
-    if ((has_risen && holds_much) ||
-        (pool->largest_taken >= JM_LARGEST_CHUNK && has_vast_empty_chunk(pool)))
+    if ((has_risen && holds_much) || has_vast_empty_chunk(pool))
         purge_pool(pool, false);
 }
 

@@ -30,7 +30,7 @@ uintptr_t jm_space_take(jitmem_pool *pool, jm_chunk *chunk, size_t size, size_t 
     jm_runs_mark(&chunk->runs, first, count, true);
     *most = count << pool->shift;
     pool->least_idle_bytes = jm_min(pool->least_idle_bytes, jm_idle_bytes(pool));
-    pool->largest_taken = jm_max(pool->largest_taken, size);
+    pool->largest_taken = jm_max(pool->largest_taken, jm_min(size, JM_MIB));
     chunk->taken_bytes += *most;
     pool->taken_bytes += *most;
     return chunk->base + (first << pool->shift);

@@ -199,8 +199,12 @@ static bool append_entry_or_lose(jm_entry_head head, jm_entry_body body)
         jm_journal_file_close();
         error = try_appending(head, body);
     }
-    if (error && error != -ENOBUFS)
+    if (error && error != -ENOBUFS) {
+        /* The process may end before it can tell of the loss. An empty stream ends its names. */
+        if (!journal.is_losing && error != -ECANCELED && own_switch->stream)
+            map_marker(jm_new_stream(own_switch->stream), own_switch->stream);
         count_loss(jm_nanoseconds());
+    }
     journal.is_losing = error != 0;
     return !error;
 }
