@@ -34,9 +34,30 @@ pkginclude_HEADERS = \
 	include/jitmem/symbols.h \
 	include/jitmem/unwinder.h
 
+# In the layout of the sources, so that their links to each other work.
+nobase_doc_DATA = \
+	README.md \
+	docs/architecture.md \
+	docs/building.md \
+	docs/choosing.md \
+	docs/engine.md \
+	docs/guarantees.md \
+	docs/hardening.md \
+	docs/llvm.md \
+	docs/packaging.md \
+	docs/performance.md \
+	docs/portability.md \
+	docs/porting.md \
+	docs/profiling.md \
+	docs/recipes.md \
+	docs/records.md \
+	docs/testing.md \
+	docs/tutorial.md
+
 # The directories that are ours alone. One stays if someone else has put a file there.
 uninstall-hook:
-	-rmdir '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)' '$(DESTDIR)$(pkgdatadir)'
+	-rmdir '$(DESTDIR)$(pkgincludedir)' '$(DESTDIR)$(cmakedir)' '$(DESTDIR)$(pkgdatadir)' \
+	    '$(DESTDIR)$(docdir)/docs' '$(DESTDIR)$(docdir)'
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = jitmem.pc

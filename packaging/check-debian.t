@@ -8,6 +8,11 @@ require dpkg-buildpackage dh lintian man pkg-config
 core='libjitmem1 libjitmem-dev jitmem'
 companion='libjitmem-llvm1 libjitmem-llvm-dev jitmem-llvm'
 
+# The option only skips the tests. It is the profile that drops their build dependencies.
+case " ${DEB_BUILD_OPTIONS-} " in
+*' nocheck '*) export DEB_BUILD_PROFILES="${DEB_BUILD_PROFILES:+$DEB_BUILD_PROFILES }nocheck" ;;
+esac
+
 # Debian's builders are not root either.
 as_user() {
     if [ "$(id -u)" -eq 0 ]; then

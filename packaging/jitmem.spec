@@ -63,6 +63,8 @@ The header and the manual of libjitmem-llvm.
 %install
 %make_install
 rm -f %{buildroot}%{_libdir}/*.la
+# The devel package takes the guides from the sources.
+rm -r %{buildroot}%{_datadir}/doc/%{name}
 
 %check
 %make_build check
@@ -72,7 +74,10 @@ rm -f %{buildroot}%{_libdir}/*.la
 %{_bindir}/jitmem
 %{_datadir}/gdb/
 %{_datadir}/jitmem/
-%{_mandir}/man1/jitmem.1*
+%{_mandir}/man1/*.1*
+%if %{with llvm}
+%exclude %{_mandir}/man1/jitmem-llvm*.1*
+%endif
 
 %files libs
 %license COPYING
@@ -85,8 +90,8 @@ rm -f %{buildroot}%{_libdir}/*.la
 %{_libdir}/cmake/jitmem/
 %{_libdir}/libjitmem.so
 %{_libdir}/pkgconfig/jitmem.pc
-%{_mandir}/man3/jitmem_*.3*
-%{_mandir}/man7/jitmem.7*
+%{_mandir}/man3/*.3*
+%{_mandir}/man7/*.7*
 %if %{with llvm}
 %exclude %{_includedir}/jitmem/llvm.h
 %exclude %{_mandir}/man3/jitmem_llvm_*.3*
@@ -94,7 +99,7 @@ rm -f %{buildroot}%{_libdir}/*.la
 %files llvm
 %{_bindir}/jitmem-llvm
 %{_libdir}/libjitmem-llvm.so.1*
-%{_mandir}/man1/jitmem-llvm.1*
+%{_mandir}/man1/jitmem-llvm*.1*
 
 %files llvm-devel
 %{_includedir}/jitmem/llvm.h

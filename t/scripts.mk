@@ -48,6 +48,7 @@ t/settings.sh: Makefile
 	}; { \
 	    setting srcdir '$(abs_srcdir)'; \
 	    setting bindir '$(bindir)'; \
+	    setting docdir '$(docdir)'; \
 	    setting includedir '$(includedir)'; \
 	    setting libdir '$(libdir)'; \
 	    setting mandir '$(mandir)'; \
