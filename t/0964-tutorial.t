@@ -9,8 +9,15 @@ have_machine_code || skip_all 'the tutorial is for 64-bit programs'
 have pkg-config || skip_all 'pkg-config is not installed'
 
 tutorial=$srcdir/docs/tutorial.md
-printf 'Name: jitmem\nDescription: as built\nVersion: %s\nCflags: -I%s\nLibs: -L%s -Wl,-rpath,%s -ljitmem %s\n' \
-    "$VERSION" "$srcdir/include" "$PWD/.libs" "$PWD/.libs" "$LIBS" >"$scratch/jitmem.pc"
+# As in a prefix of the user's own, only the page's commands tell the loader where the library is.
+cat >"$scratch/jitmem.pc" <<END
+libdir=$PWD/.libs
+Name: jitmem
+Description: as built
+Version: $VERSION
+Cflags: -I$srcdir/include
+Libs: -L\${libdir} -ljitmem $LIBS
+END
 # The page's cc is the compiler that built the library, which may have a C library of its own.
 printf '#!/bin/sh\nPATH="%s" exec %s "$@"\n' "$PATH" "$CC" >"$scratch/cc" && chmod +x "$scratch/cc"
 export PATH="$scratch:$PWD:$PATH" PKG_CONFIG_PATH="$scratch" HOME="$scratch" JITDUMPDIR="$scratch"

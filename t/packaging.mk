@@ -1,6 +1,7 @@
 # The quick tests of packaging/ and man/. The slow ones are in packaging/.
 
-script_tests += t/0960-packaging.t t/0961-manual.t t/0964-tutorial.t t/0965-single-file.t
+script_tests += t/0960-packaging.t t/0961-manual.t t/0964-tutorial.t t/0965-single-file.t \
+	t/0967-recipes.t
 EXTRA_DIST += t/fixtures/single t/lib/interface.sh
 
 # Installing relinks libjitmem-llvm in the build tree, which no other test may be using meanwhile.
