@@ -46,6 +46,7 @@ nobase_doc_DATA = \
 	docs/llvm.md \
 	docs/packaging.md \
 	docs/performance.md \
+	docs/performance.svg \
 	docs/portability.md \
 	docs/porting.md \
 	docs/profiling.md \

@@ -74,7 +74,7 @@ if HAVE_SQLITE_ARCHIVE
 bench_inputs += bench/sqlite.o
 endif
 CLEANFILES += $(bench_inputs)
-CLEANFILES += bench/failed
+CLEANFILES += bench/failed bench/performance.svg
 EXTRA_DIST += bench/inputs bench/plot.awk
 compile_input = $(AM_V_GEN)$(MKDIR_P) bench && $(CC) -O2 -fPIC
 join_input = $(AM_V_GEN)$(MKDIR_P) bench && CC='$(CC)' $(srcdir)/bench/inputs/join.sh $@
@@ -99,4 +99,5 @@ bench-programs: $(benchmarks) $(bench_inputs) jitmem$(EXEEXT) t/objects/stamp
 bench: bench-programs
 	@rm -f bench/failed; { bench/blocks --head; for program in $(benchmarks); do \
 	    $$program "$(ROWS)" || touch bench/failed; \
-	done; } | $(AWK) -f $(srcdir)/bench/plot.awk; test ! -f bench/failed
+	done; } | $(AWK) -v picture=bench/performance.svg -f $(srcdir)/bench/plot.awk; \
+	test ! -f bench/failed
