@@ -1,10 +1,12 @@
 #!/bin/sh
 # Every export and command has a manual page, the pages are complete and well formed, and their
-# example programs work.
+# examples compile. The examples that are whole programs are run too.
 # shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 # shellcheck source=lib/interface.sh
 . "$srcdir/t/lib/interface.sh"
+# shellcheck source=lib/llvm.sh
+. "$srcdir/t/lib/llvm.sh"
 
 libraries=$PWD/.libs
 cd "$srcdir/man" || exit 1
@@ -50,14 +52,37 @@ check_example() {
     is "$status $out" '0 42' "the example in $1 prints 42"
 }
 
-plan 12
+# compile_examples PAGES [OPTION...]: compiles each example that is not a whole program, and
+# prints what goes wrong.
+compile_examples() {
+    pages=$1
+    shift
+    for page in $pages; do
+        number=1
+        while example "$page" $number >"$scratch/part.c" && [ -s "$scratch/part.c" ]; do
+            grep -q '^int main' "$scratch/part.c" ||
+                compile -Wall -Wextra -Wpedantic -Werror -I../include "$@" -include jitmem.h \
+                    -include stdio.h -include stdlib.h -include string.h \
+                    -c -o "$scratch/part.o" "$scratch/part.c" 2>&1 || echo "$page: example $number"
+            number=$((number + 1))
+        done
+        [ $number -gt 1 ] || echo "$page has no example"
+    done
+}
+
+plan 17
 
 like "$functions" '*jitmem_allocate*jitmem_llvm_load*' 'the exports are found'
 is "$(names ./*.3 | sed 's/ 3$//' | sort)" "$(echo "$functions" | sort)" \
     'each export is named by one page, and nothing else is'
 is "$(documented)" "$(declared)" "the pages' prototypes are those of the headers"
-is "$(names ./*.[17] | tr '\n' ,)" 'jitmem 1,jitmem 7,jitmem-llvm 1,' \
-    'the commands and the overview have pages'
+is "$(names ./*.1 | tr '\n' ,)" 'jitmem 1,jitmem-llvm 1,' 'the commands have pages'
+is "$(for page in jitmem-*.7; do
+    grep -q "^\.Xr ${page%.7} 7" jitmem.7 || echo "$page"
+done)" '' 'the overview leads to every other page of section 7'
+is "$(for page in *.[137]; do
+    grep -Fq "man/$page" local.mk || echo "$page"
+done)" '' 'the makefile lists every page'
 for heading in '.Sh ERRORS' '.Ss Ownership' '.Ss Thread safety'; do
     is "$(grep -L -Fx "$heading" ./*.3)" '' "every page of functions has \"${heading#* }\""
 done
@@ -75,11 +100,22 @@ else
     skip 1 'mandoc is not installed'
 fi
 
+is "$(compile_examples "$(grep -L '^#include <.*llvm' ./*.3)")" '' \
+    'every page of functions has examples, and they compile'
+if [ -n "${LLVM_CPPFLAGS?}" ]; then
+    # shellcheck disable=SC2086 # LLVM_CPPFLAGS holds several words
+    is "$(compile_examples "$(grep -l '^#include <.*llvm' ./*.3)" $LLVM_CPPFLAGS)" '' \
+        "so do those that need LLVM's headers"
+else
+    skip 1 'configure found no LLVM'
+fi
+
 if have_machine_code; then
     check_example jitmem_allocate.3 1 /dev/null
     check_example jitmem_pool_add.3 1 /dev/null
+    check_example jitmem_pool_patch.3 1 /dev/null
 else
-    skip 2 'the examples have no machine code for this processor'
+    skip 3 'the examples have no machine code for this processor'
 fi
 
 if have_machine_code && compile -dM -E - </dev/null | grep -q __ELF__; then
