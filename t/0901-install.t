@@ -102,7 +102,7 @@ else
     headers=$(echo "$headers" | grep -Fvx ./jitmem/llvm.h)
 fi
 is "$(cd "$stage${includedir:?}" && find . -type f | sort)" "$headers" 'every header is installed'
-is "$(ls "$stage${docdir:?}/docs")" "$(cd "$srcdir/docs" && ls -- *.md)" 'every guide is installed'
+is "$(ls "$stage${docdir:?}/docs")" "$(cd "$srcdir/docs" && ls)" 'every guide is installed'
 like "$(ls "$stage${mandir:?}/man1")" '*jitmem.1*' "the command's manual page is installed"
 is "$(for name in $functions; do
     grep -Eqs "^\.Nm $name( |\$)" "$stage$mandir/man3/$name.3" || echo "$name"

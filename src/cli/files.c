@@ -206,9 +206,10 @@ int files_add(file_list *self, const jitmem_input *file, const run_extras *extra
         return add_script(self, file->name, text, extras);
     self->inputs = grow(self->inputs, self->count, sizeof *file);
     jitmem_input *added = &self->inputs[self->count++];
-    *added =
-        (jitmem_input){needed(strdup(file->name)),
-                       memcpy(needed(malloc(file->size + 1)), file->data, file->size), file->size};
+    void *copy = needed(malloc(file->size + 1));
+    if (file->data)
+        memcpy(copy, file->data, file->size);
+    *added = (jitmem_input){needed(strdup(file->name)), copy, file->size};
     int status = fill_thin_archive(added);
     return status == EXIT_SUCCESS && extras->convert ? extras->convert(added) : status;
 }

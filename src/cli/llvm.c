@@ -107,6 +107,17 @@ typedef struct compilation {
     size_t exported_count;
 } compilation;
 
+static int check_output(const compilation *asked)
+{
+    struct stat in, out;
+    const bool has_input = strcmp(asked->input.name, "-") == 0 ? fstat(STDIN_FILENO, &in) == 0
+                                                               : stat(asked->input.name, &in) == 0;
+    if (has_input && S_ISREG(in.st_mode) && stat(asked->output, &out) == 0 &&
+        in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+        return fail("cannot write ", asked->output, "it is the input; choose another with -o");
+    return EXIT_SUCCESS;
+}
+
 static int parse_compile(int argc, char **argv, compilation *asked)
 {
     static const struct option names[] = {{"export", required_argument, NULL, EXPORT_KEY},
@@ -138,19 +149,8 @@ static int parse_compile(int argc, char **argv, compilation *asked)
         }
     }
     return asked->input.name && asked->output
-               ? EXIT_SUCCESS
+               ? check_output(asked)
                : usage_error("compile needs a file and -o OBJECT", NULL);
-}
-
-static int check_output(const compilation *asked)
-{
-    struct stat in, out;
-    const bool has_input = strcmp(asked->input.name, "-") == 0 ? fstat(STDIN_FILENO, &in) == 0
-                                                               : stat(asked->input.name, &in) == 0;
-    if (has_input && S_ISREG(in.st_mode) && stat(asked->output, &out) == 0 &&
-        in.st_dev == out.st_dev && in.st_ino == out.st_ino)
-        return fail("cannot write ", asked->output, "it is the input; choose another with -o");
-    return EXIT_SUCCESS;
 }
 
 /* LLVM's C interface tells of a name that it does not know only by printing a warning. */
@@ -184,8 +184,6 @@ static int compile(int argc, char **argv)
                                           .exported = asked.exported,
                                           .exported_count = asked.exported_count};
     options.engine = &engine;
-    if (status == EXIT_SUCCESS)
-        status = check_output(&asked);
     if (status == EXIT_SUCCESS && asked.processor)
         status = make_machine(asked.processor);
     if (status == EXIT_SUCCESS)

@@ -72,7 +72,7 @@ int __wrap_jm_exports_build(jm_link *link)
 {
     seen = *link;
     link->engine->image.tools = JITMEM_TOOL_GDB;
-    jm_names_tell_gdb(link);
+    jm_debugger_tell(link);
     link->engine->image.tools = 0;
     return __real_jm_exports_build(link);
 }

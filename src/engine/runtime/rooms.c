@@ -120,7 +120,7 @@ static int add_room(const jm_arch *arch, jm_tls_template tls_template, jm_tls_ro
     made->user = room ? made : NULL;
     jm_lock(JM_LOCK_ENGINE);
     jm_list *before = &rooms;
-    while (room_after(before) && room_after(before)->depth > made->depth)
+    while (before->next != &rooms && room_after(before)->depth > made->depth)
         before = before->next;
     jm_list_push(before, &made->in_all);
     granted_alignment = jm_max(granted_alignment, tls_template.alignment);
