@@ -84,7 +84,15 @@ static void the_room_runs_out_and_comes_back_in_any_order(void)
     finish(NULL);
 }
 
-static pthread_barrier_t turns;
+/* For two threads. macOS has no pthread_barrier_t. */
+static void meet(void)
+{
+    static atomic_size_t arrivals;
+    const size_t complete = (arrivals++ | 1) + 1;
+    while (arrivals < complete)
+        sched_yield();
+}
+
 enum { RELOADS = 300 };
 
 /* The other thread has changed its copy in each room before that is used again. */
@@ -93,11 +101,11 @@ static void *reload_or_count(void *index)
     for (size_t round = 0; round < affordable(RELOADS); round++) {
         if (*(size_t *)index == 0)
             jitmem_engine_free(atomic_exchange(&engine, load("static-tls.o")));
-        pthread_barrier_wait(&turns);
+        meet();
         count_once_loaded(NULL);
         if (*(size_t *)index == 0 && round % 16 == 0)
             run_threads(1, count_once_loaded);
-        pthread_barrier_wait(&turns);
+        meet();
     }
     return index;
 }
@@ -114,7 +122,6 @@ static void a_freed_room_serves_the_next_engine(void)
 {
     need_rooms_to_be_reused();
     case_mapper();
-    CHECK_INT(pthread_barrier_init(&turns, NULL, 2), 0);
     run_threads(2, reload_or_count);
     finish(engine);
 }

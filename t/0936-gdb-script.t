@@ -12,6 +12,7 @@ can_debug || skip_all 'GDB is not allowed to run programs here'
 can_read_processes || skip_all 'kernel.yama.ptrace_scope forbids reading a process'
 gdb -batch -nx -ex 'python pass' 2>/dev/null || skip_all 'this GDB has no Python'
 [ -f "$built/.libs/libjitmem.so" ] || skip_all 'there is no shared library'
+! readelf -lW "$service" | grep -q ld-musl || skip_all "GDB cannot unwind through musl, which has no frames"
 ! sanitized || skip_all "a core would hold the sanitizer's shadow memory"
 
 # The script has the path of the command in it, so it is made anew for this prefix.

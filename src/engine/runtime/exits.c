@@ -2,10 +2,13 @@
  * The handlers of atexit. To remove a hook, glibc searches all that the process has. So the hooks
  * come in batches, and a batch is removed once it is full and none of its handlers is left, or
  * once no handler is left at all.
+ *
+ * Other C libraries keep every hook for good, so there the batches run out. Handlers that come
+ * later have no hook of their own, and the first hook that runs calls them.
  */
 #include "engine/runtime/lifetime.h"
 
-enum { BATCH_SIZE = 64 };
+enum { BATCH_SIZE = 64, LASTING_BATCHES = JM_CAN_FORGET_HANDLERS ? 1 : 16 };
 
 typedef struct exit_handler exit_handler;
 
@@ -21,22 +24,27 @@ struct exit_handler {
     jm_function function;
     void *argument;
     bool takes_status;
-    hook_batch *batch;
+    hook_batch *batch; /* NULL if it is late */
     exit_handler **slot;
+    jm_list in_late;
 };
 
 static jm_list all_batches = JM_EMPTY_LIST(all_batches);
-static size_t live_exit_handlers;
+static jm_list late_handlers = JM_EMPTY_LIST(late_handlers);
+static size_t live_exit_handlers, lasting_batches_used;
 
 /* The lock is held. Returns its batch if that is of no more use. */
 static hook_batch *drop_exit_handler(exit_handler *self)
 {
     hook_batch *batch = self->batch;
-    *self->slot = NULL;
+    if (batch)
+        *self->slot = NULL;
+    else
+        jm_list_remove(&self->in_late);
     jm_list_remove(&self->in_engine);
     jm_heap_free(self);
     live_exit_handlers--;
-    return --batch->live == 0 && batch->used == BATCH_SIZE ? batch : NULL;
+    return batch && --batch->live == 0 && batch->used == BATCH_SIZE ? batch : NULL;
 }
 
 static void call_exit_handler(const exit_handler *self, int status)
@@ -47,18 +55,30 @@ static void call_exit_handler(const exit_handler *self, int status)
         ((jm_callback)self->function)(self->argument);
 }
 
+/* Its function is NULL if the hook has no more to call. */
+static exit_handler take_for_hook(exit_handler *const *slot)
+{
+    jm_lock(JM_LOCK_ENGINE);
+    exit_handler *next = jm_list_is_empty(&late_handlers)
+                             ? *slot
+                             : JM_OWNER(late_handlers.next, exit_handler, in_late);
+    const exit_handler taken = next ? *next : (exit_handler){0};
+    if (next)
+        drop_exit_handler(next);
+    jm_unlock(JM_LOCK_ENGINE);
+    return taken;
+}
+
 static void exit_hook(void *argument, int status)
 {
-    exit_handler *const *slot = argument;
-    jm_lock(JM_LOCK_ENGINE);
-    const exit_handler taken = *slot ? **slot : (exit_handler){0};
-    if (*slot)
-        drop_exit_handler(*slot);
-    jm_unlock(JM_LOCK_ENGINE);
-    if (!taken.function)
-        return;
-    jm_thread_handlers_run(); /* for a C library that has not done so */
-    call_exit_handler(&taken, status);
+    exit_handler taken;
+    do {
+        taken = take_for_hook(argument);
+        if (!taken.function)
+            return;
+        jm_thread_handlers_run(); /* for a C library that has not done so */
+        call_exit_handler(&taken, status);
+    } while (!JM_CAN_FORGET_HANDLERS); /* or else the slot may have gone by now */
 }
 
 static void retire_batch(hook_batch *batch)
@@ -84,7 +104,11 @@ static hook_batch *batch_with_room(void)
     hook_batch *batch = open_batch();
     if (batch)
         return batch;
-    batch = jm_heap_zeroed(1, sizeof *batch);
+    static hook_batch lasting[LASTING_BATCHES];
+    if (JM_CAN_FORGET_HANDLERS)
+        batch = jm_heap_zeroed(1, sizeof *batch);
+    else if (lasting_batches_used < LASTING_BATCHES)
+        batch = &lasting[lasting_batches_used++];
     if (batch)
         jm_list_push(&all_batches, &batch->in_all);
     return batch;
@@ -96,19 +120,23 @@ int jm_exit_handler_add(jm_lifetime *lifetime, jm_function function, void *argum
     exit_handler *made = jm_heap_zeroed(1, sizeof *made);
     jm_lock(JM_LOCK_ENGINE);
     hook_batch *batch = made ? batch_with_room() : NULL;
-    if (!batch) {
+    if (!made || (!batch && JM_CAN_FORGET_HANDLERS)) {
         jm_unlock(JM_LOCK_ENGINE);
         jm_heap_free(made);
         return -ENOMEM;
     }
-    exit_handler **slot = &batch->slots[batch->used++];
-    batch->live++;
+    exit_handler **slot = batch ? &batch->slots[batch->used++] : NULL;
+    *made = (exit_handler){{0}, function, argument, takes_status, batch, slot, {0}};
     live_exit_handlers++;
-    *made = (exit_handler){{0}, function, argument, takes_status, batch, slot};
-    *slot = made;
     jm_list_push(&lifetime->exit_handlers, &made->in_engine);
+    if (batch) {
+        batch->live++;
+        *slot = made;
+    } else {
+        jm_list_push(&late_handlers, &made->in_late);
+    }
     jm_unlock(JM_LOCK_ENGINE);
-    int error = jm_at_exit(exit_hook, slot, batch);
+    int error = batch ? jm_at_exit(exit_hook, slot, batch) : 0;
     if (error) {
         jm_lock(JM_LOCK_ENGINE);
         batch = drop_exit_handler(made);

@@ -190,8 +190,16 @@ bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distan
 int jm_shim_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_shim *opened,
                  const char **why)
 {
+#ifdef __GLIBC__
     return open_shim(&(shim_request){arch, arch->static_relocation, NULL, *tls_template, NULL},
                      opened, why);
+#else /* musl crashes while it words its refusal, because the relocation has no symbol */
+    (void)arch;
+    (void)tls_template;
+    (void)opened;
+    *why = "only glibc does";
+    return -ENOEXEC;
+#endif
 }
 
 /* Before 2.28 an absolute symbol is taken for a relative one. */
