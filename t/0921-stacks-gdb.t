@@ -50,8 +50,9 @@ END
     echo "$out" | tail -n 1
 }
 
-if sanitized || ! compile -dM -E -include limits.h - </dev/null | grep -q __GLIBC__; then
-    skip 2 "GDB finds thread-locals through glibc, in a program that has the command's own"
+glibc=$(compile -dM -E -include limits.h - </dev/null | sed -n 's/^#define __GLIBC_MINOR__ //p')
+if sanitized || [ "glibc 2.$glibc" != "$(getconf GNU_LIBC_VERSION 2>/dev/null)" ]; then
+    skip 2 "GDB finds thread-locals through the system's glibc, in a program that has the command's own"
     exit 0
 fi
 is "$(variables 1)" '5 42' "an object's thread-local and COMMON variables"

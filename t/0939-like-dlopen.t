@@ -28,6 +28,8 @@ alike() {
     is "$control/$out$err" "$expected/$expected" "$name"
 }
 
+minor=$(glibc_version compile | cut -d " " -f 3)
+
 plan 14
 plugin handlers 'static void before(void) { say("before"); } static void after(void) { say("after"); }
     static void end(void) { say("end"); } static void quick(void) { say("quick"); }
@@ -36,8 +38,12 @@ plugin handlers 'static void before(void) { say("before"); } static void after(v
 cp handlers.o second.o && cp handlers.so second.so
 alike "handlers run in their turn with the host's" 'before host before after host after end host end ' \
     open=handlers handlers open=second fork
-alike 'however many plug-ins came before' 'before host host after end host ' \
-    reloads=handlers handlers open=second fork
+if [ "$minor" -ge 32 ]; then
+    alike 'however many plug-ins came before' 'before host host after end host ' \
+        reloads=handlers handlers open=second fork
+else
+    skip 1 'before 2.32, glibc does not say when a fork handler can safely be removed'
+fi
 alike 'also for a quick exit' 'quick host ' reloads=handlers handlers open=second quick
 alike 'and they go with their plug-in' 'end closed ' open=handlers close say=closed fork quick
 
@@ -102,8 +108,12 @@ alike 'a variable from a header exists once' 'first shared ' library=./shared.so
 
 plugin objects 'struct Own { ~Own() { say("destroyed"); } };
     extern "C" void touch() { thread_local Own own; }' -x c++
-alike "another thread's objects are destroyed when it ends" 'closed destroyed joined ' \
-    library=libstdc++.so.6 open=objects worker=touch close say=closed join say=joined
+if [ "$minor" -ge 18 ]; then
+    alike "another thread's objects are destroyed when it ends" 'closed destroyed joined ' \
+        library=libstdc++.so.6 open=objects worker=touch close say=closed join say=joined
+else
+    skip 1 'before glibc 2.18, the library that dlopen has opened crashes'
+fi
 
 cat >throws.cpp <<'END'
 #include <stdio.h>
