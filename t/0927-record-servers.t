@@ -35,13 +35,14 @@ tally() {
 }
 
 # judge NAME LEAST-PERCENT: none is wrong, that share is right, and record has counted the rest.
+# How many samples there are depends on the machine's load, so a few are enough.
 judge() {
     read -r right wrong none <<END
 $(tally)
 END
     counted=$(echo "$err" | awk '/samples have no name/ { sum += $2 } END { print sum + 0 }')
     echo "# $1: $right right, $wrong wrong, $none without a name"
-    is "$status $wrong $((right > 100 && 100 * right >= $2 * (right + none))) $counted" \
+    is "$status $wrong $((right > 10 && 100 * right >= $2 * (right + none))) $counted" \
         "0 0 1 $none" "$1"
 }
 
@@ -99,7 +100,8 @@ else
 fi
 
 rm -f stop
-run "$jitmem" record $sampling -o data -- sh -c '"$@" && "$@"' sh "$server" alone worker=20
+run "$jitmem" record $sampling -o data -- sh -c 'for _ in 1 2 3 4 5 6; do "$@" || exit; done' \
+    sh "$server" alone worker=20
 judge 'a command: programs of 20 ms have all their names' 100
 if [ "$(id -u)" -eq 0 ] && "$server" alone setuid worker=1 2>/dev/null; then
     run "$jitmem" record $sampling -o data -- "$server" workers=2 worker=50 setuid

@@ -239,7 +239,7 @@ static int finish_recording(recorder *self, const process_list *survivors)
     if (status != EXIT_SUCCESS)
         return status;
     timeline known = {0};
-    sample_counts counts;
+    sample_counts counts = {0};
     const char *why = output_name(&self->files, &known, &counts);
     if (!why) {
         report_counts(&counts, self->asked->is_quiet);
