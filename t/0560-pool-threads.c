@@ -106,6 +106,26 @@ static void an_aligned_patch_is_atomic(void)
     jitmem_pool_free(pool);
 }
 
+static void *count_in_own_byte(void *own)
+{
+    for (unsigned char count = 0; !stop; count++, progress++) {
+        CHECK_OK(jitmem_pool_patch(pool, own, &count, 1));
+        CHECK_INT(*(volatile unsigned char *)own, count);
+    }
+    return NULL;
+}
+
+static void patches_of_one_word_keep_each_others_bytes(void)
+{
+    pool = new_pool();
+    const function target = add_function(pool, 64, 1);
+    for (size_t i = 0; i < 2; i++)
+        CHECK_INT(pthread_create(&threads[i], NULL, count_in_own_byte, target.code + 48 + i), 0);
+    await_progress(200000);
+    stop_threads(2);
+    jitmem_pool_free(pool);
+}
+
 static struct {
     pthread_mutex_t lock;
     function boxes[MAILBOXES];
@@ -235,6 +255,7 @@ static void only_one_of_several_releases_succeeds(void)
 static const test_case cases[] = {
     CASE(a_function_runs_while_its_neighbours_change),
     CASE_IF(an_aligned_patch_is_atomic, on_dual_and_x86),
+    CASE_IF(patches_of_one_word_keep_each_others_bytes, on_dual),
     CASE(threads_add_patch_and_release_each_others_functions),
     CASE(forks_among_busy_threads),
     CASE(only_one_of_several_releases_succeeds),

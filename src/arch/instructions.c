@@ -1,6 +1,7 @@
 /* Storing and running instructions, on whichever processor this is. */
 #include "arch/arch.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 
 void jm_store_code(unsigned char *code, const void *bytes, size_t size)
@@ -15,10 +16,20 @@ void jm_store_code(unsigned char *code, const void *bytes, size_t size)
         memmove(code, bytes, size);
         return;
     }
+    word mask = 0, bits = 0;
+    for (size_t index = 0; index < size; index++) {
+        const size_t place = offset + index;
+        const size_t shift =
+            CHAR_BIT * (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(word) - 1 - place : place);
+        mask |= (word)UCHAR_MAX << shift;
+        bits |= (word)((const unsigned char *)bytes)[index] << shift;
+    }
+    /* Another thread may be patching the word's other bytes. */
     word *whole = (word *)(code - offset);
-    word value = __atomic_load_n(whole, __ATOMIC_RELAXED);
-    memcpy((unsigned char *)&value + offset, bytes, size);
-    __atomic_store_n(whole, value, __ATOMIC_RELEASE);
+    word old = __atomic_load_n(whole, __ATOMIC_RELAXED);
+    while (!__atomic_compare_exchange_n(whole, &old, (old & ~mask) | bits, true, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED))
+        continue;
 }
 
 bool jm_sample_write(unsigned char *code, unsigned value)

@@ -8,16 +8,19 @@
  */
 #include "code/readers.h"
 
-enum { READER_SLOTS = 64 };
+enum { READER_SLOTS = 64, READER_LANES = 8 };
 
-static _Alignas(JM_CACHE_LINE) atomic_uint readers[2];
+static struct {
+    _Alignas(JM_CACHE_LINE) atomic_uint by_epoch[2];
+} readers[READER_LANES];
 static atomic_uintptr_t reader_slots[READER_SLOTS]; /* an even token plus the epoch, or 0 */
 static atomic_uint epoch;
 static jm_deferred *young_nodes, *old_nodes;
 
-atomic_uint *jm_reader_enter(void)
+atomic_uint *jm_reader_enter(unsigned lane)
 {
-    atomic_uint *count = &readers[atomic_load_explicit(&epoch, memory_order_relaxed)];
+    const unsigned present = atomic_load_explicit(&epoch, memory_order_relaxed);
+    atomic_uint *count = &readers[lane % READER_LANES].by_epoch[present];
     atomic_fetch_add(count, 1);
     return count;
 }
@@ -47,7 +50,7 @@ static bool read_without_signals(jm_reading *read, uintptr_t address, jitmem_cod
 {
     jm_signals signals = {.are_held = false};
     jm_hold_signals(&signals);
-    atomic_uint *entered = jm_reader_enter();
+    atomic_uint *entered = jm_reader_enter(0);
     const bool result = read(address, info);
     jm_reader_leave(entered);
     jm_resume_signals(&signals);
@@ -80,7 +83,10 @@ static bool has_readers(unsigned of_epoch)
         if (value && value % 2 == of_epoch)
             return true;
     }
-    return readers[of_epoch] != 0;
+    for (size_t lane = 0; lane < READER_LANES; lane++)
+        if (readers[lane].by_epoch[of_epoch] != 0)
+            return true;
+    return false;
 }
 
 void jm_deferred_collect(void)
@@ -101,7 +107,8 @@ void jm_deferred_collect(void)
 
 void jm_readers_reset(void)
 {
-    readers[0] = readers[1] = 0;
+    for (size_t lane = 0; lane < READER_LANES; lane++)
+        readers[lane].by_epoch[0] = readers[lane].by_epoch[1] = 0;
     for (size_t index = 0; index < READER_SLOTS; index++)
         reader_slots[index] = 0;
 }

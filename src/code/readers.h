@@ -16,8 +16,11 @@ typedef struct jm_deferred {
     void (*free)(struct jm_deferred *node); /* NULL if the node starts a block of the heap */
 } jm_deferred;
 
-/* These are async-signal-safe. Between them, links are loaded with sequential consistency. */
-atomic_uint *jm_reader_enter(void);
+/*
+ * These are async-signal-safe. Between them, links are loaded with sequential consistency. Any lane
+ * will do, and threads in different ones do not slow each other.
+ */
+atomic_uint *jm_reader_enter(unsigned lane);
 
 static inline void jm_reader_leave(atomic_uint *entered)
 {

@@ -9,14 +9,21 @@ static jm_extent *find_extent(const jitmem_pool *pool, uintptr_t address)
 }
 
 /* Another thread may be releasing the function, and with it its record. */
-static size_t tagged_size(jm_tag tag, uintptr_t start)
+static size_t recorded_size(jm_ref ref, uintptr_t start)
 {
-    if (!jm_tag_ref(tag))
-        return tag;
-    atomic_uint *entered = jm_reader_enter();
-    size_t size = jm_record_size(jm_tag_ref(tag), start);
+    atomic_uint *entered = jm_reader_enter(jm_shard_number);
+    const size_t size = jm_record_size(ref, start);
     jm_reader_leave(entered);
     return size;
+}
+
+/* The function with a tag that holds address; zeros if there is none. A shard's lock will do. */
+static inline jm_bounds find_tagged_function(const jm_chunk *chunk, uintptr_t address)
+{
+    uintptr_t start = 0;
+    const jm_tag tag = jm_tags_floor(&chunk->tags, address, &start);
+    const size_t size = jm_tag_ref(tag) ? recorded_size(jm_tag_ref(tag), start) : tag;
+    return address - start < size ? jm_bounds_of(start, size) : (jm_bounds){0, 0};
 }
 
 /* The live function that holds address; zeros if there is none. */
@@ -26,56 +33,80 @@ static jm_bounds find_live_function(const jitmem_pool *pool, uintptr_t address)
     if (extent)
         return jm_bounds_of(extent->node.key, extent->size);
     const jm_chunk *chunk = jm_chunk_find(pool, address);
-    uintptr_t start = 0;
-    jm_tag tag = chunk ? jm_tags_floor(&chunk->tags, address, &start) : 0;
-    size_t size = tagged_size(tag, start);
-    return address - start < size ? jm_bounds_of(start, size) : (jm_bounds){0, 0};
+    return chunk ? find_tagged_function(chunk, address) : (jm_bounds){0, 0};
 }
 
-/* The address at which a byte of a write view runs. Any other address stays as it is. */
-static uintptr_t running_address(const jitmem_pool *pool, uintptr_t address)
+/* Turns an address in a write view into the one that runs. A shard's lock will do. */
+static const jm_chunk *find_chunk_of_view(const jitmem_pool *pool, uintptr_t *address)
 {
-    if (!pool->storage->has_view)
-        return address;
-    for (const jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
-        if (address - chunk->region.dual->alias < chunk->size)
-            return chunk->base + (address - chunk->region.dual->alias);
-    return address;
+    for (size_t index = 0; pool->storage->has_view && index < pool->chunk_count; index++) {
+        const jm_chunk *chunk = pool->index[index].chunk;
+        const uintptr_t offset = *address - chunk->region.dual->alias;
+        if (offset < chunk->size) {
+            *address = chunk->base + offset;
+            return chunk;
+        }
+    }
+    return NULL;
+}
+
+static jitmem_span span_of_function(const jitmem_pool *pool, const jm_chunk *chunk,
+                                    jm_bounds function)
+{
+    jitmem_span span = {jm_pointer(function.low), NULL, jm_bounds_size(function)};
+    if (pool->storage->has_view)
+        span.write = jm_pointer(chunk->region.dual->alias + (function.low - chunk->base));
+    return span;
 }
 
 static jitmem_span find_function_or_span(jitmem_pool *pool, uintptr_t address)
 {
     jm_bounds found = find_live_function(pool, address);
-    if (!found.high && !jm_chunk_find(pool, address))
-        return (jitmem_span){NULL, NULL, 0};
     if (!found.high) {
         /* Its thread may commit it meanwhile, but not while the pool is stopped. */
         jm_pool_stop(pool);
-        jitmem_span span = jm_span_find(pool, address);
+        const jitmem_span span = jm_span_find(pool, address);
         found = find_live_function(pool, address);
         jm_pool_resume(pool);
         if (!found.high)
             return span;
     }
-    jitmem_span function = {jm_pointer(found.low), NULL, jm_bounds_size(found)};
-    if (pool->storage->has_view) {
-        const jm_chunk *chunk = jm_chunk_find(pool, address);
-        function.write = jm_pointer(chunk->region.dual->alias + (found.low - chunk->base));
+    return span_of_function(pool, jm_chunk_find(pool, address), found);
+}
+
+static jitmem_span find_slowly(jitmem_pool *pool, uintptr_t address)
+{
+    JM_KEEP_ERRNO;
+    jm_pool_lock(pool);
+    const jitmem_span span = find_function_or_span(pool, address);
+    jm_unlock(JM_LOCK_POOL);
+    return span;
+}
+
+static inline jitmem_span find_in_pool(jitmem_pool *pool, uintptr_t address)
+{
+    jitmem_span span = {NULL, NULL, 0};
+    jm_shard *shard = jm_shard_enter(pool);
+    const jm_chunk *chunk = jm_chunk_find(pool, address);
+    if (!chunk)
+        chunk = find_chunk_of_view(pool, &address);
+    if (chunk && chunk->direct) {
+        const jm_bounds found = find_tagged_function(chunk, address);
+        if (found.high)
+            span = span_of_function(pool, chunk, found);
     }
-    return function;
+    jm_shard_unlock(shard);
+    return chunk && !span.exec ? find_slowly(pool, address) : span;
 }
 
 int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
 {
-    JM_KEEP_ERRNO;
     if (!span)
         return jm_fail_null("span");
     *span = (jitmem_span){NULL, NULL, 0};
     if (!pool)
         return jm_fail_null("pool");
-    jm_pool_lock(pool);
-    *span = find_function_or_span(pool, running_address(pool, (uintptr_t)address));
-    jm_unlock(JM_LOCK_POOL);
+    *span = find_in_pool(pool, (uintptr_t)address);
     if (span->exec)
         return 0;
     /* A stack walker misses often, and formatting the address would take ten times as long. */
@@ -97,11 +128,9 @@ static int check_patch(const jitmem_pool *pool, const jitmem_patch *patch)
     return 0;
 }
 
-int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_t count)
+static int patch_slowly(jitmem_pool *pool, const jitmem_patch *patches, size_t count)
 {
     JM_KEEP_ERRNO;
-    if (!pool || (!patches && count > 0))
-        return jm_fail_null(pool ? "patches" : "pool");
     if (pool->refuses_patches)
         return jm_fail(-ENOTSUP, "this system lets no function run while it is patched; make the "
                                  "pool with JITMEM_STRATEGY_FLIP if none does");
@@ -128,11 +157,63 @@ int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_
     return error;
 }
 
+/* Where a shard can store a patch, if that is all that it takes; or 0. */
+static inline uintptr_t direct_place(const jitmem_pool *pool, const jitmem_patch *patch)
+{
+    const uintptr_t at = (uintptr_t)patch->at;
+    const jm_chunk *chunk = jm_chunk_find(pool, at);
+    if (!chunk || !chunk->direct || !patch->bytes || patch->size == 0)
+        return 0;
+    const uintptr_t end = find_tagged_function(chunk, at).high;
+    return end && patch->size <= end - at ? chunk->direct + (at - chunk->base) : 0;
+}
+
+/* The fast path, in a shard. It fails, having done nothing, unless every patch is plain. */
+static inline bool patch_directly(const jitmem_pool *pool, const jitmem_patch *patches,
+                                  size_t count)
+{
+    enum { MOST_PATCHES = 32 }; /* more share the cost of the pool's lock */
+    uintptr_t places[MOST_PATCHES];
+    if (count == 0 || count > MOST_PATCHES)
+        return false;
+    for (size_t index = 0; index < count; index++) {
+        places[index] = direct_place(pool, &patches[index]);
+        if (!places[index])
+            return false;
+    }
+    for (size_t index = 0; index < count; index++) {
+        const jitmem_patch *patch = &patches[index];
+        jm_store_code(jm_pointer(places[index]), patch->bytes, patch->size);
+        jm_flush_code((uintptr_t)patch->at, patch->size);
+        if (jm_is_recorded())
+            jm_journal_changed(jm_bounds_of((uintptr_t)patch->at, patch->size));
+    }
+    return true;
+}
+
+static inline int patch_functions(jitmem_pool *pool, const jitmem_patch *patches, size_t count)
+{
+    jm_shard *shard = jm_shard_enter(pool);
+    const bool is_done = patch_directly(pool, patches, count);
+    jm_shard_unlock(shard);
+    if (!is_done)
+        return patch_slowly(pool, patches, count);
+    jm_sync_cores();
+    return 0;
+}
+
+int jitmem_pool_patch_many(jitmem_pool *pool, const jitmem_patch *patches, size_t count)
+{
+    if (!pool || (!patches && count > 0))
+        return jm_fail_null(pool ? "patches" : "pool");
+    return patch_functions(pool, patches, count);
+}
+
 int jitmem_pool_patch(jitmem_pool *pool, void *at, const void *bytes, size_t size)
 {
     if (!pool || (!bytes && size > 0))
         return jm_fail_null(pool ? "bytes" : "pool");
-    return jitmem_pool_patch_many(pool, &(jitmem_patch){at, bytes, size}, 1);
+    return patch_functions(pool, &(jitmem_patch){at, bytes, size}, 1);
 }
 
 /* What a release has left to do, once it has let go of the shard. */
