@@ -6,23 +6,20 @@
 #include <jitmem/pool.h>
 #include <pthread.h>
 #include <stdint.h>
-#include <stdlib.h>
 
 #ifndef JITMEM_LIBFFI_NAME
 #define JITMEM_LIBFFI_NAME "libffi-closures"
 #endif
 
 static jitmem_pool *pool; /* NULL if it cannot be made, which every call refuses */
-static const char *symbol;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static void make_pool(void)
 {
     const jitmem_pool_options options = {.struct_size = sizeof options,
-                                         .flags = JITMEM_POOL_WRITE_VIEW};
+                                         .flags = JITMEM_POOL_WRITE_VIEW,
+                                         .symbol = "ffi_closure_trampoline"};
     jitmem_mapper *mapper;
-    /* Keeping a name would nearly double a closure's memory. */
-    symbol = getenv("JITMEM_TOOLS") ? "ffi_closure_trampoline" : NULL;
     if (jitmem_mapper_new(JITMEM_LIBFFI_NAME, NULL, &mapper) == 0 &&
         jitmem_pool_new(mapper, &options, &pool) != 0)
         jitmem_mapper_free(mapper);
@@ -43,7 +40,7 @@ void *ffi_closure_alloc(size_t size, void **code)
     jitmem_span span;
     if (!code || jitmem_pool_reserve(get_pool(), size ? size : 1, &span) != 0)
         return NULL;
-    if (jitmem_pool_commit(pool, &span, span.size, symbol) != 0) {
+    if (jitmem_pool_commit(pool, &span, span.size, NULL) != 0) {
         jitmem_pool_release(pool, span.exec);
         return NULL;
     }

@@ -28,7 +28,8 @@ typedef struct jitmem_pool_options {
     size_t struct_size;
     unsigned flags;
     jitmem_strategy strategy;
-    size_t alignment; /* of every function: a power of two up to the page size; 0 is 64 */
+    size_t alignment;   /* of every function: a power of two up to the page size; 0 is 64 */
+    const char *symbol; /* the name of functions that are given none; it costs them no memory */
 } jitmem_pool_options;
 
 typedef struct jitmem_pool_stats {

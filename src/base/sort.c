@@ -1,27 +1,39 @@
-/* A merge sort of the runs that are already there. qsort would take a tenth of an engine's load. */
+/* A radix sort on the bytes in which the keys differ. qsort would take a fifth of an engine's load.
+ */
 #include "base/sort.h"
 
-static size_t end_of_run(const jm_pair *pairs, size_t start, size_t count)
+#include <limits.h>
+
+enum { DIGITS = UCHAR_MAX + 1 };
+
+static void sort_by_digit(const jm_pair *from, jm_pair *to, size_t count, unsigned shift)
 {
-    size_t end = jm_min(start + 1, count);
-    while (end < count && pairs[end - 1].key <= pairs[end].key)
-        end++;
-    return end;
+    size_t places[DIGITS] = {0};
+    for (size_t index = 0; index < count; index++)
+        places[(from[index].key >> shift) % DIGITS]++;
+    for (size_t digit = 0, end = 0; digit < DIGITS; digit++) {
+        end += places[digit];
+        places[digit] = end - places[digit];
+    }
+    for (size_t index = 0; index < count; index++)
+        to[places[(from[index].key >> shift) % DIGITS]++] = from[index];
 }
 
 void jm_sort(jm_pair *pairs, jm_pair *spare, size_t count)
 {
+    uintptr_t differing = 0;
+    bool is_sorted = true;
+    for (size_t index = 1; index < count; index++) {
+        differing |= pairs[index - 1].key ^ pairs[index].key;
+        is_sorted &= pairs[index - 1].key <= pairs[index].key;
+    }
+    if (is_sorted)
+        return;
     jm_pair *from = pairs, *to = spare;
-    while (end_of_run(from, 0, count) < count) {
-        for (size_t out = 0; out < count;) {
-            size_t left = out, middle = end_of_run(from, left, count);
-            size_t right = middle, end = end_of_run(from, middle, count);
-            while (out < end) {
-                bool takes_left =
-                    right == end || (left < middle && from[left].key <= from[right].key);
-                to[out++] = from[takes_left ? left++ : right++];
-            }
-        }
+    for (unsigned shift = 0; differing; shift += CHAR_BIT, differing >>= CHAR_BIT) {
+        if (differing % DIGITS == 0)
+            continue;
+        sort_by_digit(from, to, count, shift);
         jm_pair *sorted = to;
         to = from;
         from = sorted;

@@ -26,7 +26,7 @@ static bool find_tagged(const jm_tags *chunk, uintptr_t address, jitmem_code_inf
         return false;
     info->start = jm_pointer(start);
     info->size = tag;
-    info->symbol[0] = '\0';
+    jm_text_copy(info->symbol, chunk->symbol);
     jm_text_copy(info->mapper, chunk->mapper);
     return true;
 }

@@ -106,10 +106,24 @@ enum {
     JM_PLAIN_WORDS = 5,
     JM_FRAME_WORD = 5, /* the address of an FDE, or 0 */
     JM_LINES_WORD = 7, /* the address of a jm_lines, or 0 */
-    JM_DESCRIBED_WORDS = 9
+    JM_DESCRIBED_WORDS = 9,
+    JM_TAGS_WORD = 5, /* in a chunk's record: the addresses of its tags and of its dead bits */
+    JM_DEAD_WORD = 7,
+    JM_SHIFT_WORD = 9, /* one word */
+    JM_CHUNK_WORDS = 10
 };
 
-typedef enum jm_record_kind { JM_FREE_RECORD, JM_PLAIN_RECORD, JM_DESCRIBED_RECORD } jm_record_kind;
+typedef enum jm_record_kind {
+    JM_FREE_RECORD,
+    JM_PLAIN_RECORD,
+    JM_DESCRIBED_RECORD,
+    JM_CHUNK_RECORD /* names the functions whose tags hold just their sizes */
+} jm_record_kind;
+
+/* Set in a tag that leads to a record. */
+#define JM_TAG_NAMED 0x80000000U
+
+enum { JM_DEAD_WORD_BITS = 32 };
 
 enum { JM_KIND_SHIFT = 13, JM_SERIAL_SHIFT = 15 };
 
@@ -126,6 +140,8 @@ static inline unsigned jm_state_kind(uint32_t state)
 /* Where the name begins. */
 static inline size_t jm_kind_words(unsigned kind)
 {
+    if (kind == JM_CHUNK_RECORD)
+        return JM_CHUNK_WORDS;
     return kind == JM_DESCRIBED_RECORD ? JM_DESCRIBED_WORDS : JM_PLAIN_WORDS;
 }
 

@@ -24,6 +24,7 @@ typedef struct jm_description {
     uintptr_t frame;       /* the address of its FDE, or 0 */
     const jm_lines *lines; /* or NULL */
     size_t details_size;   /* of the bytes from lines on, which may hold the FDE; they are copied */
+    const struct jm_tags *tags; /* if it is a chunk, which stands for its functions; or NULL */
 } jm_description;
 
 /* Functions that take the place of all that overlap a range. They may not be able to run yet. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "code/banks.h"
 #include "code/root.h"
+#include "code/tags.h"
 
 enum {
     WORD = sizeof(uint32_t),
@@ -128,6 +129,8 @@ static bool find_words(jm_cursor *cursor, size_t size)
 
 static unsigned kind_of(const jm_description *function)
 {
+    if (function->tags)
+        return JM_CHUNK_RECORD;
     return function->frame || function->lines ? JM_DESCRIBED_RECORD : JM_PLAIN_RECORD;
 }
 
@@ -187,6 +190,13 @@ static void store_details(_Atomic uint32_t *record, size_t size, jm_description 
     store_wide(record + JM_LINES_WORD, (uintptr_t)function.lines);
 }
 
+static void store_tags(_Atomic uint32_t *record, const jm_tags *chunk)
+{
+    store_wide(record + JM_TAGS_WORD, (uintptr_t)chunk->tags);
+    store_wide(record + JM_DEAD_WORD, (uintptr_t)chunk->dead);
+    store_word(record + JM_SHIFT_WORD, chunk->shift);
+}
+
 jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
 {
     unsigned kind = kind_of(function);
@@ -206,6 +216,8 @@ jm_ref jm_record_add(jm_cursor *cursor, const jm_description *function)
     store_wide(record + JM_SIZE_WORD, function->size);
     if (kind == JM_DESCRIBED_RECORD)
         store_details(record, size, *function);
+    if (kind == JM_CHUNK_RECORD)
+        store_tags(record, function->tags);
     store_bytes(record + jm_kind_words(kind), function->name, length);
     uint32_t serial = atomic_load_explicit(&header->additions, memory_order_relaxed) + 1;
     store_word(record, serial << JM_SERIAL_SHIFT | kind << JM_KIND_SHIFT | size);

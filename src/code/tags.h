@@ -1,7 +1,7 @@
 /*
  * How a pool's small functions are found, without an entry in any index. Each granule of a chunk
  * has a tag, which is 0 unless a function starts there. The tag is then the ref of the function's
- * record, or just its size if it has no name.
+ * record, or just its size if it has no name of its own.
  *
  * A released function whose room cannot be used again yet is dead. It may keep its tag, because
  * setting a bit in a bitmap changes far fewer of the pages that a child of fork shares.
@@ -12,10 +12,7 @@
 #include "backend.h"
 #include "code/slabs.h"
 
-enum { JM_MOST_TAGGED_GRANULES = 64, JM_DEAD_WORD_BITS = 32 };
-
-/* Beside a ref. */
-#define JM_TAG_NAMED 0x80000000U
+enum { JM_MOST_TAGGED_GRANULES = 64 };
 
 typedef uint32_t jm_tag;
 
@@ -26,6 +23,7 @@ typedef struct jm_tags {
     _Atomic jm_tag *tags;
     _Atomic uint32_t *dead; /* a bit for each granule */
     char mapper[JM_NAME_MOST + 1];
+    char symbol[sizeof((jitmem_code_info *)0)->symbol]; /* of the functions that have no record */
 } jm_tags;
 
 static inline size_t jm_granule_of(const jm_tags *self, uintptr_t address)
@@ -38,7 +36,7 @@ static inline _Atomic jm_tag *jm_tag_at(const jm_tags *self, uintptr_t address)
     return &self->tags[jm_granule_of(self, address)];
 }
 
-/* 0 if the function has no name. */
+/* 0 if the function has no record. */
 static inline jm_ref jm_tag_ref(jm_tag tag)
 {
     return tag & JM_TAG_NAMED ? tag & ~JM_TAG_NAMED : 0;
@@ -49,7 +47,7 @@ static inline bool jm_is_dead(const jm_tags *self, size_t granule)
     return self->dead[granule / JM_DEAD_WORD_BITS] >> granule % JM_DEAD_WORD_BITS & 1;
 }
 
-/* Makes a function live. ref is 0 if it has no name. */
+/* Makes a function live. ref is 0 if it has no record. */
 static inline void jm_tags_set(const jm_tags *self, uintptr_t start, size_t size, jm_ref ref)
 {
     jm_tag tag = ref ? JM_TAG_NAMED | ref : (jm_tag)size;

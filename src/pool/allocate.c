@@ -292,22 +292,23 @@ static int publish_described(jitmem_pool *pool, jm_shard *shard, jm_addition add
     return jm_fail_heap("the unwinder's tables");
 }
 
-/* Without heap for its record, a small function has no name. */
+/* Without heap for its record, a small function has no name of its own. */
 static inline int publish_named(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
 {
-    const jm_description *function = &added->function;
-    if (function->size > pool->small_limit)
+    if (added->function.size > pool->small_limit)
         return publish_with_extent(pool, shard, added);
-    const bool has_name = function->name && *function->name;
-    const jm_ref ref = has_name ? add_record(pool, shard, added) : 0;
-    if (has_name && !ref)
+    const bool has_own_name = added->function.name != pool->symbol;
+    const jm_ref ref = has_own_name ? add_record(pool, shard, added) : 0;
+    if (has_own_name && !ref)
         jm_code_count(jm_mapper_code(pool->mapper), -ENOMEM);
     return publish_with_tag(pool, shard, added, ref);
 }
 
 /* A tag or an extent makes a function live. */
-static inline int publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
+static inline int publish(jitmem_pool *pool, jm_shard *shard, jm_addition *added)
 {
+    if (!added->function.name || !*added->function.name)
+        added->function.name = pool->symbol;
     int error = added->function.lines ? publish_described(pool, shard, *added)
                                       : publish_named(pool, shard, added);
     if (!error) {
@@ -317,7 +318,7 @@ static inline int publish(jitmem_pool *pool, jm_shard *shard, const jm_addition 
     return error;
 }
 
-int jm_publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
+int jm_publish(jitmem_pool *pool, jm_shard *shard, jm_addition *added)
 {
     return publish(pool, shard, added);
 }

@@ -104,6 +104,7 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
                         .block = block,
                         .metadata = {jm_pointer(address), total}};
     jm_text_copy(chunk->tags.mapper, jitmem_mapper_name(pool->mapper));
+    jm_text_clean(chunk->tags.symbol, sizeof chunk->tags.symbol, pool->symbol, "");
     jm_runs_init(&chunk->runs, granules, jm_pointer(address + runs_offset));
     /* The first granule is never handed out, so that the bytes before every function can be read.
      */
@@ -149,6 +150,15 @@ static int enlist(jitmem_pool *pool, jm_chunk *chunk)
     return 0;
 }
 
+static void record_chunk(jitmem_pool *pool, jm_chunk *chunk)
+{
+    const jm_description all = {
+        .start = chunk->base, .size = chunk->size, .name = pool->symbol, .tags = &chunk->tags};
+    chunk->record = jm_code_add_record(&pool->shelf, &pool->shelf.cursor, &all);
+    if (!chunk->record)
+        jm_code_count(jm_mapper_code(pool->mapper), -ENOMEM);
+}
+
 int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk)
 {
     size_t least = jm_round_up(size + jm_padded(pool, 1), jm_unit(pool));
@@ -163,6 +173,8 @@ int jm_chunk_add(jitmem_pool *pool, size_t size, jm_chunk **chunk)
     else
         error = jm_fail(-ENOMEM, "cannot map the pool's metadata: %s", jm_why_no_memory());
     if (!error) {
+        if (*pool->symbol)
+            record_chunk(pool, made);
         *chunk = made;
         return 0;
     }
@@ -205,6 +217,8 @@ bool jm_chunk_drop(jitmem_pool *pool, jm_chunk *chunk, bool is_final)
             return false;
         jm_code_remove_chunk(&chunk->tags);
     }
+    if (chunk->record && jm_record_remove(chunk->record))
+        jm_code_reclaim_slab(chunk->record);
     delist(pool, chunk);
     jm_code_free_later(&chunk->deferred, unmap_metadata);
     return true;

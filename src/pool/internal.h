@@ -33,7 +33,8 @@ typedef struct jm_chunk {
     jm_chunk_frames *_Atomic frames; /* or NULL */
 
     jm_region region;
-    jm_runs runs;       /* the granules that are taken or dead */
+    jm_ref record; /* by which other processes name its functions after the pool's symbol; or 0 */
+    jm_runs runs;  /* the granules that are taken or dead */
     size_t taken_bytes; /* by functions, spans and the shards' caches */
     size_t dead_bytes;
     size_t idle_bytes;   /* that its last purge had to leave */
@@ -126,6 +127,7 @@ struct jitmem_pool {
     size_t least_idle_bytes; /* since the last purge */
     size_t ahead_bytes;      /* that it has last backed ahead of need, since then */
     uint64_t locks_seen_at;  /* when the statistics last asked about mlockall */
+    char symbol[];           /* of the functions that are given none; it may be empty */
 };
 
 static inline size_t jm_padded(const jitmem_pool *pool, size_t size)
@@ -299,7 +301,7 @@ int jm_take_room(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_t *add
 /* For whole granules that were taken and hold no code. */
 void jm_give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
 /* The caller synchronises the code, once the shard is unlocked. */
-int jm_publish(jitmem_pool *pool, jm_shard *shard, const jm_addition *added);
+int jm_publish(jitmem_pool *pool, jm_shard *shard, jm_addition *added);
 
 /* spans.c */
 

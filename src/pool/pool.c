@@ -128,7 +128,9 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
     int error = read_pool_options(options, &own);
     if (error)
         return error;
-    jitmem_pool *pool = jm_heap_aligned(_Alignof(jitmem_pool), sizeof *pool);
+    const char *symbol = own.symbol ? own.symbol : "";
+    const size_t symbol_size = strnlen(symbol, JM_LONGEST_SYMBOL) + 1;
+    jitmem_pool *pool = jm_heap_aligned(_Alignof(jitmem_pool), sizeof *pool + symbol_size);
     if (!pool)
         return jm_fail_heap("a pool");
     *pool =
@@ -137,6 +139,7 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
                       .bounds = bounds,
                       .names_functions = is_users,
                       .needs = purpose == JITMEM_CODE ? *jm_mapper_needs(mapper) : (jm_needs){0}};
+    jm_text_clean(pool->symbol, symbol_size, symbol, "");
     for (size_t index = 0; index < JM_SHARDS; index++)
         atomic_init(&pool->shards[index].is_locked, true);
     jm_shelf_open(&pool->shelf, jitmem_mapper_name(mapper));
@@ -150,6 +153,7 @@ static int new_pool(jitmem_mapper *mapper, const jitmem_pool_options *options,
     }
     jm_unlock(JM_LOCK_POOL);
     if (error) {
+        jm_code_empty_shelf(&pool->shelf);
         jm_heap_free(pool->index);
         jm_heap_free(pool);
     }

@@ -95,8 +95,11 @@ static int give_symbol_to_gdb(jm_code_symbol *symbol, const jm_code_event *event
 {
     if (!(event->what & JM_CODE_NEW))
         return 0;
-    const jm_description function = {symbol->node.key, symbol->size,  symbol->name,
-                                     symbol->frame,    symbol->lines, 0};
+    const jm_description function = {.start = symbol->node.key,
+                                     .size = symbol->size,
+                                     .name = symbol->name,
+                                     .frame = symbol->frame,
+                                     .lines = symbol->lines};
     jm_writer writer = {0};
     jm_object_write(&writer, &function, 1, JM_BY_SECTIONS);
     symbol->gdb = jm_gdb_new(writer.size, &writer.bytes);

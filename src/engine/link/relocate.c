@@ -133,17 +133,7 @@ static bool has_tiny_reach(const jm_relocation_type *type)
     return type->bits > 0 && type->bits < 31;
 }
 
-/* Nearly all relocations are like this, and need nothing but to be applied. */
-static bool is_plain(const site *at, size_t section_size)
-{
-    const unsigned plain_needs = 1U << JM_NEED_NOTHING | 1U << JM_NEED_NEAR | 1U << JM_NEED_BRANCH;
-    const jm_symbol *symbol = at->symbol;
-    return (plain_needs >> at->type->need & 1) & (symbol->place < JM_IMAGE_PARTS) &
-           !symbol->is_ifunc & !has_tiny_reach(at->type) & (at->entry->offset < section_size) &
-           (at->type->size <= section_size - at->entry->offset);
-}
-
-__attribute__((noinline)) static int scan_site(jm_link *link, const site *at)
+static int scan_site(jm_link *link, const site *at)
 {
     int error = check_site(at);
     if (error || is_lost(at))
@@ -208,7 +198,7 @@ static size_t slot_for(const jm_link *link, const site *at)
     }
 }
 
-__attribute__((noinline)) static int apply_site(jm_link *link, const site *at)
+static int apply_site(jm_link *link, const site *at)
 {
     const jm_section *section = &at->object->sections[at->section];
     const jm_part *part = &link->parts[section->place];
@@ -234,37 +224,85 @@ __attribute__((noinline)) static int apply_site(jm_link *link, const site *at)
     return link->arch->relocate(at->number, part->bytes + offset, &operands) ? 0 : fail_range(at);
 }
 
-static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, bool applies)
+/* Fills in the rest of a site that has its object, section and entry. */
+static int look_up_site(const jm_link *link, site *at)
+{
+    static const jm_relocation_type unknown = {.need = JM_NEED_UNSUPPORTED};
+    const jm_object *object = at->object;
+    const size_t symbol = (size_t)(at->entry->info >> 32);
+    if (symbol >= object->symbol_count)
+        return jm_fail_damaged(object, "a relocation in section %.200s has symbol %zu of %zu",
+                               jm_section_name(object, at->section), symbol, object->symbol_count);
+    at->number = (uint32_t)at->entry->info;
+    at->type = at->number < link->arch->type_count ? &link->arch->types[at->number] : &unknown;
+    at->symbol = object->symbols[symbol];
+    at->is_global = symbol >= object->local_count;
+    return 0;
+}
+
+/* Nearly all relocations are like this, and need nothing but to be applied. */
+static inline bool is_plain(const jm_arch *arch, const jm_object *object,
+                            const jm_elf_relocation *entry, size_t section_size)
+{
+    const unsigned plain_needs = 1U << JM_NEED_NOTHING | 1U << JM_NEED_NEAR | 1U << JM_NEED_BRANCH;
+    if (entry->info >> 32 >= object->symbol_count || (uint32_t)entry->info >= arch->type_count)
+        return false;
+    const jm_symbol *symbol = object->symbols[entry->info >> 32];
+    const jm_relocation_type *type = &arch->types[(uint32_t)entry->info];
+    return (plain_needs >> type->need & 1) && !has_tiny_reach(type) &&
+           symbol->place < JM_IMAGE_PARTS && !symbol->is_ifunc && entry->offset < section_size &&
+           type->size <= section_size - entry->offset;
+}
+
+/* Moves the site on to the next entry that is not plain. */
+static void skip_plain(const jm_link *link, site *at, const jm_elf_relocation *end)
+{
+    const size_t size = at->object->sections[at->section].size;
+    const jm_elf_relocation *entry = at->entry;
+    while (entry < end && is_plain(link->arch, at->object, entry, size))
+        entry++;
+    at->entry = entry;
+}
+
+/* The same, and applies those that it passes. False if it stops at one that is out of range. */
+static bool apply_plain(const jm_link *link, site *at, const jm_elf_relocation *end)
 {
     const jm_arch arch = *link->arch;
-    const jm_object object = *at.object; /* copies, which the stores below cannot alias */
-    const jm_section section = object.sections[at.section];
+    const jm_object object = *at->object; /* copies, which the stores below cannot alias */
+    const jm_section section = object.sections[at->section];
     const jm_part part = link->parts[section.place];
-    static const jm_relocation_type unknown = {.need = JM_NEED_UNSUPPORTED};
     jm_operands operands = jm_common_operands(link);
-    int error = 0;
-    for (; at.entry < end && !error; at.entry++) {
-        size_t symbol = (size_t)(at.entry->info >> 32);
-        if (symbol >= object.symbol_count)
-            return jm_fail_damaged(&object, "a relocation in section %.200s has symbol %zu of %zu",
-                                   jm_section_name(&object, at.section), symbol,
-                                   object.symbol_count);
-        at.number = (uint32_t)at.entry->info;
-        at.type = at.number < arch.type_count ? &arch.types[at.number] : &unknown;
-        at.symbol = object.symbols[symbol];
-        at.is_global = symbol >= object.local_count;
-        if (!is_plain(&at, section.size)) {
-            error = applies ? apply_site(link, &at) : scan_site(link, &at);
-        } else if (applies) {
-            size_t offset = section.offset + (size_t)at.entry->offset;
-            operands.symbol = jm_symbol_address(link, at.symbol);
-            operands.addend = (uint64_t)at.entry->addend;
-            operands.place = part.address + offset;
-            operands.room = section.size - (size_t)at.entry->offset;
-            error = arch.relocate(at.number, part.bytes + offset, &operands) ? 0 : fail_range(&at);
-        }
+    for (; at->entry < end && is_plain(&arch, &object, at->entry, section.size); at->entry++) {
+        const jm_elf_relocation entry = *at->entry;
+        const size_t offset = section.offset + (size_t)entry.offset;
+        operands.symbol = jm_symbol_address(link, object.symbols[entry.info >> 32]);
+        operands.addend = (uint64_t)entry.addend;
+        operands.place = part.address + offset;
+        operands.room = section.size - (size_t)entry.offset;
+        if (!arch.relocate((uint32_t)entry.info, part.bytes + offset, &operands))
+            return false;
     }
-    return error;
+    return true;
+}
+
+static int visit_entries(jm_link *link, site at, const jm_elf_relocation *end, bool applies)
+{
+    for (;; at.entry++) {
+        bool is_in_range = true;
+        if (applies)
+            is_in_range = apply_plain(link, &at, end);
+        else
+            skip_plain(link, &at, end);
+        if (at.entry == end)
+            return 0;
+        int error = look_up_site(link, &at);
+        if (!error && !is_in_range)
+            error = fail_range(&at);
+        if (!error)
+            error = applies ? apply_site(link, &at) : scan_site(link, &at);
+        if (error)
+            return error;
+    }
 }
 
 static int visit_section(jm_link *link, jm_object *object, size_t index, pass current)
