@@ -50,8 +50,7 @@ typedef void (*jitmem_packed_fn)(void **args);
 /* Load every member, needed or not. */
 #define JITMEM_ENGINE_WHOLE_ARCHIVES 0x1000000U
 
-/* An import resolves to the inputs, the bindings, the links, the resolvers, and then the process.
- */
+/* Names are looked for in the inputs, bindings, links, resolvers and process, in that order. */
 typedef struct jitmem_engine_options {
     size_t struct_size;
     unsigned flags;
@@ -60,7 +59,7 @@ typedef struct jitmem_engine_options {
     size_t binding_count;
     const char *const *exported; /* packed functions, by ordinal */
     size_t exported_count;
-    const char *export_prefix; /* exported function f is this and then f; NULL is "__xla__" */
+    const char *export_prefix;        /* of the exported symbols; NULL is "__xla__" */
     const jitmem_resolver *resolvers; /* asked in order */
     size_t resolver_count;
     const char *const *required; /* symbols that the inputs must define; they pull in members */

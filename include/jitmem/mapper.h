@@ -66,13 +66,13 @@ typedef struct jitmem_mapper_stats {
 JITMEM_API int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
                                  jitmem_mapper **mapper);
 
-/* Also releases the blocks that it still holds. */
+/* Frees a mapper, and releases the blocks that it still holds. */
 JITMEM_API void jitmem_mapper_free(jitmem_mapper *mapper);
 
 /* The name as the pages show it. */
 JITMEM_API const char *jitmem_mapper_name(const jitmem_mapper *mapper);
 
-/* Set stats->struct_size first. */
+/* Measures a mapper's memory. Set stats->struct_size first. */
 JITMEM_API int jitmem_mapper_get_stats(const jitmem_mapper *mapper, jitmem_mapper_stats *stats);
 
 /* Returns what the mapper keeps for later. */

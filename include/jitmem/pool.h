@@ -44,19 +44,19 @@ typedef struct jitmem_pool_stats {
 JITMEM_API int jitmem_pool_new(jitmem_mapper *mapper, const jitmem_pool_options *options,
                                jitmem_pool **pool);
 
-/* Also releases its functions. */
+/* Frees a pool, and releases its functions. */
 JITMEM_API void jitmem_pool_free(jitmem_pool *pool);
 
 /* The strategy that the pool has got. */
 JITMEM_API jitmem_strategy jitmem_pool_strategy(const jitmem_pool *pool);
 
-/* Set stats->struct_size first. */
+/* Measures a pool's functions and memory. Set stats->struct_size first. */
 JITMEM_API int jitmem_pool_get_stats(jitmem_pool *pool, jitmem_pool_stats *stats);
 
 /* Gives the address of a function, and room to write it in. */
 JITMEM_API int jitmem_pool_reserve(jitmem_pool *pool, size_t size, jitmem_span *span);
 
-/* Makes the first used bytes of that a function. */
+/* Makes the first used bytes of an open span a function. */
 JITMEM_API int jitmem_pool_commit(jitmem_pool *pool, jitmem_span *span, size_t used,
                                   const char *symbol);
 

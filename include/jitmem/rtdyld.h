@@ -19,14 +19,14 @@ extern "C" {
 /* One span of 2 GiB, which keeps all of its sections within reach of each other. */
 typedef struct jitmem_rtdyld jitmem_rtdyld;
 
-/* name and flags are a mapper's. */
+/* Makes a memory, with a mapper that has this name and these flags. */
 JITMEM_API int jitmem_rtdyld_new(const char *name, unsigned flags, jitmem_rtdyld **memory);
 
 /* The same with reserve bytes of addresses set aside for it alone. With 0 it shares them. */
 JITMEM_API int jitmem_rtdyld_new_with(const char *name, unsigned flags, size_t reserve,
                                       jitmem_rtdyld **memory);
 
-/* A block of its mapper, for which the addresses that were set aside are drawn on if need be. */
+/* Allocates from the memory's mapper, and uses the addresses that were set aside if it must. */
 JITMEM_API int jitmem_rtdyld_allocate_block(jitmem_rtdyld *memory, jitmem_purpose purpose,
                                             size_t size, unsigned prot, jitmem_block *block);
 

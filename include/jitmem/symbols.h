@@ -70,7 +70,7 @@ typedef struct jitmem_code_details {
     size_t step_count;
 } jitmem_code_details;
 
-/* The same with a frame and lines. */
+/* Names a function as jitmem_name_code does, and gives its frame and lines. */
 JITMEM_API int jitmem_describe_code(jitmem_mapper *mapper, jitmem_block range,
                                     const jitmem_code_details *details);
 

@@ -1,7 +1,7 @@
 /*
  * Lets the shared library reach an unwinder that is linked into the program, as with
  * -static-libgcc. <jitmem.h> includes this, and there is nothing to call. See
- * jitmem_describe_code(3).
+ * jitmem-frames(7).
  */
 #ifndef JITMEM_UNWINDER_H
 #define JITMEM_UNWINDER_H
@@ -16,7 +16,7 @@ extern "C" {
 
 extern void (*jitmem_host_unwinder[5])(void) __attribute__((weak)) JITMEM_EXPORTED;
 
-/* A shared library that defined it could no longer be unloaded, so it does only on request. */
+/* A shared library that defined the table could not be unloaded, so it does so only on request. */
 #if (!defined __PIC__ || defined __PIE__ || defined JITMEM_SHARE_UNWINDER) &&                      \
     !defined JITMEM_CORE_ONLY
 static void jitmem_add_table(void) __attribute__((weakref("__register_frame")));
