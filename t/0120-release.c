@@ -3,7 +3,7 @@
 
 static void released_code_cannot_run(void)
 {
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_block blocks[100]; /* more than the cache takes */
     for (size_t i = 0; i < COUNT(blocks); i++)
         blocks[i] = new_function(mapper, (int)i);
@@ -30,7 +30,7 @@ static void an_empty_block_is_released_quietly(void)
 
 static void only_whole_live_blocks_are_released(void)
 {
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_mapper *other = new_mapper();
     const jitmem_block live = new_block(mapper, 2 * PAGE);
     jitmem_block released = new_block(mapper, PAGE);
@@ -62,7 +62,7 @@ static void only_whole_live_blocks_are_released(void)
 
 static void no_cache_unmaps_at_once(void)
 {
-    jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE);
+    jitmem_mapper *mapper = warmed(NEW_MAPPER(.flags = JITMEM_NO_CACHE));
     jitmem_block blocks[64];
     for (size_t i = 0; i < COUNT(blocks); i++)
         blocks[i] = new_function(mapper, 1);
@@ -76,11 +76,24 @@ static void no_cache_unmaps_at_once(void)
     jitmem_mapper_free(mapper);
 }
 
+static void only_a_mapper_that_allocates_again_has_a_cache(void)
+{
+    jitmem_mapper *mapper = new_mapper();
+    jitmem_block block = new_block(mapper, PAGE);
+    const void *first = block.base;
+    CHECK_OK(jitmem_release(mapper, &block));
+    CHECK(!can_read(first));
+    block = new_block(mapper, PAGE);
+    CHECK_OK(jitmem_release(mapper, &block));
+    CHECK_SIZE(stats_of(mapper).cached_bytes, PAGE);
+    jitmem_mapper_free(mapper);
+}
+
 static void the_cache_is_bounded(void)
 {
     const size_t sizes[] = {PAGE, 256 * KIB, MIB, 5 * MIB};
     for (size_t size = 0; size < COUNT(sizes); size++) {
-        jitmem_mapper *mapper = new_mapper();
+        jitmem_mapper *mapper = warmed(new_mapper());
         jitmem_block blocks[48];
         for (size_t i = 0; i < COUNT(blocks); i++)
             blocks[i] = new_block(mapper, sizes[size]);
@@ -95,7 +108,7 @@ static void the_cache_is_bounded(void)
 
 static void freeing_a_mapper_releases_its_blocks_only(void)
 {
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_mapper *other = new_named_mapper("survivor");
     jitmem_block blocks[100];
     jitmem_block survivors[COUNT(blocks)];
@@ -121,6 +134,7 @@ static const test_case cases[] = {
     CASE(an_empty_block_is_released_quietly),
     CASE(only_whole_live_blocks_are_released),
     CASE(no_cache_unmaps_at_once),
+    CASE(only_a_mapper_that_allocates_again_has_a_cache),
     CASE(the_cache_is_bounded),
     CASE(freeing_a_mapper_releases_its_blocks_only),
 };

@@ -49,7 +49,7 @@ static void a_smaller_struct_is_not_overrun(void)
 
 static void cached_bytes_follow_release_and_reuse(void)
 {
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_block block = new_block(mapper, 2 * PAGE);
     CHECK_OK(jitmem_release(mapper, &block));
     CHECK_SIZE(stats_of(mapper).cached_bytes, 2 * PAGE);
@@ -61,7 +61,7 @@ static void cached_bytes_follow_release_and_reuse(void)
 static void trim_keeps_only_live_blocks(void)
 {
     need(for_code_in_place()); /* copies of code are not cached */
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_block blocks[100];
     for (size_t i = 0; i < COUNT(blocks); i++)
         blocks[i] = new_function(mapper, (int)i);

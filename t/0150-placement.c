@@ -34,7 +34,7 @@ static void check_no_room(jitmem_mapper *mapper, size_t size)
 
 static void a_hint_is_followed_where_there_is_room(void)
 {
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_block block = new_block(mapper, PAGE);
     if (is_emulated()) /* qemu-user maps upward from the heap, whose room is avoided */
         map_foreign((sizeof(void *) > 4 ? 1024 : 128) * MIB);

@@ -104,7 +104,7 @@ static void blocks_are_reused_where_names_are_refused(void)
 {
     need(ANONYMOUS_CODE);
     deny_memfd(EPERM);
-    jitmem_mapper *mapper = new_mapper();
+    jitmem_mapper *mapper = warmed(new_mapper());
     jitmem_block block = new_block(mapper, PAGE);
     CHECK_OK(jitmem_release(mapper, &block));
     CHECK_SIZE(stats_of(mapper).cached_bytes, PAGE);

@@ -66,6 +66,8 @@ static void use_few_blocks(unsigned flags)
     add(1, 3 * PAGE + 128 * KIB, NULL); /* several views of the zero file */
     add(2, 2 * PAGE, NULL);
     release(2);
+    add(2, 2 * PAGE, NULL);
+    release(2);
     add(2, 2 * PAGE, NULL); /* from the cache */
     if (runs[1] && STEP(jitmem_protect(mapper, blocks[1], READ_WRITE)))
         runs[1] = false;
@@ -152,6 +154,8 @@ static void described_blocks(void)
 {
     if (!(mapper = STEP_MAPPER(.flags = 0)))
         return;
+    add(0, PAGE, NULL); /* so that the mapper has a cache */
+    release(0);
     for (size_t i = 0; i < 3; i++) {
         add(i, PAGE, NULL);
         describe(i, "first");

@@ -197,6 +197,7 @@ static void foreign_code_in_addresses_that_we_released(void)
 static void foreign_code_in_a_block_from_the_cache(void)
 {
     begin(0);
+    warmed(mapper);
     make_blocks(40);
     void *released = release(30);
     CHECK_POINTER(new_block(mapper, PAGE).base, released);

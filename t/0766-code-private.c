@@ -77,6 +77,7 @@ static void made_writable_after_fork(void)
 static void a_released_block_is_reused_on_one_side(void)
 {
     begin();
+    warmed(mapper);
     const pid_t child = test_fork();
     if (child == 0) {
         CHECK_OK(jitmem_release(mapper, &block));

@@ -42,6 +42,7 @@ static int get_block(jitmem_mapper *mapper, jm_request *request, jm_block **made
 {
     if (mapper->limit && request->size > mapper->limit - jm_live_bytes(mapper))
         return JM_OVER_LIMIT;
+    mapper->allocates_again = mapper->has_released;
     jm_block *block = jm_cache_take(mapper, request);
     request->is_reused = block != NULL;
     if (!block) {
@@ -232,9 +233,11 @@ int jm_block_end(jm_block *block)
     jitmem_purpose purpose = block->purpose;
     size_t size = block->size;
     int error = jm_cache_put(block) ? 0 : jm_block_destroy(block);
-    if (!error)
-        jm_block_uncount(mapper, purpose, size);
-    return error;
+    if (error)
+        return error;
+    jm_block_uncount(mapper, purpose, size);
+    mapper->has_released = true;
+    return 0;
 }
 
 static int release_users_block(jitmem_mapper *mapper, jitmem_block given)

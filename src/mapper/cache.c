@@ -1,7 +1,8 @@
 /*
  * Released blocks, kept for reuse. They wait as readable and writable zeros, which is what the next
  * user wants, so a block's whole life takes two system calls and no page fault. The price is up to
- * MOST_CACHED_BYTES of idle memory a mapper.
+ * MOST_CACHED_BYTES of idle memory a mapper. Many mappers serve one executable and end with it, so
+ * a mapper begins to keep blocks only once it has allocated after a release.
  */
 #include "mapper/internal.h"
 
@@ -48,7 +49,7 @@ static bool is_worth_caching(const jm_block *block)
     /* A copy in a file would cost double, and a lost name would be passed on. */
     bool has_lost_name = !block->zeros.view_size && !mapper->is_anonymous && !mapper->name_refusal;
     return block->may_be_cached && block->size <= LARGEST_CACHED_BLOCK && !block->copies &&
-           !has_lost_name && !(mapper->flags & JITMEM_NO_CACHE);
+           !has_lost_name && mapper->allocates_again && !(mapper->flags & JITMEM_NO_CACHE);
 }
 
 /*

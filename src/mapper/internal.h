@@ -105,6 +105,8 @@ struct jitmem_mapper {
     jm_arena arenas[JM_PURPOSES];
     jm_block *cache[JM_CACHE_BLOCKS]; /* oldest first */
     size_t cache_count;
+    bool has_released;    /* a block */
+    bool allocates_again; /* after that, and so has a use for a cache */
 
     jm_descriptor zero_file;
     unsigned zero_files_opened;

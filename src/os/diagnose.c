@@ -68,6 +68,7 @@ bool jm_anonymous_code_is_refused(void)
     static atomic_int known;
     uintptr_t address;
     if (known == UNKNOWN) {
+        JM_KEEP_ERRNO;
         int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, JM_NO_FILE, 0);
         if (!error)
             jm_drop(address, jitmem_page_size());

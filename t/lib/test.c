@@ -23,6 +23,17 @@ jitmem_mapper *new_named_mapper(const char *name)
     return mapper;
 }
 
+jitmem_mapper *warmed(jitmem_mapper *mapper)
+{
+    for (int round = 0; round < 2; round++) {
+        jitmem_block block;
+        CHECK_OK(jitmem_allocate(mapper, JITMEM_RWDATA, 1, NULL, JITMEM_WRITE, &block));
+        CHECK_OK(jitmem_release(mapper, &block));
+    }
+    CHECK_OK(jitmem_mapper_trim(mapper));
+    return mapper;
+}
+
 jitmem_mapper_stats stats_of(const jitmem_mapper *mapper)
 {
     jitmem_mapper_stats stats = {.struct_size = sizeof stats};

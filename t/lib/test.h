@@ -27,6 +27,8 @@ enum { READ_WRITE = JITMEM_READ | JITMEM_WRITE, READ_EXEC = JITMEM_READ | JITMEM
 jitmem_mapper *new_mapper_with(jitmem_mapper_options options);
 jitmem_mapper *new_mapper(void);
 jitmem_mapper *new_named_mapper(const char *name);
+/* Has it cache released blocks from now on, and returns it. */
+jitmem_mapper *warmed(jitmem_mapper *mapper);
 
 jitmem_mapper_stats stats_of(const jitmem_mapper *mapper);
 
