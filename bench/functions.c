@@ -2,6 +2,7 @@
 #include "asmjit.h"
 #include "table.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,11 +77,21 @@ static double replace_round(void *state)
 
 static heap ours, peer;
 
-static double replacing(size_t largest, unsigned kind)
+static double compare_replacing(size_t largest, unsigned own_kind, unsigned kind)
 {
-    if (!open_heap(&ours, OURS, largest) || !open_heap(&peer, kind, largest))
+    if (!open_heap(&ours, own_kind, largest) || !open_heap(&peer, kind, largest))
         return NO_FIGURE;
     return times_faster((side){replace_round, &peer}, (side){replace_round, &ours});
+}
+
+static double replacing(size_t largest, unsigned kind)
+{
+    return compare_replacing(largest, OURS, kind);
+}
+
+static double bare_stores(size_t largest, unsigned kind)
+{
+    return compare_replacing(largest, BARE, kind);
 }
 
 static void ask(const heap *self, char *function, uint32_t word)
@@ -98,7 +109,7 @@ static void ask(const heap *self, char *function, uint32_t word)
     else if (self->question == STATISTICS)
         CHECK_OK(jitmem_pool_get_stats(self->pool, &stats));
     else if (self->question == MISS)
-        CHECK(jitmem_pool_find(self->pool, &span, &span) != 0);
+        CHECK(jitmem_pool_find(self->pool, self, &span) != 0);
     else
         CHECK_OK(jitmem_pool_find(self->pool, function, &span));
 }
@@ -112,23 +123,42 @@ static double ask_round(void *state)
     return seconds_now() - start;
 }
 
-static double asking(size_t largest, unsigned question)
+static void *ask_beside(void *state)
 {
-    if (!open_heap(&ours, OURS, largest) ||
-        !open_heap(&peer, question == PATCH ? ASMJIT : OURS, largest))
+    ask_round(state);
+    return NULL;
+}
+
+static double ask_on_two_threads(void *state)
+{
+    pthread_t second;
+    const double start = seconds_now();
+    CHECK_INT(pthread_create(&second, NULL, ask_beside, state), 0);
+    ask_round(state);
+    CHECK_INT(pthread_join(second, NULL), 0);
+    return seconds_now() - start;
+}
+
+static double asking(size_t threads, unsigned question)
+{
+    double (*round)(void *) = threads == 2 ? ask_on_two_threads : ask_round;
+    if (!open_heap(&ours, OURS, SMALL) ||
+        !open_heap(&peer, question == PATCH ? ASMJIT : OURS, SMALL))
         return NO_FIGURE;
     ours.question = question;
-    return times_faster((side){ask_round, &peer}, (side){ask_round, &ours});
+    return times_faster((side){round, &peer}, (side){round, &ours});
 }
 
 static const row rows[] = {
     {"Replace functions of 4 to 16 KiB: time over dual asmjit's", "<= 1.5", replacing, 16 * KIB,
      ASMJIT},
+    {"Bare stores for 4 to 16 KiB: time over dual asmjit's", "", bare_stores, 16 * KIB, ASMJIT},
     {"Replace functions of 0.25 to 1 MiB: time over the bare stores", "<= 1.5", replacing, MIB,
      BARE},
-    {"Patch a word: time over asmjit's query and store", "<= 1", asking, SMALL, PATCH},
-    {"A find that misses: time over one that succeeds", "<= 3", asking, SMALL, MISS},
-    {"A pool's statistics: time over a find", "<= 3", asking, SMALL, STATISTICS},
+    {"Patch a word: time over asmjit's query and store", "<= 1", asking, 1, PATCH},
+    {"Patch a word on two threads", "<= 1", asking, 2, PATCH},
+    {"A find that misses: time over one that succeeds", "<= 3", asking, 1, MISS},
+    {"A pool's statistics: time over a find", "<= 3", asking, 1, STATISTICS},
 };
 
 BENCH_MAIN(rows)

@@ -2,7 +2,7 @@
 
 benchmarks = \
 	bench/blocks bench/executables bench/ranges bench/pool bench/functions bench/spans bench/limit bench/fork \
-	bench/engines bench/defaults bench/libraries bench/code bench/tools bench/footprint
+	bench/engines bench/defaults bench/libraries bench/code bench/tools bench/footprint bench/floors
 EXTRA_PROGRAMS = $(benchmarks)
 EXTRA_LTLIBRARIES = bench/libtable.la
 CLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
@@ -16,7 +16,11 @@ bench_pool_SOURCES = bench/pool.c bench/asmjit.h
 bench_pool_LDADD = bench/libtable.la
 bench_functions_SOURCES = bench/functions.c bench/asmjit.h
 bench_functions_LDADD = bench/libtable.la
+bench_floors_SOURCES = bench/floors.c bench/asmjit.h
+bench_floors_LDADD = bench/libtable.la
 if HAVE_ASMJIT
+bench_floors_SOURCES += bench/asmjit.cpp
+bench_floors_LDADD += -lasmjit
 bench_pool_SOURCES += bench/asmjit.cpp
 bench_pool_LDADD += -lasmjit
 bench_functions_SOURCES += bench/asmjit.cpp

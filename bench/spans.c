@@ -73,11 +73,38 @@ static double over_add(size_t room, unsigned threads)
     return times_faster((side){round_of, &adds}, (side){round_of, &spans});
 }
 
+/* Leaves one of each fifty functions, so that the pool is all holes. */
+static void thin_out(const job *self)
+{
+    enum { MANY = 500000, KEPT_ONE_OF = 50 };
+    static void *functions[MANY];
+    const job adds = {.pool = self->pool};
+    uint64_t seed = 1;
+    for (size_t index = 0; index < MANY; index++)
+        functions[index] = publish(&adds, SMALLEST + random_below(&seed, LARGEST - SMALLEST + 1));
+    for (size_t index = 0; index < MANY; index++)
+        if (index % KEPT_ONE_OF)
+            CHECK_OK(jitmem_pool_release(self->pool, functions[index]));
+}
+
+static double over_new_pool(size_t room, unsigned threads)
+{
+    job sparse = {NULL, true, room, threads}, fresh = sparse;
+    CHECK_OK(jitmem_pool_new(new_mapper(), NULL, &sparse.pool));
+    CHECK_OK(jitmem_pool_new(new_mapper(), NULL, &fresh.pool));
+    thin_out(&sparse);
+    return times_faster((side){round_of, &fresh}, (side){round_of, &sparse});
+}
+
 static const row rows[] = {
     {"Span of the exact size: reserve, copy and commit over add", "<= 2", over_add, EXACT, 1},
     {"Span of the exact size, two threads", "<= 2", over_add, EXACT, 2},
     {"Span of 4 KiB for less: reserve, copy and commit over add", "<= 2", over_add, 4 * KIB, 1},
     {"Span of 4 KiB for less, two threads", "<= 2", over_add, 4 * KIB, 2},
+    {"Span of 64 KiB for less", "", over_add, 64 * KIB, 1},
+    {"Span of 1 MiB for less", "", over_add, MIB, 1},
+    {"Span of 4 KiB in a sparse pool, over one in a new pool", "<= 2", over_new_pool, 4 * KIB, 1},
+    {"Span of 64 KiB in a sparse pool", "<= 2", over_new_pool, 64 * KIB, 1},
 };
 
 BENCH_MAIN(rows)

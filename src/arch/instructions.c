@@ -11,6 +11,12 @@ void jm_store_code(unsigned char *code, const void *bytes, size_t size)
 #else
     typedef uintptr_t word; /* the widest store that needs no libatomic */
 #endif
+    uint32_t instruction;
+    if (size == sizeof instruction && (uintptr_t)code % sizeof instruction == 0) {
+        memcpy(&instruction, bytes, sizeof instruction);
+        __atomic_store_n((uint32_t *)code, instruction, __ATOMIC_RELEASE);
+        return;
+    }
     size_t offset = (uintptr_t)code % sizeof(word);
     if (size > sizeof(word) - offset) {
         memmove(code, bytes, size);

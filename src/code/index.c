@@ -66,10 +66,19 @@ static void append_entry(index_node *self, uintptr_t key, uintptr_t value)
 /* Copies the live entries whose keys lie in span. */
 static void append_part(index_node *self, const index_node *source, jm_bounds span)
 {
-    for (size_t place = source ? floor_place(source, span.low) : 0;
-         source && place < source->count && source->entries[place].key < span.high; place++)
-        if (source->entries[place].key >= span.low && value_at(source, place))
-            append_entry(self, source->entries[place].key, value_at(source, place));
+    if (!source)
+        return;
+    const index_entry *from = &source->entries[floor_place(source, span.low)];
+    const index_entry *const end = source->entries + source->count;
+    index_entry *to = self->entries + self->count;
+    for (from += from->key < span.low; from < end && from->key < span.high; from++) {
+        const uintptr_t value = atomic_load_explicit(&from->value, memory_order_relaxed);
+        if (!value)
+            continue;
+        to->key = from->key;
+        atomic_store_explicit(&to++->value, value, memory_order_relaxed);
+    }
+    self->count = self->live = (size_t)(to - self->entries);
 }
 
 /* Appends the entries of all to a new top, as leaves of equal size. The first gets key. */

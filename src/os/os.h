@@ -170,7 +170,11 @@ const char *jm_environment(const char *variable);
 
 unsigned jm_process_id(void);
 unsigned jm_thread_id(void);
-bool jm_is_only_thread(void);  /* false if that is not known */
+static inline bool jm_is_only_thread(void)
+{
+    extern const char *const jm_single_threaded; /* the C library's flag, or NULL */
+    return jm_single_threaded && *jm_single_threaded;
+} /* false if that is not known */
 uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
 
 /* file.c */

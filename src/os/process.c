@@ -23,15 +23,12 @@ unsigned jm_thread_id(void)
 #endif
 }
 
-bool jm_is_only_thread(void)
-{
 #ifdef __GLIBC__
-    extern char __libc_single_threaded __attribute__((weak, visibility("default"))); /* from 2.32 */
-    return &__libc_single_threaded && __libc_single_threaded;
+extern char __libc_single_threaded __attribute__((weak, visibility("default"))); /* from 2.32 */
+const char *const jm_single_threaded = &__libc_single_threaded;
 #else
-    return false;
+const char *const jm_single_threaded = NULL;
 #endif
-}
 
 uint64_t jm_nanoseconds(void)
 {

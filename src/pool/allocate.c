@@ -45,6 +45,12 @@ int jm_check_function_size(size_t size)
     return 0;
 }
 
+/* What is left of a span that was reserved for the worst case serves the next, and is untouched. */
+static size_t largest_cached(const jm_shard *shard)
+{
+    return shard->has_oversized_spans ? JM_MIB : JM_LARGEST_CACHED;
+}
+
 static int take_exactly(jitmem_pool *pool, size_t size, uintptr_t *address)
 {
     jm_chunk *chunk;
@@ -79,12 +85,11 @@ static int take_and_refill(jitmem_pool *pool, jm_shard *shard, size_t size, bool
 static int take_slowly(jitmem_pool *pool, jm_shard *shard, size_t size, uintptr_t *address)
 {
     JM_KEEP_ERRNO;
-    bool is_oversized = shard->has_oversized_spans;
+    const bool is_cached = size <= largest_cached(shard), is_oversized = shard->has_oversized_spans;
     shard->has_oversized_spans = false;
     jm_enter_slow_path(pool, shard);
-    int error = size > JM_LARGEST_CACHED
-                    ? take_exactly(pool, size, address)
-                    : take_and_refill(pool, shard, size, is_oversized, address);
+    int error = is_cached ? take_and_refill(pool, shard, size, is_oversized, address)
+                          : take_exactly(pool, size, address);
     jm_leave_slow_path(shard);
     return error;
 }
@@ -105,7 +110,7 @@ void jm_give_back(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t 
 {
     if (size == 0)
         return;
-    if (address + size == shard->fresh && size <= JM_LARGEST_CACHED) {
+    if (address + size == shard->fresh && size <= largest_cached(shard)) {
         shard->fresh = address;
         return;
     }

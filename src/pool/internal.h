@@ -21,7 +21,7 @@ enum {
     JM_CLASSES = JM_MOST_TAGGED_GRANULES, /* a small function has at most this many granules */
     JM_BIN_SLOTS = 48,
     JM_LARGEST_CHUNK = 16 * JM_MIB, /* but for one that a single function needs */
-    JM_LARGEST_CACHED = 64 * JM_KIB /* the most that a shard serves from its cache */
+    JM_LARGEST_CACHED = 64 * JM_KIB /* the most that a shard usually serves from its cache */
 };
 
 typedef struct jm_chunk {

@@ -21,9 +21,12 @@ enum {
 
 extern _Thread_local unsigned jm_shard_number; /* 0 until the thread has one */
 
+/* As for glibc's own locks, a process with one thread is spared the exchange, which is slow. */
 static inline bool jm_shard_try_lock(jm_shard *shard)
 {
-    if (atomic_exchange_explicit(&shard->is_locked, true, memory_order_acquire))
+    if (jm_is_only_thread() && !atomic_load_explicit(&shard->is_locked, memory_order_relaxed))
+        atomic_store_explicit(&shard->is_locked, true, memory_order_relaxed);
+    else if (atomic_exchange_explicit(&shard->is_locked, true, memory_order_acquire))
         return false;
     jm_note_acquire(shard);
     return true;
