@@ -1,8 +1,12 @@
 /* What libgcc's own search finds, as many described functions and others' code come and go. */
+#include "lib/engines.h"
 #include "lib/symbols.h"
 
 #include "frames/unwind.h"
 
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -123,14 +127,19 @@ static void *release(size_t i)
 
 static uintptr_t foreign_tables[BLOCKS][16];
 
+static void write_leaf_table(void *table, jitmem_block function)
+{
+    jm_frame frame = {.start = (uintptr_t)function.base, .size = function.size};
+    CHECK(jm_entry_cie(&frame.cie));
+    jm_frame_write(&(jm_writer){table, 0}, &frame, false);
+}
+
 /* Puts a function in live that another JIT has registered. */
 static void register_foreign(size_t i, void *address)
 {
-    jm_frame frame = {.start = (uintptr_t)address, .size = SIZE};
-    CHECK(jm_entry_cie(&frame.cie));
-    jm_frame_write(&(jm_writer){(unsigned char *)foreign_tables[i], 0}, &frame, false);
-    __register_frame(foreign_tables[i]);
     live[i] = (jitmem_block){address, SIZE};
+    write_leaf_table(foreign_tables[i], live[i]);
+    __register_frame(foreign_tables[i]);
     check_unwound(live[i]);
 }
 
@@ -282,6 +291,61 @@ static void a_child_keeps_the_frames_beside_omitted_code(void)
     end_with_foreign(COUNT(blocks));
 }
 
+static jitmem_block hidden_table;
+static atomic_bool is_search_stuck, has_forked;
+
+static void stay_in_search(int signal)
+{
+    (void)signal;
+    is_search_stuck = true;
+    while (!has_forked)
+        sched_yield();
+    mprotect(hidden_table.base, PAGE, PROT_READ);
+}
+
+/* Thread 1 faults on a table that libgcc reads under its lock, and stays there during the fork. */
+static void *fork_or_search(void *index)
+{
+    if (*(size_t *)index == 1) {
+        check_unwound(live[1]);
+        return NULL;
+    }
+    while (!is_search_stuck)
+        sched_yield();
+    const pid_t child = test_fork();
+    if (child == 0) {
+        check_unwound(live[0]);
+        release(0);
+        make_blocks(8);
+        check_all(8);
+        _exit(0);
+    }
+    has_forked = true;
+    test_wait(child);
+    return NULL;
+}
+
+static void a_child_unwinds_although_a_thread_was_searching_at_the_fork(void)
+{
+#ifndef __GLIBC__
+    test_skip("the library finds libgcc's lock only with glibc");
+#endif
+    begin(0);
+    make_blocks(1);
+    if (!jm_libgcc_has_list())
+        test_skip("this unwinder searches without libgcc's lock");
+    hidden_table = map_foreign(PAGE);
+    live[1] = part_of(map_foreign(PAGE), 0, SIZE);
+    write_leaf_table(hidden_table.base, live[1]);
+    __register_frame(hidden_table.base);
+    CHECK_SYSTEM(mprotect(hidden_table.base, PAGE, PROT_NONE));
+    CHECK(signal(SIGSEGV, stay_in_search) != SIG_ERR);
+    run_threads(2, fork_or_search);
+    CHECK(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+    __deregister_frame(hidden_table.base);
+    jitmem_mapper_free(mapper);
+}
+
 static const test_case cases[] = {
     CASE(many_functions_of_a_pool),
     CASE(many_functions_of_a_block),
@@ -290,6 +354,7 @@ static const test_case cases[] = {
     CASE(foreign_code_in_a_block_from_the_cache),
     CASE(no_function_is_lost_for_a_moment_when_groups_split_and_join),
     CASE(a_child_keeps_the_frames_beside_omitted_code),
+    CASE(a_child_unwinds_although_a_thread_was_searching_at_the_fork),
 };
 #else
 static void frames_are_found(void)

@@ -19,6 +19,7 @@ enum {
     JM_PE_UNSIGNED_4 = 3,
     JM_PE_SIGNED_4 = 0xb,
     JM_PE_RELATIVE = 0x10,
+    JM_PE_FROM_DATA = 0x30,
     JM_PE_OMITTED = 0xff
 };
 

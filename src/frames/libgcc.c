@@ -10,16 +10,23 @@ typedef union object_flags {
     uintptr_t word;
 } object_flags;
 
+/* How glibc's pthread_mutex_t starts. It is all zeros while nobody holds it. */
+typedef struct mutex_head {
+    uint32_t state, depth;
+    _Atomic uint32_t owner;
+} mutex_head;
+
 typedef struct libgcc_copy {
     jm_unwinder calls;
     bool has_list;
     unsigned takes;
+    mutex_head *lock; /* of the list; NULL if it has not been found */
 } libgcc_copy;
 
 struct jm_libgcc_object {
     /* libgcc's struct object, with room for any version's. */
     atomic_uintptr_t low;
-    uintptr_t bases[2];
+    uintptr_t text_base, data_base;
     atomic_uintptr_t array, flags, link;
     uintptr_t spare[2];
 
@@ -93,8 +100,8 @@ static uintptr_t sorted_flags(unsigned encoding)
 }
 
 /*
- * A search of a list holds the lock that these calls take. A child of fork may find that held for
- * good, so it is not taken before fork has returned.
+ * A search of a list holds the lock that these calls take. A child of fork may find that held until
+ * jm_libgcc_reset_locks, or for good if we have not found it. So it is not taken during fork.
  */
 static void wait_for_searches(const libgcc_copy *libgcc)
 {
@@ -338,6 +345,68 @@ unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups)
     has_failed = !takes_mark(libgcc);
     copy_count += !has_failed;
     return has_failed ? 0 : libgcc->takes;
+}
+
+/*
+ * libgcc does not export its list's lock, but it searches the list while it holds that. So a search
+ * is given a would-be mutex's owner as the start of an FDE, between two others that hold any of our
+ * addresses. The base of the start is such that this thread's number gives SPY_ADDRESS. Only our
+ * searches come to the spy, since it lies below the mark.
+ */
+enum { SPY_ADDRESS = 6 };
+
+typedef struct spy_array {
+    uintptr_t table;
+    size_t count;
+    uintptr_t below, suspect, above;
+} spy_array;
+
+/* It asks many times, because other threads may be changing a variable that is no such lock. */
+static bool is_lock_of_list(const libgcc_copy *libgcc, spy_array *array, const mutex_head *mutex)
+{
+    enum { ROUNDS = 32 };
+    array->suspect = (uintptr_t)&mutex->owner - 2 * (size_t)JM_DWARF_WORD;
+    for (unsigned round = 0; round < ROUNDS; round++)
+        if (find_in(libgcc, SPY_ADDRESS - 1) != array->below ||
+            find_in(libgcc, SPY_ADDRESS) == array->below)
+            return false;
+    return mutex->owner != jm_thread_id(); /* as it would be in one that this thread still holds */
+}
+
+/* A linker puts libgcc's variables after the program's, so it looks from the end back. */
+static mutex_head *find_lock_of_list(const libgcc_copy *libgcc, jm_bounds variables)
+{
+    enum { MOST_SEARCHED = 256 * JM_KIB, STEP = sizeof(uintptr_t), READ = 4 * sizeof(uint32_t) };
+    static const uint32_t anywhere[2][4] = {{0, 0, 0, SPY_ADDRESS + 1}, {0, 0, 0, SPY_ADDRESS + 1}};
+    static jm_libgcc_object spy;
+    spy_array array = {.count = 3, (uintptr_t)anywhere[0], 0, (uintptr_t)anywhere[1]};
+    const jm_registration of_spy = {.array = (const jm_fde_array *)&array,
+                                    .encoding = JM_PE_FROM_DATA | JM_PE_UNSIGNED_4};
+    spy.libgcc = libgcc;
+    register_object(&spy, &of_spy, jm_bounds_of(SPY_ADDRESS - 1, 2));
+    spy.data_base = (uintptr_t)SPY_ADDRESS - jm_thread_id();
+    const uintptr_t end = jm_round_down(variables.high, STEP);
+    mutex_head *found = NULL;
+    for (size_t back = READ; !found && back <= MOST_SEARCHED && end - back >= variables.low;
+         back += STEP)
+        if (is_lock_of_list(libgcc, &array, jm_pointer(end - back)))
+            found = jm_pointer(end - back);
+    deregister_object(&spy);
+    return found;
+}
+
+void jm_libgcc_find_locks(jm_bounds variables)
+{
+    for (libgcc_copy *libgcc = copies; libgcc < copies + copy_count; libgcc++)
+        if (libgcc->has_list && !libgcc->lock)
+            libgcc->lock = find_lock_of_list(libgcc, variables);
+}
+
+void jm_libgcc_reset_locks(void)
+{
+    for (const libgcc_copy *libgcc = copies; libgcc < copies + copy_count; libgcc++)
+        if (libgcc->lock)
+            *libgcc->lock = (mutex_head){0};
 }
 
 bool jm_libgcc_has_list(void)

@@ -57,7 +57,12 @@ unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups);
 bool jm_libgcc_is_used(const jm_unwinder *found);
 /* Gives new copies the registrations that there are. It fails for lack of heap. */
 int jm_libgcc_catch_up(void);
-/* Whether one of them has a list. */
+/* Looks among the variables of an unwinder's file for the locks of lists. It needs glibc's mutex.
+ */
+void jm_libgcc_find_locks(jm_bounds variables);
+/* For a child of fork, where a thread that held one of those locks to throw no longer exists. */
+void jm_libgcc_reset_locks(void);
+/* Whether one of the copies has a list. */
 bool jm_libgcc_has_list(void);
 
 /* The first gets the heap that the second needs. jm_libgcc_close follows in any case. */

@@ -108,6 +108,7 @@ const jm_listener jm_frames_listener = {.admit = reserve_frames,
                                         .came = set_frames,
                                         .gone = remove_frames,
                                         .cover = cover_chunk,
+                                        .forked = jm_libgcc_reset_locks,
                                         .vacate = vacate_groups,
                                         .unmap = unmap_amid_groups,
                                         .give_back = give_back_gap};

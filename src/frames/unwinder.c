@@ -5,6 +5,10 @@
 #include "frames/chunks.h"
 #include "frames/libunwind.h"
 
+#ifdef __GLIBC__
+#include <link.h>
+#endif
+
 /* In the order of jm_unwinder, and of jitmem_host_unwinder. */
 enum { UNWINDER_CALLS = 5 };
 static const char *const unwinder_calls[UNWINDER_CALLS] = {
@@ -56,6 +60,38 @@ static uintptr_t find_call(unwinder_scope where, jm_library *library, size_t cal
     return where == IN_PROCESS ? jm_process_symbol(unwinder_calls[call]) : find_linked(where, call);
 }
 
+#ifdef __GLIBC__
+/* range starts as an address in a file's code, and ends as that file's last writable segment. */
+static int find_variables(struct dl_phdr_info *library, size_t size, void *range)
+{
+    jm_bounds *result = range, writable = {0, 0};
+    bool holds = false;
+    (void)size;
+    for (size_t index = 0; index < library->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[index];
+        const jm_bounds own = jm_bounds_of(library->dlpi_addr + segment->p_vaddr, segment->p_memsz);
+        if (segment->p_type != PT_LOAD)
+            continue;
+        holds |= jm_bounds_hold(own, result->low, 1);
+        if (segment->p_flags & PF_W)
+            writable = own;
+    }
+    if (holds)
+        *result = writable;
+    return holds;
+}
+#endif
+
+/* Those of the file that has this function. Empty outside glibc, whose mutex alone we know. */
+static jm_bounds variables_beside(uintptr_t function)
+{
+    jm_bounds range = {function, function};
+#ifdef __GLIBC__
+    jm_libraries_visit(find_variables, &range);
+#endif
+    return range;
+}
+
 static void unlock_unwinders(void)
 {
     jm_resume_signals(&jm_unwinder_signals);
@@ -73,8 +109,11 @@ static bool use_unwinder(unwinder_scope where, jm_library *library)
     memcpy(&found, calls, sizeof found);
     if (!found.add || !found.remove || !found.find)
         return false;
+    const jm_bounds variables = variables_beside((uintptr_t)found.find);
     jm_lock(JM_LOCK_CODE);
     is_behind |= jm_unwinder_use(&found);
+    if (variables.low < variables.high)
+        jm_libgcc_find_locks(variables);
     unlock_unwinders();
     return true;
 }
