@@ -1,5 +1,5 @@
 /* Images, as a linker other than the engine uses them. t/0851 gives them real frames. */
-#include "lib/test.h"
+#include "fixtures/tools/files.h"
 
 #include <string.h>
 
@@ -69,14 +69,40 @@ static void functions_are_sorted_and_end_with_the_image(void)
     jitmem_mapper_free(mapper);
 }
 
-/* t/0870 shows that good ones reach the tools. */
+/* A line of a jitdump file has the name of its file, and a function's last line is repeated. */
+SCRATCH_CASE(each_function_gets_the_lines_that_lie_in_it)
+{
+    jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_TOOL_JITDUMP);
+    const built self = open_image(mapper, 0);
+    const char *code = self.parts[JITMEM_CODE].address;
+    const jitmem_image_function functions[] = {{code + 32, 32, "second"}, {code, 16, "first"}};
+    const jitmem_line lines[] = {
+        {0, 1, "one.toy"}, {16, 2, "between.toy"}, {32, 3, "two.toy"}, {63, 4, "three.toy"}};
+    const jitmem_image_details details = {.functions = functions,
+                                          .function_count = COUNT(functions),
+                                          .lines = lines,
+                                          .line_count = COUNT(lines)};
+    CHECK_OK(jitmem_image_publish(self.image, &details));
+    const char *dump = tool_file(JITMEM_TOOL_JITDUMP, ".");
+    const size_t times = occurrences(dump, "two.toy");
+    CHECK_AT_LEAST(times, 1);
+    CHECK_SIZE(occurrences(dump, "one.toy"), 2 * times);
+    CHECK_SIZE(occurrences(dump, "three.toy"), 2 * times);
+    CHECK_SIZE(occurrences(dump, "between.toy"), 0);
+    jitmem_image_free(self.image);
+    jitmem_mapper_free(mapper);
+}
+
 static void bad_lines_are_refused(void)
 {
-    const jitmem_line unordered[] = {{8, 1, "a"}, {0, 2, "a"}}, nameless[] = {{40, 1, NULL}};
+    const jitmem_line unordered[] = {{8, 1, "a"}, {0, 2, "a"}},
+                      nameless[] = {{0, 1, "a"}, {40, 1, NULL}};
     const jitmem_image_details bad[] = {{.lines = unordered, .line_count = 2},
-                                        {.lines = nameless, .line_count = 1},
+                                        {.lines = nameless, .line_count = 2},
                                         {.lines = nameless},
                                         {.line_count = 1}};
+    static const char *const causes[] = {"lines[1] has a lower offset", "lines[1] has no file",
+                                         "line_count is 0", "lines is NULL"};
     jitmem_mapper *mapper = new_mapper();
     for (size_t index = 0; index < COUNT(bad); index++) {
         const built self = open_image(mapper, 0);
@@ -86,7 +112,7 @@ static void bad_lines_are_refused(void)
         details.functions = functions;
         details.function_count = COUNT(functions);
         CHECK_RESULT(jitmem_image_publish(self.image, &details), -EINVAL);
-        CHECK_CONTAINS(jitmem_last_error(), "line");
+        CHECK_CONTAINS(jitmem_last_error(), causes[index]);
         CHECK_STRING(symbol_at(code), "nothing");
         jitmem_image_free(self.image);
     }
@@ -146,6 +172,7 @@ static const test_case cases[] = {
     CASE(parts_get_their_bytes_and_protections),
     CASE(functions_are_sorted_and_end_with_the_image),
     CASE(bad_parts_are_refused),
+    CASE(each_function_gets_the_lines_that_lie_in_it),
     CASE(bad_lines_are_refused),
     CASE(bad_details_are_refused),
 };

@@ -1,5 +1,8 @@
 /* The callbacks for RuntimeDyld, called as LLVM calls them. t/0860 has LLVM call them. */
-#include "lib/test.h"
+#include "fixtures/tools/files.h"
+#include "lib/symbols.h"
+
+#include "dwarf/frames.h"
 
 #include <stdlib.h>
 
@@ -37,6 +40,57 @@ static void sections_are_protected_round_by_round(void)
     CHECK_SIZE(stats_of(mapper).live_bytes[JITMEM_RWDATA], PAGE);
     jitmem_rtdyld_destroy(context);
     CHECK_SIZE(mapping_count(TEST_NAME), 0);
+}
+
+/* Gives the context an object that has one function, with these rules in its frame. */
+static jitmem_block add_object(void *context, const char *rules)
+{
+    uint8_t *code = jitmem_rtdyld_allocate_code(context, CODE_SIZE, 0, 0, ".text");
+    CHECK(code);
+    code_write(code, 7);
+    jm_frame frame = {
+        .start = (uintptr_t)code, .size = CODE_SIZE, .rules = jm_reader_of(rules, strlen(rules))};
+    CHECK(jm_entry_cie(&frame.cie));
+    jm_writer measured = {0};
+    jm_frame_write(&measured, &frame, false);
+    uint8_t *table = jitmem_rtdyld_allocate_data(context, measured.size, 8, 1, ".eh_frame", 1);
+    CHECK(table);
+    jm_frame_write(&(jm_writer){table, 0}, &frame, false);
+    return (jitmem_block){code, CODE_SIZE};
+}
+
+static size_t times_dumped(const char *text)
+{
+    return occurrences(tool_file(JITMEM_TOOL_JITDUMP, "."), text);
+}
+
+/* Each rule is DW_CFA_def_cfa_expression, with a text for an expression that nothing evaluates. */
+SCRATCH_CASE(the_tools_get_each_objects_frames)
+{
+    need_frames();
+    if (backend_is("anon"))
+        need(ANONYMOUS_CODE);
+    jitmem_rtdyld *memory;
+    CHECK_OK(jitmem_rtdyld_new(TEST_NAME, JITMEM_TOOL_JITDUMP, &memory));
+    void *context = jitmem_rtdyld_create_context(memory);
+    const jitmem_block first = add_object(context, "\017\014first's rule");
+    const jitmem_block second = add_object(context, "\017\015second's rule");
+    CHECK_RESULT(jitmem_rtdyld_name(memory, first.base, "too_early"), -ENOENT);
+    CHECK_INT(jitmem_rtdyld_finalize(context, NULL), 0);
+    CHECK_INT(code_run(first.base), 7);
+    CHECK_FOUND(second, "");
+    const size_t times = times_dumped("first's rule");
+    CHECK_AT_LEAST(times, 1);
+    CHECK_SIZE(times_dumped("second's rule"), times);
+
+    CHECK_OK(jitmem_rtdyld_name(memory, first.base, "named_later"));
+    CHECK_FOUND(first, "named_later");
+    CHECK_AT_LEAST(times_dumped("named_later"), 1);
+    CHECK_AT_LEAST(times_dumped("first's rule"), times + 1);
+    CHECK_SIZE(stats_of(jitmem_rtdyld_mapper(memory)).tool_failures, 0);
+    jitmem_rtdyld_destroy(context);
+    CHECK_NOT_FOUND(first.base);
+    jitmem_rtdyld_free(memory);
 }
 
 static void a_full_span_refuses_and_never_strays(void)
@@ -131,6 +185,7 @@ static void failures_have_messages(void)
 
 static const test_case cases[] = {
     CASE(sections_are_protected_round_by_round),
+    CASE(the_tools_get_each_objects_frames),
     CASE(a_full_span_refuses_and_never_strays),
     CASE(sections_get_the_address_space_that_was_set_aside),
     CASE(a_memory_that_is_used_late_gets_a_span_with_room),

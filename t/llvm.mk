@@ -9,6 +9,8 @@ script_tests += \
 EXTRA_DIST += t/fixtures/llvm
 
 program_tests += t/0840-images.t t/0841-rtdyld-callbacks.t
+t_0840_images_t_SOURCES = t/0840-images.c $(tool_helpers)
+t_0841_rtdyld_callbacks_t_SOURCES = t/0841-rtdyld-callbacks.c $(tool_helpers)
 if HAVE_LLJIT
 program_tests += t/0860-llvm-rtdyld.t
 endif

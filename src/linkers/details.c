@@ -5,7 +5,7 @@
 #include "base/options.h"
 #include "dwarf/lines.h"
 
-/* From the table's start to the end of its part; empty if it is in neither of those that it may. */
+/* From the table's start to the end of its part; empty if that is neither constants nor data. */
 static jm_reader table_at(const jm_part *parts, uintptr_t table)
 {
     for (const jm_part *part = &parts[JM_CONSTANTS]; part <= &parts[JM_DATA]; part++)
@@ -17,9 +17,11 @@ static jm_reader table_at(const jm_part *parts, uintptr_t table)
 /* False if the table has no end. */
 static bool count_frame_entries(jm_reader table, size_t *count)
 {
-    for (jm_reader entry; entry = jm_take_entry(&table), jm_bytes_left(&entry);)
-        ++*count;
-    return !table.has_failed;
+    for (;; ++*count) {
+        const jm_reader entry = jm_take_entry(&table);
+        if (!jm_bytes_left(&entry))
+            return !table.has_failed;
+    }
 }
 
 int jm_next_frame(jm_reader *table, uintptr_t first, jm_frame *frame, uintptr_t *fde)
@@ -56,48 +58,55 @@ static int list_frames(jm_reader table, const jm_part *code, jm_frames *frames, 
     return error;
 }
 
-/* rows are a copy of the lines that lie in the function, which starts at this offset. */
-static int give_rows(jm_description *function, size_t offset, jitmem_line *rows, size_t count)
+/*
+ * Shares the image's lines out among its sorted functions, and writes each one's. rows has room for
+ * all lines.
+ */
+static int write_lines_of_image(jm_writer *writer, const jitmem_image_details *details,
+                                const jm_part *code, jm_description *functions, size_t count,
+                                jitmem_line *rows)
 {
-    for (size_t index = 0; index < count; index++)
-        rows[index].offset -= (uint32_t)offset;
-    jm_writer writer = {0};
-    int error = jm_lines_write(&writer, rows, count, function->size);
-    if (error)
-        return error;
-    writer = (jm_writer){jm_heap_zeroed(writer.size, 1), 0};
-    if (!writer.bytes)
-        return jm_fail_heap("the lines of a function");
-    jm_lines_write(&writer, rows, count, function->size);
-    function->lines = (const jm_lines *)writer.bytes;
-    function->details_size = writer.size;
+    const jitmem_line *next = details->lines, *end = next + details->line_count;
+    for (jm_description *function = functions; function < functions + count; function++) {
+        const size_t offset = function->start - code->address;
+        while (next < end && next->offset < offset)
+            next++;
+        size_t taken = 0;
+        for (; next < end && next->offset - offset < function->size; next++) {
+            if (!next->file || !*next->file) /* jm_lines_write would count from this function */
+                return jm_fail(-EINVAL, "lines[%td] has no file", next - details->lines);
+            rows[taken++] = (jitmem_line){next->offset - (uint32_t)offset, next->line, next->file};
+        }
+        if (taken == 0)
+            continue;
+        jm_put_padding(writer, 0, _Alignof(jm_lines));
+        const size_t start = writer->size;
+        int error = jm_lines_write(writer, rows, taken, function->size);
+        if (error)
+            return error;
+        function->lines = jm_pointer((uintptr_t)writer->bytes + start);
+        function->details_size = writer->size - start;
+    }
     return 0;
 }
 
-/* Shares the image's lines out among its sorted functions. held gets what is to be freed. */
+/* Sets *bytes to the memory that holds the functions' lines, which the caller frees. */
 static int give_lines(const jitmem_image_details *details, const jm_part *code,
-                      jm_description *functions, size_t count, jm_pair *held)
+                      jm_description *functions, size_t count, unsigned char **bytes)
 {
-    const size_t line_count = details->line_count;
-    for (size_t index = 1; index < line_count; index++)
+    for (size_t index = 1; index < details->line_count; index++)
         if (details->lines[index].offset < details->lines[index - 1].offset)
             return jm_fail(-EINVAL, "lines[%zu] has a lower offset than the one before it", index);
-    jitmem_line *rows = jm_heap_zeroed(line_count, sizeof *rows);
+    jitmem_line *rows = jm_heap_zeroed(details->line_count, sizeof *rows);
     if (!rows)
         return jm_fail_heap("the lines of a function");
-    memcpy(rows, details->lines, line_count * sizeof *rows);
-    int error = 0;
-    for (size_t index = 0, first = 0; index < count && !error; index++) {
-        const size_t offset = functions[index].start - code->address;
-        while (first < line_count && rows[first].offset < offset)
-            first++;
-        size_t end = first;
-        while (end < line_count && rows[end].offset - offset < functions[index].size)
-            end++;
-        error = end > first ? give_rows(&functions[index], offset, rows + first, end - first) : 0;
-        held[index].value = (uintptr_t)functions[index].lines;
-        first = end;
-    }
+    jm_writer measured = {0};
+    int error = write_lines_of_image(&measured, details, code, functions, count, rows);
+    *bytes = error ? NULL : jm_heap_zeroed(measured.size, 1);
+    if (*bytes)
+        write_lines_of_image(&(jm_writer){*bytes, 0}, details, code, functions, count, rows);
+    else if (!error)
+        error = jm_fail_heap("the lines of a function");
     jm_heap_free(rows);
     return error;
 }
@@ -154,13 +163,29 @@ static int record_functions(const jm_image *image, const jm_part *parts,
     jm_sort(pairs, starts + count, frames.count);
     jm_sort(starts, starts + count, count);
     count = functions_from_addresses(starts, count, functions);
-    jm_pair *held = memset(starts, 0, count * sizeof *starts);
-    error = details->line_count ? give_lines(details, code, functions, count, held) : 0;
+    unsigned char *lines = NULL;
+    if (details->line_count)
+        error = give_lines(details, code, functions, count, &lines);
     if (!error)
         error = jm_image_name(image, code, image->tools, functions, count, &frames, named);
-    for (size_t index = 0; index < count; index++)
-        jm_heap_free(jm_pointer(held[index].value));
+    jm_heap_free(lines);
     return error;
+}
+
+static int check_image_lists(const jitmem_image_details *details)
+{
+    int error = jm_check_counted(details->functions, details->function_count, "functions",
+                                 "function_count");
+    if (!error)
+        error = jm_check_counted(details->lines, details->line_count, "lines", "line_count");
+    if (error)
+        return error;
+    if (details->line_count && !details->lines)
+        return jm_fail(-EINVAL, "line_count is %zu, but lines is NULL", details->line_count);
+    if (details->function_count && !details->functions)
+        return jm_fail(-EINVAL, "function_count is %zu, but functions is NULL",
+                       details->function_count);
+    return 0;
 }
 
 int jm_image_describe(const jm_image *image, const jm_part *parts,
@@ -169,17 +194,9 @@ int jm_image_describe(const jm_image *image, const jm_part *parts,
     jitmem_image_details details;
     int error = jm_read_options(&details, sizeof details, given);
     if (!error)
-        error = jm_check_counted(details.functions, details.function_count, "functions",
-                                 "function_count");
-    if (!error)
-        error = jm_check_counted(details.lines, details.line_count, "lines", "line_count");
+        error = check_image_lists(&details);
     if (error)
         return error;
-    if (details.line_count && !details.lines)
-        return jm_fail(-EINVAL, "line_count is %zu, but lines is NULL", details.line_count);
-    if (details.function_count && !details.functions)
-        return jm_fail(-EINVAL, "function_count is %zu, but functions is NULL",
-                       details.function_count);
     size_t count = details.function_count;
     if (details.eh_frame &&
         !count_frame_entries(table_at(parts, (uintptr_t)details.eh_frame), &count))

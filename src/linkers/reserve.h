@@ -8,7 +8,7 @@ enum { JM_RESERVE_REACH = 1023 * JM_MIB };
 
 typedef struct jm_reserve jm_reserve;
 
-/* One of this size, or of less in a shortage. With 0 it is shared. Sets the text on failure. */
+/* Of this size, or of less in a shortage; with 0, the shared reserve. Sets the text on failure. */
 int jm_reserve_take(size_t size, jm_reserve **reserve);
 void jm_reserve_drop(jm_reserve *reserve);
 
@@ -20,7 +20,7 @@ uintptr_t jm_reserve_anchor(const jm_reserve *reserve);
 /* Moves a mapper that has no blocks away from a shared reserve that others have drawn on. */
 void jm_reserve_renew(jm_reserve **reserve, jitmem_mapper *mapper);
 
-/* Unmaps some, for a mapper to find. False once all is gone. */
+/* Unmaps some of its addresses, for a mapper to find. False once all are gone. */
 bool jm_reserve_hand_over(jm_reserve *reserve, size_t wanted);
 
 #endif

@@ -18,8 +18,8 @@ enum { DEFAULT_SECTION_ALIGNMENT = 16 };
 struct jitmem_rtdyld {
     jitmem_mapper *mapper;
     atomic_size_t references;
-    jm_reserve *reserve;
-    bool has_allocated; /* both under JM_LOCK_ENGINE */
+    jm_reserve *reserve; /* this and the next are under JM_LOCK_ENGINE */
+    bool has_allocated;
 };
 
 /* A block that holds sections of one purpose. */
@@ -91,9 +91,13 @@ void jitmem_rtdyld_free(void *memory)
 void *jitmem_rtdyld_create_context(void *memory)
 {
     JM_KEEP_ERRNO;
-    sections *self = memory ? jm_heap_zeroed(1, sizeof *self) : NULL;
+    if (!memory) {
+        (void)jm_fail_null("memory");
+        return NULL;
+    }
+    sections *self = jm_heap_zeroed(1, sizeof *self);
     if (!self) {
-        (void)(memory ? jm_fail_heap("a context") : jm_fail_null("memory"));
+        (void)jm_fail_heap("a context");
         return NULL;
     }
     self->memory = memory;
@@ -123,6 +127,7 @@ int jitmem_rtdyld_allocate_block(jitmem_rtdyld *memory, jitmem_purpose purpose, 
            jm_reserve_hand_over(memory->reserve, jm_round_up(size, jitmem_page_size())));
     jm_mute_errors(was_muted);
     jm_unlock(JM_LOCK_ENGINE);
+    /* One more attempt sets the error text. */
     return error ? jitmem_allocate(memory->mapper, purpose, size, NULL, prot, block) : 0;
 }
 
@@ -167,8 +172,8 @@ static uint8_t *allocate_section(sections *self, jitmem_purpose purpose, uintptr
     alignment = alignment ? alignment : DEFAULT_SECTION_ALIGNMENT;
     jm_bounds *room = &self->room[purpose];
     size_t padding = -room->low & (alignment - 1);
-    if (padding + size > room->high - room->low &&
-        add_area(self, purpose, jm_max(alignment, JM_GUARD_SIZE) + size) != 0)
+    const bool fits = padding + size <= jm_bounds_size(*room);
+    if (!fits && add_area(self, purpose, jm_max(alignment, JM_GUARD_SIZE) + size) != 0)
         return NULL;
     uintptr_t start = jm_round_up(room->low, alignment);
     room->low = start + size;
@@ -244,10 +249,9 @@ static int protect_sections(sections *self)
     pass_on_frames(self, true);
     self->room[JITMEM_CODE] = self->room[JITMEM_RODATA] = (jm_bounds){0, 0};
     for (const area *each = self->newest; each != self->newest_protected; each = each->older) {
-        int error =
-            each->purpose == JITMEM_RWDATA
-                ? 0
-                : jitmem_protect(self->memory->mapper, each->block, jm_usual_prot(each->purpose));
+        if (each->purpose == JITMEM_RWDATA)
+            continue;
+        int error = jitmem_protect(self->memory->mapper, each->block, jm_usual_prot(each->purpose));
         if (error)
             return error;
     }
