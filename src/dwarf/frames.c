@@ -143,3 +143,12 @@ size_t jm_frame_write(jm_writer *writer, const jm_frame *frame, bool is_relative
     jm_frame_end(writer, fde);
     return fde;
 }
+
+size_t jm_frame_write_blank(jm_writer *writer, jm_bounds function)
+{
+    static const unsigned char units[] = {1, 1};
+    const jm_frame frame = {.cie.units = jm_reader_of(units, sizeof units),
+                            .start = function.low,
+                            .size = jm_bounds_size(function)};
+    return jm_frame_write(writer, &frame, false);
+}

@@ -67,7 +67,10 @@ jm_frame jm_frame_at(uintptr_t fde);
  */
 size_t jm_frame_write(jm_writer *writer, const jm_frame *frame, bool is_relative);
 
-/* The same in two halves, between which the caller writes the FDE's rules. */
+/* The same for a frame that has no rules, and so can be found but not unwound. */
+size_t jm_frame_write_blank(jm_writer *writer, jm_bounds function);
+
+/* jm_frame_write in two halves, between which the caller writes the FDE's rules. */
 size_t jm_frame_begin(jm_writer *writer, const jm_frame *frame, bool is_relative);
 void jm_frame_end(jm_writer *writer, size_t fde);
 

@@ -108,7 +108,7 @@ static size_t read_listed_entries(const line_program *self, jm_reader *header, b
     return count;
 }
 
-/* Its entries count from 1. */
+/* A table of DWARF 2 to 4, whose entries count from 1. */
 static jm_source_file *read_listed_table(line_program *self, jm_reader *header, bool are_files,
                                          size_t *count)
 {

@@ -1,5 +1,4 @@
-/* Runs the line programs of a .debug_line section, in DWARF 2 to 5. It trusts none of their bytes.
- */
+/* Runs the line programs of a .debug_line section, in DWARF 2 to 5, and trusts none of them. */
 #ifndef JM_PROGRAMS_H
 #define JM_PROGRAMS_H
 
@@ -25,8 +24,7 @@ typedef struct jm_row_consumer {
                      jm_source_file *file);
 } jm_row_consumer;
 
-/* It passes over a program that is damaged or of an unknown form. False if the consumer ended it.
- */
+/* Passes over a program that is damaged or of no known form. False if the consumer has stopped. */
 bool jm_line_programs_run(jm_line_sections sections, jm_row_consumer *consumer);
 
 #endif

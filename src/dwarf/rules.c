@@ -1,5 +1,4 @@
-/* The rules that a user gives for a frame: checks DWARF's instructions, and makes them from steps.
- */
+/* The rules that a user gives for a frame: checks DWARF's instructions, or makes them of steps. */
 #include "dwarf/frames.h"
 
 #include "arch/arch.h"
@@ -76,13 +75,15 @@ static const char *check_rule(jm_reader *rules, progress *done)
         else
             done->offset += jm_read_fixed(rules, (size_t)(*operand - '0'));
     }
-    if (code == RESTORE_STATE && done->remembered-- == 0)
+    if (code == RESTORE_STATE && done->remembered == 0)
         return "restores a state that was not remembered";
-    if (code == REMEMBER_STATE && ++done->remembered > MOST_REMEMBERED)
+    if (code == REMEMBER_STATE && done->remembered == MOST_REMEMBERED)
         return "remembers more than 64 states";
-    return rules->has_failed ? "runs past the end of cfi"
-           : are_known       ? NULL
-                             : "names a register that this processor does not have";
+    done->remembered += code == REMEMBER_STATE;
+    done->remembered -= code == RESTORE_STATE;
+    if (rules->has_failed)
+        return "runs past the end of cfi";
+    return are_known ? NULL : "names a register that this processor does not have";
 }
 
 static int check_rules(const jitmem_code_details *details, size_t size)
@@ -111,7 +112,7 @@ static void put_advance(jm_writer *writer, progress *done, uint64_t offset)
     }
 }
 
-/* Both count bytes downward from the stack pointer at the entry. */
+/* Here and in the next, bytes counts downward from the stack pointer at the entry. */
 static void define_frame(jm_writer *writer, unsigned base, uint64_t bytes)
 {
     jm_put_fixed(writer, DEFINE_FRAME, 1);

@@ -14,7 +14,7 @@
 
 #include "base/tree.h"
 
-/* A list gets no more tables of small chunks than this, because every throw walks it. */
+/* Every throw walks an old libgcc's list, so that gets only so many tables of small chunks. */
 enum { LEAST_LEAVES = 32, MOST_SMALL_TABLES = 32, SMALL_CHUNK = JM_MIB };
 
 /* All that a search reads of an FDE that does not hold its address. */
@@ -73,8 +73,7 @@ static void store_leaves(const chunk_table *self, jm_bounds function, uintptr_t 
         (jm_min(function.high, self->frames.end) - 1 - self->node.key) >> self->shift;
     for (size_t index = first + 1; index < end; index++)
         atomic_store_explicit(&self->entries[2 * index], leaf, memory_order_release);
-    /* Either a later look at jm_has_other_unwinders sees a new one, or its catching up sees this.
-     */
+    /* Either our caller then sees a new unwinder, or that unwinder's catching up sees this leaf. */
     if (first < end)
         atomic_store(&self->entries[2 * first], leaf);
 }
@@ -103,8 +102,7 @@ static int set_frame_in_chunk(jm_chunk_frames *frames, jm_bounds function, uintp
     int error = tell_others_of_function(function, frame);
     if (error)
         store_leaves(self, function, 0);
-    jm_resume_signals(&jm_unwinder_signals);
-    jm_unlock(JM_LOCK_CODE);
+    jm_unlock_unwinders();
     return error;
 }
 

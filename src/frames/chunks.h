@@ -12,7 +12,7 @@ bool jm_has_chunk_table(uintptr_t address);
 /* Gives a function in such a chunk its frame. With 0 it takes that away, or ends a whole chunk. */
 void jm_chunk_table_set(jm_bounds range, uintptr_t frame);
 
-/* Gives their functions to the other unwinders. It fails for lack of heap. */
+/* Gives the functions in all tables to the other unwinders. It may fail for lack of heap. */
 int jm_chunk_tables_catch_up(void);
 
 #endif

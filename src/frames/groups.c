@@ -67,7 +67,7 @@ static size_t count_below(const group *self, uintptr_t address)
     return bisect(self, 0, self->array->count, address);
 }
 
-/* The same, where that many at least do. Reading a start is slow, and mostly few more follow. */
+/* As count_below, where least are known to. Reading a start is slow, and mostly few more follow. */
 static size_t gallop(const group *self, size_t least, uintptr_t address)
 {
     size_t count = self->array->count, step = 1;
@@ -88,9 +88,11 @@ static bool make_room(group *self, size_t count)
         return true;
     size_t capacity = count + count / 2;
     jm_fde_array *first = new_array(capacity), *second = first ? new_array(capacity) : NULL;
-    jm_heap_free(second ? self->spare : first);
-    if (!second)
+    if (!second) {
+        jm_heap_free(first);
         return false;
+    }
+    jm_heap_free(self->spare);
     jm_heap_free(self->next_spare);
     self->spare = first;
     self->next_spare = second;
@@ -136,7 +138,7 @@ static void free_group(group *self)
     jm_heap_free(self);
 }
 
-/* An empty one, which is not yet in the tree. */
+/* An empty group, which is not yet in the tree. */
 static group *new_group(jm_bounds bounds, size_t capacity)
 {
     group *self = jm_heap_zeroed(1, sizeof *self);
@@ -220,7 +222,7 @@ static void unmap_gaps(jm_bounds range)
     }
 }
 
-/* After a change at that place in its array. */
+/* Removes, splits or joins a group, after a change at that place in its array. */
 static void tidy(group *self, size_t place)
 {
     size_t count = self->array->count;
@@ -271,7 +273,7 @@ int jm_groups_reserve(const jm_frames *frames)
             return -ENOMEM;
         jm_tree_insert(&groups, &self->node);
     }
-    /* It gets all of the block that lies below the next group. */
+    /* The group gets all of the block that lies below the next one. */
     uintptr_t high = self->high < range.high ? block.high : 0;
     for (const group *next; (next = last_in(self->high, high));)
         high = next->node.key;

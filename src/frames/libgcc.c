@@ -64,22 +64,20 @@ typedef struct token_function {
     uintptr_t start, size;
 } token_function;
 
-/* Each copy has the mark for good. A search for the lure ends at a new object, and sorts that in.
+/*
+ * Each copy of libgcc has the mark for good, by which we know it under another name. A search for
+ * the lure ends at a new object, and makes libgcc sort that into its list.
  */
 static const token_function mark = {.count = 1, .fde = &mark.length, .start = 8, .size = 1};
 static const token_function lure = {.count = 1, .fde = &lure.length, .start = 4, .size = 1};
 
 static uintptr_t write_stand_in(jm_libgcc_object *object, jm_bounds range)
 {
-    static const unsigned char units[] = {1, 1};
-    const jm_frame frame = {.cie.units = jm_reader_of(units, sizeof units),
-                            .start = range.low,
-                            .size = jm_bounds_size(range)};
     jm_writer writer = {(unsigned char *)object->stand_in, 0};
     memset(object->stand_in, 0, sizeof object->stand_in);
-    const size_t fde = jm_frame_write(&writer, &frame, false);
+    const size_t fde = jm_frame_write_blank(&writer, range);
     if (object->libgcc->has_list) {
-        /* At an FDE whose addresses have no encoding, it gives up before it has called malloc. */
+        /* At an FDE whose addresses have no encoding, libgcc gives up before it calls malloc. */
         static const unsigned char cie[] = {1, 'z', 'R', 0, 1, 1, 0, 1, JM_PE_OMITTED, 0, 0, 0};
         const uint32_t head[] = {JM_DWARF_WORD + sizeof cie, 0};
         const uint32_t bad_fde[] = {JM_DWARF_WORD, sizeof head + sizeof cie + JM_DWARF_WORD};
@@ -178,10 +176,10 @@ static void deregister_object(jm_libgcc_object *object)
     const libgcc_copy *libgcc = object->libgcc;
     jm_hold_signals(&jm_unwinder_signals);
     if (libgcc->has_list) {
-        /* No search stops at it from here on, so one for a function that it gave away goes on. */
+        /* From here on a search for a function that the object gave away passes over it. */
         set_firmly(object, &object->low, UINTPTR_MAX);
         set_firmly(object, &object->array, (uintptr_t)&blank_array);
-        if (jm_is_starting_child()) /* it stays in the list */
+        if (jm_is_starting_child()) /* the object stays in the list */
             return;
         object_flags unsorted = {.word = object->flags};
         unsorted.bits.is_sorted = false;
@@ -271,17 +269,23 @@ void jm_libgcc_update(const jm_registration *registration)
 static void keep_closed(jm_libgcc_object *object)
 {
     object->next = NULL;
-    *(closed_count++ ? &newest_closed->next : &oldest_closed) = object;
+    if (closed_count > 0)
+        newest_closed->next = object;
+    else
+        oldest_closed = object;
     newest_closed = object;
+    closed_count++;
 }
 
 void jm_libgcc_close(jm_registration *registration, bool has_given)
 {
     for (jm_libgcc_object *object; (object = pop_object(&registration->objects));) {
         deregister_object(object);
-        if (!object->libgcc && has_given)
+        if (object->libgcc) /* a starting child has had to leave it in the list */
+            continue;
+        if (has_given)
             keep_closed(object);
-        else if (!object->libgcc)
+        else
             jm_heap_free(object);
     }
     while (registration->spares)
@@ -327,7 +331,7 @@ static bool takes_mark(const libgcc_copy *libgcc)
 
 unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups)
 {
-    /* They stay registered, since 13.1 cannot remove a table that has no FDE. */
+    /* The probes stay registered, since 13.1 cannot remove a table that has no FDE. */
     static jm_libgcc_object probes[MOST_COPIES];
     static bool has_failed;
     if (has_failed || copy_count == MOST_COPIES || !found->add_object || !found->remove_object)
@@ -343,8 +347,10 @@ unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups)
     *libgcc = (libgcc_copy){.calls = *found, .has_list = probe->link != table};
     libgcc->takes = libgcc->has_list && may_take_groups ? JM_TAKES_GROUPS : JM_TAKES_SINGLES;
     has_failed = !takes_mark(libgcc);
-    copy_count += !has_failed;
-    return has_failed ? 0 : libgcc->takes;
+    if (has_failed)
+        return 0;
+    copy_count++;
+    return libgcc->takes;
 }
 
 /*

@@ -27,9 +27,17 @@ typedef struct jm_unwinder {
     jm_libgcc_object *(*remove_object)(uintptr_t table);
 } jm_unwinder;
 
-/* Held from the first call of an unwinder, whose locks a profiler's handler may want. Whoever took
- * JM_LOCK_CODE resumes them. */
+/*
+ * A profiler's signal handler may want an unwinder's locks. So signals are held from the first call
+ * of an unwinder, and whoever took JM_LOCK_CODE resumes them.
+ */
 extern jm_signals jm_unwinder_signals;
+
+static inline void jm_unlock_unwinders(void)
+{
+    jm_resume_signals(&jm_unwinder_signals);
+    jm_unlock(JM_LOCK_CODE);
+}
 
 /* libgcc's struct fde_vector. */
 typedef struct jm_fde_array {
@@ -55,7 +63,7 @@ typedef struct jm_registration {
 unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups);
 /* Whether that unwinder, under any name, has our registrations. */
 bool jm_libgcc_is_used(const jm_unwinder *found);
-/* Gives new copies the registrations that there are. It fails for lack of heap. */
+/* Gives new copies the registrations that there are. It may fail for lack of heap. */
 int jm_libgcc_catch_up(void);
 /* Looks among the variables of an unwinder's file for the locks of lists. It needs glibc's mutex.
  */
@@ -65,7 +73,7 @@ void jm_libgcc_reset_locks(void);
 /* Whether one of the copies has a list. */
 bool jm_libgcc_has_list(void);
 
-/* The first gets the heap that the second needs. jm_libgcc_close follows in any case. */
+/* Reserving gets the heap that opening needs. jm_libgcc_close follows, even if it fails. */
 bool jm_libgcc_reserve(jm_registration *registration);
 void jm_libgcc_open(jm_registration *registration);
 

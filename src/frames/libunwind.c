@@ -11,8 +11,6 @@
 
 #include "base/tree.h"
 
-#include <stdlib.h>
-
 #if defined __x86_64__
 #define PROCESSOR "x86_64"
 #elif defined __i386__
@@ -69,7 +67,10 @@ static void unlink_node(const jm_libunwind_node *node)
     node->previous->next = node->next;
 }
 
-/* Later versions have one word more, under the same soname. It shows in which is the handler. */
+/*
+ * Later versions have one word more in a node, under the same soname. A trial node shows that, by
+ * which of its words libunwind takes for the handler.
+ */
 bool jm_libunwind_start(const jm_libunwind *self)
 {
     enum { HANDLER = 3, ROOM = 64, TRIAL_ADDRESS = 16 };
@@ -108,37 +109,24 @@ bool jm_libunwind_find(jm_library *library, jm_libunwind *found)
     return found->add && found->flush && found->describe;
 }
 
-static int by_function(const void *first, const void *second)
+jm_libunwind_table *jm_libunwind_prepare(uintptr_t frames, const jm_fde_array *sorted)
 {
-    const unwind_entry *a = first, *b = second;
-    return (a->function > b->function) - (a->function < b->function);
-}
-
-jm_libunwind_table *jm_libunwind_prepare(uintptr_t frames)
-{
-    size_t count = 0;
-    jm_bounds code = {UINTPTR_MAX, 0};
-    for (uintptr_t next = frames, fde; (fde = jm_next_fde(&next));) {
-        const jm_frame frame = jm_frame_at(fde);
-        if (frame.start)
-            code = (jm_bounds){jm_min(code.low, frame.start),
-                               jm_max(code.high, frame.start + frame.size)};
-        count += frame.start != 0;
-    }
+    const size_t count = sorted->count;
     jm_libunwind_table *table = jm_heap_zeroed(1, sizeof *table + count * sizeof(unwind_entry));
     jm_libunwind_node *node = table ? jm_heap_zeroed(1, sizeof *node) : NULL;
     if (!node) {
         jm_heap_free(table);
         return NULL;
     }
-    *table = (jm_libunwind_table){.node = node, .code = code, .frames = frames, .count = count};
-    unwind_entry *end = table->entries;
-    for (uintptr_t next = frames, fde; (fde = jm_next_fde(&next));) {
-        const uintptr_t start = jm_frame_at(fde).start;
-        if (start)
-            *end++ = (unwind_entry){(int32_t)(start - code.low), (int32_t)(fde - frames)};
+    const uintptr_t low = jm_frame_at(sorted->fdes[0]).start;
+    *table = (jm_libunwind_table){.node = node, .code.low = low, .frames = frames, .count = count};
+    for (size_t index = 0; index < count; index++) {
+        const uintptr_t fde = sorted->fdes[index];
+        const jm_frame frame = jm_frame_at(fde);
+        table->entries[index] =
+            (unwind_entry){(int32_t)(frame.start - low), (int32_t)(fde - frames)};
+        table->code.high = jm_max(table->code.high, frame.start + frame.size);
     }
-    qsort(table->entries, count, sizeof(unwind_entry), by_function);
     return table;
 }
 
@@ -187,3 +175,5 @@ void jm_libunwind_remove(const jm_libunwind *self, jm_libunwind_table *table)
     }
     jm_heap_free(table);
 }
+
+#undef PROCESSOR

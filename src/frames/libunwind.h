@@ -23,10 +23,10 @@ bool jm_libunwind_find(jm_library *library, jm_libunwind *found);
 /* Enters its list, and tries out its layout. Only the first call can succeed. */
 bool jm_libunwind_start(const jm_libunwind *self);
 
-/* For a table in the form of .eh_frame. NULL if the heap has no room. */
-jm_libunwind_table *jm_libunwind_prepare(uintptr_t frames);
+/* For a table in the form of .eh_frame, and at least one of its FDEs. NULL if the heap is full. */
+jm_libunwind_table *jm_libunwind_prepare(uintptr_t frames, const jm_fde_array *sorted);
 
-/* Repeating the first does nothing. The second frees the table, which need not have been added. */
+/* Adding a table again does nothing. Removing frees it, and it need not have been added. */
 void jm_libunwind_add(jm_libunwind_table *table);
 void jm_libunwind_remove(const jm_libunwind *self, jm_libunwind_table *table);
 

@@ -69,19 +69,13 @@ static jm_chunk_frames *cover_chunk(jm_bounds chunk, unsigned shift, uintptr_t e
     return frames;
 }
 
-static void unlock_groups(void)
-{
-    leave_unwinders();
-    jm_unlock(JM_LOCK_CODE);
-}
-
 static bool vacate_groups(jm_bounds range)
 {
     if (!jm_groups_exist())
         return true;
     jm_lock(JM_LOCK_CODE);
     bool is_vacant = jm_groups_vacate(range);
-    unlock_groups();
+    jm_unlock_unwinders();
     return is_vacant;
 }
 
@@ -89,7 +83,7 @@ static int unmap_amid_groups(jm_bounds range, bool can_discard)
 {
     jm_lock(JM_LOCK_CODE);
     int error = jm_groups_unmap(range, can_discard);
-    unlock_groups();
+    jm_unlock_unwinders();
     return error;
 }
 
@@ -99,7 +93,7 @@ static bool give_back_gap(void)
         return false;
     jm_lock(JM_LOCK_CODE);
     bool is_freed = jm_groups_free_gap();
-    unlock_groups();
+    jm_unlock_unwinders();
     return is_freed;
 }
 

@@ -14,7 +14,7 @@ typedef struct other_unwinder {
     bool takes_functions; /* LLVM's libunwind, which is given each FDE */
 } other_unwinder;
 
-/* It is followed by the array for libgcc. */
+/* A table of frames. The sorted array of its FDEs follows this. */
 typedef struct registered {
     jm_node node; /* first; its key is where the code starts */
     uintptr_t table;
@@ -55,15 +55,16 @@ bool jm_unwind_has(uintptr_t start)
     return found && found->node.key == start;
 }
 
-static void tell_other(const other_unwinder *other, bool is_added, uintptr_t table)
+/* call is the unwinder's add or its remove. */
+static void tell_other(const other_unwinder *other, void (*call)(uintptr_t), const registered *self)
 {
-    void (*function)(uintptr_t) = is_added ? other->calls.add : other->calls.remove;
+    const jm_fde_array *array = self->in_libgcc.array;
     jm_hold_signals(&jm_unwinder_signals);
     if (!other->takes_functions)
-        function(table);
+        call(self->table);
     else
-        for (uintptr_t fde; (fde = jm_next_fde(&table));)
-            function(fde);
+        for (size_t index = 0; index < array->count; index++)
+            call(array->fdes[index]);
 }
 
 /*
@@ -72,16 +73,13 @@ static void tell_other(const other_unwinder *other, bool is_added, uintptr_t tab
  */
 static bool try_out(other_unwinder *other)
 {
-    static const unsigned char units[] = {1, 1};
     static char code[2][8];
     _Alignas(uintptr_t) unsigned char table[160] = {0};
     uintptr_t fdes[2], bases[3];
     jm_writer writer = {table, 0};
     for (size_t index = 0; index < 2; index++) {
-        const jm_frame frame = {.cie.units = jm_reader_of(units, sizeof units),
-                                .start = (uintptr_t)code[index],
-                                .size = sizeof *code};
-        fdes[index] = (uintptr_t)table + jm_frame_write(&writer, &frame, false);
+        const jm_bounds function = jm_bounds_of((uintptr_t)code[index], sizeof *code);
+        fdes[index] = (uintptr_t)table + jm_frame_write_blank(&writer, function);
     }
     jm_hold_signals(&jm_unwinder_signals);
     other->calls.add(fdes[0]);
@@ -122,15 +120,17 @@ bool jm_unwinder_use_libunwind(const jm_libunwind *found)
 static bool prepare_for_libunwind(registered *self)
 {
     if (libunwind.add && !self->for_libunwind)
-        self->for_libunwind = jm_libunwind_prepare(self->table);
+        self->for_libunwind = jm_libunwind_prepare(self->table, self->in_libgcc.array);
     return !libunwind.add || self->for_libunwind;
 }
 
-/* Gives a table to each that lacks it, other than libgcc. */
+/* Gives a table to each unwinder that lacks it, other than libgcc. */
 static void tell_others(registered *self)
 {
-    while (self->told_count < other_count)
-        tell_other(&other_unwinders[self->told_count++], true, self->table);
+    while (self->told_count < other_count) {
+        const other_unwinder *other = &other_unwinders[self->told_count++];
+        tell_other(other, other->calls.add, self);
+    }
     if (self->for_libunwind)
         jm_libunwind_add(self->for_libunwind);
 }
@@ -150,8 +150,10 @@ static void free_registered(registered *self)
     if (!self)
         return;
     jm_libgcc_close(&self->in_libgcc, false);
-    while (self->told_count > 0)
-        tell_other(&other_unwinders[--self->told_count], false, self->table);
+    while (self->told_count > 0) {
+        const other_unwinder *other = &other_unwinders[--self->told_count];
+        tell_other(other, other->calls.remove, self);
+    }
     if (self->for_libunwind)
         jm_libunwind_remove(&libunwind, self->for_libunwind);
     jm_heap_free(self);
@@ -181,14 +183,21 @@ static bool are_grouped(const jm_frames *frames)
     return has_groups && !frames->is_in_chunk;
 }
 
+static bool reserve_in_unwinders(registered *self, const jm_frames *frames)
+{
+    if (!jm_libgcc_reserve(&self->in_libgcc))
+        return false;
+    if (!prepare_for_libunwind(self))
+        return false;
+    return !are_grouped(frames) || jm_groups_reserve(frames) == 0;
+}
+
 int jm_unwind_reserve(const jm_frames *frames)
 {
     if (!frames->count || (frames->is_in_chunk && !jm_has_other_unwinders))
         return 0;
     registered *made = new_registered(frames);
-    bool is_ready = made && jm_libgcc_reserve(&made->in_libgcc) && prepare_for_libunwind(made) &&
-                    (!are_grouped(frames) || jm_groups_reserve(frames) == 0);
-    if (!is_ready) {
+    if (!made || !reserve_in_unwinders(made, frames)) {
         free_registered(made);
         return -ENOMEM;
     }

@@ -33,6 +33,7 @@ LINKED(__deregister_frame);
 LINKED(_Unwind_Find_FDE);
 LINKED(__register_frame_info);
 LINKED(__deregister_frame_info);
+#undef LINKED
 
 static uintptr_t find_linked(unwinder_scope where, size_t call)
 {
@@ -92,13 +93,7 @@ static jm_bounds variables_beside(uintptr_t function)
     return range;
 }
 
-static void unlock_unwinders(void)
-{
-    jm_resume_signals(&jm_unwinder_signals);
-    jm_unlock(JM_LOCK_CODE);
-}
-
-/* Whether there is one with libgcc's interface. */
+/* Returns whether that scope has an unwinder with libgcc's interface. */
 static bool use_unwinder(unwinder_scope where, jm_library *library)
 {
     uintptr_t calls[UNWINDER_CALLS];
@@ -114,7 +109,7 @@ static bool use_unwinder(unwinder_scope where, jm_library *library)
     is_behind |= jm_unwinder_use(&found);
     if (variables.low < variables.high)
         jm_libgcc_find_locks(variables);
-    unlock_unwinders();
+    jm_unlock_unwinders();
     return true;
 }
 
@@ -126,7 +121,7 @@ static void use_library(jm_library *library)
         return;
     jm_lock(JM_LOCK_CODE);
     is_behind |= jm_unwinder_use_libunwind(&found);
-    unlock_unwinders();
+    jm_unlock_unwinders();
 }
 
 static int search_for_unwinders(void)
@@ -134,7 +129,8 @@ static int search_for_unwinders(void)
     static const char *const names[] = {"libgcc_s.", "libunwind.", "libc++.", "libc++abi."};
     /* An unwinder keeps pointers into the library from now on. */
     jm_stay_loaded();
-    const bool is_dynamic = use_unwinder(IN_PROCESS, NULL), is_linked = use_unwinder(IN_FILE, NULL);
+    const bool is_dynamic = use_unwinder(IN_PROCESS, NULL);
+    const bool is_linked = use_unwinder(IN_FILE, NULL);
     use_unwinder(IN_PROGRAM, NULL);
     /* glibc's backtrace and a C++ library will open libgcc_s later. */
     if (is_dynamic || !is_linked)
@@ -146,10 +142,12 @@ static int search_for_unwinders(void)
     }
     jm_lock(JM_LOCK_CODE);
     jm_listen(&jm_frames_listener);
-    is_behind = is_behind && (jm_unwind_catch_up() != 0 || jm_chunk_tables_catch_up() != 0);
-    const bool has_failed = is_behind;
-    unlock_unwinders();
-    return has_failed ? jm_fail_heap("the unwinder's tables") : 0;
+    int error = is_behind ? jm_unwind_catch_up() : 0;
+    if (is_behind && !error)
+        error = jm_chunk_tables_catch_up();
+    is_behind = error != 0;
+    jm_unlock_unwinders();
+    return error ? jm_fail_heap("the unwinder's tables") : 0;
 }
 
 int jm_unwinder_find(void)
