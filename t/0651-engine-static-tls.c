@@ -232,6 +232,26 @@ static void a_librarys_may_be_imported(void)
     check_user(OPTIONS(.flags = 0));
 }
 
+static void *import_from_library(void *unused)
+{
+    check_user(OPTIONS(.flags = 0));
+    return unused;
+}
+
+/* A thread has its static TLS in its stack, so here a library's lies in the program's data. */
+static void even_by_a_thread_whose_stack_is_a_variable(void)
+{
+    static _Alignas(max_align_t) char stack[8 * MIB];
+    pthread_attr_t attributes;
+    pthread_t thread;
+    open_counter();
+    CHECK_INT(pthread_attr_init(&attributes), 0);
+    CHECK_INT(pthread_attr_setstack(&attributes, stack, sizeof stack), 0);
+    CHECK_INT(pthread_create(&thread, &attributes, import_from_library, NULL), 0);
+    CHECK_INT(pthread_join(thread, NULL), 0);
+    CHECK_INT(pthread_attr_destroy(&attributes), 0);
+}
+
 #ifdef __x86_64__ /* elsewhere glibc puts so small a library in static TLS from the start */
 static void unless_it_is_in_use_outside_static_tls(void)
 {
@@ -277,6 +297,7 @@ static const test_case cases[] = {
     CASE(neither_padding_nor_other_threads_lose_room),
     CASE(the_programs_own_may_be_bound),
     CASE(a_librarys_may_be_imported),
+    CASE(even_by_a_thread_whose_stack_is_a_variable),
 #ifdef __x86_64__
     CASE(unless_it_is_in_use_outside_static_tls),
 #endif

@@ -98,6 +98,8 @@
 #define TYPE_PREFIX "R_AARCH64_"
 enum { TYPES(JM_TYPE_NUMBER) R_TLS_DTPMOD = 1028, R_TLS_TPREL = 1030 };
 static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
+#undef TYPES
+#undef TYPE_PREFIX
 
 static uint64_t adrp_page(uint64_t address)
 {
@@ -361,8 +363,5 @@ const jm_arch *jm_arch_aarch64(void)
 {
     return NULL;
 }
-
-#undef TYPES
-#undef TYPE_PREFIX
 
 #endif

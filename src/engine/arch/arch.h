@@ -59,8 +59,7 @@ enum { JM_MOVED_SIZE = 48, JM_MOVED_FRAME_SIZE = 112 };
 /* What is known of a byte of code. */
 enum { JM_STARTS_INSTRUCTION = 1, JM_IS_TARGET = 2, JM_IS_BOUNDARY = 4 };
 
-/* An instruction whose NEAR or ABSOLUTE relocation does not fit, and the stub that will do its
- * work. */
+/* An instruction whose NEAR or ABSOLUTE relocation does not fit, and the stub that replaces it. */
 typedef struct jm_moving {
     uint32_t type;
     unsigned char *instruction, *stub; /* where they are written */
@@ -81,8 +80,7 @@ struct jm_arch {
     const jm_relocation_type *types; /* by number */
     size_t type_count;
 
-    /* Edits an object into one whose relocations each stand alone and move no bytes. May be NULL.
-     */
+    /* Edits an object so that each relocation stands alone and moves no bytes. May be NULL. */
     int (*prepare)(struct jm_link *link, struct jm_object *object);
 
     /* Writes the relocation at at. False if the value does not fit. */

@@ -64,6 +64,8 @@
 #define TYPE_PREFIX "R_RISCV_"
 enum { TYPES(JM_TYPE_NUMBER) };
 static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
+#undef TYPES
+#undef TYPE_PREFIX
 
 enum { FLOAT_ABI = 6, DOUBLE_FLOAT_ABI = 4 };
 
@@ -266,7 +268,8 @@ static int cut_padding(jm_link *link, const jm_object *object, size_t section, j
     const bool is_first = !made->ends;
     jm_elf_section *header = editable(&object->headers[section]);
     unsigned char *code = editable(object->data + header->offset);
-    if (!(made->ends = find_all(link, list, R_ALIGN, R_ALIGN, &made->count)))
+    made->ends = find_all(link, list, R_ALIGN, R_ALIGN, &made->count);
+    if (!made->ends)
         return -ENOMEM;
     uint64_t read = 0, gone = 0;
     for (jm_pair *cut = made->ends; cut < made->ends + made->count; cut++) {
@@ -312,13 +315,24 @@ static int for_each_list(jm_link *link, jm_object *object, cuts *by_section,
 {
     int error = 0;
     for (size_t index = 1; index < object->section_count && !error; index++) {
+        if (!jm_holds_relocations(&object->headers[index]))
+            continue;
         jm_relocations list;
-        if (jm_holds_relocations(&object->headers[index]) &&
-            !(error = jm_relocations_check(object, index)) &&
-            !(error = jm_relocations_get(link, object, index, &list)))
+        error = jm_relocations_check(object, index);
+        if (!error)
+            error = jm_relocations_get(link, object, index, &list);
+        if (!error)
             error = visit(link, object, index, list, by_section);
     }
     return error;
+}
+
+static bool has_padding(jm_relocations list)
+{
+    for (size_t each = 0; each < list.count; each++)
+        if (type_of(&list.entries[each]) == R_ALIGN)
+            return true;
+    return false;
 }
 
 /* by_section[0] notes that some section has padding. */
@@ -326,8 +340,7 @@ static int note_padding(jm_link *link, jm_object *object, size_t index, jm_reloc
                         cuts *by_section)
 {
     (void)link, (void)object, (void)index;
-    for (size_t each = 0; each < list.count; each++)
-        by_section->count |= type_of(&list.entries[each]) == R_ALIGN;
+    by_section->count |= has_padding(list);
     return 0;
 }
 
@@ -335,9 +348,7 @@ static int cut_list(jm_link *link, jm_object *object, size_t index, jm_relocatio
                     cuts *by_section)
 {
     const size_t section = object->headers[index].info;
-    cuts has = {NULL, 0};
-    note_padding(link, object, index, list, &has);
-    return has.count ? cut_padding(link, object, section, list, &by_section[section]) : 0;
+    return has_padding(list) ? cut_padding(link, object, section, list, &by_section[section]) : 0;
 }
 
 static int move_list(jm_link *link, jm_object *object, size_t index, jm_relocations list,
@@ -396,9 +407,13 @@ static int delete_padding(jm_link *link, jm_object *object)
                           .data = memcpy(copy, object->data, object->size),
                           .size = object->size};
     int error = jm_object_open(link->arch, object);
-    if (!error && !(error = check_no_overlap(link, object)) &&
-        !(error = for_each_list(link, object, by_section, cut_list)) &&
-        !(error = for_each_list(link, object, by_section, move_list)))
+    if (!error)
+        error = check_no_overlap(link, object);
+    if (!error)
+        error = for_each_list(link, object, by_section, cut_list);
+    if (!error)
+        error = for_each_list(link, object, by_section, move_list);
+    if (!error)
         move_symbols(object, by_section);
     return error;
 }
@@ -504,8 +519,5 @@ const jm_arch *jm_arch_riscv64(void)
 {
     return NULL;
 }
-
-#undef TYPES
-#undef TYPE_PREFIX
 
 #endif

@@ -68,6 +68,8 @@
 #define TYPE_PREFIX "R_X86_64_"
 enum { TYPES(JM_TYPE_NUMBER) };
 static const jm_relocation_type types[] = {TYPES(JM_TYPE_ENTRY)};
+#undef TYPES
+#undef TYPE_PREFIX
 
 static bool apply_relocation(uint32_t type, unsigned char *at, const jm_operands *operands)
 {
@@ -175,8 +177,5 @@ const jm_arch *jm_arch_x86_64(void)
 {
     return NULL;
 }
-
-#undef TYPES
-#undef TYPE_PREFIX
 
 #endif

@@ -3,7 +3,6 @@
 
 #if defined __x86_64__ && defined __LP64__ && defined __ELF__
 
-#include "base/bytes.h"
 #include "engine/arch/x86_64_decode.h"
 
 /*
@@ -75,7 +74,7 @@ static char read_vector_opcode(jm_reader *bytes, unsigned prefix, jm_x86_64_inst
     return (char)(self->map < 7 ? "xxmBxmm"[self->map] : 'x');
 }
 
-/* The same for all instructions. *is_wide is set for operands of 64 bits. */
+/* Reads any prefixes and opcode, and returns its letter. *is_wide is for operands of 64 bits. */
 static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self, bool *is_wide)
 {
     unsigned byte, rex = 0;
@@ -139,8 +138,7 @@ bool jm_x86_64_decode(const unsigned char *code, size_t room, jm_x86_64_instruct
         if (!found->map && found->opcode == POP_OR_XOP && field) /* AMD's XOP prefix */
             return false;
     }
-    /* With other sizes these two differ from one processor to the next, or are not worth knowing.
-     */
+    /* Narrow branches differ between processors, and narrow addresses are not worth knowing. */
     if (strchr("xp", letter) || (letter == 'J' && found->is_narrow) ||
         (letter == 'o' && found->alters_address))
         return false;

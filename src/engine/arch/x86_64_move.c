@@ -8,7 +8,6 @@
 
 #if defined __x86_64__ && defined __LP64__ && defined __ELF__
 
-#include "base/bytes.h"
 #include "engine/arch/x86_64_decode.h"
 
 enum { RAX = 0, RBX = 3, RSP = 4, RIP = 5, RSI = 6, RDI = 7 }; /* the fifth only in a ModRM */
@@ -272,7 +271,9 @@ bool jm_x86_64_move(const jm_moving *move)
     stub_writer stub = {.code = {move->stub, 0}, .rules = move->rules};
     jm_fill_traps(move->stub, JM_MOVED_SIZE);
     note_caller(&stub, move->address, calls ? STACK_SLOT : 0);
-    if (!(move->type == RELATIVE_TYPE ? copy_relative : copy_immediate)(&stub, move, &found))
+    const bool is_copied = move->type == RELATIVE_TYPE ? copy_relative(&stub, move, &found)
+                                                       : copy_immediate(&stub, move, &found);
+    if (!is_copied)
         return false;
     write_jump(move->stub + stub.code.size, JM_X86_64_JUMP, move->stub_address + stub.code.size,
                move->address + found.size);

@@ -92,17 +92,13 @@ void jm_forget_handlers(void *owner)
 
 #endif
 
+#if defined __linux__ && defined __riscv
 bool jm_probe_hardware(jm_hardware_fact *facts, size_t count)
 {
-#if defined __linux__ && defined __riscv
     enum { HWPROBE = 258 };
     return syscall(HWPROBE, facts, count, 0, NULL, 0) == 0;
-#else
-    (void)facts;
-    (void)count;
-    return false;
-#endif
 }
+#endif
 
 uint64_t jm_hardware_features(unsigned index)
 {
@@ -189,24 +185,15 @@ void jm_exception_end(jm_exception *thrown, uintptr_t begin_catch, uintptr_t end
     }
 }
 
-#ifdef __ELF__
-
 /* A thread's clock can be read for as long as the thread exists. */
 jm_thread_mark jm_own_thread_mark(void)
 {
     clockid_t clock = CLOCK_MONOTONIC;
+#ifdef __ELF__
     pthread_getcpuclockid(pthread_self(), &clock);
+#endif
     return (jm_thread_mark){clock};
 }
-
-#else
-
-jm_thread_mark jm_own_thread_mark(void)
-{
-    return (jm_thread_mark){CLOCK_MONOTONIC};
-}
-
-#endif
 
 bool jm_has_thread_ended(jm_thread_mark mark)
 {
@@ -229,8 +216,8 @@ int jm_with_thread_locals(jm_function function)
 {
 #if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 218
     int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *in_library);
-    return __cxa_thread_atexit_impl(call_at_thread_exit, (void *)function, &thread_key) ? -ENOMEM
-                                                                                        : 0;
+    int result = __cxa_thread_atexit_impl(call_at_thread_exit, (void *)function, &thread_key);
+    return result == 0 ? 0 : -ENOMEM;
 #else
     (void)function;
     return -ENOTSUP;
@@ -273,9 +260,12 @@ __attribute__((weak, visibility("default"))) void __lsan_unregister_root_region(
 void jm_mark_roots(jm_bounds range, bool are_roots)
 {
 #ifdef __ELF__
-    if (__lsan_register_root_region && range.low < range.high)
-        (are_roots ? __lsan_register_root_region
-                   : __lsan_unregister_root_region)(jm_pointer(range.low), range.high - range.low);
+    if (!__lsan_register_root_region || range.low >= range.high)
+        return;
+    if (are_roots)
+        __lsan_register_root_region(jm_pointer(range.low), jm_bounds_size(range));
+    else
+        __lsan_unregister_root_region(jm_pointer(range.low), jm_bounds_size(range));
 #else
     (void)range;
     (void)are_roots;

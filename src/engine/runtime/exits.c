@@ -33,7 +33,7 @@ static jm_list all_batches = JM_EMPTY_LIST(all_batches);
 static jm_list late_handlers = JM_EMPTY_LIST(late_handlers);
 static size_t live_exit_handlers, lasting_batches_used;
 
-/* The lock is held. Returns its batch if that is of no more use. */
+/* The lock is held. Returns the handler's batch if that is of no more use. */
 static hook_batch *drop_exit_handler(exit_handler *self)
 {
     hook_batch *batch = self->batch;
@@ -44,7 +44,10 @@ static hook_batch *drop_exit_handler(exit_handler *self)
     jm_list_remove(&self->in_engine);
     jm_heap_free(self);
     live_exit_handlers--;
-    return batch && --batch->live == 0 && batch->used == BATCH_SIZE ? batch : NULL;
+    if (!batch)
+        return NULL;
+    batch->live--;
+    return batch->live == 0 && batch->used == BATCH_SIZE ? batch : NULL;
 }
 
 static void call_exit_handler(const exit_handler *self, int status)
@@ -55,7 +58,7 @@ static void call_exit_handler(const exit_handler *self, int status)
         ((jm_callback)self->function)(self->argument);
 }
 
-/* Its function is NULL if the hook has no more to call. */
+/* The handler that a hook calls next. Its function is NULL if there is no more. */
 static exit_handler take_for_hook(exit_handler *const *slot)
 {
     jm_lock(JM_LOCK_ENGINE);
@@ -92,7 +95,7 @@ static void retire_batch(hook_batch *batch)
     jm_heap_free(batch);
 }
 
-/* The lock is held. NULL if all are full. */
+/* The lock is held. NULL if all batches are full. */
 static hook_batch *open_batch(void)
 {
     hook_batch *newest = (hook_batch *)all_batches.next;

@@ -30,7 +30,7 @@ bool jm_copy_cpu_data(const char *name, unsigned char *copy)
     return true;
 }
 
-#elif defined __riscv
+#elif defined __riscv && defined __linux__
 
 /* The keys of riscv_hwprobe. */
 enum { VENDOR, ARCHITECTURE, IMPLEMENTATION, BASE, EXTENSIONS, FACTS };

@@ -74,7 +74,7 @@ static void prepare_up_to(bool is_oldest_hook)
     jm_unlock(JM_LOCK_ENGINE);
 }
 
-/* A child has no other fork. */
+/* In a child, the forks of the parent's other threads are over too. */
 static void end_own_fork(bool is_child)
 {
     for (jm_list *node = all_fork_handlers.next; node != &all_fork_handlers; node = node->next) {
@@ -125,19 +125,17 @@ static void child_hook_of_engines(void)
     finish_up_to(true);
 }
 
-static int install_fork_hook(jm_function prepare)
-{
-    return jm_add_fork_handlers(prepare, parent_hook, child_hook_of_engines, &fork_hooks);
-}
-
-/* The count may be too high, but never too low. */
+/* fork_hooks may come out too high, but never too low. */
 static int add_fork_hook(void)
 {
     jm_lock(JM_LOCK_ENGINE);
     const bool is_first = !has_oldest_hook, adds = is_first || fork_hooks < MOST_FORK_HOOKS;
     fork_hooks += adds;
     jm_unlock(JM_LOCK_ENGINE);
-    int error = adds ? install_fork_hook(is_first ? oldest_prepare_hook : prepare_hook) : 0;
+    if (!adds)
+        return 0;
+    int error = jm_add_fork_handlers(is_first ? oldest_prepare_hook : prepare_hook, parent_hook,
+                                     child_hook_of_engines, &fork_hooks);
     jm_lock(JM_LOCK_ENGINE);
     has_oldest_hook |= is_first && !error;
     jm_unlock(JM_LOCK_ENGINE);
@@ -160,7 +158,7 @@ int jm_fork_handlers_add(jm_lifetime *lifetime, jm_function prepare, jm_function
     return 0;
 }
 
-/* Frees those that no fork needs, and says whether that was all. */
+/* Frees the handlers that no fork needs, and says whether that was all. */
 static bool drop_fork_handlers(jm_list *list)
 {
     jm_lock(JM_LOCK_ENGINE);
@@ -179,7 +177,7 @@ static bool drop_fork_handlers(jm_list *list)
     return jm_list_is_empty(list);
 }
 
-/* The fork may be waiting for a lock that this thread holds, or be this thread's. */
+/* The wait has a limit, since the fork may need a lock that this thread holds, or be its own. */
 bool jm_fork_handlers_remove(jm_lifetime *lifetime)
 {
     if (jm_list_is_empty(&lifetime->fork_handlers))

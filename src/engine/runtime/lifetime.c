@@ -8,7 +8,7 @@
 static jm_list all_lifetimes = JM_EMPTY_LIST(all_lifetimes);
 static atomic_uint has_last_hook;
 
-/* The lock is held, but not while it runs. */
+/* The lock is held, but not while the destructor runs. */
 static void run_next_destructor(jm_lifetime *lifetime)
 {
     jm_function destructor = (jm_function)lifetime->destructors[lifetime->done++];
@@ -93,7 +93,8 @@ bool jm_lifetime_end(jm_lifetime *lifetime)
         return true;
     run_destructors_up_to(lifetime, lifetime->plain_count);
     run_destructors_up_to(lifetime, lifetime->count);
-    bool may_be_called = jm_lifetime_lingers(lifetime, NULL, NULL); /* those may have made more */
+    /* The destructors may have used thread-locals, and so made more thread handlers. */
+    bool may_be_called = jm_lifetime_lingers(lifetime, NULL, NULL);
     may_be_called |= !jm_fork_handlers_remove(lifetime);
     if (lifetime->has_quick_exit_handlers) {
         jm_forget_handlers(lifetime);

@@ -7,13 +7,12 @@
 #include "base/error.h"
 #include "base/list.h"
 
-/* glibc never takes padding back, so each room has at least this alignment, and fillers come first.
- */
+/* glibc never takes padding back. So each room has this alignment, and fillers make up for more. */
 enum { ROOM_UNIT = 16 };
 
 /*
- * The thread pointer has the first on every processor (glibc gives it 64 on x86-64), and more if
- * the executable's thread-locals ask for it.
+ * The thread pointer has the usual alignment on every processor (glibc gives it 64 on x86-64), and
+ * more if the executable's thread-locals ask for it.
  */
 enum { USUAL_ALIGNMENT = 16, LARGEST_ALIGNMENT = 4 * JM_KIB };
 
@@ -31,7 +30,7 @@ static size_t granted_alignment = USUAL_ALIGNMENT;
 /* 1 + the generation of the process in which a thread is opening or closing rooms, or 0. */
 static unsigned busy;
 
-/* The next nearer one, or NULL. For the list's head it is the farthest. */
+/* The next nearer room, or NULL. For the list's head it is the farthest. */
 static jm_tls_room *room_after(const jm_list *node)
 {
     return node->next == &rooms ? NULL : (jm_tls_room *)node->next;
@@ -104,7 +103,7 @@ static void end_turn(void)
     jm_unlock(JM_LOCK_ENGINE);
 }
 
-/* Without room to give it in, it is a filler, which is vacant from the start. */
+/* With NULL for room it adds a filler, which is vacant from the start. */
 static int add_room(const jm_arch *arch, jm_tls_template tls_template, jm_tls_room **room,
                     uintptr_t *distance, const char **why)
 {
@@ -134,13 +133,12 @@ static int add_room(const jm_arch *arch, jm_tls_template tls_template, jm_tls_ro
 static int add_fillers(const jm_arch *arch, size_t alignment, const char **why)
 {
     uintptr_t distance;
-    int error = add_room(arch, (jm_tls_template){.size = ROOM_UNIT, .alignment = ROOM_UNIT}, NULL,
-                         &distance, why);
-    const size_t gap =
-        error ? 0 : ((intptr_t)distance < 0 ? distance : -(distance + ROOM_UNIT)) % alignment;
-    return gap ? add_room(arch, (jm_tls_template){.size = gap, .alignment = ROOM_UNIT}, NULL,
-                          &distance, why)
-               : error;
+    jm_tls_template filler = {.size = ROOM_UNIT, .alignment = ROOM_UNIT};
+    int error = add_room(arch, filler, NULL, &distance, why);
+    if (error)
+        return error;
+    filler.size = ((intptr_t)distance < 0 ? distance : -(distance + ROOM_UNIT)) % alignment;
+    return filler.size ? add_room(arch, filler, NULL, &distance, why) : 0;
 }
 
 /* Vacant rooms side by side. */
@@ -149,7 +147,7 @@ typedef struct vacancy {
     size_t size;
 } vacancy;
 
-/* The fewest from first on that have size bytes, or else all that there are. */
+/* The fewest vacant rooms from first on that have size bytes, or else all that there are. */
 static vacancy vacancy_from(jm_tls_room *first, size_t size)
 {
     vacancy found = {first, first, 0};
@@ -163,7 +161,7 @@ static vacancy vacancy_from(jm_tls_room *first, size_t size)
     return found;
 }
 
-/* The smallest that suits the template, and lies before a room in use. The lock is held. */
+/* The smallest vacancy that suits the template and lies before a room in use. The lock is held. */
 static vacancy find_vacancy(const jm_tls_template *wanted)
 {
     vacancy best = {NULL, NULL, SIZE_MAX};

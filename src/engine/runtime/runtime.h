@@ -31,6 +31,15 @@ uintptr_t jm_dynamic_section(void);
 /* Whether the executable has taken this variable over from a library, by a copy relocation. */
 bool jm_is_host_copy(const char *name, uintptr_t address);
 
+/* The library that holds an address, in a segment or among this thread's thread-locals. */
+typedef struct jm_holder {
+    jm_bounds bounds; /* of its segments */
+    char path[JM_PATH_SIZE];
+    bool is_executable, has_it_in_tls;
+    size_t module, offset; /* of the address, if it is a thread-local's */
+} jm_holder;
+bool jm_find_holder(uintptr_t address, jm_holder *found);
+
 /* This thread's block of the process's first module with thread-locals, or 0. */
 uintptr_t jm_first_tls_block(void);
 
@@ -50,12 +59,11 @@ jm_library *jm_library_open_unnamed(const char *path, uintptr_t *base, const cha
 /* A list of libraries that stay loaded for an engine's sake. */
 typedef struct jm_held_library jm_held_library;
 
-/* Sets *address to that of a symbol in the process, or to 0, and holds its library. Sets the text.
- */
+/* Gives a symbol of the process, or 0, and holds its library. Sets the text on failure. */
 int jm_import_take(const char *name, jm_held_library **held, uintptr_t *address);
 void jm_imports_release(jm_held_library *held);
 
-/* Whether a library that was opened now would find it. */
+/* Whether a library that was opened now would find this symbol. */
 bool jm_is_global_symbol(const char *name);
 
 /* crt.c */
@@ -72,7 +80,7 @@ int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function ch
 int jm_add_quick_exit_handler(jm_function handler, void *owner);
 void jm_forget_handlers(void *owner); /* it calls those of jm_at_exit */
 
-/* Fills in what riscv_hwprobe says for each key. False where there is no such call. */
+/* Only on RISC-V: fills in what riscv_hwprobe says for each key. False if the kernel lacks it. */
 typedef struct jm_hardware_fact {
     int64_t key;
     uint64_t value;
@@ -93,9 +101,9 @@ typedef struct jm_exception {
     void (*destroy)(int reason, struct jm_exception *self);
 } jm_exception;
 
-/* Returns what it has thrown, or NULL. */
+/* Returns what the constructor has thrown, or NULL. */
 jm_exception *jm_call_constructor(uintptr_t constructor, int argument_count, char **arguments);
-/* Given C++'s __cxa_begin_catch and __cxa_end_catch, or zeros. */
+/* Frees an exception, through C++'s __cxa_begin_catch and __cxa_end_catch unless those are 0. */
 void jm_exception_end(jm_exception *thrown, uintptr_t begin_catch, uintptr_t end_catch);
 
 /* Tells this thread from the others, even once it has ended. */
@@ -105,12 +113,12 @@ typedef struct jm_thread_mark {
 jm_thread_mark jm_own_thread_mark(void);
 bool jm_has_thread_ended(jm_thread_mark mark);
 
-/* Calls it among the destructors of this thread's C++ thread-locals, where libc has those. */
+/* Has function called among the destructors of this thread's C++ thread-locals, if libc can. */
 int jm_with_thread_locals(jm_function function);
 
 /*
- * Our one key for thread-specific data, whose destructor runs after those. Assembly calls get(key).
- * That is pthread_getspecific, which does too little to need any but general registers.
+ * Our one key for thread-specific data, whose destructor runs after those of C++ thread-locals.
+ * Assembly calls get(key). That is pthread_getspecific, which needs only general registers.
  */
 extern struct jm_thread_key {
     uintptr_t key;

@@ -132,7 +132,7 @@ static int spell_path(int file, char *path)
     return 0;
 }
 
-/* Sets *tail to the offset of what follows its head. */
+/* Sets *tail to the offset of the name or the thread-locals. */
 static int write_shim(int file, const shim_request *asked, size_t *tail)
 {
     const jm_tls_template *tls_template = &asked->tls_template;
@@ -148,7 +148,7 @@ static int write_shim(int file, const shim_request *asked, size_t *tail)
     return error ? error : jm_file_write(file, rest, rest_size, *tail);
 }
 
-/* Its distance is the result of its relocation. */
+/* Sets opened->distance to the result of the shim's relocation. */
 static int open_shim(const shim_request *asked, jm_shim *opened, const char **why)
 {
     char path[JM_PATH_SIZE];
@@ -183,8 +183,9 @@ bool jm_find_static_tls(const jm_arch *arch, const char *name, uintptr_t *distan
 {
     /* glibc divides by zero at the second question, if the name's library has no thread-locals. */
     uintptr_t module;
-    return ask_dynamic_linker(arch, arch->module_relocation, name, &module) && module &&
-           ask_dynamic_linker(arch, arch->static_relocation, name, distance);
+    if (!ask_dynamic_linker(arch, arch->module_relocation, name, &module) || !module)
+        return false;
+    return ask_dynamic_linker(arch, arch->static_relocation, name, distance);
 }
 
 int jm_shim_open(const jm_arch *arch, const jm_tls_template *tls_template, jm_shim *opened,

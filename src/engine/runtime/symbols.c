@@ -9,7 +9,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
-#ifdef __ELF__
+#ifdef __GLIBC__
 #include <link.h>
 #endif
 
@@ -54,7 +54,7 @@ static const struct link_map *library_at(uintptr_t address, const ElfW(Sym) * *s
     return dladdr1(jm_pointer(address), &info, &map, RTLD_DL_LINKMAP) ? map : NULL;
 }
 
-/* glibc adds the library's address to these on most processors. */
+/* On most processors glibc has added the library's address to the entry. */
 static uintptr_t dynamic_table(const struct link_map *library, long tag)
 {
     for (const ElfW(Dyn) *entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
@@ -101,61 +101,30 @@ static uintptr_t find_in_scope(jm_library *scope, const char *name)
 
 #endif
 
-/* Before glibc 2.33 these are only in libc_nonshared.a. */
+/* Before glibc 2.33 stat and its like are only in libc_nonshared.a. */
 static uintptr_t find_unshared(const char *name)
 {
 #if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ < 233
-#define UNSHARED(function)                                                                         \
-    {                                                                                              \
-#function, (void (*)(void))(function)                                                      \
-    }
-    static const struct {
-        const char *name;
-        void (*function)(void);
-    } unshared[] = {UNSHARED(stat),   UNSHARED(fstat),   UNSHARED(lstat),   UNSHARED(fstatat),
-                    UNSHARED(stat64), UNSHARED(fstat64), UNSHARED(lstat64), UNSHARED(fstatat64),
-                    UNSHARED(mknod),  UNSHARED(mknodat)};
-    for (size_t index = 0; index < sizeof unshared / sizeof unshared[0]; index++)
-        if (strcmp(name, unshared[index].name) == 0)
-            return (uintptr_t)unshared[index].function;
-#endif
+    static const jm_substitute unshared[] = {{"stat", (jm_function)stat},
+                                             {"fstat", (jm_function)fstat},
+                                             {"lstat", (jm_function)lstat},
+                                             {"fstatat", (jm_function)fstatat},
+                                             {"stat64", (jm_function)stat64},
+                                             {"fstat64", (jm_function)fstat64},
+                                             {"lstat64", (jm_function)lstat64},
+                                             {"fstatat64", (jm_function)fstatat64},
+                                             {"mknod", (jm_function)mknod},
+                                             {"mknodat", (jm_function)mknodat},
+                                             {NULL, NULL}};
+    return (uintptr_t)jm_substitute_find(unshared, name);
+#else
     (void)name;
     return 0;
+#endif
 }
-
-#ifdef __ELF__
 
 /* Most imports are the C library's, which cannot go. The high end is stored last. */
 static _Atomic uintptr_t libc_low, libc_high;
-
-typedef struct holder_search {
-    uintptr_t address;
-    jm_bounds bounds;
-    char path[JM_PATH_SIZE];
-} holder_search;
-
-static int find_holder(struct dl_phdr_info *library, size_t size, void *data)
-{
-    holder_search *self = data;
-    bool holds = false;
-    (void)size;
-    self->bounds = (jm_bounds){UINTPTR_MAX, 0};
-    for (size_t index = 0; index < library->dlpi_phnum; index++) {
-        __typeof__(library->dlpi_phdr) segment = &library->dlpi_phdr[index];
-        const uintptr_t start = library->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_TLS)
-            holds |= self->address - (uintptr_t)library->dlpi_tls_data < segment->p_memsz;
-        if (segment->p_type != PT_LOAD)
-            continue;
-        holds |= self->address - start <= segment->p_memsz;
-        self->bounds.low = jm_min(self->bounds.low, start);
-        self->bounds.high = jm_max(self->bounds.high, start + segment->p_memsz);
-    }
-    const char *path = library->dlpi_name;
-    if (holds)
-        stpcpy(self->path, path && strlen(path) < sizeof self->path ? path : "");
-    return holds;
-}
 
 static bool is_held(const jm_held_library *held, uintptr_t address)
 {
@@ -170,34 +139,23 @@ static int hold_library_at(uintptr_t address, jm_held_library **held)
 {
     if (is_held(*held, address))
         return 0;
-    holder_search search = {.address = address};
-    if (!jm_libraries_visit(find_holder, &search))
+    jm_holder holder;
+    if (!jm_find_holder(address, &holder))
         return 0;
-    if (strstr(search.path, "/libc.so.")) {
-        libc_low = search.bounds.low;
-        libc_high = search.bounds.high;
+    if (strstr(holder.path, "/libc.so.")) {
+        libc_low = holder.bounds.low;
+        libc_high = holder.bounds.high;
         return 0;
     }
     jm_held_library *added = jm_heap_zeroed(1, sizeof *added);
     if (!added)
         return jm_fail_heap("the list of the engine's libraries");
-    *added = (jm_held_library){.bounds = search.bounds, .next = *held};
-    if (*search.path)
-        added->library = jm_library_open(search.path, RTLD_LAZY | RTLD_NOLOAD, NULL);
+    *added = (jm_held_library){.bounds = holder.bounds, .next = *held};
+    if (*holder.path)
+        added->library = jm_library_open(holder.path, RTLD_LAZY | RTLD_NOLOAD, NULL);
     *held = added;
     return 0;
 }
-
-#else
-
-static int hold_library_at(uintptr_t address, jm_held_library **held)
-{
-    (void)address;
-    (void)held;
-    return 0;
-}
-
-#endif
 
 int jm_import_take(const char *name, jm_held_library **held, uintptr_t *address)
 {

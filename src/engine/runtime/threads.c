@@ -43,7 +43,8 @@ static void run_thread_handler(thread_handler *self)
     taken.function(taken.argument);
     jm_lock(JM_LOCK_ENGINE);
     void (*release)(jitmem_engine *) = taken.lifetime->release;
-    if (--taken.lifetime->thread_handler_count > 0 || !release)
+    taken.lifetime->thread_handler_count--;
+    if (taken.lifetime->thread_handler_count > 0 || !release)
         return;
     taken.lifetime->release = NULL;
     jm_unlock(JM_LOCK_ENGINE);
@@ -51,7 +52,7 @@ static void run_thread_handler(thread_handler *self)
     jm_lock(JM_LOCK_ENGINE);
 }
 
-/* Those that came with that hook or after it. */
+/* Runs this thread's handlers that came with that hook or after it. */
 static void run_from_hook(unsigned hook)
 {
     const jm_list *list = &own_sequence->handlers;
@@ -117,7 +118,7 @@ int jm_thread_handler_add(jm_lifetime *lifetime, jm_callback function, void *arg
     return 0;
 }
 
-/* This thread's newest, or NULL. It drops those of threads that a fork has left behind. */
+/* This thread's newest handler, or NULL. It drops those of threads that a fork has left behind. */
 static thread_handler *newest_own_handler(jm_lifetime *lifetime)
 {
     const jm_list *list = &lifetime->thread_handlers;

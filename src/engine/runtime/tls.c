@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-/* The kernel's, with any offset. From NULL, a large offset could reach the program's own data. */
+/* A kernel address, with any offset. From NULL, a large offset could reach the program's data. */
 #define NO_COPY ((uintptr_t)0 - ((uintptr_t)1 << 31))
 
 struct jm_tls_module {
@@ -95,16 +95,28 @@ static void note_thread_end(void *value)
     jm_unlock(JM_LOCK_ENGINE);
 }
 
+/* A module that has a slot and nothing else, or NULL. The lock is held. */
+static jm_tls_module *take_module(void)
+{
+    jm_tls_module *module = spare_modules;
+    if (module) {
+        spare_modules = module->next;
+        return module;
+    }
+    module = jm_heap_zeroed(1, sizeof *module);
+    if (module)
+        module->slot = slots_given++;
+    return module;
+}
+
 int jm_tls_new(const jm_tls_template *tls_template, jm_tls_module **list)
 {
     if (!jm_thread_key_make(note_thread_end))
         return jm_fail(-ENOMEM, "the process has no key left for thread-specific data");
     jm_lock(JM_LOCK_ENGINE);
-    jm_tls_module *made = spare_modules ? spare_modules : jm_heap_zeroed(1, sizeof *made);
+    jm_tls_module *made = take_module();
     if (made) {
-        size_t slot = spare_modules ? made->slot : slots_given++;
-        spare_modules = made->next;
-        *made = (jm_tls_module){slot, ++serials_given, *tls_template, .next = *list};
+        *made = (jm_tls_module){made->slot, ++serials_given, *tls_template, .next = *list};
         jm_list_init(&made->copies);
         *list = made;
     }
@@ -190,8 +202,10 @@ static bool watch_thread(void)
 {
     if (own_state)
         return true;
+    if (!jm_thread_key_make(note_thread_end))
+        return false;
     thread_state *state = jm_heap_zeroed(1, sizeof *state);
-    if (!state || !jm_thread_key_make(note_thread_end) || jm_thread_key_set(state) != 0) {
+    if (!state || jm_thread_key_set(state) != 0) {
         jm_heap_free(state);
         return false;
     }
@@ -202,14 +216,16 @@ static bool watch_thread(void)
 
 bool jm_tls_at_thread_end(jm_function function)
 {
+    if (!watch_thread())
+        return false;
     /* The key has no value once its destructor has run. */
-    bool is_watched = watch_thread() && jm_thread_key_set(own_state) == 0;
-    if (is_watched)
-        own_state->at_end = function;
-    return is_watched;
+    if (jm_thread_key_set(own_state) != 0)
+        return false;
+    own_state->at_end = function;
+    return true;
 }
 
-/* The one for the module's slot, or NULL if there is no memory for it. */
+/* This thread's entry for the module's slot, or NULL if there is no memory for it. */
 static tls_entry *own_entry(const jm_tls_module *module)
 {
     if (!watch_thread())
@@ -303,9 +319,10 @@ int jm_tls_get(jm_tls_module *module, unsigned char **bytes)
 
 int jm_tls_start(jm_tls_module *module)
 {
-    bool is_wanted = !module->is_static &&
-                     jm_max(module->tls_template.size, module->tls_template.alignment) <= JM_MIB;
-    return !is_wanted || prepare_copy(module) ? 0 : fail_copy();
+    const jm_tls_template *tls_template = &module->tls_template;
+    if (module->is_static || jm_max(tls_template->size, tls_template->alignment) > JM_MIB)
+        return 0;
+    return prepare_copy(module) ? 0 : fail_copy();
 }
 
 void *jm_tls_address(const jm_tls_index *index)

@@ -33,14 +33,13 @@ int jm_tls_new(const jm_tls_template *tls_template, jm_tls_module **list);
 int jm_tls_borrow(size_t process_module, jm_tls_module **list);
 void jm_tls_free(jm_tls_module *list);
 
-/* Puts an engine's module in static TLS. initial is its template's first bytes, or NULL as before.
- */
+/* Puts an engine's module in static TLS. initial, unless NULL, replaces that of its template. */
 int jm_tls_make_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
-/* The same for one that does not need it, while engines have taken little. */
+/* The same for a module that does not need static TLS, while engines have taken little of it. */
 void jm_tls_prefer_static(const jm_arch *arch, jm_tls_module *module, const void *initial);
 /* Notes where in static TLS a borrowed module is. */
 void jm_tls_note_static(jm_tls_module *module, uintptr_t distance);
-/* Its distance from the thread pointer; 0 unless it is in static TLS. */
+/* A module's distance from the thread pointer; 0 unless it is in static TLS. */
 uintptr_t jm_tls_distance(const jm_tls_module *module);
 
 /* Has function called when this thread ends, before its copies are freed. */
