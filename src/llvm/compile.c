@@ -80,16 +80,15 @@ static int emit(jm_job *job, LLVMMemoryBufferRef *object)
 {
     char *message = NULL;
     jm_llvm_place_constructors(job->module);
-    if (LLVMTargetMachineEmitToMemoryBuffer(job->machine, job->module, LLVMObjectFile, &message,
-                                            object) ||
-        job->complaint) {
-        if (*object)
-            LLVMDisposeMemoryBuffer(*object);
-        *object = NULL;
-        return jm_llvm_fail(-ENOEXEC, job->name, "does not compile",
-                            message ? message : LLVMCreateMessage(job->complaint));
-    }
-    return 0;
+    const bool has_failed = LLVMTargetMachineEmitToMemoryBuffer(job->machine, job->module,
+                                                                LLVMObjectFile, &message, object);
+    if (!has_failed && !job->complaint)
+        return 0;
+    if (*object)
+        LLVMDisposeMemoryBuffer(*object);
+    *object = NULL;
+    return jm_llvm_fail(-ENOEXEC, job->name, "does not compile",
+                        message ? message : LLVMCreateMessage(job->complaint));
 }
 
 /* Frees the module. */
@@ -182,6 +181,7 @@ static int load_object(jm_job *job, LLVMMemoryBufferRef object, jitmem_engine **
 static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_options *options,
                 jitmem_engine **engine)
 {
+    JM_KEEP_ERRNO;
     if (!engine)
         return jm_fail(-EINVAL, "the place for the engine is NULL");
     jm_job job = {0};
@@ -200,6 +200,7 @@ static int load(const jitmem_input *ir, LLVMModuleRef module, const jitmem_llvm_
 static int compile_only(const jitmem_input *ir, LLVMModuleRef module,
                         const jitmem_llvm_options *options, LLVMMemoryBufferRef *object)
 {
+    JM_KEEP_ERRNO;
     if (!object)
         return jm_fail(-EINVAL, "the place for the object is NULL");
     jm_job job = {0};
@@ -214,27 +215,23 @@ static int compile_only(const jitmem_input *ir, LLVMModuleRef module,
 int jitmem_llvm_load(const jitmem_input *ir, const jitmem_llvm_options *options,
                      jitmem_engine **engine)
 {
-    JM_KEEP_ERRNO;
     return load(ir, NULL, options, engine);
 }
 
 int jitmem_llvm_load_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                             jitmem_engine **engine)
 {
-    JM_KEEP_ERRNO;
     return load(NULL, module, options, engine);
 }
 
 int jitmem_llvm_compile(const jitmem_input *ir, const jitmem_llvm_options *options,
                         LLVMMemoryBufferRef *object)
 {
-    JM_KEEP_ERRNO;
     return compile_only(ir, NULL, options, object);
 }
 
 int jitmem_llvm_compile_module(LLVMModuleRef module, const jitmem_llvm_options *options,
                                LLVMMemoryBufferRef *object)
 {
-    JM_KEEP_ERRNO;
     return compile_only(NULL, module, options, object);
 }

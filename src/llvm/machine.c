@@ -10,7 +10,7 @@ static struct {
     char *triple, *processor, *features;
 } host;
 
-/* Making one takes longer than compiling a small module, and it serves one thread at a time. */
+/* Making a machine takes longer than compiling a small module. Each serves one thread at a time. */
 static _Atomic(LLVMTargetMachineRef) idle_machines[JITMEM_LLVM_O3 + 1];
 
 static void initialize(void)
