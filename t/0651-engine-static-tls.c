@@ -232,22 +232,29 @@ static void a_librarys_may_be_imported(void)
     check_user(OPTIONS(.flags = 0));
 }
 
-static void *import_from_library(void *unused)
+static void *import_and_close_library(void *unused)
 {
-    check_user(OPTIONS(.flags = 0));
+    void *library = dlopen("t/objects/counter.so", RTLD_NOW | RTLD_GLOBAL);
+    CHECK(library != NULL);
+    engine = load("static-user.o");
+    CHECK_INT(dlclose(library), 0);
+    CHECK(dlopen("t/objects/counter.so", RTLD_NOW | RTLD_NOLOAD) != NULL);
+    CHECK_INT(call(engine, "bump"), 11);
+    finish(engine);
     return unused;
 }
 
 /* A thread has its static TLS in its stack, so here a library's lies in the program's data. */
-static void even_by_a_thread_whose_stack_is_a_variable(void)
+static void the_library_is_held_for_a_thread_whose_stack_is_a_variable(void)
 {
     static _Alignas(max_align_t) char stack[8 * MIB];
     pthread_attr_t attributes;
     pthread_t thread;
-    open_counter();
+    need_static_tls();
+    fixture("counter.so");
     CHECK_INT(pthread_attr_init(&attributes), 0);
     CHECK_INT(pthread_attr_setstack(&attributes, stack, sizeof stack), 0);
-    CHECK_INT(pthread_create(&thread, &attributes, import_from_library, NULL), 0);
+    CHECK_INT(pthread_create(&thread, &attributes, import_and_close_library, NULL), 0);
     CHECK_INT(pthread_join(thread, NULL), 0);
     CHECK_INT(pthread_attr_destroy(&attributes), 0);
 }
@@ -297,7 +304,7 @@ static const test_case cases[] = {
     CASE(neither_padding_nor_other_threads_lose_room),
     CASE(the_programs_own_may_be_bound),
     CASE(a_librarys_may_be_imported),
-    CASE(even_by_a_thread_whose_stack_is_a_variable),
+    CASE(the_library_is_held_for_a_thread_whose_stack_is_a_variable),
 #ifdef __x86_64__
     CASE(unless_it_is_in_use_outside_static_tls),
 #endif

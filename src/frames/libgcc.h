@@ -65,8 +65,7 @@ unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups);
 bool jm_libgcc_is_used(const jm_unwinder *found);
 /* Gives new copies the registrations that there are. It may fail for lack of heap. */
 int jm_libgcc_catch_up(void);
-/* Looks among the variables of an unwinder's file for the locks of lists. It needs glibc's mutex.
- */
+/* Looks for the locks of lists among the variables of an unwinder's file. Only for glibc. */
 void jm_libgcc_find_locks(jm_bounds variables);
 /* For a child of fork, where a thread that held one of those locks to throw no longer exists. */
 void jm_libgcc_reset_locks(void);
