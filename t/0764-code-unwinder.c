@@ -300,7 +300,7 @@ static void stay_in_search(int signal)
     is_search_stuck = true;
     while (!has_forked)
         sched_yield();
-    mprotect(hidden_table.base, PAGE, PROT_READ);
+    mprotect(hidden_table.base, hidden_table.size, PROT_READ);
 }
 
 /* Thread 1 faults on a table that libgcc reads under its lock, and stays there during the fork. */
@@ -339,9 +339,9 @@ static void a_child_unwinds_although_a_thread_was_searching_at_the_fork(void)
     write_leaf_table(hidden_table.base, live[1]);
     __register_frame(hidden_table.base);
     CHECK_SYSTEM(mprotect(hidden_table.base, PAGE, PROT_NONE));
-    CHECK(signal(SIGSEGV, stay_in_search) != SIG_ERR);
+    const struct sigaction once = {.sa_handler = stay_in_search, .sa_flags = (int)SA_RESETHAND};
+    CHECK_SYSTEM(sigaction(SIGSEGV, &once, NULL));
     run_threads(2, fork_or_search);
-    CHECK(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
     __deregister_frame(hidden_table.base);
     jitmem_mapper_free(mapper);
 }

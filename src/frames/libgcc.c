@@ -364,17 +364,17 @@ enum { SPY_ADDRESS = 6 };
 typedef struct spy_array {
     uintptr_t table;
     size_t count;
-    uintptr_t below, suspect, above;
+    const void *below, *suspect, *above;
 } spy_array;
 
 /* It asks many times, because other threads may be changing a variable that is no such lock. */
 static bool is_lock_of_list(const libgcc_copy *libgcc, spy_array *array, const mutex_head *mutex)
 {
     enum { ROUNDS = 32 };
-    array->suspect = (uintptr_t)&mutex->owner - 2 * (size_t)JM_DWARF_WORD;
+    array->suspect = jm_pointer((uintptr_t)&mutex->owner - 2 * (size_t)JM_DWARF_WORD);
+    const uintptr_t below = (uintptr_t)array->below;
     for (unsigned round = 0; round < ROUNDS; round++)
-        if (find_in(libgcc, SPY_ADDRESS - 1) != array->below ||
-            find_in(libgcc, SPY_ADDRESS) == array->below)
+        if (find_in(libgcc, SPY_ADDRESS - 1) != below || find_in(libgcc, SPY_ADDRESS) == below)
             return false;
     return mutex->owner != jm_thread_id(); /* as it would be in one that this thread still holds */
 }
@@ -385,7 +385,7 @@ static mutex_head *find_lock_of_list(const libgcc_copy *libgcc, jm_bounds variab
     enum { MOST_SEARCHED = 256 * JM_KIB, STEP = sizeof(uintptr_t), READ = 4 * sizeof(uint32_t) };
     static const uint32_t anywhere[2][4] = {{0, 0, 0, SPY_ADDRESS + 1}, {0, 0, 0, SPY_ADDRESS + 1}};
     static jm_libgcc_object spy;
-    spy_array array = {.count = 3, (uintptr_t)anywhere[0], 0, (uintptr_t)anywhere[1]};
+    static spy_array array = {.count = 3, .below = anywhere[0], .above = anywhere[1]};
     const jm_registration of_spy = {.array = (const jm_fde_array *)&array,
                                     .encoding = JM_PE_FROM_DATA | JM_PE_UNSIGNED_4};
     spy.libgcc = libgcc;
