@@ -5,6 +5,10 @@
 #include "frames/chunks.h"
 #include "frames/libunwind.h"
 
+#ifdef __GLIBC__
+#include <link.h>
+#endif
+
 /* In the order of jm_unwinder, and of jitmem_host_unwinder. */
 enum { UNWINDER_CALLS = 5 };
 static const char *const unwinder_calls[UNWINDER_CALLS] = {
@@ -29,6 +33,7 @@ LINKED(__deregister_frame);
 LINKED(_Unwind_Find_FDE);
 LINKED(__register_frame_info);
 LINKED(__deregister_frame_info);
+#undef LINKED
 
 static uintptr_t find_linked(unwinder_scope where, size_t call)
 {
@@ -56,13 +61,39 @@ static uintptr_t find_call(unwinder_scope where, jm_library *library, size_t cal
     return where == IN_PROCESS ? jm_process_symbol(unwinder_calls[call]) : find_linked(where, call);
 }
 
-static void unlock_unwinders(void)
+#ifdef __GLIBC__
+/* range starts as an address in a file's code, and ends as that file's last writable segment. */
+static int find_variables(struct dl_phdr_info *library, size_t size, void *range)
 {
-    jm_resume_signals(&jm_unwinder_signals);
-    jm_unlock(JM_LOCK_CODE);
+    jm_bounds *result = range, writable = {0, 0};
+    bool holds = false;
+    (void)size;
+    for (size_t index = 0; index < library->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[index];
+        const jm_bounds own = jm_bounds_of(library->dlpi_addr + segment->p_vaddr, segment->p_memsz);
+        if (segment->p_type != PT_LOAD)
+            continue;
+        holds |= jm_bounds_hold(own, result->low, 1);
+        if (segment->p_flags & PF_W)
+            writable = own;
+    }
+    if (holds)
+        *result = writable;
+    return holds;
+}
+#endif
+
+/* Those of the file that has this function. Empty outside glibc, whose mutex alone we know. */
+static jm_bounds variables_beside(uintptr_t function)
+{
+    jm_bounds range = {function, function};
+#ifdef __GLIBC__
+    jm_libraries_visit(find_variables, &range);
+#endif
+    return range;
 }
 
-/* Whether there is one with libgcc's interface. */
+/* Returns whether that scope has an unwinder with libgcc's interface. */
 static bool use_unwinder(unwinder_scope where, jm_library *library)
 {
     uintptr_t calls[UNWINDER_CALLS];
@@ -73,9 +104,12 @@ static bool use_unwinder(unwinder_scope where, jm_library *library)
     memcpy(&found, calls, sizeof found);
     if (!found.add || !found.remove || !found.find)
         return false;
+    const jm_bounds variables = variables_beside((uintptr_t)found.find);
     jm_lock(JM_LOCK_CODE);
     is_behind |= jm_unwinder_use(&found);
-    unlock_unwinders();
+    if (variables.low < variables.high)
+        jm_libgcc_find_locks(variables);
+    jm_unlock_unwinders();
     return true;
 }
 
@@ -87,7 +121,7 @@ static void use_library(jm_library *library)
         return;
     jm_lock(JM_LOCK_CODE);
     is_behind |= jm_unwinder_use_libunwind(&found);
-    unlock_unwinders();
+    jm_unlock_unwinders();
 }
 
 static int search_for_unwinders(void)
@@ -95,7 +129,8 @@ static int search_for_unwinders(void)
     static const char *const names[] = {"libgcc_s.", "libunwind.", "libc++.", "libc++abi."};
     /* An unwinder keeps pointers into the library from now on. */
     jm_stay_loaded();
-    const bool is_dynamic = use_unwinder(IN_PROCESS, NULL), is_linked = use_unwinder(IN_FILE, NULL);
+    const bool is_dynamic = use_unwinder(IN_PROCESS, NULL);
+    const bool is_linked = use_unwinder(IN_FILE, NULL);
     use_unwinder(IN_PROGRAM, NULL);
     /* glibc's backtrace and a C++ library will open libgcc_s later. */
     if (is_dynamic || !is_linked)
@@ -107,10 +142,12 @@ static int search_for_unwinders(void)
     }
     jm_lock(JM_LOCK_CODE);
     jm_listen(&jm_frames_listener);
-    is_behind = is_behind && (jm_unwind_catch_up() != 0 || jm_chunk_tables_catch_up() != 0);
-    const bool has_failed = is_behind;
-    unlock_unwinders();
-    return has_failed ? jm_fail_heap("the unwinder's tables") : 0;
+    int error = is_behind ? jm_unwind_catch_up() : 0;
+    if (is_behind && !error)
+        error = jm_chunk_tables_catch_up();
+    is_behind = error != 0;
+    jm_unlock_unwinders();
+    return error ? jm_fail_heap("the unwinder's tables") : 0;
 }
 
 int jm_unwinder_find(void)
