@@ -2,6 +2,7 @@
 #include "lib/engines.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -199,6 +200,31 @@ static void a_fork_after_free_is_safe_on_every_c_library(void)
     test_wait(child);
 }
 
+static void free_engine_in_fork(void)
+{
+    jitmem_engine_free(engine);
+    engine = NULL;
+}
+
+static void an_engine_that_is_freed_in_a_fork_handler_goes_with_the_next(void)
+{
+    need_glibc("only glibc can remove a quick-exit handler");
+    capture_notes();
+    CHECK_INT(pthread_atfork(free_engine_in_fork, NULL, NULL), 0); /* it runs after the engine's */
+    jitmem_engine *other = load("handlers.o");
+    engine = load("handlers.o");
+    CHECK_INT(call(engine, "add_handlers"), 0);
+    const void *code = address_of(engine, "add_handlers");
+    fork_and_quit();
+    CHECK(!engine);
+    jitmem_code_info info = {0};
+    CHECK_OK(jitmem_find_code(code, &info));
+    jitmem_engine_free(other);
+    CHECK_INT(jitmem_find_code(code, &info), -ENOENT);
+    CHECK_STRING(fork_and_quit(), "");
+    finish(NULL);
+}
+
 static void link_only_runs_nothing(void)
 {
     capture_notes();
@@ -258,6 +284,7 @@ static const test_case cases[] = {
     CASE(freeing_runs_only_that_engines_handlers),
     CASE(thread_local_objects_end_with_their_thread_or_engine),
     CASE(fork_and_quick_exit_handlers_go_with_the_engine),
+    CASE(an_engine_that_is_freed_in_a_fork_handler_goes_with_the_next),
     CASE(a_fork_after_free_is_safe_on_every_c_library),
     CASE(link_only_runs_nothing),
     CASE(a_failed_load_runs_nothing),

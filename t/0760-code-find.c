@@ -42,6 +42,26 @@ static void pool_functions_of_every_size_and_alignment(void)
     jitmem_mapper_free(mapper);
 }
 
+static void a_pools_symbol_names_the_functions_that_have_none(void)
+{
+    char symbol[] = "a\ttrampoline";
+    jitmem_mapper *mapper = new_mapper();
+    jitmem_pool *pool = NEW_POOL(mapper, .symbol = symbol);
+    memset(symbol, 'x', strlen(symbol));
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        const jitmem_block unnamed = add_zeros(pool, sizes[i], i % 2 ? NULL : "");
+        const jitmem_block named = add_zeros(pool, sizes[i], "own");
+        CHECK_FOUND(unnamed, "a_trampoline");
+        CHECK_FOUND(named, "own");
+        CHECK_OK(jitmem_pool_release(pool, unnamed.base));
+        CHECK_NOT_FOUND(unnamed.base);
+        CHECK_OK(jitmem_pool_release(pool, named.base));
+        CHECK_OK(jitmem_pool_trim(pool));
+    }
+    jitmem_pool_free(pool);
+    jitmem_mapper_free(mapper);
+}
+
 static void skip_without_views(void)
 {
     if (is_emulated() || !dual_can_work())
@@ -311,6 +331,7 @@ static void a_name_costs_its_length_and_32_bytes(void)
 
 static const test_case cases[] = {
     CASE(pool_functions_of_every_size_and_alignment),
+    CASE(a_pools_symbol_names_the_functions_that_have_none),
     CASE_IF(a_pool_with_a_write_view, on_dual),
     CASE(a_span_is_found_from_its_commit_on),
     CASE(names_outlast_a_trim_and_end_with_their_pool),

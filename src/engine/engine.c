@@ -291,9 +291,11 @@ int jitmem_engine_input(const jitmem_engine *engine, size_t index, jitmem_input 
     return 0;
 }
 
-static bool is_kept_by_threads(jitmem_engine *engine)
+static bool is_kept_by_handlers(jitmem_engine *engine)
 {
-    return jm_lifetime_lingers(engine->lifetime, jitmem_engine_free, engine);
+    if (jm_lifetime_lingers(engine->lifetime, jitmem_engine_free, engine))
+        return true;
+    return !jm_lifetime_wind_down(engine->lifetime, engine);
 }
 
 static bool destroy_engine(jitmem_engine *engine)
@@ -323,7 +325,7 @@ static bool destroy_engine(jitmem_engine *engine)
 void jitmem_engine_free(jitmem_engine *engine)
 {
     JM_KEEP_ERRNO;
-    static const jm_ending ending = {is_kept_by_threads, destroy_engine};
-    if (engine)
+    static const jm_ending ending = {is_kept_by_handlers, destroy_engine};
+    for (; engine; engine = jm_lifetime_take_unforked())
         jm_links_release(engine, &ending);
 }

@@ -195,3 +195,12 @@ bool jm_fork_handlers_remove(jm_lifetime *lifetime)
     }
     return true;
 }
+
+bool jm_fork_handlers_are_due(const jm_lifetime *lifetime)
+{
+    const jm_list *list = &lifetime->fork_handlers;
+    for (jm_list *node = list->next; node != list; node = node->next)
+        if (JM_OWNER(node, fork_handler, in_engine)->forks > 0)
+            return true;
+    return false;
+}

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 static jm_list all_lifetimes = JM_EMPTY_LIST(all_lifetimes);
+static jm_list awaiting_forks = JM_EMPTY_LIST(awaiting_forks);
 static atomic_uint has_last_hook;
 
 /* The lock is held, but not while the destructor runs. */
@@ -87,12 +88,41 @@ static void run_destructors_up_to(jm_lifetime *lifetime, size_t end)
     jm_exit_handlers_run(lifetime);
 }
 
-bool jm_lifetime_end(jm_lifetime *lifetime)
+bool jm_lifetime_wind_down(jm_lifetime *lifetime, jitmem_engine *engine)
 {
     if (!lifetime)
         return true;
     run_destructors_up_to(lifetime, lifetime->plain_count);
     run_destructors_up_to(lifetime, lifetime->count);
+    if (jm_fork_handlers_remove(lifetime))
+        return true;
+    jm_lock(JM_LOCK_ENGINE);
+    lifetime->release = NULL;
+    lifetime->engine = engine;
+    jm_list_push(&awaiting_forks, &lifetime->in_all);
+    jm_unlock(JM_LOCK_ENGINE);
+    return false;
+}
+
+jitmem_engine *jm_lifetime_take_unforked(void)
+{
+    jitmem_engine *engine = NULL;
+    jm_lock(JM_LOCK_ENGINE);
+    jm_list *node = awaiting_forks.next;
+    while (node != &awaiting_forks && jm_fork_handlers_are_due(JM_OWNER(node, jm_lifetime, in_all)))
+        node = node->next;
+    if (node != &awaiting_forks) {
+        engine = JM_OWNER(node, jm_lifetime, in_all)->engine;
+        jm_list_remove(node);
+    }
+    jm_unlock(JM_LOCK_ENGINE);
+    return engine;
+}
+
+bool jm_lifetime_end(jm_lifetime *lifetime)
+{
+    if (!lifetime)
+        return true;
     /* The destructors may have used thread-locals, and so made more thread handlers. */
     bool may_be_called = jm_lifetime_lingers(lifetime, NULL, NULL);
     may_be_called |= !jm_fork_handlers_remove(lifetime);

@@ -37,7 +37,11 @@ int jm_lifetime_new(jm_lifetime **lifetime);
 void jm_lifetime_begin(jm_lifetime *lifetime, uintptr_t *destructors, size_t count,
                        size_t plain_count);
 void jm_lifetime_skip_destructors(jm_lifetime *lifetime);
-/* Runs all that is left. False if the code may yet be called, and so must stay. */
+/* Runs the destructors and exit handlers. False if a fork has yet to call its fork handlers. */
+bool jm_lifetime_wind_down(jm_lifetime *lifetime, jitmem_engine *engine);
+/* An engine for which that was so, and whose fork has ended since; or NULL. */
+jitmem_engine *jm_lifetime_take_unforked(void);
+/* Frees it once it has wound down. False if the code may yet be called, and so must stay. */
 bool jm_lifetime_end(jm_lifetime *lifetime);
 /* Our version of atexit and its like, which takes the lifetime as its fourth argument, or NULL. */
 jm_function jm_lifetime_find(const char *name);
@@ -66,5 +70,7 @@ int jm_fork_handlers_add(jm_lifetime *lifetime, jm_function prepare, jm_function
                          jm_function child);
 /* False if a fork that has yet to call one of them does not end. */
 bool jm_fork_handlers_remove(jm_lifetime *lifetime);
+/* Whether there is such a fork. The lock is held. */
+bool jm_fork_handlers_are_due(const jm_lifetime *lifetime);
 
 #endif
