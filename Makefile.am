@@ -288,6 +288,7 @@ upper_sources = \
 	src/tools/perf/search.c \
 	src/tools/perf/search.h \
 	src/tools/perf/window.c \
+	src/tools/perf/window.h \
 	src/tools/perfmap.c \
 	src/tools/tool.h \
 	src/tools/tools.c
@@ -357,6 +358,8 @@ jitmem_SOURCES = \
 	src/cli/input.c \
 	src/cli/main.c \
 	src/cli/probe.c \
+	src/cli/processes.c \
+	src/cli/processes.h \
 	src/cli/record/children.c \
 	src/cli/record/children.h \
 	src/cli/record/family.c \

@@ -5,12 +5,10 @@
 #include "cli/accounts.h"
 
 #include "backend.h"
-#include "base/tree.h"
 #include "cli/details.h"
 #include "code/format.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { STEP_COST = 32, PURPOSES = 3 };
@@ -63,8 +61,7 @@ static bool flag_of(survey *self, uint64_t owner, jm_field field, size_t size)
 
 static holder *holder_at(jm_node *tree, uint64_t address)
 {
-    jm_node *node = jm_tree_floor(tree, (uintptr_t)address);
-    return node && node->key == address ? (holder *)node : NULL;
+    return (holder *)node_at(tree, (uintptr_t)address);
 }
 
 /* NULL if the tree has the address already, so that the structures go in a circle. */
@@ -89,8 +86,11 @@ static account *push_account(survey *self, account **list)
     return added;
 }
 
+/* This and read_pool return false if the list cannot be followed any further. */
 static bool read_mapper(survey *self, uint64_t mapper, account **list)
 {
+    if (!take_step(self, STEP_COST))
+        return false;
     holder *held = add_holder(self, &self->mappers, mapper, NULL);
     if (!held)
         return false;
@@ -127,7 +127,7 @@ static void sum_tallies(survey *self, uint64_t pool, account *own)
 static bool read_pool(survey *self, uint64_t pool)
 {
     const holder *mapper = holder_at(self->mappers, field_of(self, pool, JM_POOL_MAPPER));
-    if (!mapper)
+    if (!mapper || !take_step(self, sizeof(account)))
         return false;
     account *own = NULL;
     if (flag_of(self, pool, JM_POOL_IS_USERS, sizeof(bool))) {
@@ -216,12 +216,6 @@ static void count_pages(survey *self, block *own)
     }
 }
 
-static void count_functions(const survey *self, block *own)
-{
-    own->figures[FUNCTIONS] = functions_below(self->listing, own->base + own->size) -
-                              functions_below(self->listing, own->base);
-}
-
 static void add_figures(account *sum, const block *own)
 {
     for (size_t index = 0; index < POOL_FIGURES; index++)
@@ -233,7 +227,8 @@ static void read_block(survey *self, uint64_t address, holder *mapper, bool is_a
     block own = {.base = word_at(self, address), .size = field_of(self, address, JM_BLOCK_SIZE)};
     const holder *chunk = holder_at(self->chunks, own.base);
     if (!chunk || !chunk->account)
-        count_functions(self, &own);
+        own.figures[FUNCTIONS] = functions_below(self->listing, own.base + own.size) -
+                                 functions_below(self->listing, own.base);
     if (!is_adopted) {
         const uint64_t dual = field_of(self, address, JM_BLOCK_DUAL);
         own.alias = dual ? field_of(self, dual, JM_DUAL_ALIAS) : 0;
@@ -277,12 +272,10 @@ static void read_root(survey *self, uint64_t address, account **list)
     self->mappers = self->chunks = NULL;
     for (uint64_t link = word_at(self, mappers); is_whole && link != mappers;
          link = word_at(self, link))
-        is_whole = take_step(self, STEP_COST) &&
-                   read_mapper(self, link - self->layout[JM_MAPPER_LINK], list);
+        is_whole = read_mapper(self, link - self->layout[JM_MAPPER_LINK], list);
     for (uint64_t link = word_at(self, pools); is_whole && link != pools;
          link = word_at(self, link))
-        is_whole =
-            take_step(self, sizeof(account)) && read_pool(self, link - self->layout[JM_POOL_LINK]);
+        is_whole = read_pool(self, link - self->layout[JM_POOL_LINK]);
     self->listing->is_damaged |= !is_whole;
     while (self->mappers) {
         holder *mapper = (holder *)self->mappers;

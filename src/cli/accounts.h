@@ -29,7 +29,7 @@ typedef struct accounts {
     listing functions; /* it holds the accounts' memory, and says if anything was damaged */
 } accounts;
 
-/* Its functions are to be freed. */
+/* The caller frees its listing. */
 accounts accounts_read(const target *from);
 
 #endif

@@ -2,10 +2,12 @@
 #ifndef JM_CLI_H
 #define JM_CLI_H
 
+#include "base/bytes.h"
+#include "base/tree.h"
+
 #include <getopt.h>
 #include <jitmem.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include <stdio.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -53,6 +55,41 @@ void *needed(void *memory);
 __attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
 /* Makes room for one more in an array that has only ever grown this way. */
 void *grow(void *array, size_t count, size_t size);
+
+/* qsort, for an array that may be NULL. compare gives what its comparisons return. */
+void sort(void *array, size_t count, size_t size, int (*comparison)(const void *, const void *));
+
+static inline int compare(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+bool are_equal(jm_reader a, jm_reader b);
+
+/* The node with exactly this key, or NULL. */
+static inline jm_node *node_at(jm_node *tree, uintptr_t key)
+{
+    jm_node *node = jm_tree_floor(tree, key);
+    return node && node->key == key ? node : NULL;
+}
+
+/* It owns its words. All zeros is an empty one. */
+typedef struct word_list {
+    char **words;
+    size_t count;
+} word_list;
+
+/* Each adds one. The second takes over a word on the heap, or adds the NULL that ends a list. */
+void words_add(word_list *list, const char *word);
+void words_take(word_list *list, char *word);
+void words_free(word_list *list);
+
+/* All of a file, to be read. If the reader has failed, errno says why. */
+jm_reader map_file(int file);
+void unmap_file(jm_reader bytes);
+
+/* Closes a stream. Returns 0, or the errno of any write to it that has failed. */
+int close_written(FILE *file);
 
 /* Goes on from the hash of earlier bytes, or from 0. */
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);

@@ -1,14 +1,11 @@
-/* What both commands do alike: choosing the subcommand, complaints and options. */
+/* What all subcommands share: how they are chosen, their options, complaints, memory and files. */
 #include "cli/cli.h"
-
-#include "base/basics.h"
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 int usage_error(const char *complaint, const char *word)
 {
@@ -75,8 +72,64 @@ void *grow(void *array, size_t count, size_t size)
 {
     if (count & (count - 1))
         return array;
-    return needed(count > SIZE_MAX / 2 / size ? NULL
-                                              : realloc(array, (count ? 2 * count : 1) * size));
+    if (count > SIZE_MAX / 2 / size)
+        return needed(NULL);
+    return needed(realloc(array, jm_max(2 * count, 1) * size));
+}
+
+void sort(void *array, size_t count, size_t size, int (*comparison)(const void *, const void *))
+{
+    if (count > 0)
+        qsort(array, count, size, comparison);
+}
+
+bool are_equal(jm_reader a, jm_reader b)
+{
+    const size_t size = jm_bytes_left(&a);
+    return size == jm_bytes_left(&b) && (size == 0 || memcmp(a.next, b.next, size) == 0);
+}
+
+void words_take(word_list *list, char *word)
+{
+    list->words = grow(list->words, list->count, sizeof *list->words);
+    list->words[list->count++] = word;
+}
+
+void words_add(word_list *list, const char *word)
+{
+    words_take(list, needed(strdup(word)));
+}
+
+void words_free(word_list *list)
+{
+    for (size_t index = 0; index < list->count; index++)
+        free(list->words[index]);
+    free(list->words);
+}
+
+jm_reader map_file(int file)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0)
+        return (jm_reader){.has_failed = true};
+    /* An empty file cannot be mapped, and one that is too large for a size_t is to fail. */
+    const size_t size = (uint64_t)status.st_size < SIZE_MAX ? (size_t)status.st_size : SIZE_MAX;
+    if (size == 0)
+        return (jm_reader){0};
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    return bytes == MAP_FAILED ? (jm_reader){.has_failed = true} : jm_reader_of(bytes, size);
+}
+
+void unmap_file(jm_reader bytes)
+{
+    if (bytes.next)
+        munmap(jm_pointer((uintptr_t)bytes.next), jm_bytes_left(&bytes));
+}
+
+int close_written(FILE *file)
+{
+    const int error = ferror(file) ? errno : 0;
+    return fclose(file) == 0 ? error : errno;
 }
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)

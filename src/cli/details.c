@@ -1,5 +1,4 @@
-/* Checks and cleans what another process says of a function, as the library does when it gets it.
- */
+/* Checks and cleans what another process says of a function, by the library's own rules. */
 #include "cli/details.h"
 
 #include "base/text.h"

@@ -1,12 +1,10 @@
 /* Finds the files that a command line and its linker scripts name, as ld does. */
 #include "cli/files.h"
 
-#include "base/basics.h"
 #include "cli/script.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,23 +27,14 @@ const char *open_library(const char *name)
         if (!strstr(error, path) || !strstr(error, strerror(ENOENT))) /* so the file is there */
             snprintf(why, sizeof why, "%s", error);
     }
-    return why[0] ? why : dlopen(name, MODE) ? NULL : dlerror();
-}
-
-static void add_text(char ***list, size_t *count, const char *text)
-{
-    *list = grow(*list, *count, sizeof **list);
-    (*list)[(*count)++] = needed(strdup(text));
-}
-
-void files_add_library(file_list *self, const char *name)
-{
-    add_text(&self->libraries, &self->library_count, name);
+    if (why[0])
+        return why;
+    return dlopen(name, MODE) ? NULL : dlerror();
 }
 
 void files_add_folder(file_list *self, const char *path)
 {
-    add_text(&self->folders, &self->folder_count, path + (*path == '=')); /* that is the root */
+    words_add(&self->folders, path + (*path == '=')); /* ld's sign for the root */
 }
 
 /* The path of the first of the names that the folder has, on the heap; or NULL. */
@@ -60,12 +49,14 @@ static char *find_in_folder(const char *folder, size_t length, const char *const
     return NULL;
 }
 
-/* The same for the folders of a link. */
+/* As find_in_folder, for all the folders of a link. */
 static char *find_for_link(const file_list *self, const char *const *names)
 {
     char *found = NULL;
-    for (size_t index = 0; index < self->folder_count && !found; index++)
-        found = find_in_folder(self->folders[index], strlen(self->folders[index]), names);
+    for (size_t index = 0; index < self->folders.count && !found; index++) {
+        const char *folder = self->folders.words[index];
+        found = find_in_folder(folder, strlen(folder), names);
+    }
     Dl_info libc = {0};
     dladdr(dlsym(RTLD_NEXT, "getenv"), &libc);
     char *beside_libc = path_beside(libc.dli_fname ? libc.dli_fname : "", "", 0);
@@ -89,24 +80,25 @@ static bool is_named_as_shared(const char *path)
 
 /* Takes over path. */
 // NOLINTNEXTLINE(misc-no-recursion): scripts name scripts, up to MOST_NAMED_FILES
-static int add_found(file_list *self, char *path, const run_extras *extras)
+static int add_found(file_list *self, char *path)
 {
     jitmem_input file = {.name = path};
-    int status =
-        ++self->files_read <= MOST_NAMED_FILES
-            ? read_input(&file, extras->convert)
-            : fail("cannot read ", path, "linker scripts name each other, or over 1,000 files");
+    int status;
+    if (++self->files_read > MOST_NAMED_FILES)
+        status = fail("cannot read ", path, "linker scripts name each other, or over 1,000 files");
+    else
+        status = read_input(&file, self->convert);
     if (status == EXIT_SUCCESS && is_shared_library(&file))
-        files_add_library(self, path);
+        words_add(&self->libraries, path);
     else if (status == EXIT_SUCCESS)
-        status = files_add(self, &file, extras);
+        status = files_add(self, &file);
     free(jm_pointer((uintptr_t)file.data));
     free(path);
     return status;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as above
-int files_add_short(file_list *self, const char *name, const run_extras *extras)
+int files_add_short(file_list *self, const char *name)
 {
     char *shared = format_text("lib%s.so", name), *archive = format_text("lib%s.a", name);
     char *path = find_for_link(self, *name == ':' ? (const char *[]){name + 1, NULL}
@@ -114,28 +106,28 @@ int files_add_short(file_list *self, const char *name, const run_extras *extras)
     free(shared);
     free(archive);
     if (path)
-        return add_found(self, path, extras);
-    files_add_library(self, name); /* the dynamic linker may know it */
+        return add_found(self, path);
+    words_add(&self->libraries, name); /* the dynamic linker may know it */
     return EXIT_SUCCESS;
 }
 
 /* A name counts from the script, from here, or from a folder of the link. */
 // NOLINTNEXTLINE(misc-no-recursion): as above
-static int add_named(file_list *self, const char *from, const char *name, const run_extras *extras)
+static int add_named(file_list *self, const char *from, const char *name)
 {
     if (strncmp(name, "-l", 2) == 0)
-        return files_add_short(self, name + 2, extras);
+        return files_add_short(self, name + 2);
     char *path = path_beside(from, name, strlen(name));
     if (access(path, F_OK) != 0) {
         free(path);
         path = access(name, F_OK) == 0 ? NULL : find_for_link(self, (const char *[]){name, NULL});
     }
     if (path && strchr(path, '/'))
-        return add_found(self, path, extras);
+        return add_found(self, path);
     free(path);
     if (access(name, F_OK) == 0 || !is_named_as_shared(name))
-        return add_found(self, format_text("%s%s", strchr(name, '/') ? "" : "./", name), extras);
-    files_add_library(self, name);
+        return add_found(self, format_text("%s%s", strchr(name, '/') ? "" : "./", name));
+    words_add(&self->libraries, name);
     return EXIT_SUCCESS;
 }
 
@@ -160,13 +152,12 @@ static command command_of(const script *text)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as above
-static int take_operand(file_list *self, const char *name, command latest, const script *text,
-                        const run_extras *extras)
+static int take_operand(file_list *self, const char *name, command latest, const script *text)
 {
     int status = EXIT_SUCCESS;
     char *word = needed(strndup(text->word, text->length));
     if (latest <= INPUT && strcmp(word, "AS_NEEDED") != 0)
-        status = add_named(self, name, word, extras);
+        status = add_named(self, name, word);
     if (latest == SEARCH_DIR)
         files_add_folder(self, word);
     if (latest == ENTRY) {
@@ -178,7 +169,7 @@ static int take_operand(file_list *self, const char *name, command latest, const
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as above
-static int add_script(file_list *self, const char *name, script text, const run_extras *extras)
+static int add_script(file_list *self, const char *name, script text)
 {
     int status = EXIT_SUCCESS, depth = 0;
     command latest = INPUT;
@@ -189,7 +180,7 @@ static int add_script(file_list *self, const char *name, script text, const run_
         else if (depth == 0)
             latest = command_of(&text);
         else
-            status = take_operand(self, name, latest, &text, extras);
+            status = take_operand(self, name, latest, &text);
     }
     if (status != EXIT_SUCCESS || (latest != NO_COMMAND && depth == 0))
         return status;
@@ -198,12 +189,12 @@ static int add_script(file_list *self, const char *name, script text, const run_
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as above
-int files_add(file_list *self, const jitmem_input *file, const run_extras *extras)
+int files_add(file_list *self, const jitmem_input *file)
 {
     const script text = {file->data, (const char *)file->data + file->size, NULL, 0};
     script start = text;
     if (script_next_word(&start) && command_of(&start) != NO_COMMAND)
-        return add_script(self, file->name, text, extras);
+        return add_script(self, file->name, text);
     self->inputs = grow(self->inputs, self->count, sizeof *file);
     jitmem_input *added = &self->inputs[self->count++];
     void *copy = needed(malloc(file->size + 1));
@@ -211,14 +202,9 @@ int files_add(file_list *self, const jitmem_input *file, const run_extras *extra
         memcpy(copy, file->data, file->size);
     *added = (jitmem_input){needed(strdup(file->name)), copy, file->size};
     int status = fill_thin_archive(added);
-    return status == EXIT_SUCCESS && extras->convert ? extras->convert(added) : status;
-}
-
-static void free_texts(char **list, size_t count)
-{
-    while (count > 0)
-        free(list[--count]);
-    free(list);
+    if (status == EXIT_SUCCESS && self->convert)
+        status = self->convert(added);
+    return status;
 }
 
 void files_free(file_list *self)
@@ -228,8 +214,8 @@ void files_free(file_list *self)
         free(jm_pointer((uintptr_t)self->inputs[index].data));
     }
     free(self->inputs);
-    free_texts(self->libraries, self->library_count);
-    free_texts(self->folders, self->folder_count);
+    words_free(&self->libraries);
+    words_free(&self->folders);
     free(self->entry);
     *self = (file_list){0};
 }

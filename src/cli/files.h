@@ -10,23 +10,20 @@
 typedef struct file_list {
     jitmem_input *inputs;
     size_t count, files_read;
-    char **libraries; /* shared ones, which are not open yet */
-    size_t library_count;
-    char **folders; /* of SEARCH_DIR and -L */
-    size_t folder_count;
-    char *entry; /* of ENTRY, or NULL */
+    word_list libraries; /* shared ones, which are not open yet, by the names for open_library */
+    word_list folders;   /* of SEARCH_DIR and -L */
+    char *entry;         /* of ENTRY, or NULL */
+    int (*convert)(jitmem_input *input); /* as in run_extras */
 } file_list;
 
 /* Adds what a file that has been read stands for. */
-int files_add(file_list *self, const jitmem_input *file, const run_extras *extras);
+int files_add(file_list *self, const jitmem_input *file);
 /* Adds what ld would take for -l and then name. */
-int files_add_short(file_list *self, const char *name, const run_extras *extras);
-/* name is a path, a file's name, or what follows -l. */
-void files_add_library(file_list *self, const char *name);
+int files_add_short(file_list *self, const char *name);
 void files_add_folder(file_list *self, const char *path);
 void files_free(file_list *self);
 
-/* Returns NULL, or why it cannot. name is as for files_add_library. */
+/* name is a path, a file's name, or what follows -l. Returns NULL, or why it cannot be opened. */
 const char *open_library(const char *name);
 
 /* restart.c: only a process that starts anew can get more static TLS. */
@@ -39,7 +36,7 @@ typedef struct restart {
     size_t count;
 } restart;
 
-/* Each returns if that is of no use. The second is for a load that has failed for lack of room. */
+/* Each returns if a restart is of no use. The second is for a load that has found no room. */
 void restart_if_tls_is_large(const restart *self, const file_list *list);
 void restart_as_told(const restart *self);
 

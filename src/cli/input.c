@@ -1,11 +1,9 @@
 /* Reads a file for the engine or for LLVM. */
 #include "cli/cli.h"
 
-#include "base/basics.h"
 #include "base/elf.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -29,7 +27,7 @@ bool is_shared_library(const jitmem_input *input)
     return elf_type_of(input) == JM_ET_DYN;
 }
 
-/* By its first bytes. */
+/* Judges a file by its first bytes. */
 static bool may_be_loaded(const jitmem_input *input, bool may_be_ir)
 {
     if (elf_type_of(input) || starts_with(input, "!<"))

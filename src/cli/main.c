@@ -1,7 +1,6 @@
 /* The jitmem command. */
 #include "cli/cli.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 const char program_name[] = "jitmem";

@@ -3,12 +3,8 @@
 #include "cli/cli.h"
 #include "cli/trials.h"
 
-#include <jitmem.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -30,7 +26,7 @@ static void judge(const trial *experiment, verdict *result)
         result->works = experiment->run() == 0;
         result->strategy = trial_strategy;
         snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
-        if (!result->works) /* if a policy kills us for this, the first text stands */
+        if (!result->works) /* if a policy kills us meanwhile, the first text stands */
             trial_improve_remedy();
         snprintf(result->text, sizeof result->text, "%s", jitmem_last_error());
         _exit(EXIT_SUCCESS);

@@ -24,13 +24,13 @@ typedef struct pass {
     slab *slabs; /* by address */
     size_t slab_count;
     listing *listing;
+    uint64_t copied_address, copied_size; /* of the slab whose records are being listed */
 } pass;
 
 /* The two copies of the latest slab. */
 static uint32_t first[JM_MOST_SLAB_WORDS], second[JM_MOST_SLAB_WORDS];
 
-/* A smaller budget than the limit is that of a file, whose records cannot need more unless damaged.
- */
+/* A budget below the limit is a core file's, whose records need more only if they are damaged. */
 static bool spend(pass *self, uint64_t size)
 {
     const bool can = size <= self->budget;
@@ -45,7 +45,7 @@ static bool spend(pass *self, uint64_t size)
 static int by_address(const void *one, const void *other)
 {
     const slab *a = one, *b = other;
-    return (a->address > b->address) - (a->address < b->address);
+    return compare(a->address, b->address);
 }
 
 static void list_page(pass *self, uint64_t page)
@@ -72,8 +72,7 @@ static void list_slabs(pass *self)
             if (pages[index])
                 list_page(self, pages[index]);
     }
-    if (self->slab_count)
-        qsort(self->slabs, self->slab_count, sizeof *self->slabs, by_address);
+    sort(self->slabs, self->slab_count, sizeof *self->slabs, by_address);
     size_t kept = 0;
     for (size_t index = 0; index < self->slab_count; index++)
         if (!kept || self->slabs[index].address != self->slabs[kept - 1].address)
@@ -113,7 +112,7 @@ static bool is_whole(const uint32_t *record, size_t room)
            (kind == JM_FREE_RECORD || (kind <= JM_DESCRIBED_RECORD && size >= jm_kind_words(kind)));
 }
 
-/* Whether it is a function, and the same in both copies. */
+/* Whether the record at a place is a function, and the same in both copies. */
 static bool is_steady(size_t place, size_t end)
 {
     const uint32_t *record = first + place;
@@ -150,19 +149,26 @@ static bool is_listed(const pass *self, const slab *listed)
            address == listed->address;
 }
 
+/* False if the copies cannot be trusted. */
+static bool copy_twice(const pass *self, uint64_t address, jm_slab_header *header)
+{
+    if (!read_header(self, address, header))
+        return false;
+    const size_t size = header->word_count * (size_t)WORD;
+    if (!target_read(self->target, address, first, size))
+        return false;
+    if (!target_read(self->target, address, second, size))
+        return false;
+    return memcmp(header, second, offsetof(jm_slab_header, additions)) == 0 && rows_agree(header);
+}
+
 static bool copy_slab(pass *self, const slab *listed, jm_slab_header *header)
 {
     /* All damaged slabs together get no more tries than one has. */
-    for (size_t tries = self->target->is_live && !self->listing->is_damaged ? TRIES : 1; tries > 0;
-         tries--) {
-        if (read_header(self, listed->address, header)) {
-            size_t size = header->word_count * (size_t)WORD;
-            if (target_read(self->target, listed->address, first, size) &&
-                target_read(self->target, listed->address, second, size) &&
-                memcmp(header, second, offsetof(jm_slab_header, additions)) == 0 &&
-                rows_agree(header))
-                return true;
-        }
+    const size_t most = self->target->is_live && !self->listing->is_damaged ? TRIES : 1;
+    for (size_t tries = 0; tries < most; tries++) {
+        if (copy_twice(self, listed->address, header))
+            return true;
         if (!is_listed(self, listed))
             return false;
     }
@@ -170,15 +176,29 @@ static bool copy_slab(pass *self, const slab *listed, jm_slab_header *header)
     return false;
 }
 
+/*
+ * Most details lie in the slab, after their record. Those of a steady record are whole in the first
+ * copy, where they were read between the record's two readings.
+ */
+static bool read_details(const pass *self, uint64_t address, void *bytes, size_t size)
+{
+    const uint64_t offset = address - self->copied_address;
+    if (offset > self->copied_size || size > self->copied_size - offset)
+        return target_read(self->target, address, bytes, size);
+    memcpy(bytes, (const char *)first + offset, size);
+    return true;
+}
+
 /* A length of 32 bits and then that many bytes, which are the caller's to free. */
 static jm_reader fetch(pass *self, uint64_t address)
 {
     uint32_t size;
-    if (!target_read(self->target, address, &size, sizeof size) || size > JM_LARGEST_LINES ||
-        !spend(self, size))
+    if (!read_details(self, address, &size, sizeof size) || size > JM_LARGEST_LINES)
+        return (jm_reader){.has_failed = true};
+    if (!spend(self, size))
         return (jm_reader){.has_failed = true};
     unsigned char *copy = needed(malloc(size + 1));
-    if (target_read(self->target, address + sizeof size, copy, size))
+    if (read_details(self, address + sizeof size, copy, size))
         return jm_reader_of(copy, size);
     free(copy);
     return (jm_reader){.has_failed = true};
@@ -242,6 +262,8 @@ static void list_slab(pass *self, const slab *listed)
     jm_slab_header header;
     if (!copy_slab(self, listed, &header))
         return;
+    self->copied_address = listed->address;
+    self->copied_size = header.word_count * (uint64_t)WORD;
     const jm_reader name =
         jm_reader_of(first + HEADER_WORDS, (size_t)(header.first_record - HEADER_WORDS) * WORD);
     const char *mapper = keep_text(&self->listing->memory, name, JM_NAME_MOST);
@@ -266,7 +288,7 @@ static listing list_once(const target *from, bool wants_details)
 static int by_start(const void *one, const void *other)
 {
     const function *a = one, *b = other;
-    return (a->code.start > b->code.start) - (a->code.start < b->code.start);
+    return compare(a->code.start, b->code.start);
 }
 
 listing records_list(const target *from, bool wants_details)
@@ -278,9 +300,8 @@ listing records_list(const target *from, bool wants_details)
         listing_free(&all);
         all = list_once(from, wants_details);
     }
-    if (all.count)
-        qsort(all.functions, all.count, sizeof *all.functions, by_start);
-    /* Two overlap if one took the other's place while they were being read. */
+    sort(all.functions, all.count, sizeof *all.functions, by_start);
+    /* Two functions overlap if one took the other's place while they were being read. */
     size_t kept = 0;
     for (size_t index = 0; index < all.count; index++) {
         const jm_description *last = kept ? &all.functions[kept - 1].code : NULL;

@@ -2,7 +2,6 @@
 #ifndef JM_RECORDS_H
 #define JM_RECORDS_H
 
-#include "cli/cli.h"
 #include "cli/target.h"
 #include "code/listener.h"
 

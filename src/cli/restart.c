@@ -1,11 +1,9 @@
 /* Starts the command again with more static TLS. */
 #include "cli/files.h"
 
-#include "base/basics.h"
 #include "base/elf.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,8 +18,9 @@ static void keep_for_restart(char **word, const jitmem_input *file)
     if (!is_standard && stat(*word, &status) == 0 && S_ISREG(status.st_mode))
         return;
     FILE *copy = tmpfile();
-    if (!copy || fwrite(file->data, 1, file->size, copy) != file->size ||
-        fseek(copy, 0, SEEK_SET) != 0)
+    if (copy)
+        (void)fwrite(file->data, 1, file->size, copy);
+    if (!copy || ferror(copy) || fseek(copy, 0, SEEK_SET) != 0)
         exit(fail("cannot keep a copy of ", *word, strerror(errno)));
     if (is_standard)
         dup2(fileno(copy), STDIN_FILENO);

@@ -2,15 +2,12 @@
  * Finds the roots of a target's records. A stripped or static program has no symbol for them, so
  * they are searched for in the data of each ELF file that is loaded.
  */
-#include "base/bytes.h"
-#include "base/tree.h"
 #include "cli/segments.h"
 #include "code/format.h"
 #include "tools/elf.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,11 +26,10 @@ static jm_node *known_files;
 
 static void check_root(target *self, const elf_file *file, uint64_t address)
 {
-    unsigned char bytes[sizeof JM_RECORDS_MAGIC + 8 + 2 * sizeof(uint64_t)];
-    jm_reader rest = jm_reader_of(bytes, sizeof JM_RECORDS_MAGIC + 8 + 2 * file->word);
-    const bool is_read = target_read(self, address, bytes, jm_bytes_left(&rest)) &&
-                         memcmp(bytes, JM_RECORDS_MAGIC, sizeof JM_RECORDS_MAGIC) == 0;
-    jm_require(&rest, is_read);
+    unsigned char bytes[ROOT_POINTERS + 2 * sizeof(uint64_t)];
+    jm_reader rest = jm_reader_of(bytes, ROOT_POINTERS + 2 * file->word);
+    const bool is_read = target_read(self, address, bytes, jm_bytes_left(&rest));
+    jm_require(&rest, is_read && memcmp(bytes, JM_RECORDS_MAGIC, sizeof JM_RECORDS_MAGIC) == 0);
     jm_take(&rest, sizeof JM_RECORDS_MAGIC);
     root found = {.address = address, .version = (uint32_t)jm_read_fixed(&rest, 4)};
     if (jm_read_fixed(&rest, 4) != file->word || jm_read_fixed(&rest, file->word) != address) {
@@ -48,12 +44,11 @@ static void check_root(target *self, const elf_file *file, uint64_t address)
         return;
     self->roots[self->root_count++] = found;
     self->word = file->word;
-    self->machine = (uint16_t)file->machine;
     self->is_like_ours =
         file->word == sizeof(uintptr_t) && file->machine == jm_own_elf_header().machine;
 }
 
-/* False if it could not read all of the data. */
+/* False if some of the data could not be read. */
 static bool search_data(const target *self, uint64_t header, region data, uint64_t *budget,
                         findings *found)
 {
@@ -121,8 +116,8 @@ static void check_roots(target *self, uint64_t header, const findings *found)
 static void find_roots_in(target *self, const region *start, uint64_t *budget)
 {
     const uintptr_t key = (uintptr_t)start->file;
-    findings *known = (findings *)jm_tree_floor(known_files, key);
-    if (known && known->node.key == key) {
+    findings *known = (findings *)node_at(known_files, key);
+    if (known) {
         check_roots(self, start->address, known);
         return;
     }
@@ -181,12 +176,13 @@ static int check_versions(const target *self)
 {
     for (size_t index = 0; index < self->root_count; index++) {
         const uint32_t version = self->roots[index].version;
+        if (version > 0 && version <= JM_RECORDS_VERSION)
+            continue;
         char detail[128];
         (void)snprintf(detail, sizeof detail,
                        "they have version %u, and this jitmem reads up to %d; use a newer one",
                        version, JM_RECORDS_VERSION);
-        if (version == 0 || version > JM_RECORDS_VERSION)
-            return fail("cannot read the records of ", self->name, detail);
+        return fail("cannot read the records of ", self->name, detail);
     }
     if (self->root_count > 0)
         return EXIT_SUCCESS;

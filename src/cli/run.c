@@ -3,10 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <jitmem.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,13 +13,14 @@ extern char **environ;
 typedef struct request {
     const char *entry;
     const char *name;
-    const char **required, **short_names;
-    size_t required_count, short_name_count;
+    const char **required; /* of -u */
+    size_t required_count;
+    word_list short_names; /* of -l */
     file_list list;
     char ***files; /* each is a word of the command line */
     size_t file_count;
-    char **arguments; /* the program's: its name, what follows "--", NULL, and as for any main the
-                         environment */
+    /* The program's name, what follows "--", NULL, and as for any main the environment. */
+    char **arguments;
     int argument_count;
 } request;
 
@@ -88,10 +86,10 @@ static int use_argument(argument given, const run_extras *extras)
         asked.name = given.value;
         break;
     case LIBRARY_KEY:
-        files_add_library(&asked.list, given.value);
+        words_add(&asked.list.libraries, given.value);
         break;
     case 'l':
-        asked.short_names[asked.short_name_count++] = given.value;
+        words_add(&asked.short_names, given.value);
         break;
     case 'L':
         files_add_folder(&asked.list, given.value);
@@ -165,10 +163,10 @@ static void *resolve_in_usual_libraries(void *context, const char *name)
 /* The inputs' singletons give way only to a library that is open before the load. */
 static int open_libraries(const file_list *list)
 {
-    for (size_t index = 0; index < list->library_count; index++) {
-        const char *why = open_library(list->libraries[index]);
+    for (size_t index = 0; index < list->libraries.count; index++) {
+        const char *why = open_library(list->libraries.words[index]);
         if (why)
-            return fail("cannot open the library ", list->libraries[index], why);
+            return fail("cannot open the library ", list->libraries.words[index], why);
     }
     bool uses_std = false;
     for (size_t index = 0; index < list->count && !uses_std; index++)
@@ -199,31 +197,33 @@ static int load(const file_list *list)
     return error;
 }
 
-static int read_files(jitmem_input *files, const run_extras *extras)
+static int read_files(jitmem_input *files)
 {
     int status = EXIT_SUCCESS;
     for (size_t index = 0; index < asked.file_count && status == EXIT_SUCCESS; index++) {
         files[index].name = *asked.files[index];
-        status = read_input(&files[index], extras->convert);
+        status = read_input(&files[index], asked.list.convert);
         if (status == EXIT_SUCCESS)
-            status = files_add(&asked.list, &files[index], extras);
+            status = files_add(&asked.list, &files[index]);
     }
-    for (size_t index = 0; index < asked.short_name_count && status == EXIT_SUCCESS; index++)
-        status = files_add_short(&asked.list, asked.short_names[index], extras);
+    for (size_t index = 0; index < asked.short_names.count && status == EXIT_SUCCESS; index++)
+        status = files_add_short(&asked.list, asked.short_names.words[index]);
     return status;
 }
 
-static int read_and_load(char **argv, const run_extras *extras)
+static int read_and_load(char **argv)
 {
     jitmem_input *files = needed(calloc(asked.file_count, sizeof *files));
     const restart again = {argv, asked.files, files, asked.file_count};
-    int status = read_files(files, extras);
-    if (status == EXIT_SUCCESS && asked.list.library_count) /* their constructors must run once */
+    int status = read_files(files);
+    /* The constructors of libraries must run once, so no restart may come after them. */
+    const bool has_libraries = asked.list.libraries.count > 0;
+    if (status == EXIT_SUCCESS && has_libraries)
         restart_if_tls_is_large(&again, &asked.list);
     if (status == EXIT_SUCCESS)
         status = open_libraries(&asked.list);
     int error = status == EXIT_SUCCESS ? load(&asked.list) : 0;
-    if (error == -ENOSPC && !asked.list.library_count)
+    if (error == -ENOSPC && !has_libraries)
         restart_as_told(&again);
     for (size_t index = 0; index < asked.file_count; index++)
         free((void *)files[index].data);
@@ -238,13 +238,13 @@ int run_with(int argc, char **argv, const run_extras *extras)
     for (char **variable = environ; *variable; variable++)
         words++;
     asked = (request){.required = needed(calloc((size_t)argc, sizeof *asked.required)),
-                      .short_names = needed(calloc((size_t)argc, sizeof *asked.short_names)),
+                      .list.convert = extras->convert,
                       .files = needed(calloc((size_t)argc, sizeof *asked.files)),
                       .arguments = needed(calloc(words, sizeof *asked.arguments)),
                       .argument_count = 1};
     int status = parse(argc, argv, extras);
     if (status == EXIT_SUCCESS)
-        status = read_and_load(argv - 1, extras); /* from the program's name on */
+        status = read_and_load(argv - 1); /* from the program's name on */
     if (status != EXIT_SUCCESS)
         return status;
     void (*entry)(void) = (void (*)(void))jitmem_engine_exported(engine, 0);

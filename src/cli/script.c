@@ -46,12 +46,16 @@ bool script_next_word(script *self)
 {
     skip_gaps(self);
     const bool is_quoted = is_at(self, "\"");
-    self->word = self->next += is_quoted;
+    if (is_quoted)
+        self->next++;
+    self->word = self->next;
     while (self->next < self->end && (is_quoted ? *self->next != '"' : !is_at_end_of_name(self)))
         self->next++;
-    self->next += !is_quoted && self->next == self->word && self->next < self->end;
+    if (!is_quoted && self->next == self->word && self->next < self->end) /* a parenthesis */
+        self->next++;
     self->length = (size_t)(self->next - self->word);
-    self->next += is_quoted && self->next < self->end;
+    if (is_quoted && self->next < self->end)
+        self->next++;
     return self->length > 0;
 }
 

@@ -1,7 +1,6 @@
 /* Reads ELF headers from a target. */
 #include "cli/segments.h"
 
-#include "base/bytes.h"
 #include "base/elf.h"
 
 bool elf_read_header(const target *self, target_reader *read, uint64_t address, elf_file *file)
@@ -30,14 +29,15 @@ bool elf_read_segment(const target *self, target_reader *read, const elf_file *f
     jm_reader rest = jm_reader_of(bytes, (size_t)file->segment_size);
     if (!read(self, file->segments + index * file->segment_size, bytes, (size_t)file->segment_size))
         return false;
-    *found = (segment){0};
-    found->type = jm_read_fixed(&rest, 4);
-    found->flags = file->word == 8 ? jm_read_fixed(&rest, 4) : 0;
+    *found = (segment){.type = jm_read_fixed(&rest, 4)};
+    if (file->word == 8)
+        found->flags = jm_read_fixed(&rest, 4);
     found->loaded.offset = jm_read_fixed(&rest, file->word);
     found->loaded.address = jm_read_fixed(&rest, file->word);
     jm_take(&rest, file->word);
     found->loaded.stored = jm_read_fixed(&rest, file->word);
     found->loaded.size = jm_read_fixed(&rest, file->word);
-    found->flags = file->word == 8 ? found->flags : jm_read_fixed(&rest, 4);
+    if (file->word == 4)
+        found->flags = jm_read_fixed(&rest, 4);
     return true;
 }

@@ -2,7 +2,6 @@
 #include "cli/accounts.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 static const struct {
@@ -82,8 +81,10 @@ static int show_accounts(const target *from, bool wants_json)
     int status = EXIT_SUCCESS;
     if (all.functions.is_too_large)
         status = fail_too_large(from);
+    else if (wants_json)
+        print_json(all.mappers);
     else
-        (wants_json ? print_json : print_table)(all.mappers);
+        print_table(all.mappers);
     if (status == EXIT_SUCCESS && all.functions.is_damaged)
         status = fail_damaged(from);
     listing_free(&all.functions);

@@ -1,11 +1,9 @@
 /* The subcommand symbols: lists the functions of a process or a core file. */
-#include "cli/cli.h"
 #include "cli/records.h"
 #include "tools/object.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 static const char *shown_name(const function *self)
@@ -44,6 +42,16 @@ static void print_all(const listing *self, void (*print)(const function *))
         puts(self->count ? "\n]" : "[]");
 }
 
+/* Returns 0 or an errno. */
+static int write_file(const char *path, jm_writer contents)
+{
+    FILE *file = fopen(path, "wb");
+    if (!file)
+        return errno;
+    (void)fwrite(contents.bytes, 1, contents.size, file);
+    return close_written(file);
+}
+
 static int write_elf(const listing *self, const char *path, jm_object_form form)
 {
     jm_description *functions = needed(calloc(self->count + 1, sizeof *functions));
@@ -55,13 +63,10 @@ static int write_elf(const listing *self, const char *path, jm_object_form form)
     jm_object_write(&writer, functions, self->count, form);
     writer = (jm_writer){needed(malloc(writer.size)), 0};
     jm_object_write(&writer, functions, self->count, form);
-    FILE *file = fopen(path, "wb");
-    bool is_written = file && fwrite(writer.bytes, 1, writer.size, file) == writer.size;
-    is_written &= file && fclose(file) == 0;
-    int status = is_written ? EXIT_SUCCESS : fail("cannot write ", path, strerror(errno));
+    const int error = write_file(path, writer);
     free(writer.bytes);
     free(functions);
-    return status;
+    return error ? fail("cannot write ", path, strerror(error)) : EXIT_SUCCESS;
 }
 
 typedef struct request {

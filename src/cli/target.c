@@ -1,17 +1,14 @@
 /* Opens a process or a core file, and reads its memory. */
 #include "cli/target.h"
 
-#include "base/bytes.h"
 #include "base/elf.h"
 #include "base/text.h"
 #include "cli/segments.h"
 #include "code/format.h"
-#include "os/os.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -70,32 +67,6 @@ static void add_region(target *self, region added)
     self->regions[self->region_count++] = added;
 }
 
-static bool read_status_field(const char *status, const char *key, uint32_t *value)
-{
-    const char *line = strstr(status, key);
-    if (line)
-        *value = (uint32_t)strtoul(line + strlen(key), NULL, 10);
-    return line != NULL;
-}
-
-bool process_family(uint32_t thread, uint32_t *process, uint32_t *parent)
-{
-    char path[64], status[512];
-    (void)snprintf(path, sizeof path, "/proc/%u/status", thread);
-    jm_read_setting(path, status, sizeof status);
-    return read_status_field(status, "\nTgid:", process) &&
-           read_status_field(status, "\nPPid:", parent);
-}
-
-int process_parse(const char *text, uint32_t *process)
-{
-    if (!*text || strspn(text, "0123456789") != strlen(text) || strlen(text) > 9)
-        return usage_error("a process id is one number, and not", text);
-    *process = (uint32_t)strtoul(text, NULL, 10);
-    process_family(*process, process, &(uint32_t){0});
-    return EXIT_SUCCESS;
-}
-
 int target_open_file(const target *self, const char *name, int flags)
 {
     char path[sizeof self->folder + 64];
@@ -106,19 +77,21 @@ int target_open_file(const target *self, const char *name, int flags)
 /* A process goes on after its first thread has ended, and that thread then shows no memory. */
 static bool choose_thread(target *self)
 {
-    char path[sizeof self->folder + 16], usage[4];
-    (void)snprintf(path, sizeof path, "/proc/%u/task", self->process);
-    DIR *threads = opendir(path);
+    (void)snprintf(self->folder, sizeof self->folder, "/proc/%u/task", self->process);
+    DIR *threads = opendir(self->folder);
+    if (!threads)
+        return false;
     bool has_memory = false;
-    for (const struct dirent *entry; threads && !has_memory && (entry = readdir(threads));) {
+    for (const struct dirent *entry; !has_memory && (entry = readdir(threads));) {
+        if (entry->d_name[0] == '.')
+            continue;
+        char usage[4];
+        read_proc(usage, sizeof usage, "%u/task/%.16s/statm", self->process, entry->d_name);
+        has_memory = usage[0] > '0';
         (void)snprintf(self->folder, sizeof self->folder, "/proc/%u/task/%.16s", self->process,
                        entry->d_name);
-        (void)snprintf(path, sizeof path, "%s/statm", self->folder);
-        jm_read_setting(path, usage, sizeof usage);
-        has_memory = entry->d_name[0] != '.' && usage[0] > '0';
     }
-    if (threads)
-        closedir(threads);
+    closedir(threads);
     return has_memory;
 }
 
@@ -174,7 +147,7 @@ int fail_to_attach(const target *self, int error)
 static int by_address(const void *first, const void *second)
 {
     const region *a = first, *b = second;
-    return (a->address > b->address) - (a->address < b->address);
+    return compare(a->address, b->address);
 }
 
 int target_open_core(target *self, const char *path)
@@ -199,8 +172,7 @@ int target_open_core(target *self, const char *path)
          index++)
         if (found.type == JM_PT_LOAD && found.loaded.size)
             add_region(self, found.loaded);
-    if (self->region_count)
-        qsort(self->regions, self->region_count, sizeof *self->regions, by_address);
+    sort(self->regions, self->region_count, sizeof *self->regions, by_address);
     /* Each FDE is read with its CIE, which many share. */
     self->budget =
         status.st_size < MOST_RECORD_BYTES / 4 ? 4 * (uint64_t)status.st_size : MOST_RECORD_BYTES;

@@ -2,8 +2,7 @@
 #ifndef JM_TARGET_H
 #define JM_TARGET_H
 
-#include "base/basics.h"
-#include "cli/cli.h"
+#include "cli/processes.h"
 
 /* A mapping. A core file may hold only its start, or none of it. */
 typedef struct region {
@@ -32,8 +31,7 @@ typedef struct target {
     uint64_t budget; /* bytes of records that one pass may read */
 
     /* target_find_roots sets the rest. */
-    size_t word; /* the size of its pointers */
-    uint16_t machine;
+    size_t word;       /* the size of its pointers */
     bool is_like_ours; /* its processor */
     bool is_loading;   /* the dynamic linker may have yet to finish a root */
     root roots[MOST_ROOTS];
@@ -42,8 +40,7 @@ typedef struct target {
 
 /* target.c */
 
-/* Opens the process's memory with flags. Returns 0 or an errno, and is to be closed in either case.
- */
+/* Opens the process's memory with flags. Returns 0 or an errno; close the target either way. */
 int target_attach(target *self, uint32_t process, int flags);
 int target_read_mappings(target *self);
 /* Opens a file in the target's folder. */
@@ -54,26 +51,21 @@ int target_open_core(target *self, const char *path);
 void target_close(target *self);
 
 bool target_read(const target *self, uint64_t address, void *bytes, size_t size);
-/* At most JM_PAGE_SLOTS. They are zeros after a failure. */
+/* Reads at most JM_PAGE_SLOTS pointers. They are zeros after a failure. */
 bool target_read_pointers(const target *self, uint64_t address, uint64_t *pointers, size_t count);
-/* The first that ends above address; one past the last if none does. */
+/* The first region that ends above address; one past the last if none does. */
 const region *target_region_from(const target *self, uint64_t address);
-
-/* The process that a thread belongs to, and its parent. False if there is no such thread. */
-bool process_family(uint32_t thread, uint32_t *process, uint32_t *parent);
-/* Reads what a user typed as the id of a process or of one of its threads. Returns an exit status.
- */
-int process_parse(const char *text, uint32_t *process);
 
 /* roots.c */
 
 void target_find_roots(target *self);
 
+enum { ROOT_POINTERS = 24 }; /* the offset of a root's first pointer */
+
 /* Where a root of version 2 has its lists, and after them its switch. */
 static inline uint64_t root_mappers(const target *self, uint64_t address)
 {
-    enum { BEFORE_POINTERS = 24 };
-    return address + BEFORE_POINTERS + 2 * self->word;
+    return address + ROOT_POINTERS + 2 * self->word;
 }
 
 static inline uint64_t root_switch(const target *self, uint64_t address)
@@ -94,13 +86,13 @@ enum { CORE_KEY = FIRST_LONG_KEY, SCRIPT_KEY, FIRST_KEY_AFTER_TARGET };
 typedef struct target_choice {
     const char *process, *core;
     size_t count;
-    bool
-        is_for_script; /* GDB's. It gives us /proc/PID/mem as our input, and sees to breakpoints. */
+    /* GDB's script gives us /proc/PID/mem as our input, and sees to breakpoints. */
+    bool is_for_script;
 } target_choice;
 
-/* False unless the argument is one of those. */
+/* False unless the argument is among TARGET_OPTIONS. */
 bool target_choose(target_choice *choice, argument given);
-/* Opens it and finds roots that we can read. Returns an exit status, and is to be closed anyway. */
+/* Also finds roots that we can read. Returns an exit status; close the target either way. */
 int target_open(target *self, const target_choice *choice, const char *subcommand_name);
 
 #endif

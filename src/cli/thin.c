@@ -1,9 +1,6 @@
 /* A thin archive only names its members, and the engine reads no files. So we put them in. */
 #include "cli/files.h"
 
-#include "base/bytes.h"
-
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { MAGIC_SIZE = 8, HEADER_SIZE = 60, NAME_SIZE = 16, SIZE_AT = 48, LARGEST = INT32_MAX };
@@ -58,9 +55,9 @@ static int read_named(filling *self, jm_reader name)
     }
     forget(&self->file);
     self->file.name = path;
-    return read_input(&self->file, false) == EXIT_SUCCESS
-               ? EXIT_SUCCESS
-               : fail("that file is a member of the thin archive ", self->archive->name, "");
+    if (read_input(&self->file, false) != EXIT_SUCCESS)
+        return fail("that file is a member of the thin archive ", self->archive->name, "");
+    return EXIT_SUCCESS;
 }
 
 /* "/N" is the file whose name is at N among the long names, and "/N:M" its member at offset M. */
@@ -111,8 +108,8 @@ int fill_thin_archive(jitmem_input *archive)
             status = add_member(&self, header);
     }
     forget(&self.file);
-    const bool has_failed = ferror(self.filled);
-    needed(fclose(self.filled) == 0 && !has_failed ? data : NULL);
+    const int error = close_written(self.filled);
+    needed(error ? NULL : data);
     free(jm_pointer((uintptr_t)archive->data));
     *archive = (jitmem_input){archive->name, data, size};
     return status == EXIT_SUCCESS && rest.has_failed ? fail_damaged(&self) : status;

@@ -1,11 +1,9 @@
 /* Starts perf and the user's command. */
 #include "cli/record/children.h"
 
-#include "os/os.h"
-
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -30,15 +28,23 @@ void child_close_channel(child *self)
     self->channel = -1;
 }
 
+/* macOS has no SOCK_CLOEXEC. */
+static bool open_channel(int ends[2])
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+        return false;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
 /* Like fork, but it returns -errno on failure. The child's channel is the socket's other end. */
 static pid_t fork_with_channel(child *self)
 {
     int ends[2];
     *self = (child){.channel = -1};
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    if (!open_channel(ends))
         return -errno;
-    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
-    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
     const pid_t id = fork();
     const int error = errno;
     *self = (child){.id = id < 0 ? 0 : id, .channel = ends[id == 0]};
@@ -98,10 +104,8 @@ int perf_start(child *self, const request *asked, const process_list *sampled, c
                int log)
 {
     int report[2];
-    if (pipe(report) != 0)
+    if (!open_channel(report))
         return errno;
-    fcntl(report[0], F_SETFD, FD_CLOEXEC);
-    fcntl(report[1], F_SETFD, FD_CLOEXEC);
     word_list line = perf_line(asked, sampled, path);
     const pid_t id = fork_with_channel(self);
     if (id == 0) {
@@ -144,9 +148,10 @@ static void hand_over_journal(int journal, uint64_t inode, uint32_t session)
 int command_prepare(child *self, char **command, recording *shared)
 {
     uint64_t inode;
-    const int journal = journals_make(&shared->journals, &inode);
-    if (journal < 0)
-        return errno;
+    int journal;
+    const int error = journals_make(&shared->journals, &journal, &inode);
+    if (error)
+        return error;
     const pid_t id = fork_with_channel(self);
     if (id == 0) {
         char go;

@@ -13,7 +13,7 @@ typedef struct child {
     int ending;  /* from waitpid */
 } child;
 
-/* Whether it has ended. Only with waits does this wait for that. */
+/* With waits, this returns only once the child has ended. */
 bool child_has_ended(child *self, bool waits);
 void child_close_channel(child *self);
 

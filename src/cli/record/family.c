@@ -18,11 +18,10 @@ typedef struct member {
 
 static member *member_of(const family *self, uint32_t process)
 {
-    jm_node *node = jm_tree_floor(self->members, process);
-    return node && node->key == process ? (member *)node : NULL;
+    return (member *)node_at(self->members, process);
 }
 
-/* The one with the next lower id; with NULL the highest. */
+/* The member with the next lower id; with NULL the highest. */
 static member *member_below(const family *self, const member *above)
 {
     return (member *)jm_tree_floor(self->members, above ? above->node.key - 1 : UINTPTR_MAX);
@@ -49,33 +48,27 @@ static void remove_member(family *self, member *gone)
     free(gone);
 }
 
-static void read_cgroup(uint32_t process, char *text, size_t capacity)
-{
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%u/cgroup", process);
-    jm_read_setting(path, text, capacity);
-}
-
 /* A daemon's parent may be gone before we have seen it. The daemon stays in its control group. */
 static bool may_be_daemon(const family *self, uint32_t id, uint32_t parent)
 {
     char own[1024], members[sizeof own];
     if (parent != 1 || !self->members)
         return false;
-    read_cgroup(id, own, sizeof own);
-    read_cgroup((uint32_t)self->members->key, members, sizeof members);
+    read_proc(own, sizeof own, "%u/cgroup", id);
+    read_proc(members, sizeof members, "%u/cgroup", (uint32_t)self->members->key);
     return strcmp(own, members) == 0;
 }
 
-/* Returns whether the id is that of a child of a member, and has joined. We ourselves may be one.
- */
+/* Adds a member's child, unless that is this command. Returns whether the id has joined. */
 static bool try_id(family *self, uint32_t id, bool is_new)
 {
     uint32_t process, parent;
     if (member_of(self, id) || id == jm_process_id() || !process_family(id, &process, &parent))
         return false;
     const bool belongs = member_of(self, parent) || (is_new && may_be_daemon(self, id, parent));
-    return process == id && belongs && family_add(self, id);
+    if (process != id || !belongs)
+        return false;
+    return family_add(self, id) != NULL;
 }
 
 /* Once ids have wrapped round, a child may come before its parent. */
@@ -102,7 +95,7 @@ static void find_newcomers(family *self)
 {
     enum { MOST_TRIED = 4096 };
     char text[128];
-    jm_read_setting("/proc/loadavg", text, sizeof text);
+    read_proc(text, sizeof text, "loadavg");
     const char *last_word = strrchr(text, ' ');
     const uint32_t latest = last_word ? (uint32_t)strtoul(last_word, NULL, 10) : 0;
     if (latest - self->looked_id > MOST_TRIED || jm_nanoseconds() >= self->next_census) {
@@ -116,7 +109,7 @@ static void find_newcomers(family *self)
     self->last_id = latest;
 }
 
-/* It takes a fifth of a processor at most, unless that would leave the journals too long. */
+/* Looking takes a fifth of a processor at most, unless the journals would then wait too long. */
 int family_look(family *self)
 {
     enum { PAUSE_SHARE = 4, LONGEST_PAUSE = 50 };
@@ -143,22 +136,9 @@ int family_look(family *self)
 process_list family_list(const family *self)
 {
     process_list list = {0};
-    for (const member *own = member_below(self, NULL); own; own = member_below(self, own)) {
-        list.ids = grow(list.ids, list.count, sizeof *list.ids);
-        list.ids[list.count++] = (uint32_t)own->node.key;
-    }
+    for (const member *own = member_below(self, NULL); own; own = member_below(self, own))
+        process_list_add(&list, (uint32_t)own->node.key);
     return list;
-}
-
-static int by_falling_id(const void *one, const void *other)
-{
-    const uint32_t *a = one, *b = other;
-    return (*a < *b) - (*a > *b);
-}
-
-bool process_list_has(const process_list *list, uint32_t process)
-{
-    return list->count && bsearch(&process, list->ids, list->count, sizeof process, by_falling_id);
 }
 
 void family_end(family *self)

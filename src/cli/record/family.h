@@ -19,13 +19,7 @@ void family_take_census(family *self);
 /* Does what is due, and returns how many milliseconds should pass until the next call. */
 int family_look(family *self);
 
-typedef struct process_list {
-    uint32_t *ids; /* from the highest down; on the heap */
-    size_t count;
-} process_list;
-
 process_list family_list(const family *self);
-bool process_list_has(const process_list *list, uint32_t process);
 
 /* Reads the rest of the journals, and lets go of all. */
 void family_end(family *self);

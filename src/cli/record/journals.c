@@ -1,5 +1,4 @@
-/* Opens journals, and empties them into the spool. A journal outlives its writers while it is open.
- */
+/* Opens journals, and empties them into the spool. An open journal outlives its writers. */
 #include "cli/record/journals.h"
 
 #include "os/output.h"
@@ -15,7 +14,7 @@ typedef struct journal {
     uint64_t done; /* the bytes that have been read, and whose storage has been freed */
 } journal;
 
-/* Takes over a descriptor that can read and write. */
+/* Takes over a descriptor that can read and write. Returns 0 or an errno. */
 static int take_journal(journals *self, int file, uint64_t inode)
 {
     int error = -jm_file_lock(file, JM_READERS_BYTE);
@@ -29,30 +28,43 @@ static int take_journal(journals *self, int file, uint64_t inode)
     return 0;
 }
 
-int journals_make(journals *self, uint64_t *inode)
+static int open_writer(int file, int *writer)
 {
-    int file, writer = -1;
-    jm_file_id id;
-    if (jm_file_open_memory(JM_JOURNAL_NAME, &file) != 0)
-        return -1;
-    const bool is_made = fchmod(file, 0600) == 0 && jm_file_identify(file, &id) == 0 &&
-                         jm_file_reopen(file, JM_ONLY_TO_WRITE, &writer) == 0 &&
-                         jm_file_set_appending(writer) == 0 &&
-                         jm_file_lock(writer, JM_WRITERS_BYTE) == 0;
-    if (is_made && take_journal(self, file, id.inode) == 0) {
-        *inode = id.inode;
-        return writer;
-    }
-    const int error = errno;
-    if (!is_made)
-        close(file);
-    if (writer >= 0)
-        close(writer);
-    errno = error;
-    return -1;
+    int error = fchmod(file, 0600) == 0 ? 0 : errno;
+    if (!error)
+        error = -jm_file_reopen(file, JM_ONLY_TO_WRITE, writer);
+    if (error)
+        return error;
+    error = -jm_file_set_appending(*writer);
+    if (!error)
+        error = -jm_file_lock(*writer, JM_WRITERS_BYTE);
+    if (error)
+        close(*writer);
+    return error;
 }
 
-/* We may be root, and will punch holes in it, so it must not be any other file of the process's. */
+int journals_make(journals *self, int *writer, uint64_t *inode)
+{
+    int file;
+    int error = -jm_file_open_memory(JM_JOURNAL_NAME, &file);
+    if (error)
+        return error;
+    jm_file_id id;
+    error = -jm_file_identify(file, &id);
+    if (!error)
+        error = open_writer(file, writer);
+    if (error) {
+        close(file);
+        return error;
+    }
+    *inode = id.inode;
+    error = take_journal(self, file, id.inode);
+    if (error)
+        close(*writer);
+    return error;
+}
+
+/* We may be root, and punch holes in a journal, so no other file of the process's may pass. */
 static bool is_journal(int handle, uint64_t inode)
 {
     static const char expected[] = "/memfd:" JM_JOURNAL_NAME " (deleted)";
@@ -67,8 +79,7 @@ static bool is_journal(int handle, uint64_t inode)
 int journals_open(journals *self, const target *from, int descriptor, uint64_t inode)
 {
     enum { ONLY_A_HANDLE = 010000000 }; /* Linux's O_PATH, with which a device does nothing */
-    const jm_node *known = jm_tree_floor(self->open, (uintptr_t)inode);
-    if (known && known->key == (uintptr_t)inode)
+    if (node_at(self->open, (uintptr_t)inode))
         return 0;
     char name[32];
     (void)snprintf(name, sizeof name, "fd/%d", descriptor);
@@ -76,12 +87,14 @@ int journals_open(journals *self, const target *from, int descriptor, uint64_t i
     if (handle < 0)
         return errno;
     int file;
-    int error = is_journal(handle, inode) ? -jm_file_reopen(handle, JM_TO_WRITE, &file) : ESTALE;
+    int error = ESTALE;
+    if (is_journal(handle, inode))
+        error = -jm_file_reopen(handle, JM_TO_WRITE, &file);
     close(handle);
     return error ? error : take_journal(self, file, inode);
 }
 
-/* False if it is far larger than its writers let a journal become, or cannot be read. */
+/* False if the journal is far larger than its writers let one become, or cannot be read. */
 static bool drain_journal(FILE *spool, journal *own, bool is_last)
 {
     enum { BUFFER_SIZE = JM_LARGEST_ENTRY + JM_MIB, MOST_BELIEVED = 16 * JM_MOST_UNREAD };
@@ -112,7 +125,8 @@ void journals_drain(journals *self, bool closes_all)
         journal *own = (journal *)node;
         below = node->key ? node->key - 1 : 0;
         const bool is_last = closes_all || !jm_file_is_locked(own->file, JM_WRITERS_BYTE);
-        if (drain_journal(self->spool, own, is_last) && !is_last)
+        const bool is_sound = drain_journal(self->spool, own, is_last);
+        if (is_sound && !is_last)
             continue;
         close(own->file);
         jm_tree_remove(&self->open, node);

@@ -1,8 +1,8 @@
-/* The journals that a recording reads. What they hold goes to the spool. */
+/* The journals that a recording reads. What they hold goes to the spool. An int is 0 or an errno.
+ */
 #ifndef JM_JOURNALS_H
 #define JM_JOURNALS_H
 
-#include "base/tree.h"
 #include "cli/record/spool.h"
 
 typedef struct journals {
@@ -10,10 +10,10 @@ typedef struct journals {
     jm_node *open; /* by inode */
 } journals;
 
-/* Makes a journal for a program that is yet to start. Returns a descriptor to append to, or -1. */
-int journals_make(journals *self, uint64_t *inode);
+/* Makes a journal, and a descriptor that appends to it, for a program that is yet to start. */
+int journals_make(journals *self, int *writer, uint64_t *inode);
 
-/* Opens the journal that a process's switch names, unless it is open. Returns 0 or an errno. */
+/* Opens the journal that a process's switch names, unless it is open. */
 int journals_open(journals *self, const target *from, int descriptor, uint64_t inode);
 
 /* Copies all that is new, and closes those that nobody can write to any more; or all. */

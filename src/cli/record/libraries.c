@@ -17,7 +17,7 @@ static library *library_of(libraries *self, const char *mapper)
     const bool is_special = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
     char *path = format_text("%s/%s%s", self->folder, name, is_special ? "_" : "");
     uintptr_t key = (uintptr_t)hash_bytes(0, path, strlen(path));
-    for (jm_node *node; (node = jm_tree_floor(self->by_path, key)) && node->key == key; key++)
+    for (jm_node *node; (node = node_at(self->by_path, key)); key++)
         if (strcmp(((library *)node)->path, path) == 0) {
             free(path);
             return (library *)node;
@@ -33,12 +33,6 @@ static library *library_of(libraries *self, const char *mapper)
     self->all = grow(self->all, self->count, sizeof(library *));
     self->all[self->count++] = added;
     return added;
-}
-
-static bool are_equal(jm_reader a, jm_reader b)
-{
-    const size_t size = jm_bytes_left(&a);
-    return size == jm_bytes_left(&b) && (size == 0 || memcmp(a.next, b.next, size) == 0);
 }
 
 static uintptr_t hash_of_entry(const entry *came)
@@ -71,14 +65,13 @@ static place *add_place(libraries *self, const entry *came)
 const place *libraries_place(libraries *self, const entry *came)
 {
     const uintptr_t key = hash_of_entry(came);
-    const place *known = (const place *)jm_tree_floor(self->places, key);
-    const bool is_key_taken = known && known->node.key == key;
-    if (is_key_taken && known->came.head.size == came->head.size &&
+    const place *known = (const place *)node_at(self->places, key);
+    if (known && known->came.head.size == came->head.size &&
         are_equal(known->came.description, came->description) &&
         are_equal(known->came.bytes, came->bytes))
         return known;
     place *added = add_place(self, came);
-    if (added && !is_key_taken) {
+    if (added && !known) {
         added->node.key = key;
         jm_tree_insert(&self->places, &added->node);
     }
@@ -141,8 +134,25 @@ static void fill_headers(jm_elf_headers *headers, const jm_file_range spans[JM_S
     }
 }
 
+/* Errors are left in the stream. A seek takes system calls, so a small gap is filled instead. */
+static void write_at(FILE *file, size_t *end, size_t offset, jm_reader bytes)
+{
+    static const char zeros[ALIGNMENT];
+    if (!jm_bytes_left(&bytes))
+        return;
+    if (offset - *end <= sizeof zeros)
+        (void)fwrite(zeros, 1, offset - *end, file);
+    else
+        (void)fseeko(file, (off_t)offset, SEEK_SET);
+    (void)fwrite(bytes.next, 1, jm_bytes_left(&bytes), file);
+    *end = offset + jm_bytes_left(&bytes);
+}
+
 static int write_library(const library *own)
 {
+    FILE *file = fopen(own->path, "wbx");
+    if (!file)
+        return errno;
     jm_file_range spans[JM_SECTIONS] = {
         [JM_TEXT_SECTION] = {JM_FIRST_CODE_OFFSET, own->end - JM_FIRST_CODE_OFFSET}};
     jm_writer tables = {0};
@@ -151,18 +161,12 @@ static int write_library(const library *own)
     put_tables(&tables, own, spans);
     jm_elf_headers headers;
     fill_headers(&headers, spans, own->end + tables.size);
-    FILE *file = fopen(own->path, "wbx");
-    bool is_written = file && fwrite(&headers, sizeof headers, 1, file) == 1;
-    for (size_t index = 0; index < own->count && is_written; index++) {
-        const size_t size = jm_bytes_left(&own->codes[index]);
-        is_written =
-            size == 0 || (fseeko(file, (off_t)own->functions[index].start, SEEK_SET) == 0 &&
-                          fwrite(own->codes[index].next, size, 1, file) == 1);
-    }
-    is_written = is_written && fseeko(file, (off_t)own->end, SEEK_SET) == 0 &&
-                 fwrite(tables.bytes, tables.size, 1, file) == 1;
-    is_written &= file && fclose(file) == 0;
-    const int error = is_written ? 0 : errno;
+    (void)fwrite(&headers, sizeof headers, 1, file);
+    size_t end = sizeof headers;
+    for (size_t index = 0; index < own->count; index++)
+        write_at(file, &end, own->functions[index].start, own->codes[index]);
+    write_at(file, &end, own->end, jm_reader_of(tables.bytes, tables.size));
+    const int error = close_written(file);
     free(tables.bytes);
     return error;
 }

@@ -5,7 +5,6 @@
 #ifndef JM_LIBRARIES_H
 #define JM_LIBRARIES_H
 
-#include "base/tree.h"
 #include "cli/record/spool.h"
 #include "tools/elf.h"
 

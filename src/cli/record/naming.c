@@ -145,7 +145,7 @@ static uint64_t address_for_unwinder(const naming *self, uint64_t address, bool 
 static void redirect_words(const naming *self, jm_reader words, size_t word_size, bool are_returns,
                            unsigned char *copy)
 {
-    const unsigned char *event = self->data->bytes + self->event->span.offset;
+    const unsigned char *event = self->data->file.next + self->event->span.offset;
     while (jm_bytes_left(&words) >= word_size) {
         jm_writer writer = {copy, (size_t)(words.next - event)};
         const uint64_t word = jm_read_fixed(&words, word_size);
@@ -172,13 +172,13 @@ static void copy_sample(naming *self)
         count_sample(self, show_function(self, event->address));
     show_functions(self, event->chain);
     show_functions(self, event->branches);
-    memcpy(copy, self->data->bytes + event->span.offset, event->span.size);
+    memcpy(copy, self->data->file.next + event->span.offset, event->span.size);
     redirect_words(self, event->registers, sizeof(uint64_t), false, copy);
     redirect_words(self, event->stack, sizeof(uintptr_t), true, copy);
     (void)fwrite(copy, 1, event->span.size, self->out);
 }
 
-/* These are the paths of memory that no file on a disk is behind. */
+/* Generated code has the path of memory that no file on a disk is behind. */
 static bool may_be_generated(const char *path)
 {
     static const char *const starts[] = {"/memfd:", "//anon", "/dev/zero", "/dev/shm/", "[anon"};
@@ -212,7 +212,7 @@ static void copy_event(naming *self, const perf_event *event)
         timeline_fork(self->known, event->parent, event->process);
     else if (event->kind == EXEC_EVENT)
         timeline_exec(self->known, event->process);
-    (void)fwrite(self->data->bytes + event->span.offset, 1, event->span.size, self->out);
+    (void)fwrite(self->data->file.next + event->span.offset, 1, event->span.size, self->out);
 }
 
 typedef struct timed_event {
@@ -223,9 +223,7 @@ typedef struct timed_event {
 static int by_time(const void *one, const void *other)
 {
     const timed_event *a = one, *b = other;
-    if (a->time != b->time)
-        return a->time > b->time ? 1 : -1;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return a->time != b->time ? compare(a->time, b->time) : compare(a->offset, b->offset);
 }
 
 /* Also gives the timeline its markers. */
@@ -242,8 +240,7 @@ static timed_event *sort_events(const perf_data *data, timeline *known, size_t *
         order = grow(order, *count, sizeof *order);
         order[(*count)++] = (timed_event){event.time, offset};
     }
-    if (order)
-        qsort(order, *count, sizeof *order, by_time);
+    sort(order, *count, sizeof *order, by_time);
     return order;
 }
 

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,16 +56,27 @@ int output_open(output *self, const request *asked)
     return EXIT_SUCCESS;
 }
 
+/* Returns 0 or an errno. */
+static int keep_as_old(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || status.st_size == 0)
+        return 0;
+    char *old = format_text("%s.old", path);
+    const int error = rename(path, old) == 0 ? 0 : errno;
+    free(old);
+    return error;
+}
+
 int output_keep(const output *self)
 {
     const char *path = self->asked->output;
-    struct stat status;
-    char *old = format_text("%s.old", path);
-    const bool is_free = stat(path, &status) != 0 || status.st_size == 0 || rename(path, old) == 0;
-    free(old);
-    if (is_free && rename(self->raw, path) == 0)
+    int error = keep_as_old(path);
+    if (!error && rename(self->raw, path) != 0)
+        error = errno;
+    if (!error)
         return EXIT_SUCCESS;
-    char *detail = format_text("%s; it is in %s, without names", strerror(errno), self->raw);
+    char *detail = format_text("%s; it is in %s, without names", strerror(error), self->raw);
     const int failure = fail("cannot write ", path, detail);
     free(detail);
     return failure;
@@ -101,20 +111,19 @@ static int write_named(const output *self, const perf_data *data, timeline *know
         return errno;
     libraries files = {.folder = self->folder};
     *counts = name_samples(data, known, &files, named);
-    int error = fflush(named) != 0 || ferror(named) ? errno : 0;
-    if (fclose(named) != 0 && !error)
-        error = errno;
+    int error = close_written(named);
     if (!error)
         error = libraries_write(&files);
     if (!error && rename(self->raw, self->asked->output) != 0)
         error = errno;
-    for (size_t done = 0; done < files.count && !error && !self->asked->skips_cache;
-         done += CACHED_AT_ONCE)
-        cache_libraries(self, &files, done, jm_min(files.count, done + CACHED_AT_ONCE));
-    for (size_t index = 0; index < files.count && error; index++)
-        unlink(files.all[index]->path);
-    if (error)
+    if (error) {
         unlink(self->raw);
+        for (size_t index = 0; index < files.count; index++)
+            unlink(files.all[index]->path);
+    } else if (!self->asked->skips_cache) {
+        for (size_t done = 0; done < files.count; done += CACHED_AT_ONCE)
+            cache_libraries(self, &files, done, jm_min(files.count, done + CACHED_AT_ONCE));
+    }
     libraries_free(&files);
     return error;
 }
@@ -122,18 +131,17 @@ static int write_named(const output *self, const perf_data *data, timeline *know
 /* A spool that lacks a part would give wrong names. */
 const char *output_name(const output *self, timeline *known, sample_counts *counts)
 {
-    const off_t size = ftello(self->spool);
     if (fflush(self->spool) != 0 || ferror(self->spool))
         return "there was no room beside it for the names of the functions";
-    void *spool = mmap(NULL, (size_t)size + 1, PROT_READ, MAP_PRIVATE, fileno(self->spool), 0);
-    if (spool == MAP_FAILED)
+    const jm_reader spool = map_file(fileno(self->spool));
+    if (spool.has_failed)
         return strerror(errno);
-    timeline_open(known, jm_reader_of(spool, (size_t)size));
+    timeline_open(known, spool);
     perf_data data;
     const char *why = perf_data_open(&data, self->asked->output);
     const int error = why ? 0 : write_named(self, &data, known, counts);
     perf_data_close(&data);
-    munmap(spool, (size_t)size + 1);
+    unmap_file(spool);
     return error ? strerror(error) : why;
 }
 

@@ -1,13 +1,10 @@
 /* The file has a header, the events, and then a table of the sections that follow those. */
 #include "cli/record/perfdata.h"
 
-#include "cli/cli.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct section {
@@ -40,25 +37,20 @@ typedef struct sampler_id {
     const sampler *sampler;
 } sampler_id;
 
-static bool read_header(int file, file_header *header)
-{
-    return pread(file, header, sizeof *header, 0) == sizeof *header &&
-           header->magic == 0x32454c4946524550 && header->events.size > 0;
-}
-
 bool perf_data_is_whole(const char *path)
 {
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
     file_header header;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_whole = file >= 0 && read_header(file, &header);
-    if (file >= 0)
-        close(file);
-    return is_whole;
+    const ssize_t size = read(file, &header, sizeof header);
+    close(file);
+    return size == sizeof header && header.magic == 0x32454c4946524550 && header.events.size > 0;
 }
 
 static jm_reader part_of(const perf_data *self, section part)
 {
-    jm_reader all = jm_reader_of(self->bytes, self->size);
+    jm_reader all = self->file;
     jm_take(&all, part.offset);
     return jm_take(&all, part.size);
 }
@@ -66,7 +58,7 @@ static jm_reader part_of(const perf_data *self, section part)
 static int by_id(const void *one, const void *other)
 {
     const sampler_id *a = one, *b = other;
-    return (a->id > b->id) - (a->id < b->id);
+    return compare(a->id, b->id);
 }
 
 /* Each attribute is followed by the place of its ids. False unless all its events have times. */
@@ -88,8 +80,7 @@ static bool read_samplers(perf_data *self, const file_header *header, size_t cou
             self->ids[self->id_count++] = (sampler_id){jm_read_fixed(&rest, WIDE), own};
         }
     }
-    if (self->id_count)
-        qsort(self->ids, self->id_count, sizeof *self->ids, by_id);
+    sort(self->ids, self->id_count, sizeof *self->ids, by_id);
     return have_times;
 }
 
@@ -115,25 +106,23 @@ static const char *read_layout(perf_data *self, const file_header *header)
 const char *perf_data_open(perf_data *self, const char *path)
 {
     *self = (perf_data){0};
-    file_header header;
-    struct stat status;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    void *bytes = MAP_FAILED;
-    if (file >= 0 && fstat(file, &status) == 0 && read_header(file, &header))
-        bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-    int error = errno;
-    if (file >= 0)
-        close(file);
-    if (bytes == MAP_FAILED)
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return strerror(errno);
+    self->file = map_file(file);
+    const int error = errno;
+    close(file);
+    if (self->file.has_failed)
         return strerror(error);
-    *self = (perf_data){.bytes = bytes, .size = (size_t)status.st_size};
+    file_header header = {0};
+    if (jm_bytes_left(&self->file) >= sizeof header)
+        memcpy(&header, self->file.next, sizeof header);
     return read_layout(self, &header);
 }
 
 void perf_data_close(const perf_data *self)
 {
-    if (self->bytes)
-        munmap(jm_pointer((uintptr_t)self->bytes), self->size);
+    unmap_file(self->file);
     free(self->samplers);
     free(self->ids);
 }
@@ -256,7 +245,7 @@ static void read_side_event(jm_reader body, uint64_t type, uint64_t misc, const 
 bool perf_data_read(const perf_data *self, size_t offset, perf_event *event)
 {
     const size_t left = self->events.offset + self->events.size - offset;
-    jm_reader rest = jm_reader_of(self->bytes + offset, left);
+    jm_reader rest = jm_reader_of(self->file.next + offset, left);
     const uint64_t type = jm_read_fixed(&rest, NARROW), misc = jm_read_fixed(&rest, 2);
     const size_t size = (size_t)jm_read_fixed(&rest, 2);
     if (size < WIDE || size > left)
@@ -274,7 +263,7 @@ bool perf_data_read(const perf_data *self, size_t offset, perf_event *event)
 
 void perf_data_write_start(const perf_data *self, FILE *out)
 {
-    (void)fwrite(self->bytes, 1, self->events.offset, out);
+    (void)fwrite(self->file.next, 1, self->events.offset, out);
 }
 
 static void put_event_head(jm_writer *writer, unsigned type, unsigned misc, size_t size)
@@ -327,11 +316,11 @@ void perf_data_write_end(const perf_data *self, FILE *out)
     const uint64_t added = (uint64_t)ftello(out) - offset, size = self->events.size + added;
     for (size_t index = 0; index < self->feature_count; index++, offset += sizeof(section)) {
         section moved;
-        memcpy(&moved, self->bytes + offset, sizeof moved);
+        memcpy(&moved, self->file.next + offset, sizeof moved);
         moved.offset += added;
         (void)fwrite(&moved, sizeof moved, 1, out);
     }
-    (void)fwrite(self->bytes + offset, 1, self->size - offset, out);
+    (void)fwrite(self->file.next + offset, 1, jm_bytes_left(&self->file) - offset, out);
     (void)fseeko(out, offsetof(file_header, events.size), SEEK_SET);
     (void)fwrite(&size, sizeof size, 1, out);
 }

@@ -2,14 +2,11 @@
 #ifndef JM_PERFDATA_H
 #define JM_PERFDATA_H
 
-#include "base/bytes.h"
+#include "cli/cli.h"
 #include "tools/elf.h"
 
-#include <stdio.h>
-
 typedef struct perf_data {
-    const unsigned char *bytes;
-    size_t size;
+    jm_reader file;
     jm_file_range events;
     size_t feature_count;
     struct sampler *samplers; /* what perf calls attributes */

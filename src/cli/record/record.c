@@ -77,14 +77,16 @@ static bool take_turn(recorder *self)
 
 static int add_users_processes(recorder *self)
 {
-    for (size_t index = 0; index < self->asked->process_count; index++) {
-        const uint32_t id = self->asked->processes[index];
+    for (size_t index = 0; index < self->asked->processes.count; index++) {
+        const uint32_t id = self->asked->processes.ids[index];
         target probe;
         const int error = target_attach(&probe, id, O_RDWR);
         target_close(&probe);
-        const watch *added = error ? NULL : family_add(&self->family, id);
+        if (error)
+            return fail_to_attach(&probe, error);
+        const watch *added = family_add(&self->family, id);
         if (!added)
-            return fail_to_attach(&probe, error ? error : ESRCH);
+            return fail_to_attach(&probe, ESRCH);
         const cause obstacle = watch_obstacle(added);
         if (obstacle == CAUSE_OLD_VERSION || obstacle == CAUSE_NEW_VERSION ||
             obstacle == CAUSE_OTHER_READER)
@@ -133,7 +135,7 @@ static int fail_to_record(recorder *self)
     if (WIFEXITED(self->perf.ending) && WEXITSTATUS(self->perf.ending) == PERFS_WRONG_USAGE)
         return usage_error("perf record does not accept these options", NULL);
     char setting[16];
-    jm_read_setting("/proc/sys/kernel/perf_event_paranoid", setting, sizeof setting);
+    read_proc(setting, sizeof setting, "sys/kernel/perf_event_paranoid");
     const bool is_forbidden = geteuid() != 0 && strtol(setting, NULL, 10) > MOST_PARANOID;
     return fail("perf has made no recording", "",
                 is_forbidden ? "run this as root, or lower kernel.perf_event_paranoid to 2"
@@ -146,29 +148,33 @@ static int try_perf(recorder *self)
 {
     (void)remove(self->files.raw);
     self->log_shown = lseek(self->log, 0, SEEK_CUR); /* earlier tries do not matter */
-    int error = perf_start(&self->perf, self->asked, &self->sampled, self->files.raw, self->log);
-    while (!error && !take_turn(self) && !child_has_ended(&self->perf, false))
-        continue;
-    if (!self->perf.id)
-        child_close_channel(&self->perf);
+    const int error =
+        perf_start(&self->perf, self->asked, &self->sampled, self->files.raw, self->log);
+    while (self->perf.id) {
+        if (take_turn(self))
+            return 0;
+        child_has_ended(&self->perf, false);
+    }
+    child_close_channel(&self->perf);
     return error;
 }
 
 static int start_sampling(recorder *self)
 {
-    if (self->asked->command) {
-        self->sampled = (process_list){needed(malloc(sizeof(uint32_t))), 1};
-        self->sampled.ids[0] = (uint32_t)self->command.id;
-    } else {
+    if (self->asked->command)
+        process_list_add(&self->sampled, (uint32_t)self->command.id);
+    else
         list_sampled(self, 0);
-    }
     for (size_t failures = 1; self->sampled.count > 0; failures++) {
         const int error = try_perf(self);
         if (error)
             return fail_to_run_perf(error);
         if (self->perf.id || perf_data_is_whole(self->files.raw))
             return EXIT_SUCCESS;
-        if (self->asked->command || is_stopped || !list_sampled(self, failures))
+        if (self->asked->command || is_stopped)
+            return fail_to_record(self);
+        const bool has_any_ended = list_sampled(self, failures);
+        if (!has_any_ended)
             return fail_to_record(self);
     }
     return fail("perf has made no recording", "", "the processes ended before it could start");
@@ -183,12 +189,20 @@ static int start_command(recorder *self)
     return EXIT_SUCCESS;
 }
 
+static bool is_over(recorder *self, uint64_t start)
+{
+    const uint64_t duration = self->asked->duration;
+    if (is_stopped || child_has_ended(&self->perf, false))
+        return true;
+    if (self->asked->command)
+        return child_has_ended(&self->command, false);
+    return duration && jm_nanoseconds() - start >= duration;
+}
+
 static void sample_until_the_end(recorder *self)
 {
-    const uint64_t start = jm_nanoseconds(), duration = self->asked->duration;
-    while (!is_stopped && !child_has_ended(&self->perf, false) &&
-           !(duration && jm_nanoseconds() - start >= duration) &&
-           !(self->asked->command && child_has_ended(&self->command, false))) {
+    const uint64_t start = jm_nanoseconds();
+    while (!is_over(self, start)) {
         take_turn(self);
         show_log(self);
     }
@@ -217,8 +231,7 @@ static void report_counts(const sample_counts *counts, bool is_quiet)
                     counts->unnamed[why], cause_text(why));
 }
 
-/* perf misses a process that was forked after our list was made, and before it could follow forks.
- */
+/* perf misses a process that was forked after our list was made, and before it followed forks. */
 static void report_missed(recorder *self, timeline *known, const process_list *survivors)
 {
     for (size_t index = 0; index < survivors->count; index++) {
@@ -299,7 +312,7 @@ static int record_to_files(recorder *self)
     close(self->log);
     free(self->sampled.ids);
     free(self->early.ids);
-    free(self->shared.sessions);
+    recording_free(&self->shared);
     child_close_channel(&self->command);
     const int commands_status = status_of_command(&self->command);
     return status == EXIT_SUCCESS ? commands_status : status;

@@ -2,33 +2,14 @@
 #include "cli/record/request.h"
 
 #include "base/text.h"
-#include "cli/target.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-void words_take(word_list *list, char *word)
-{
-    list->words = grow(list->words, list->count, sizeof *list->words);
-    list->words[list->count++] = word;
-}
-
-void words_add(word_list *list, const char *word)
-{
-    words_take(list, needed(strdup(word)));
-}
-
-void words_free(word_list *list)
-{
-    for (size_t index = 0; index < list->count; index++)
-        free(list->words[index]);
-    free(list->words);
-}
-
 void request_free(request *asked)
 {
-    free(asked->processes);
+    free(asked->processes.ids);
     words_free(&asked->for_perf);
 }
 
@@ -47,17 +28,18 @@ static int read_duration(const char *text, request *asked)
 /* pgrep and pidof print their ids with white space between them. */
 static int read_processes(const char *text, request *asked)
 {
-    jm_word word;
-    if (!jm_text_next_word(&(const char *){text}, &word))
+    if (!jm_text_next_word(&(const char *){text}, &(jm_word){0}))
         return usage_error("a process id is one number, and not", text);
-    int status = EXIT_SUCCESS;
-    while (status == EXIT_SUCCESS && jm_text_next_word(&text, &word)) {
-        char *id = needed(strndup(word.start, word.length));
-        asked->processes = grow(asked->processes, asked->process_count, sizeof *asked->processes);
-        status = process_parse(id, &asked->processes[asked->process_count++]);
-        free(id);
+    for (jm_word word; jm_text_next_word(&text, &word);) {
+        char *typed = needed(strndup(word.start, word.length));
+        uint32_t id;
+        const int status = process_parse(typed, &id);
+        free(typed);
+        if (status != EXIT_SUCCESS)
+            return status;
+        process_list_add(&asked->processes, id);
     }
-    return status;
+    return EXIT_SUCCESS;
 }
 
 static int check_clock(const char *text)
@@ -166,12 +148,12 @@ static int read_argument(request *asked, argument given, argument previous)
 
 static int check_request(const request *asked)
 {
-    if (!asked->process_count && !asked->command)
+    if (!asked->processes.count && !asked->command)
         return usage_error("record needs one of -p PID and -- COMMAND", NULL);
-    if (asked->process_count && asked->command)
+    if (asked->processes.count && asked->command)
         return usage_error("-p PID goes with --duration SECONDS, and not with the command",
                            *asked->command);
-    if (asked->duration && !asked->process_count)
+    if (asked->duration && !asked->processes.count)
         return usage_error("--duration goes with -p PID", NULL);
     if (strcmp(asked->output, "-") == 0)
         return usage_error("record needs a file for its output, and not", "-");

@@ -2,23 +2,11 @@
 #ifndef JM_REQUEST_H
 #define JM_REQUEST_H
 
-#include "cli/cli.h"
-
-/* It owns its words. */
-typedef struct word_list {
-    char **words;
-    size_t count;
-} word_list;
-
-/* Each adds one. The second takes over a word on the heap, or adds the NULL that ends a list. */
-void words_add(word_list *list, const char *word);
-void words_take(word_list *list, char *word);
-void words_free(word_list *list);
+#include "cli/processes.h"
 
 typedef struct request {
     const char *output;
-    uint32_t *processes; /* on the heap */
-    size_t process_count;
+    process_list processes;
     char **command;    /* or NULL */
     uint64_t duration; /* in nanoseconds; 0 is no limit */
     bool is_quiet;

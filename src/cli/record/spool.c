@@ -28,20 +28,29 @@ const char *cause_text(cause why)
     return texts[why];
 }
 
-void spool_write(FILE *spool, jm_entry_head head, const jm_entry_body *body)
+jm_reader spool_encode(jm_entry_head head, jm_entry_body body)
 {
-    static const jm_entry_body none;
-    jm_writer writer = {0};
-    jm_entry_write(&writer, head, body ? body : &none);
-    writer = (jm_writer){needed(malloc(writer.size)), 0};
-    jm_entry_write(&writer, head, body ? body : &none);
-    (void)fwrite(writer.bytes, 1, writer.size, spool);
-    free(writer.bytes);
+    static unsigned char *bytes;
+    static size_t room;
+    jm_writer measured = {0};
+    jm_entry_write(&measured, head, &body);
+    if (measured.size > room) {
+        room = measured.size;
+        bytes = needed(realloc(bytes, room));
+    }
+    jm_entry_write(&(jm_writer){bytes, 0}, head, &body);
+    return jm_reader_of(bytes, measured.size);
+}
+
+void spool_note(FILE *spool, jm_entry_head head)
+{
+    const jm_reader bytes = spool_encode(head, (jm_entry_body){0});
+    (void)fwrite(bytes.next, 1, jm_bytes_left(&bytes), spool);
 }
 
 static bool is_journals_head(const jm_entry_head *head)
 {
-    return head->kind >= JM_STREAM_BEGAN && head->kind <= JM_ENTRIES_LOST &&
+    return head->kind >= JM_STREAM_BEGAN && head->kind <= JM_ENTRIES_LOST && head->stream != 0 &&
            head->length >= SMALLEST_ENTRY && head->length <= JM_LARGEST_ENTRY;
 }
 

@@ -8,17 +8,18 @@
 #include "cli/records.h"
 #include "tools/journal/entry.h"
 
-#include <stdio.h>
-
-/* The reader's own kinds of entry. The entries of a stream have times of its process's clock. */
+/*
+ * The reader's own kinds of entry. The entries of a stream have times of its process's clock.
+ * Functions that come and go in stream 0 turn one snapshot into the next, and have no time.
+ */
 enum {
     STREAM_SEEN = 1, /* in the process at address, whose clock is size ahead of perf's */
     /*
-     * The stream's functions were copied from the records. Its time is from when they hold, and
-     * size from when it is sure that they have their addresses. address is the stream that they
-     * replace.
+     * The stream has the functions of the snapshot before this entry. Its time is from when they
+     * hold, and size from when it is sure that they have their addresses. address is the stream
+     * that they replace.
      */
-    RECORDS_COPIED,
+    SNAPSHOT_TAKEN,
     PROCESS_FAILED, /* the process at address gets no names, for the cause in size */
     SPOOL_FULL      /* no process gets any from now on */
 };
@@ -42,13 +43,14 @@ typedef enum cause {
 /* A clause about "the process". */
 const char *cause_text(cause why);
 
-/* Errors are left in the stream. */
-void spool_write(FILE *spool, jm_entry_head head, const jm_entry_body *body);
+/* The bytes of an entry, which last until the next call of either function. */
+jm_reader spool_encode(jm_entry_head head, jm_entry_body body);
+/* Adds an entry that has no body. Errors are left in the stream. */
+void spool_note(FILE *spool, jm_entry_head head);
 
 /*
- * Copies the whole entries among bytes of a journal, and passes over what is none, such as the part
- * that a killed process has written. Returns how many bytes it is done with; all if none will
- * follow.
+ * Copies the whole entries among bytes of a journal, and passes over the rest, such as the part
+ * that a killed process has written. Returns how many bytes it is done with: all, if is_last.
  */
 size_t spool_sift(FILE *spool, jm_reader bytes, bool is_last);
 

@@ -1,7 +1,7 @@
 /*
- * Replays the spool. Each stream has a table of its functions. It begins with that of the stream
- * before it, or of its parent at the fork, and belongs to the process that mapped its marker or in
- * which the reader saw it.
+ * Replays the spool. Each stream has a table of its functions, which begins as a snapshot, as the
+ * table of the stream before it, or as its parent's at the fork. A stream belongs to the process
+ * that mapped its marker, or in which the reader saw it.
  */
 #include "cli/record/timeline.h"
 
@@ -15,8 +15,8 @@ typedef struct stream {
     uint64_t clock_offset;
     uint64_t marker_time, previous;       /* from its marker, if perf has that */
     uint64_t before_marker, after_marker; /* by its own clock; 0 unless its beginning was read */
-    uint64_t copy_time, sure_time;        /* by its own clock; 0 unless it is a copy of records */
-    uint64_t fork_time; /* of the first fork since the copy that its functions come from, or 0 */
+    uint64_t sure_time; /* before this, other functions may have had its snapshot's addresses */
+    uint64_t fork_time; /* of the first fork since its snapshot, or 0 */
     ranges functions;
     bool is_forked;  /* it has its parent's functions already */
     bool is_foreign; /* its code is for another processor */
@@ -29,26 +29,63 @@ typedef struct moment {
     stream *stream;
 } moment;
 
+/* The owner of the node with that key. If there is none, it is made of size bytes of zeros. */
+static void *find_or_add(timeline *self, jm_node **tree, uintptr_t key, size_t size)
+{
+    jm_node *node = node_at(*tree, key);
+    if (node)
+        return node;
+    node = arena_take(&self->memory, size);
+    node->key = key;
+    jm_tree_insert(tree, node);
+    return node;
+}
+
 static stream *stream_of(timeline *self, uint64_t number)
 {
-    jm_node *node = jm_tree_floor(self->streams, (uintptr_t)number);
-    if (node && node->key == (uintptr_t)number)
-        return (stream *)node;
-    stream *added = arena_take(&self->memory, sizeof *added);
-    added->node.key = (uintptr_t)number;
-    jm_tree_insert(&self->streams, &added->node);
-    return added;
+    return find_or_add(self, &self->streams, (uintptr_t)number, sizeof(stream));
 }
 
 process *timeline_process(timeline *self, uint32_t process_id)
 {
-    jm_node *node = jm_tree_floor(self->processes, process_id);
-    if (node && node->key == process_id)
-        return (process *)node;
-    process *added = arena_take(&self->memory, sizeof *added);
-    added->node.key = process_id;
-    jm_tree_insert(&self->processes, &added->node);
-    return added;
+    return find_or_add(self, &self->processes, process_id, sizeof(process));
+}
+
+static uint64_t perf_time_of(const stream *own, uint64_t time)
+{
+    const uint64_t shifted = time - own->clock_offset;
+    return time == 0 || shifted > INT64_MAX ? 0 : shifted;
+}
+
+static void add_life(timeline *self, stream *own, life *added)
+{
+    self->lives = grow(self->lives, self->life_count, sizeof(life *));
+    self->lives[self->life_count++] = added;
+    const range taken = {added->start, added->start + added->size, self->life_count};
+    ranges_set(&own->functions, taken, &self->memory);
+    self->low = taken.low < self->low ? taken.low : self->low;
+    self->high = taken.high > self->high ? taken.high : self->high;
+}
+
+static bool is_coming_or_going(const jm_entry_head *head)
+{
+    return head->kind == JM_FUNCTION_CAME || head->kind == JM_FUNCTIONS_WENT;
+}
+
+static void replay_coming_or_going(timeline *self, const moment *now, const jm_entry_head *head)
+{
+    const range addresses = {head->address, head->address + head->size, 0};
+    if (head->kind == JM_FUNCTIONS_WENT) {
+        ranges_set(&now->stream->functions, addresses, &self->memory);
+    } else if (addresses.low < addresses.high) {
+        life *added = arena_take(&self->memory, sizeof *added);
+        *added = (life){.entry = now->entry,
+                        .start = head->address,
+                        .size = head->size,
+                        .is_from_snapshot = head->stream == 0,
+                        .stream = now->stream};
+        add_life(self, now->stream, added);
+    }
 }
 
 static void add_moment(timeline *self, moment added)
@@ -76,9 +113,9 @@ static void learn_of_stream(timeline *self, stream *own, entry *next)
         own->process_id = (uint32_t)head->address;
         own->clock_offset = head->size;
         add_clock_offset(self, head->size);
-    } else if (head->kind == RECORDS_COPIED) {
-        own->copy_time = head->time;
-        own->sure_time = head->size;
+    } else if (head->kind == SNAPSHOT_TAKEN) {
+        own->functions = ranges_copy(&stream_of(self, 0)->functions);
+        own->sure_time = perf_time_of(own, head->size);
     } else if (head->kind == JM_STREAM_BEGAN) {
         own->before_marker = head->time;
         own->after_marker = head->size;
@@ -92,10 +129,12 @@ void timeline_open(timeline *self, jm_reader spool)
     add_clock_offset(self, 0);
     entry next;
     for (const unsigned char *start = spool.next; spool_next(&spool, &next); start = spool.next) {
-        stream *own = stream_of(self, next.head.stream);
-        learn_of_stream(self, own, &next);
-        if (next.head.kind != STREAM_SEEN)
-            add_moment(self, (moment){next.head.time, start, own});
+        const moment now = {next.head.time, start, stream_of(self, next.head.stream)};
+        learn_of_stream(self, now.stream, &next);
+        if (next.head.stream == 0 && is_coming_or_going(&next.head))
+            replay_coming_or_going(self, &now, &next.head);
+        else if (next.head.kind != STREAM_SEEN)
+            add_moment(self, now);
     }
 }
 
@@ -130,27 +169,18 @@ void timeline_add_marker(timeline *self, const char *path, uint32_t process_id, 
 static int by_time(const void *one, const void *other)
 {
     const moment *a = one, *b = other;
-    if (a->time != b->time)
-        return a->time > b->time ? 1 : -1;
-    return ((uintptr_t)a->entry > (uintptr_t)b->entry) -
-           ((uintptr_t)a->entry < (uintptr_t)b->entry);
-}
-
-static uint64_t perf_time_of(const stream *own, uint64_t time)
-{
-    const uint64_t shifted = time - own->clock_offset;
-    return time == 0 || shifted > INT64_MAX ? 0 : shifted;
+    return a->time != b->time ? compare(a->time, b->time)
+                              : compare((uintptr_t)a->entry, (uintptr_t)b->entry);
 }
 
 void timeline_start(timeline *self)
 {
     for (size_t index = 0; index < self->moment_count; index++) {
         moment *own = &self->moments[index];
-        if (own->entry) /* those that were copied from the records have no time yet */
-            own->time = perf_time_of(own->stream, own->time ? own->time : own->stream->copy_time);
+        if (own->entry) /* a marker has perf's time already */
+            own->time = perf_time_of(own->stream, own->time);
     }
-    if (self->moment_count)
-        qsort(self->moments, self->moment_count, sizeof *self->moments, by_time);
+    sort(self->moments, self->moment_count, sizeof *self->moments, by_time);
 }
 
 void timeline_close(timeline *self)
@@ -195,6 +225,7 @@ static void inherit_functions(stream *heir, stream *from)
 {
     heir->functions = ranges_copy(&from->functions);
     heir->gap = from->gap;
+    heir->sure_time = from->sure_time;
     heir->fork_time = from->fork_time;
 }
 
@@ -205,17 +236,7 @@ static void begin_stream(timeline *self, stream *own, uint64_t previous)
     attach_stream(self, own, previous);
 }
 
-static void add_life(timeline *self, stream *own, life *added)
-{
-    self->lives = grow(self->lives, self->life_count, sizeof(life *));
-    self->lives[self->life_count++] = added;
-    const range taken = {added->start, added->start + added->size, self->life_count};
-    ranges_set(&own->functions, taken, &self->memory);
-    self->low = taken.low < self->low ? taken.low : self->low;
-    self->high = taken.high > self->high ? taken.high : self->high;
-}
-
-/* The number of the life that has all of its addresses still, and this among them; or 0. */
+/* The number of the life that holds address, unless it has lost any of its addresses; or 0. */
 static size_t find_in_stream(const timeline *self, const stream *own, uint64_t address)
 {
     const range found = ranges_find(&own->functions, address);
@@ -279,23 +300,17 @@ static void replay_entry(timeline *self, const moment *now, const entry *next)
     const jm_entry_head *head = &next->head;
     if (head->kind == JM_STREAM_BEGAN) {
         begin_stream(self, own, head->address);
-    } else if (head->kind == RECORDS_COPIED) {
+    } else if (head->kind == SNAPSHOT_TAKEN) {
         attach_stream(self, own, head->address);
     } else if (head->kind == JM_PROCESS_FORKS) {
         stream *child = stream_of(self, head->address);
         inherit_functions(child, own);
         child->is_forked = true;
         child->fork_time = own->fork_time ? own->fork_time : now->time;
-    } else if (head->kind == JM_FUNCTION_CAME && head->address + head->size > head->address) {
-        life *added = arena_take(&self->memory, sizeof *added);
-        *added = (life){now->entry, head->address, head->size, perf_time_of(own, own->sure_time),
-                        own,        NULL,          NULL};
-        add_life(self, own, added);
+    } else if (is_coming_or_going(head)) {
+        replay_coming_or_going(self, now, head);
     } else if (head->kind == JM_BYTES_CHANGED) {
         change_bytes(self, own, head->address, next->bytes);
-    } else if (head->kind == JM_FUNCTIONS_WENT) {
-        ranges_set(&own->functions, (range){head->address, head->address + head->size, 0},
-                   &self->memory);
     } else if (head->kind == JM_ENTRIES_LOST) {
         own->functions.root = NULL;
         own->gap = CAUSE_DROPPED;
@@ -349,9 +364,12 @@ size_t timeline_find(const timeline *self, const process *owner, uint64_t addres
     for (size_t index = self->is_cut ? 0 : owner->stream_count; index-- > 0;) {
         const stream *own = owner->streams[index];
         const size_t number = find_in_stream(self, own, address);
+        if (!number)
+            continue;
         const uint64_t needed_at = own->fork_time ? own->fork_time : time;
-        if (number)
-            return needed_at >= self->lives[number - 1]->sure_time ? number : 0;
+        const bool is_sure =
+            !self->lives[number - 1]->is_from_snapshot || needed_at >= own->sure_time;
+        return is_sure ? number : 0;
     }
     return 0;
 }

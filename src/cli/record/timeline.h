@@ -2,15 +2,14 @@
 #ifndef JM_TIMELINE_H
 #define JM_TIMELINE_H
 
-#include "base/tree.h"
 #include "cli/record/ranges.h"
 #include "cli/record/spool.h"
 
-/* A function from its coming on. Children of fork share it. */
+/* A function from its coming on. Children of fork share it, and so do snapshots. */
 typedef struct life {
     const unsigned char *entry; /* in the spool */
     uint64_t start, size;
-    uint64_t sure_time;          /* before this, something else may have had its addresses */
+    bool is_from_snapshot;
     const struct stream *stream; /* that may change its bytes */
     unsigned char *bytes;        /* once they have changed, or NULL */
     const struct place *place;   /* in a library, once a sample needs that */
@@ -60,8 +59,7 @@ size_t timeline_find(const timeline *self, const process *owner, uint64_t addres
 /* Why generated code that it does not find has no name. */
 cause timeline_cause(const timeline *self, const process *owner);
 
-/* The entry by which a function came, with its latest bytes. They are for our processor, or none.
- */
+/* The entry by which a function came, with its latest bytes if they are for our processor. */
 entry timeline_entry(const life *own);
 
 #endif

@@ -2,12 +2,11 @@
  * A process is searched for roots whenever the size of its memory changes, which dlopen and exec
  * both do. Setting a switch is the only store that is ever made to it.
  *
- * Each time that a switch is set starts a session, with a new copy of the records. That is also how
- * a process gets its names back after it has dropped entries.
+ * Setting a switch starts a session, with a new snapshot of the records. A process that has dropped
+ * entries gets its names back by a new session.
  */
 #include "cli/record/watch.h"
 
-#include "cli/record/snapshot.h"
 #include "code/format.h"
 #include "os/os.h"
 
@@ -42,12 +41,11 @@ struct watch {
     copy *copies; /* as many as the target has roots */
 };
 
-static uint64_t read_clock_offset(const char *folder)
+static uint64_t read_clock_offset(const char *process)
 {
-    char path[96], text[128], *rest;
-    (void)snprintf(path, sizeof path, "%s/timens_offsets", folder);
-    jm_read_setting(path, text, sizeof text);
-    rest = strstr(text, "monotonic");
+    char text[128];
+    read_proc(text, sizeof text, "%s/timens_offsets", process);
+    char *rest = strstr(text, "monotonic");
     if (!rest)
         return 0;
     const long long seconds = strtoll(rest + strlen("monotonic"), &rest, 10);
@@ -62,7 +60,7 @@ static uint64_t perf_time(void)
     return jm_nanoseconds() - own_clock_offset;
 }
 
-/* The file shows the namespace of a process's children, which it may not be in itself. */
+/* timens_offsets shows the namespace of a process's children, which it may not be in itself. */
 static uint64_t clock_offset_of(const target *from)
 {
     char path[96];
@@ -71,16 +69,22 @@ static uint64_t clock_offset_of(const target *from)
     if (stat("/proc/self/ns/time", &own) != 0 || stat(path, &other) != 0 ||
         own.st_ino == other.st_ino)
         return own_clock_offset;
-    (void)snprintf(path, sizeof path, "/proc/%u", from->process);
+    (void)snprintf(path, sizeof path, "%u", from->process);
     return read_clock_offset(path);
 }
 
 recording recording_begin(FILE *spool)
 {
-    own_clock_offset = read_clock_offset("/proc/self");
+    own_clock_offset = read_clock_offset("self");
     /* Sessions count up from here, and never reach 0. */
     const uint32_t first = (uint32_t)(jm_new_stream(jm_process_id()) >> 33) + 1;
-    return (recording){{spool, NULL}, first, first, NULL};
+    return (recording){.journals.spool = spool, .first_session = first, .last_session = first};
+}
+
+void recording_free(recording *self)
+{
+    free(self->sessions);
+    free(self->latest.functions);
 }
 
 bool recording_has_room(const recording *self)
@@ -93,13 +97,12 @@ bool recording_has_room(const recording *self)
 
 void recording_cut(const recording *self)
 {
-    spool_write(self->journals.spool, (jm_entry_head){.kind = SPOOL_FULL, .time = perf_time()},
-                NULL);
+    spool_note(self->journals.spool, (jm_entry_head){.kind = SPOOL_FULL, .time = perf_time()});
 }
 
 static void note(const watch *self, jm_entry_head head)
 {
-    spool_write(self->shared->journals.spool, head, NULL);
+    spool_note(self->shared->journals.spool, head);
 }
 
 static void note_stream(const watch *self, copy *own, uint64_t stream)
@@ -117,18 +120,20 @@ static void note_loss(const watch *self, const copy *own, uint64_t time)
         note(self, (jm_entry_head){.kind = JM_ENTRIES_LOST, .stream = own->stream, .time = time});
 }
 
-/* False if the library has gone. It is read twice, since the process may be storing to it. */
+/* False if the library has gone. The process may be storing to it, so two readings must agree. */
 static bool read_switch(const watch *self, const copy *own, jm_switch *found)
 {
-    enum { TRIES = 10, MOST_BEFORE = 24 + 6 * sizeof(uint64_t) };
+    enum { TRIES = 10, MOST_BEFORE = ROOT_POINTERS + 6 * sizeof(uint64_t) };
     const uint64_t address = own->root.address;
     const size_t before = (size_t)(root_switch(&self->target, address) - address);
     unsigned char bytes[2][MOST_BEFORE + sizeof *found];
-    for (size_t tries = 0;
-         tries < 2 || (tries < TRIES && memcmp(bytes[0], bytes[1], before + sizeof *found) != 0);
-         tries++)
-        if (!target_read(&self->target, address, bytes[tries % 2], before + sizeof *found))
+    const size_t size = before + sizeof *found;
+    for (size_t tries = 0; tries < TRIES; tries++) {
+        if (!target_read(&self->target, address, bytes[tries % 2], size))
             return false;
+        if (tries > 0 && memcmp(bytes[0], bytes[1], size) == 0)
+            break;
+    }
     memcpy(found, bytes[0] + before, sizeof *found);
     return memcmp(bytes[0], JM_RECORDS_MAGIC, sizeof JM_RECORDS_MAGIC) == 0;
 }
@@ -151,14 +156,24 @@ static bool store_session(const watch *self, const copy *own, uint32_t session)
                            offsetof(jm_switch, session), sizeof session);
 }
 
-/* The functions hold from the process's start if none has ever gone. Returns when they are sure. */
-static uint64_t note_copy_of_records(const watch *self, const copy *own, uint64_t replaced,
-                                     uint64_t start)
+/* False if the library has gone. The session is stored last, because the process acts on it. */
+static bool set_switch(const watch *self, const copy *own, const jm_switch *wanted)
+{
+    if (!store_to_switch(self, own, wanted, 0, offsetof(jm_switch, session)))
+        return false;
+    return store_session(self, own, wanted->session);
+}
+
+/*
+ * A snapshot holds from the process's start if no function has ever gone. Otherwise it is unsure
+ * until now, and that time is returned.
+ */
+static uint64_t note_snapshot(const watch *self, const copy *own, uint64_t replaced, uint64_t start)
 {
     const uint64_t end = perf_time() + self->clock_offset;
     jm_switch after;
     const bool is_pristine = read_switch(self, own, &after) && after.is_pristine;
-    note(self, (jm_entry_head){.kind = RECORDS_COPIED,
+    note(self, (jm_entry_head){.kind = SNAPSHOT_TAKEN,
                                .stream = own->stream,
                                .time = is_pristine ? after.start_time : start,
                                .address = replaced,
@@ -170,18 +185,18 @@ static void begin_session(watch *self, copy *own)
 {
     const uint64_t start = perf_time(), replaced = own->stream;
     const uint32_t session = ++self->shared->last_session;
-    const jm_switch wanted = {.first_stream = jm_new_stream(session), .reader = jm_process_id()};
+    const jm_switch wanted = {
+        .first_stream = jm_new_stream(session), .reader = jm_process_id(), .session = session};
     uint64_t unsure_until = 0;
     own->session = 0;
     own->obstacle = CAUSE_NOT_SEEN;
-    if (store_to_switch(self, own, &wanted, 0, offsetof(jm_switch, session)) &&
-        store_session(self, own, session)) {
+    if (set_switch(self, own, &wanted)) {
         own->session = session;
         note_stream(self, own, wanted.first_stream);
-        const bool fits =
-            snapshot_write(self->shared->journals.spool, &self->target, own->root, own->stream);
+        const bool fits = snapshot_write(&self->shared->latest, self->shared->journals.spool,
+                                         &self->target, own->root);
         own->obstacle = fits ? CAUSE_NOT_NAMED : CAUSE_TOO_LARGE;
-        unsure_until = note_copy_of_records(self, own, replaced, start + self->clock_offset);
+        unsure_until = note_snapshot(self, own, replaced, start + self->clock_offset);
     }
     const size_t older = session - self->shared->first_session - 1;
     self->shared->sessions = grow(self->shared->sessions, older, sizeof(session_times));
@@ -199,17 +214,16 @@ static bool is_ours(const recording *shared, const jm_switch *found)
 
 static bool has_other_reader(const jm_switch *found)
 {
-    char path[64], own[32], other[32];
+    char own[32], other[32];
     if (!found->session || found->reader == jm_process_id())
         return false;
-    (void)snprintf(path, sizeof path, "/proc/%u/comm", found->reader);
-    jm_read_setting(path, other, sizeof other);
-    jm_read_setting("/proc/self/comm", own, sizeof own);
+    read_proc(other, sizeof other, "%u/comm", found->reader);
+    read_proc(own, sizeof own, "self/comm");
     return strcmp(own, other) == 0;
 }
 
-/* Then it may have other functions than the copy of its parent's records says. */
-static bool was_forked_amid_copy(const recording *shared, const jm_switch *found)
+/* Such a child may have other functions than its parent's snapshot says. */
+static bool was_forked_amid_snapshot(const recording *shared, const jm_switch *found)
 {
     const size_t rank = found->session - shared->first_session;
     return rank > 0 && found->start_time > shared->sessions[rank - 1].began &&
@@ -231,13 +245,13 @@ static bool follow_answer(watch *self, copy *own, const jm_switch *found)
         own->inode = found->inode;
     }
     if (found->losses == 0)
-        return !was_forked_amid_copy(self->shared, found);
+        return !was_forked_amid_snapshot(self->shared, found);
     if (found->loss_time)
         note_loss(self, own, found->loss_time);
     return false;
 }
 
-/* False if it needs a new session. */
+/* False if the copy needs a new session. */
 static bool follow_switch(watch *self, copy *own, const jm_switch *found)
 {
     if (is_ours(self->shared, found) && found->answered == found->session)
@@ -295,7 +309,7 @@ static void take_target(watch *self, const target *fresh)
     self->clock_offset = clock_offset_of(fresh);
 }
 
-/* False if the process has gone. What was opened before it became closed to us goes on working. */
+/* False if the process has gone. If ptrace is refused by now, the old target goes on working. */
 static bool search_process(watch *self)
 {
     const uint64_t start = perf_time();
@@ -321,7 +335,7 @@ static bool search_process(watch *self)
     return true;
 }
 
-/* The sizes of all its memory and of its data; empty if its thread has ended. */
+/* The sizes of all the process's memory and of its data; empty if its thread has ended. */
 static void read_usage(const watch *self, char *usage, size_t capacity)
 {
     enum { ALL, DATA = 5, NUMBERS };

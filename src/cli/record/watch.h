@@ -3,8 +3,9 @@
 #define JM_WATCH_H
 
 #include "cli/record/journals.h"
+#include "cli/record/snapshot.h"
 
-/* While its process's records were copied, by that process's clock. */
+/* While a session's snapshot was taken, by its process's clock. */
 typedef struct session_times {
     uint64_t began, unsure_until;
 } session_times;
@@ -14,9 +15,11 @@ typedef struct recording {
     journals journals;
     uint32_t first_session, last_session;
     session_times *sessions; /* of those after the first; on the heap */
+    snapshot latest;
 } recording;
 
 recording recording_begin(FILE *spool);
+void recording_free(recording *self);
 /* Whether the spool takes less than half of the room that it and perf have. */
 bool recording_has_room(const recording *self);
 /* Notes that nothing is known from now on. The journals are to be read to their ends afterwards. */
