@@ -20,7 +20,7 @@ figures() {
         $1 == kind { for (i = 1; i <= split(wanted, names); i++) printf "%s ", $column[names[i]]; exit }'
 }
 
-plan 12
+plan 13
 start "$service" pool=first pool=second block=third listen
 size=$(awk 'NR == 1 { print $2 }' compiled)
 run "$jitmem" stats -p "$pid"
@@ -61,13 +61,37 @@ else
     skip 2 "GDB cannot run programs, or a core would hold the sanitizer's shadow memory"
 fi
 
+# The service has at most 501 functions.
+sanity() {
+    figures pool FUNCTIONS | awk '{ print ($1 <= 1000 ? "sane" : $1) }'
+}
+
 start "$service" pool=steady churn listen
 for _ in $(repeat '. ' 20); do
     run "$jitmem" stats -p "$pid"
-    figures pool FUNCTIONS | awk '{ print ($1 <= 1000 ? "sane" : $1) }'
+    sanity
 done >seen
-stop
 is "$(words <seen)" 'sane ' 'under change, the figures stay near the truth'
+stop
+
+# With a tool on, a function is added in one tally and released in another.
+if can_debug; then
+    start env JITMEM_TOOLS=gdb "$service" pool=steady churn listen
+    debug "$jitmem" <<END
+catch syscall pread64
+commands
+silent
+shell sleep 0.002
+continue
+end
+run stats -p $pid >table
+END
+    stop
+    out=$(cat table)
+    is "$(sanity)" sane 'also if the command is held up at each read'
+else
+    skip 1 'GDB is not installed, or not allowed to run programs'
+fi
 
 run "$jitmem" stats -p 999999999
 like "$status $err" '1 *process 999999999: there is none with that id*' 'no such process'

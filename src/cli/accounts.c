@@ -107,21 +107,61 @@ static bool read_mapper(survey *self, uint64_t mapper, account **list)
     return true;
 }
 
-/* One tally may be below zero, so the sums wrap as the target's numbers do. */
-static void sum_tallies(survey *self, uint64_t pool, account *own)
+typedef struct tally {
+    uint64_t functions, bytes;
+} tally;
+
+static void add_tally(const survey *self, tally *sum, jm_reader pool, size_t offset)
 {
-    const size_t word = self->target->word;
-    uint64_t functions = field_of(self, pool, JM_POOL_TALLY);
-    uint64_t bytes = field_of(self, pool + word, JM_POOL_TALLY);
-    for (uint64_t shard = 0; shard < self->layout[JM_SHARD_COUNT] && take_step(self, 1); shard++) {
-        const uint64_t moved = pool + shard * self->layout[JM_SHARD_SIZE];
-        functions += field_of(self, moved, JM_POOL_SHARD_TALLY);
-        bytes += field_of(self, moved + word, JM_POOL_SHARD_TALLY);
+    jm_take(&pool, offset);
+    sum->functions += jm_read_fixed(&pool, self->target->word);
+    sum->bytes += jm_read_fixed(&pool, self->target->word);
+}
+
+/*
+ * A function may be added in a shard's tally and released in the pool's, so all are read at once.
+ * One may be below zero, so the sums wrap as the target's numbers do.
+ */
+static tally sum_tallies(survey *self, uint64_t address)
+{
+    static unsigned char bytes[UINT16_MAX];
+    const size_t word = self->target->word, own = self->layout[JM_POOL_TALLY];
+    const size_t count = self->layout[JM_SHARD_COUNT], step = self->layout[JM_SHARD_SIZE];
+    const size_t first = self->layout[JM_POOL_SHARD_TALLY];
+    const size_t last = count ? first + (count - 1) * step : 0;
+    const jm_reader pool = jm_reader_of(bytes, jm_min(jm_max(own, last) + 2 * word, sizeof bytes));
+    tally sum = {0};
+    if (!take_step(self, count + jm_bytes_left(&pool) / STEP_COST))
+        return sum;
+    if (!target_read(self->target, address, bytes, jm_bytes_left(&pool))) {
+        self->listing->is_damaged = true;
+        return sum;
     }
+    add_tally(self, &sum, pool, own);
+    for (size_t shard = 0; shard < count; shard++)
+        add_tally(self, &sum, pool, first + shard * step);
     /* While a process runs, a release may be counted without its add. */
     const uint64_t sign = (uint64_t)1 << (8 * word - 1);
-    own->figures[FUNCTIONS] = functions & sign ? 0 : functions & (sign - 1);
-    own->figures[LIVE_BYTES] = bytes & sign ? 0 : bytes & (sign - 1);
+    return (tally){sum.functions & sign ? 0 : sum.functions & (sign - 1),
+                   sum.bytes & sign ? 0 : sum.bytes & (sign - 1)};
+}
+
+static int by_functions(const void *one, const void *other)
+{
+    const tally *a = one, *b = other;
+    return compare(a->functions, b->functions);
+}
+
+/* Even one read can be interrupted while the process goes on, so the median of a few is taken. */
+static void read_tallies(survey *self, uint64_t pool, account *own)
+{
+    enum { READINGS = 3 };
+    tally readings[READINGS];
+    for (size_t index = 0; index < READINGS; index++)
+        readings[index] = sum_tallies(self, pool);
+    sort(readings, READINGS, sizeof *readings, by_functions);
+    own->figures[FUNCTIONS] = readings[READINGS / 2].functions;
+    own->figures[LIVE_BYTES] = readings[READINGS / 2].bytes;
 }
 
 static bool read_pool(survey *self, uint64_t pool)
@@ -134,7 +174,7 @@ static bool read_pool(survey *self, uint64_t pool)
         own = push_account(self, &mapper->account->pools);
         own->name = mapper->account->name;
         own->figures[FAILURES] = field_of(self, pool, JM_POOL_FAILURES);
-        sum_tallies(self, pool, own);
+        read_tallies(self, pool, own);
         mapper->account->figures[FUNCTIONS] += own->figures[FUNCTIONS];
     }
     for (uint64_t chunk = field_of(self, pool, JM_POOL_CHUNKS); chunk && take_step(self, STEP_COST);
