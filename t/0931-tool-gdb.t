@@ -108,7 +108,7 @@ check_breakpoint() {
 
 # shellcheck disable=SC2086 # lists of words
 set -- $BACKENDS
-plan $((8 * $# + 11))
+plan $((8 * $# + 12))
 export JITMEM_TOOLS=gdb
 { echo 'set follow-fork-mode child' && stops_at child_function inherited; } >forking
 for backend in $BACKENDS; do
@@ -151,6 +151,17 @@ for linkage in shared static; do
         skip 2 'configure found no LLVM 19'
     fi
 done
+
+if asked directory 1; then
+    rm -rf files
+    JITMEM_TOOLS=jitdump debug "$subject" mapper=0 <<END
+tbreak mkdir
+run
+shell mkdir files
+continue
+END
+    like "$(echo files/*)" 'files/jit-*.dump' 'JITDUMPDIR is used if another process has just made it'
+fi
 
 asked flags 2 || exit 0
 unset JITMEM_TOOLS

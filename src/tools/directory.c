@@ -10,8 +10,10 @@ const char *jm_chosen_directory(void)
     if (!path || !*path)
         return NULL;
     int error = jm_directory_check(path, chosen);
-    if (error == -ENOENT && jm_directory_make(path) == 0)
+    if (error == -ENOENT) {
+        jm_directory_make(path); /* another process may make it first */
         error = jm_directory_check(path, chosen);
+    }
     return error ? NULL : chosen;
 }
 
@@ -42,48 +44,36 @@ static int open_inside(jm_output *output, const char *name, const char *suffix, 
     return jm_output_open(output, path, kind);
 }
 
-static int open_with_unique_name(jm_output *output, const char *name, jm_output_kind kind)
+static int open_with_free_name(jm_output *output, const char *name, jm_output_kind kind)
 {
     static unsigned suffixes_given;
-    const bool is_first = directories_made == 1 && jm_process_generation() == 0;
-    int error = is_first ? open_inside(output, name, "", kind) : -EEXIST;
-    if (error != -EEXIST)
-        return error;
+    if (kind != JM_OUTPUT_TAKES_TURNS)
+        return open_inside(output, name, "", kind);
+    if (directories_made == 1 && jm_process_generation() == 0) {
+        int error = open_inside(output, name, "", kind);
+        if (error != -EEXIST)
+            return error;
+    }
     char suffix[32];
     snprintf(suffix, sizeof suffix, "~%u.%u", jm_process_id(), ++suffixes_given);
     return open_inside(output, name, suffix, kind);
 }
 
-static int open_with_plain_name(jm_output *output, const char *name, jm_output_kind kind)
-{
-    return open_inside(output, name, "", kind);
-}
-
-/* A change of user or root may have put the directory out of reach, and then it makes another. */
-static int open_own(jm_output *output, const char *name, jm_output_kind kind,
-                    int (*open)(jm_output *, const char *, jm_output_kind))
+/* A change of user or root may have put the directory out of reach, and then another is made. */
+int jm_own_file_open(jm_output *output, const char *name, jm_output_kind kind)
 {
     static unsigned generation;
-    const bool has_directory = *own_directory && generation == jm_process_generation();
-    int error = has_directory ? open(output, name, kind) : -ENOENT;
-    if (error != -ENOENT && error != -EACCES)
-        return error;
+    if (*own_directory && generation == jm_process_generation()) {
+        int error = open_with_free_name(output, name, kind);
+        if (error != -ENOENT && error != -EACCES)
+            return error;
+    }
     generation = jm_process_generation();
-    error = make_own_directory(own_directory);
+    int error = make_own_directory(own_directory);
     if (error) {
         *own_directory = '\0';
         return error;
     }
     directories_made++;
-    return open(output, name, kind);
-}
-
-int jm_own_file_open(jm_output *output, const char *name, jm_output_kind kind)
-{
-    return open_own(output, name, kind, open_with_plain_name);
-}
-
-int jm_own_file_open_unique(jm_output *output, const char *name)
-{
-    return open_own(output, name, JM_OUTPUT_TAKES_TURNS, open_with_unique_name);
+    return open_with_free_name(output, name, kind);
 }

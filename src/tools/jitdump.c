@@ -35,8 +35,7 @@ static uint64_t next_index = FIRST_INDEX;
 /* perf finds the file by seeing it mapped as code, so the mapping stays for one that comes late. */
 static uintptr_t marker;
 
-/* Addresses for twins, which were free when we looked. Holding them would count toward RLIMIT_AS.
- */
+/* Addresses for twins that were free when we looked. Holding them would count toward RLIMIT_AS. */
 static jm_bounds twin_room;
 
 static int write_dump_header(void)
@@ -73,7 +72,10 @@ static int prepare_dump(void)
     int error = directory ? jm_output_open(&dump, path, JM_OUTPUT_APPENDED) : -EEXIST;
     if (error == -EEXIST)
         error = jm_own_file_open(&dump, strrchr(path, '/') + 1, JM_OUTPUT_APPENDED);
-    if (!error && (error = write_dump_header()))
+    if (error)
+        return error;
+    error = write_dump_header();
+    if (error)
         jm_output_close(&dump, true);
     return error;
 }
@@ -107,7 +109,7 @@ static uintptr_t place_twin(uintptr_t code, size_t size)
 /* All that is written for one function. */
 typedef struct dump_entries {
     const jm_code_symbol *symbol;
-    bool is_readable; /* we know that of its code, and may copy it */
+    bool is_readable; /* its code is known to be readable, and may be copied */
     uint64_t time;
     uintptr_t twin; /* its address, or 0 */
 
@@ -249,7 +251,9 @@ static int dump_function(jm_code_symbol *symbol, const jm_code_event *event)
     static unsigned char small[2 * JM_LONGEST_SYMBOL];
     if (!(event->what & (JM_CODE_NEW | JM_CODE_INHERITED)) && !hides_entries(event))
         return 0;
-    int error = symbol->size > LARGEST_CODE ? -EFBIG : prepare_dump();
+    if (symbol->size > LARGEST_CODE)
+        return -EFBIG;
+    int error = prepare_dump();
     if (error)
         return error;
     dump_entries self = {.symbol = symbol,
@@ -268,8 +272,10 @@ static int dump_function(jm_code_symbol *symbol, const jm_code_event *event)
     if (!bytes)
         return -ENOMEM;
     put_dump_entries(&(jm_writer){bytes, 0}, &self);
-    error = self.is_readable ? jm_file_append(dump.file, bytes, size, &dump_room)
-                             : append_in_parts(&self, bytes, size);
+    if (self.is_readable)
+        error = jm_file_append(dump.file, bytes, size, &dump_room);
+    else
+        error = append_in_parts(&self, bytes, size);
     next_index++;
     if (bytes != small)
         jm_heap_free(bytes);

@@ -26,8 +26,9 @@ static bool starts_cluster(const list *self, size_t index)
 static jm_file_range take_cluster(const list *self, size_t *next)
 {
     uintptr_t start = self->functions[*next].start;
-    while (++*next < self->count && !starts_cluster(self, *next)) {
-    }
+    do
+        ++*next;
+    while (*next < self->count && !starts_cluster(self, *next));
     const jm_description *last = &self->functions[*next - 1];
     return (jm_file_range){start, last->start + last->size - start};
 }

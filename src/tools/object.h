@@ -10,8 +10,7 @@
 /* How GDB learns which addresses are a function's. */
 typedef enum jm_object_form {
     JM_BY_SECTIONS,
-    /* GDB says nothing when it cannot put a breakpoint in a section of a file that the user added.
-     */
+    /* GDB is silent when it cannot put a breakpoint in a section of a file that the user added. */
     JM_BY_DWARF
 } jm_object_form;
 

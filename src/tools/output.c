@@ -4,9 +4,14 @@
 static jm_output *holders[JM_TOOL_DESCRIPTORS]; /* the latest opened comes last */
 static size_t holder_count;
 
+static bool has_descriptor(const jm_output *output)
+{
+    return output->mark && jm_file_has_mark(output->file, output->mark);
+}
+
 void jm_output_suspend(jm_output *output)
 {
-    if (output->mark && jm_file_has_mark(output->file, output->mark))
+    if (has_descriptor(output))
         jm_file_close(output->file);
     output->mark = 0;
     size_t kept = 0;
@@ -79,7 +84,7 @@ bool jm_output_is_ours(const jm_output *output)
 
 int jm_output_prepare(jm_output *output)
 {
-    if (output->mark && jm_file_has_mark(output->file, output->mark))
+    if (has_descriptor(output))
         return 0;
     output->mark = 0;
     return open_file(output, 0);

@@ -161,7 +161,7 @@ void jm_tools_begin(jitmem_mapper *mapper)
     jm_unlock(JM_LOCK_CODE);
 }
 
-/* At exit another thread may be in the library, or this one under a signal: so it does not wait. */
+/* At exit another thread may be in the library, or this one under a signal, so it never waits. */
 __attribute__((destructor(101))) void jm_tools_end(void)
 {
     if (!jm_try_lock(JM_LOCK_CODE))

@@ -1,5 +1,4 @@
-/* The entries of the journal, which docs/records.md describes. The process and its reader write
- * them. */
+/* The entries of the journal, which the process and its reader write. See docs/records.md. */
 #ifndef JM_ENTRY_H
 #define JM_ENTRY_H
 
@@ -22,8 +21,8 @@ enum {
 };
 
 typedef enum jm_entry_kind {
-    JM_STREAM_BEGAN =
-        0x6a6d0001,   /* address is the stream before it; size is a time after its marker */
+    /* address is the stream before it; size is a time after its marker. */
+    JM_STREAM_BEGAN = 0x6a6d0001,
     JM_PROCESS_FORKS, /* address is the stream that the child will begin */
     JM_FUNCTION_CAME,
     JM_BYTES_CHANGED,
@@ -31,7 +30,7 @@ typedef enum jm_entry_kind {
     JM_ENTRIES_LOST /* from this time on, so that no earlier function can be trusted */
 } jm_entry_kind;
 
-/* It is followed by the body, and then once more by the time. */
+/* A head is followed by the body, and then once more by the time. */
 typedef struct jm_entry_head {
     uint32_t length, kind;
     uint64_t stream, time, address, size;

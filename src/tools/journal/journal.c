@@ -30,7 +30,7 @@ static jm_switch *const own_switch = &jm_root.journal;
 static struct {
     uint64_t next_look, next_file, deadline;
     bool was_read;     /* the file has had its reader */
-    bool has_begun;    /* the stream has, in this file */
+    bool has_begun;    /* this file has the first entry of the stream */
     bool is_losing;    /* no entry has been written since the latest was dropped */
     uint64_t untold;   /* a stream that does not say yet that it has lost entries, or 0 */
     uint64_t newcomer; /* the stream that the child of a fork is to begin, or 0 */
@@ -68,9 +68,11 @@ static void count_loss(uint64_t now)
 
 static int tell_of_loss(void)
 {
+    if (!journal.untold)
+        return 0;
     const jm_entry_head head = {
         .kind = JM_ENTRIES_LOST, .stream = journal.untold, .time = own_switch->loss_time};
-    int error = journal.untold ? write_entry(head, (jm_entry_body){0}) : 0;
+    int error = write_entry(head, (jm_entry_body){0});
     if (!error)
         journal.untold = 0;
     return error;
@@ -318,7 +320,7 @@ __attribute__((constructor(101))) void jm_journal_start(void)
     jm_unlock(JM_LOCK_JOURNAL);
 }
 
-/* For dlclose. At exit another thread may be in the library, so it does not wait. */
+/* For dlclose. At exit another thread may be in the library, so this does not wait. */
 __attribute__((destructor(101))) static void close_journal_at_end(void)
 {
     JM_KEEP_ERRNO;

@@ -89,8 +89,10 @@ int jm_perf_anchor(jm_perf_file *perf, uintptr_t code)
     if (error)
         return error;
     const size_t page = jitmem_page_size();
-    error = address ? jm_map(&address, page, JITMEM_NONE, JM_IF_FREE, JM_NO_FILE, 0)
-                    : jm_reserve_below(code, page, &address);
+    if (address)
+        error = jm_map(&address, page, JITMEM_NONE, JM_IF_FREE, JM_NO_FILE, 0);
+    else
+        error = jm_reserve_below(code, page, &address);
     if (error)
         return error;
     error = jm_map_shared(&address, page, JITMEM_READ, JM_REPLACE, perf->output.file, 0);
@@ -108,7 +110,9 @@ static int grow(jm_perf_file *perf, size_t count, size_t least, jm_file_range *s
 {
     const size_t limit = jm_file_size_limit(), room = limit - jm_min(limit, perf->size);
     span->size = jm_min(span->size, jm_round_down(room / count, jitmem_page_size()));
-    int error = span->size < least ? -EFBIG : jm_output_prepare(&perf->output);
+    if (span->size < least)
+        return -EFBIG;
+    int error = jm_output_prepare(&perf->output);
     if (error)
         return error;
     span->offset = perf->size;
@@ -119,21 +123,32 @@ static int grow(jm_perf_file *perf, size_t count, size_t least, jm_file_range *s
     return error;
 }
 
+static int add_extent(jm_perf_file *perf, size_t least)
+{
+    if (perf->extent_count == JM_PERF_EXTENTS)
+        return -EFBIG;
+    const size_t usual = jm_round_up(perf->total / GROWTH_SHARE, jitmem_page_size());
+    jm_file_range extent = {0, jm_max(least, usual)};
+    int error = grow(perf, 2, least, &extent);
+    if (error)
+        return error;
+    perf->extents[perf->extent_count++] = extent;
+    error = jm_perf_write_headers(perf);
+    if (error) {
+        perf->extent_count--;
+        return error;
+    }
+    perf->total += extent.size;
+    perf->used = 0;
+    return 0;
+}
+
 int jm_perf_reserve(jm_perf_file *perf, size_t size, size_t *offset)
 {
     if (perf->extent_count == 0 || size > perf->extents[perf->extent_count - 1].size - perf->used) {
-        jm_file_range extent = {
-            0, jm_max(size, jm_round_up(perf->total / GROWTH_SHARE, jitmem_page_size()))};
-        int error = perf->extent_count < JM_PERF_EXTENTS ? grow(perf, 2, size, &extent) : -EFBIG;
+        int error = add_extent(perf, size);
         if (error)
             return error;
-        perf->extents[perf->extent_count++] = extent;
-        if ((error = jm_perf_write_headers(perf))) {
-            perf->extent_count--;
-            return error;
-        }
-        perf->total += extent.size;
-        perf->used = 0;
     }
     *offset = perf->extents[perf->extent_count - 1].offset + perf->used;
     perf->used += size;
@@ -150,11 +165,12 @@ bool jm_perf_extend(jm_perf_file *perf, size_t offset, size_t size)
 
 void jm_perf_unreserve(jm_perf_file *perf, size_t offset, size_t size)
 {
-    if (offset + size == perf->extents[perf->extent_count - 1].offset + perf->used &&
-        jm_output_prepare(&perf->output) == 0) {
-        jm_file_discard(perf->output.file, offset, size);
-        perf->used -= size;
-    }
+    if (offset + size != perf->extents[perf->extent_count - 1].offset + perf->used)
+        return;
+    if (jm_output_prepare(&perf->output) != 0)
+        return;
+    jm_file_discard(perf->output.file, offset, size);
+    perf->used -= size;
 }
 
 void jm_perf_unmap(jm_perf_file *perf)
@@ -199,8 +215,12 @@ int jm_perf_prepare(jm_perf_file *perf, const char *name)
                        .extents = jm_heap_zeroed(JM_PERF_EXTENTS, sizeof(jm_file_range)),
                        .tables = {{.span = {headers_end(), page}, .used = sizeof(jm_elf_symbol)},
                                   {.span = {headers_end() + page, page}, .used = 1}}};
-    int error = perf->extents ? jm_own_file_open_unique(&perf->output, name) : -ENOMEM;
-    if (error || (error = fill_new_file(perf)))
+    int error = perf->extents ? 0 : -ENOMEM;
+    if (!error)
+        error = jm_own_file_open(&perf->output, name, JM_OUTPUT_TAKES_TURNS);
+    if (!error)
+        error = fill_new_file(perf);
+    if (error)
         jm_perf_close(perf);
     return error;
 }
@@ -208,9 +228,12 @@ int jm_perf_prepare(jm_perf_file *perf, const char *name)
 static int move_table(jm_perf_file *perf, jm_perf_table *table, size_t least)
 {
     static unsigned char bytes[16 * JM_KIB];
-    jm_file_range old = table->span, larger = {0, jm_round_up((least < SMALL_TABLE ? 8 : 2) * least,
-                                                              jitmem_page_size())};
-    int error = least < INT32_MAX ? grow(perf, 1, larger.size, &larger) : -EFBIG;
+    if (least >= INT32_MAX)
+        return -EFBIG;
+    const jm_file_range old = table->span;
+    const size_t growth = least < SMALL_TABLE ? 8 : 2;
+    jm_file_range larger = {0, jm_round_up(growth * least, jitmem_page_size())};
+    int error = grow(perf, 1, larger.size, &larger);
     for (size_t done = 0, size; done < table->used && !error; done += size) {
         size = jm_min(sizeof bytes, table->used - done);
         error = jm_file_read(perf->output.file, bytes, size, old.offset + done);
@@ -218,7 +241,9 @@ static int move_table(jm_perf_file *perf, jm_perf_table *table, size_t least)
             error = jm_file_write(perf->output.file, bytes, size, larger.offset + done);
     }
     table->span = larger;
-    if (error || (error = jm_perf_write_headers(perf))) {
+    if (!error)
+        error = jm_perf_write_headers(perf);
+    if (error) {
         table->span = old;
         return error;
     }
@@ -230,9 +255,10 @@ static int move_table(jm_perf_file *perf, jm_perf_table *table, size_t least)
 int jm_perf_append(jm_perf_file *perf, size_t section, const void *bytes, size_t size)
 {
     jm_perf_table *table = jm_perf_table_of(perf, section);
-    /* Never quite full, so that a table of names ends in a zero whatever was written. */
-    int error =
-        table->used + size < table->span.size ? 0 : move_table(perf, table, table->used + size);
+    int error = 0;
+    /* A table is never quite full, so that one of names ends in a zero whatever was written. */
+    if (table->used + size >= table->span.size)
+        error = move_table(perf, table, table->used + size);
     if (!error)
         error = jm_window_write(&table->window, &perf->output, table->span,
                                 (jm_file_range){table->span.offset + table->used, size}, bytes);
@@ -260,7 +286,7 @@ int jm_perf_name(jm_perf_file *perf, jm_file_range code, jm_code_symbol *symbol)
         symbol->perf_name = (uint32_t)name;
         symbol->perf_generation = jm_process_generation();
     }
-    /* objdump wants it in the copy, and a perf from before 2022 finds it by its section. */
+    /* objdump wants the symbol in the copy, and a perf from before 2022 finds it by its section. */
     const jm_elf_symbol symbols[] = {
         jm_elf_function(symbol->perf_name, code, JM_TEXT_SECTION),
         jm_elf_function(symbol->perf_name, code, JM_SECTIONS + extent_of(perf, code))};

@@ -3,10 +3,10 @@
 #define JM_PERF_FILE_H
 
 #include "tools/elf.h"
-#include "tools/output.h"
+#include "tools/perf/window.h"
 #include "tools/tool.h"
 
-/* Each is a quarter of all before it, so they last for terabytes. */
+/* Each extent is a quarter of all before it, so they last for terabytes. */
 enum { JM_PERF_EXTENTS = 100 };
 
 typedef struct jm_perf_table {
@@ -44,7 +44,7 @@ void jm_perf_unmap(jm_perf_file *perf);
 
 /* Room for whole pages of code. It is given out again only if it was the last and went unused. */
 int jm_perf_reserve(jm_perf_file *perf, size_t size, size_t *offset);
-/* The same at exactly this offset, if that is what comes next. */
+/* Reserves room at exactly this offset, if that is what comes next. */
 bool jm_perf_extend(jm_perf_file *perf, size_t offset, size_t size);
 void jm_perf_unreserve(jm_perf_file *perf, size_t offset, size_t size);
 
@@ -52,7 +52,7 @@ void jm_perf_unreserve(jm_perf_file *perf, size_t offset, size_t size);
 int jm_perf_name(jm_perf_file *perf, jm_file_range code, jm_code_symbol *symbol);
 int jm_perf_keep(jm_perf_file *perf, jm_file_range code, const void *bytes);
 
-/* Adds to the frames, the lines or their units. It shows once the headers have been written. */
+/* Adds to the frames, the lines or their units. Readers see that once the headers are written. */
 int jm_perf_append(jm_perf_file *perf, size_t section, const void *bytes, size_t size);
 int jm_perf_write_headers(jm_perf_file *perf);
 

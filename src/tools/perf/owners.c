@@ -1,7 +1,6 @@
 /*
  * perf reports code by the name of its file, and no two files may have one name; see output.h. So
- * mappers of one name share a file, and the latest few files wait for the next mapper of their
- * name.
+ * mappers of one name share a file, and the latest few files wait for another such mapper.
  */
 #include "tools/perf/owners.h"
 

@@ -36,8 +36,10 @@ static int find_places(jm_perf_file *perf, jm_pages *pages)
     const size_t size = jm_bounds_size(pages->range);
     const bool may_stay = !pages->is_dual && !pages->is_blank;
     size_t kept = may_stay ? rewritable_bytes(pages->range, &pages->offset) : 0;
-    if (kept > 0 && kept < size && !jm_perf_extend(perf, pages->offset + kept, size - kept))
-        kept = 0;
+    if (kept > 0 && kept < size) {
+        const bool is_extended = jm_perf_extend(perf, pages->offset + kept, size - kept);
+        kept = is_extended ? kept : 0;
+    }
     latest_move = (jm_bounds){pages->range.low + kept, pages->range.high};
     return kept ? 0 : jm_perf_reserve(perf, size, &pages->offset);
 }
@@ -162,8 +164,7 @@ static page_state state_of_page(const jm_block *block, uintptr_t address, bool h
                         .is_code = has_place || !jm_page_is_zero(address)};
 }
 
-/* The pages at the start of the range that have one state. All of the range has a place, or none.
- */
+/* The pages at the start of the range that have one state. All of it has places, or none. */
 static jm_bounds run_in_state(const jm_block *block, jm_bounds range, bool has_place,
                               page_state *state)
 {
@@ -181,8 +182,7 @@ static jm_bounds run_in_state(const jm_block *block, jm_bounds range, bool has_p
 static int copy_to_perf_file(jm_block *block, jm_bounds run, page_state state, bool is_changed)
 {
     const bool is_writable = state.prot & JITMEM_WRITE;
-    /* Reading zeros has put them in the page tables, which each later flip would have to go
-     * through. */
+    /* Reading zeros has put them in the page tables, where they would slow each later flip. */
     if (!state.is_code && !state.is_copy && !is_writable && jm_bounds_size(run) >= MANY_ZEROS)
         jm_discard(run.low, jm_bounds_size(run), state.prot);
     if (!state.is_code || (state.is_there && (!is_changed || is_writable)))

@@ -9,39 +9,36 @@ typedef struct placed_part {
     jm_perf_file *perf;
     const jm_code_symbol *symbol;
     jm_file_range code;
-    size_t skipped;
+    size_t skipped;     /* the function's bytes before it */
+    size_t line_offset; /* of its lines in their section */
 } placed_part;
 
-static void put_placed_frame(jm_writer *writer, const placed_part *self)
+static void put_for_section(jm_writer *writer, const placed_part *self, size_t section)
 {
-    jm_frame frame = jm_frame_at(self->symbol->frame);
-    frame.start = self->code.offset;
-    frame.size = self->code.size;
-    jm_frame_write(writer, &frame, false);
-}
-
-static jm_line_unit line_unit_of(const placed_part *self)
-{
-    return (jm_line_unit){self->symbol->name, self->symbol->lines, self->code.offset, self->skipped,
-                          self->code.size};
-}
-
-static int append_to_section(const placed_part *self, size_t section, size_t line_offset)
-{
-    const jm_line_unit unit = line_unit_of(self);
-    jm_writer writer = {0};
-    for (int pass = 0; pass < 2; pass++) {
-        if (pass && !(writer = (jm_writer){jm_heap_zeroed(writer.size, 1), 0}).bytes)
-            return -ENOMEM;
-        if (section == JM_FRAMES_SECTION)
-            put_placed_frame(&writer, self);
-        else if (section == JM_LINE_SECTION)
-            jm_debug_line_write(&writer, &unit);
-        else
-            jm_debug_info_write(&writer, &unit, line_offset);
+    const jm_line_unit unit = {self->symbol->name, self->symbol->lines, self->code.offset,
+                               self->skipped, self->code.size};
+    if (section == JM_LINE_SECTION) {
+        jm_debug_line_write(writer, &unit);
+    } else if (section == JM_INFO_SECTION) {
+        jm_debug_info_write(writer, &unit, self->line_offset);
+    } else {
+        jm_frame frame = jm_frame_at(self->symbol->frame);
+        frame.start = self->code.offset;
+        frame.size = self->code.size;
+        jm_frame_write(writer, &frame, false);
     }
-    int error = jm_perf_append(self->perf, section, writer.bytes, writer.size);
-    jm_heap_free(writer.bytes);
+}
+
+static int append_to_section(const placed_part *self, size_t section)
+{
+    jm_writer measured = {0};
+    put_for_section(&measured, self, section);
+    unsigned char *bytes = jm_heap_zeroed(measured.size, 1);
+    if (!bytes)
+        return -ENOMEM;
+    put_for_section(&(jm_writer){bytes, 0}, self, section);
+    int error = jm_perf_append(self->perf, section, bytes, measured.size);
+    jm_heap_free(bytes);
     return error;
 }
 
@@ -49,15 +46,17 @@ static int append_to_section(const placed_part *self, size_t section, size_t lin
 static int describe_place(jm_perf_file *perf, jm_code_symbol *symbol, jm_file_range code,
                           size_t skipped)
 {
-    const placed_part self = {perf, symbol, code, skipped};
-    size_t line_offset = jm_perf_table_of(perf, JM_LINE_SECTION)->used;
+    const placed_part self = {perf, symbol, code, skipped,
+                              jm_perf_table_of(perf, JM_LINE_SECTION)->used};
     int error = jm_perf_name(perf, code, symbol);
     if (error || !(symbol->frame || symbol->lines))
         return error;
     if (symbol->frame && !skipped)
-        error = append_to_section(&self, JM_FRAMES_SECTION, 0);
-    if (!error && symbol->lines && !(error = append_to_section(&self, JM_LINE_SECTION, 0)))
-        error = append_to_section(&self, JM_INFO_SECTION, line_offset);
+        error = append_to_section(&self, JM_FRAMES_SECTION);
+    if (!error && symbol->lines)
+        error = append_to_section(&self, JM_LINE_SECTION);
+    if (!error && symbol->lines)
+        error = append_to_section(&self, JM_INFO_SECTION);
     return error ? error : jm_perf_write_headers(perf);
 }
 
@@ -98,7 +97,9 @@ static int write_function_parts(jm_code_symbol *symbol, jm_bounds range, bool is
 static int admit_to_perf_file(jm_code_symbol *symbol)
 {
     jm_places *places = jm_places_at(symbol->node.key);
-    int error = places && places->is_fixed ? jm_places_claim(places, jm_symbol_range(symbol)) : 0;
+    if (!places || !places->is_fixed)
+        return 0;
+    int error = jm_places_claim(places, jm_symbol_range(symbol));
     if (error)
         symbol->tools &= ~JITMEM_TOOL_PERF;
     return error;

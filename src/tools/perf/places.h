@@ -44,8 +44,7 @@ static inline bool jm_place_is_own(const jm_page_place *place)
     return place && place->page && place->forks == jm_fork_count();
 }
 
-/* The start of the range that has consecutive places, or none. *offset is that of its first byte.
- */
+/* The start of the range that has consecutive places, or none. *offset is its first byte's. */
 jm_bounds jm_places_run(jm_bounds range, size_t *offset);
 
 /* Each byte of a block that cannot move may have one name, ever. */

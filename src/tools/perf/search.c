@@ -97,7 +97,7 @@ int jm_search_prepare(void)
     search_table.next_fde = search_table.mapped;
     search_table.is_built = false;
     search_table.disk_share = FIRST_DISK_SHARE;
-    return jm_own_file_open_unique(&search_table.output, "frames");
+    return jm_own_file_open(&search_table.output, "frames", JM_OUTPUT_TAKES_TURNS);
 }
 
 /* Unmaps the table, its signposts below a distance, and the FDEs. */
@@ -140,8 +140,7 @@ static int map_new_part(size_t distance, size_t size, const void *bytes)
     return error;
 }
 
-/* Maps the pages that a binary search looks at beyond the entries in use, and the first for FDEs.
- */
+/* Maps the pages that a search looks at beyond the entries in use, and the first for FDEs. */
 static int map_signposts(void)
 {
     const size_t page = jitmem_page_size();
@@ -268,8 +267,7 @@ static void spread_entries(search_entry *entries, size_t count, size_t size)
     }
 }
 
-/* Puts the live symbols in order after a first entry that has none. pairs has room for twice them.
- */
+/* Sorts the live symbols' entries, after one for no symbol. pairs has room for twice as many. */
 static void list_sorted_entries(search_entry *entries, jm_pair *pairs)
 {
     const uint32_t sign = 1U << 31; /* the keys are signed, and jm_sort's are not */
@@ -390,8 +388,10 @@ static int enter_symbol(const jm_code_symbol *symbol)
         search_table.disk_share -= table_bytes;
         return build_table();
     }
-    if (entries[last].key < added.key)
-        return insert_entry(entries, added) ? 0 : build_table();
+    if (entries[last].key < added.key) {
+        const bool has_fitted = insert_entry(entries, added);
+        return has_fitted ? 0 : build_table();
+    }
     for (; last > 0 && entries[last].key >= added.key; last--)
         entries[last] = added;
     return 0;

@@ -1,5 +1,5 @@
-/* Small writes to a file as stores, which take a tenth of the time of a system call. */
-#include "tools/output.h"
+/* Moves a window to where the writes fall. */
+#include "tools/perf/window.h"
 
 /* Mapping costs about as much as this many writes, so scattered ones go without. */
 enum { WINDOW_SIZE = 256 * JM_KIB, MISSES_BEFORE_MAPPING = 16 };
@@ -17,7 +17,7 @@ static bool holds(const jm_window *window, jm_file_range range)
 }
 
 /*
- * Its room is reserved first, or a full disk would raise SIGBUS. valgrind would take a view that
+ * The room is reserved first, or a full disk would raise SIGBUS. valgrind would take a view that
  * can be read too for the data of a library, and ends at an assertion when that moves.
  */
 static void move(jm_window *window, jm_output *output, jm_file_range within)
@@ -25,9 +25,13 @@ static void move(jm_window *window, jm_output *output, jm_file_range within)
     size_t start = jm_max(window->missed_offset, within.offset);
     size_t end = jm_min(window->missed_offset + WINDOW_SIZE, within.offset + within.size);
     jm_window_close(window);
-    if (jm_output_prepare(output) == 0 && jm_file_grow(output->file, start, end, true) == 0 &&
-        jm_map_shared(&window->address, end - start, JITMEM_WRITE, JM_ANYWHERE, output->file,
-                      start) == 0)
+    int error = jm_output_prepare(output);
+    if (!error)
+        error = jm_file_grow(output->file, start, end, true);
+    if (!error)
+        error = jm_map_shared(&window->address, end - start, JITMEM_WRITE, JM_ANYWHERE,
+                              output->file, start);
+    if (!error)
         window->span = (jm_file_range){start, end - start};
 }
 
