@@ -53,32 +53,23 @@ check_backend() {
     is "$(held)$(($(wc -c <core) < small + (16 << 20)))" 'in_pool 1' \
         "$1: and not the 32 MiB that a pool has given back"
 
-    # Under that policy the anon backend can make no code.
-    [ "$1" != anon ] || return 0
     if ! "$service" harden 2>/dev/null; then
         skip 1 'the kernel has no PR_SET_MDWE'
     else
         crash harden $kinds
         # A copy in a file that cannot be sealed is a private view, which the kernel leaves out.
-        [ "$1" = memfd ] && kept=$all || kept='in_dual in_pool '
+        [ "$1" != shm ] && kept=$all || kept='in_dual in_pool '
         is "$(held)" "$kept" "$1: a core holds the code under PR_SET_MDWE"
     fi
 }
 
-# count_for BACKEND
-count_for() {
-    if [ "$1" = anon ]; then echo 3; else echo 4; fi
-}
-
-total=3
-for backend in $BACKENDS; do
-    total=$((total + $(count_for "$backend")))
-done
-plan $total
+# shellcheck disable=SC2086 # a list of words
+set -- $BACKENDS
+plan $((4 * $# + 3))
 for backend in $BACKENDS; do
     export JITMEM_TEST_BACKEND="$backend"
     if [ -n "$obstacle" ]; then
-        skip "$(count_for "$backend")" "$obstacle"
+        skip 4 "$obstacle"
     else
         check_backend "$backend"
     fi

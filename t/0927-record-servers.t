@@ -26,24 +26,73 @@ end_serving() {
     stop
 }
 
-# Prints how many samples in the server's functions have the right name, a wrong one, and none.
+# Prints how many samples in the server's functions have a wrong name and none, and how many of
+# those that were promised a name have it and lack it. A function's first instruction sets R10.
 tally() {
-    perf script -i data -F ip,sym,dso,uregs 2>/dev/null | awk '
-        $2 ~ /^fn_/ && $NF != "R10:0x0" { if ("R10:0x" substr($2, 4) == $NF) right++; else wrong++ }
-        $2 == "[unknown]" && $3 ~ /memfd:|shm|zero|anon|perf-.*map|\[jit/ { none++ }
-        END { print right + 0, wrong + 0, none + 0 }'
+    perf script -i data -F ip,sym,symoff,dso,uregs 2>/dev/null | awk '
+        { promised = $NF ~ /^R10:0x[89a-f].......$/; split($2, symbol, "+") }
+        $2 ~ /^fn_/ && symbol[2] != "0x0" && $NF != "R10:0x0" {
+            if ("R10:0x" substr(symbol[1], 4) == $NF) kept += promised; else wrong++ }
+        $2 == "[unknown]" && $3 ~ /memfd:|shm|zero|anon|perf-.*map|\[jit/ { none++; broken += promised }
+        END { print wrong + 0, none + 0, kept + 0, broken + 0 }'
 }
 
-# judge NAME LEAST-PERCENT: none is wrong, that share is right, and record has counted the rest.
-# How many samples there are depends on the machine's load, so a few are enough.
+# judge NAME LEAST-PERCENT: no name is wrong, that share of the promises is kept, and record has
+# counted the samples without a name. With 100 there are no such samples.
 judge() {
-    read -r right wrong none <<END
+    read -r wrong none kept broken <<END
 $(tally)
 END
     counted=$(echo "$err" | awk '/samples have no name/ { sum += $2 } END { print sum + 0 }')
-    echo "# $1: $right right, $wrong wrong, $none without a name"
-    is "$status $wrong $((right > 10 && 100 * right >= $2 * (right + none))) $counted" \
+    echo "# $1: $wrong wrong, $none without a name, $kept promises kept and $broken broken"
+    [ "$2" -lt 100 ] || broken=$none
+    is "$status $wrong $((kept > 10 && 100 * kept >= $2 * (kept + broken))) $counted" \
         "0 0 1 $none" "$1"
+}
+
+# await COMMAND...: until it succeeds. It gives up after a minute or more.
+await() {
+    tries=3000
+    until "$@"; do
+        tries=$((tries - 1))
+        [ $tries -gt 0 ] || return 1
+        sleep 0.02
+    done
+}
+
+# await_work FOLDER...: until the server in each has run 300 functions that were promised a name.
+await_work() {
+    for folder; do : >"$folder/progress"; done
+    for folder; do await test ! -f "$folder/progress"; done
+}
+
+# has_workers MASTER COUNT
+has_workers() {
+    [ "$(pgrep -P "$1" | wc -l)" -eq "$2" ]
+}
+
+# Sets recorder and perf. perf starts a shell once it samples.
+is_sampling() {
+    [ -s recorder ] && recorder=$(cat recorder) && perf=$(pgrep -d, -P "$recorder") &&
+        pgrep -x -P "$perf" sh >/dev/null
+}
+
+# begin_recording ID,...
+begin_recording() {
+    rm -f data recorder
+    # shellcheck disable=SC2016 # the inner shell expands it
+    ${recorder_prefix-} sh -c 'echo $$ >recorder && exec "$@"' sh \
+        "$jitmem" record $sampling -o data -p "$1" 2>log 8>&- 9<&- &
+    job=$!
+    await is_sampling
+}
+
+# Sets status and err.
+end_recording() {
+    kill -INT "$recorder"
+    status=0
+    wait $job || status=$?
+    err=$(cat log)
 }
 
 # profile NAME LEAST-PERCENT COMMAND...
@@ -51,36 +100,33 @@ profile() {
     name=$1 least=$2
     shift 2
     serve "$@"
-    run ${recorder_prefix-} "$jitmem" record $sampling -o data -p "$pid" --duration 0.7
+    begin_recording "$pid"
+    await_work .
+    end_recording
     end_serving
     judge "$name" "$least"
 }
 
-# await CONDITION: for up to a minute.
-await() {
-    timeout 60 sh -c "until $1; do sleep 0.02; done"
-}
-
 set -- $BACKENDS
-plan $(($# + 21))
+plan $(($# + 23))
 for backend; do
-    profile "$backend: functions of 2 ms in workers of 300" 99 \
+    profile "$backend: functions of 2 ms in workers of 200" 99 \
         env JITMEM_TEST_BACKEND="$backend" "$server"
 done
-profile 'workers of 3 ms' 99 "$server" worker=1
-profile 'two threads in each of two workers' 99 "$server" threads lanes=2
+profile 'workers of 4 ms' 99 "$server" functions=1
+profile 'two threads in each of two workers' 99 "$server" threads lanes=2 functions=40
 profile 'blocks' 99 "$server" blocks
 profile 'adopted memory' 99 "$server" adopted
-profile 'workers that close all descriptors' 99 "$server" closes
-profile 'a limit on the size of files' 50 "$server" limit=4096
+profile 'workers that close all descriptors' 99 "$server" closes patient
+profile 'a limit on the size of files' 50 "$server" limit=4096 patient
 
 # What these run before the reader has found their library has no name.
-profile 'workers that run exec' 90 "$server" execs
+profile 'workers that run exec' 99 "$server" execs
 if [ -f "$built/.libs/libjitmem.so" ] && ! sanitized && ! linked_statically; then
     set -- -include "$built/config.h" -I"$srcdir/include" "$fixtures/server.c" -pthread -ldl
     compile -shared -fPIC -o plugin.so "$@" -L"$built/.libs" -ljitmem -Wl,-rpath,"$built/.libs"
     compile -DWITHOUT_LIBRARY -o master "$@"
-    profile 'workers that open the library, which their master lacks' 90 ./master
+    profile 'workers that open the library, which their master lacks' 99 ./master patient
 else
     skip 1 'there is no shared library that a plain program can open'
 fi
@@ -101,57 +147,81 @@ fi
 
 rm -f stop
 run "$jitmem" record $sampling -o data -- sh -c 'for _ in 1 2 3 4 5 6; do "$@" || exit; done' \
-    sh "$server" alone worker=20
+    sh "$server" alone functions=10
 judge 'a command: programs of 20 ms have all their names' 100
-if [ "$(id -u)" -eq 0 ] && "$server" alone setuid worker=1 2>/dev/null; then
-    run "$jitmem" record $sampling -o data -- "$server" workers=2 worker=50 setuid
+if [ "$(id -u)" -eq 0 ] && "$server" alone setuid functions=1 2>/dev/null; then
+    run "$jitmem" record $sampling -o data -- "$server" workers=2 functions=25 setuid
     judge 'a command: names survive a change of user' 100
 else
     skip 1 'only root has another user to become'
 fi
 
-serve "$server" worker=100000 workers=1
-"$server" worker=100000 workers=1 >other 8>&- 9<&- &
-await '[ -s other ]'
-run "$jitmem" record $sampling -o data -p "$pid,$(cat other)" --duration 0.3
+lasting='functions=1000000 workers=1'
+mkdir other
+serve "$server" $lasting
+(cd other && exec "$server" $lasting >id) 8>&- 9<&- &
+other=$!
+await has_workers "$pid" 1
+await has_workers $other 1
+begin_recording "$pid,$other"
+await_work . other
+end_recording
 judge 'several masters, whose workers run already' 99
 is "$(perf script -i data -F pid,ip,sym | awk '$3 ~ /^fn_/ { print $1 }' | sort -u | wc -l)" 2 \
     'and both workers have samples'
+: >other/stop
 end_serving
 wait
 
-# journals: how many the worker has open.
-journals() {
-    find "/proc/$(pgrep -P "$pid")/fd" -lname '*jitmem-journal*' | wc -l
+# larger_files SIZE: how many of the files without a name that the recorder has open are larger.
+larger_files() {
+    find -L "/proc/$recorder/fd" -type f -links 0 -size "+$1" 2>/dev/null | wc -l
 }
 
-serve "$server" worker=100000 workers=1
-rm data
-"$jitmem" record $sampling -o data -p "$pid" 2>log 8>&- 9<&- &
-recorder=$!
-await '[ -s data.jitmem/*.data ]' && sleep 0.3
+# The names and the code of these functions take nearly 2 MB.
+serve "$server" crowd=20000 workers=4 lanes=4
+await has_workers "$pid" 4
+begin_recording "$pid"
+await_work .
+is "$(larger_files 1M) $(larger_files 3M)" '1 0' 'what workers have inherited is copied once'
+end_recording
+end_serving
+judge 'and each worker has its own names where it differs from the others' 99
+
+# has_journals COUNT: whether the worker has so many open.
+has_journals() {
+    [ "$(find "/proc/$(pgrep -P "$pid")/fd" -lname '*jitmem-journal*' 2>/dev/null | wc -l)" -eq "$1" ]
+}
+
+serve "$server" $lasting
+await has_workers "$pid" 1
+begin_recording "$pid"
+await_work .
 run "$jitmem" record $sampling -o second -p "$pid" --duration 0.1
 like "$status $err" '1 *another jitmem record is recording the process' 'a second recorder is refused'
-kill -STOP $recorder
+kill -STOP "$recorder"
 : >flood
-await '[ -f flooded ]' && sleep 0.1
-is "$(($(find -L "/proc/$recorder/fd" -size +80M | wc -l) + $(journals)))" 1 \
+await test -f flooded
+is "$(larger_files 60M) $(larger_files 80M) $(has_journals 1 && echo one)" '1 0 one' \
     'the journal of a reader that has stopped stays within its limit'
-kill -CONT $recorder
-sleep 0.5
-detach
-err=$(cat log)
-judge 'a reader that falls behind loses names, and gets them again' 30
+kill -CONT "$recorder"
+await_work .
+end_recording
+judge 'a reader that falls behind loses names, and gets them again' 99
 like "$err" '*samples have no name: the process dropped entries*' 'and it says why'
 
-"$jitmem" record $sampling -o data -p "$pid" 2>log 8>&- 9<&- &
-recorder=$!
-await '[ -s data.jitmem/*.data ]' && sleep 0.3
-perf=$(pgrep -P $recorder) before=$(journals)
-kill -KILL $recorder
-wait $recorder 2>/dev/null
-await "! grep -qs '^State:.[RSD]' /proc/$perf/status"
+has_ended() {
+    ! grep -qs '^State:.[RSD]' "/proc/$1/status"
+}
+
+begin_recording "$pid"
+await_work .
+has_journals 1
+had_journal=$?
+kill -KILL "$recorder"
+wait $job 2>/dev/null
+await has_ended "$perf"
 is $? 0 'perf does not outlive a recorder that is killed'
-sleep 0.3
-is "$before $(journals)" '1 0' 'and the process closes its journal'
+await has_journals 0
+is "$had_journal $?" '0 0' 'and the process closes its journal'
 end_serving
