@@ -123,7 +123,7 @@ static int grow(jm_perf_file *perf, size_t count, size_t least, jm_file_range *s
     return error;
 }
 
-static int add_extent(jm_perf_file *perf, size_t least)
+static int add_code_extent(jm_perf_file *perf, size_t least)
 {
     if (perf->extent_count == JM_PERF_EXTENTS)
         return -EFBIG;
@@ -146,7 +146,7 @@ static int add_extent(jm_perf_file *perf, size_t least)
 int jm_perf_reserve(jm_perf_file *perf, size_t size, size_t *offset)
 {
     if (perf->extent_count == 0 || size > perf->extents[perf->extent_count - 1].size - perf->used) {
-        int error = add_extent(perf, size);
+        int error = add_code_extent(perf, size);
         if (error)
             return error;
     }
