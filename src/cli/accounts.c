@@ -5,12 +5,10 @@
 #include "cli/accounts.h"
 
 #include "backend.h"
-#include "base/tree.h"
 #include "cli/details.h"
 #include "code/format.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { STEP_COST = 32, PURPOSES = 3 };
@@ -63,8 +61,7 @@ static bool flag_of(survey *self, uint64_t owner, jm_field field, size_t size)
 
 static holder *holder_at(jm_node *tree, uint64_t address)
 {
-    jm_node *node = jm_tree_floor(tree, (uintptr_t)address);
-    return node && node->key == address ? (holder *)node : NULL;
+    return (holder *)node_at(tree, (uintptr_t)address);
 }
 
 /* NULL if the tree has the address already, so that the structures go in a circle. */
@@ -89,8 +86,11 @@ static account *push_account(survey *self, account **list)
     return added;
 }
 
+/* This and read_pool return false if the list cannot be followed any further. */
 static bool read_mapper(survey *self, uint64_t mapper, account **list)
 {
+    if (!take_step(self, STEP_COST))
+        return false;
     holder *held = add_holder(self, &self->mappers, mapper, NULL);
     if (!held)
         return false;
@@ -107,34 +107,74 @@ static bool read_mapper(survey *self, uint64_t mapper, account **list)
     return true;
 }
 
-/* One tally may be below zero, so the sums wrap as the target's numbers do. */
-static void sum_tallies(survey *self, uint64_t pool, account *own)
+typedef struct tally {
+    uint64_t functions, bytes;
+} tally;
+
+static void add_tally(const survey *self, tally *sum, jm_reader pool, size_t offset)
 {
-    const size_t word = self->target->word;
-    uint64_t functions = field_of(self, pool, JM_POOL_TALLY);
-    uint64_t bytes = field_of(self, pool + word, JM_POOL_TALLY);
-    for (uint64_t shard = 0; shard < self->layout[JM_SHARD_COUNT] && take_step(self, 1); shard++) {
-        const uint64_t moved = pool + shard * self->layout[JM_SHARD_SIZE];
-        functions += field_of(self, moved, JM_POOL_SHARD_TALLY);
-        bytes += field_of(self, moved + word, JM_POOL_SHARD_TALLY);
+    jm_take(&pool, offset);
+    sum->functions += jm_read_fixed(&pool, self->target->word);
+    sum->bytes += jm_read_fixed(&pool, self->target->word);
+}
+
+/*
+ * A function may be added in a shard's tally and released in the pool's, so all are read at once.
+ * One may be below zero, so the sums wrap as the target's numbers do.
+ */
+static tally sum_tallies(survey *self, uint64_t address)
+{
+    static unsigned char bytes[UINT16_MAX];
+    const size_t word = self->target->word, own = self->layout[JM_POOL_TALLY];
+    const size_t count = self->layout[JM_SHARD_COUNT], step = self->layout[JM_SHARD_SIZE];
+    const size_t first = self->layout[JM_POOL_SHARD_TALLY];
+    const size_t last = count ? first + (count - 1) * step : 0;
+    const jm_reader pool = jm_reader_of(bytes, jm_min(jm_max(own, last) + 2 * word, sizeof bytes));
+    tally sum = {0};
+    if (!take_step(self, count + jm_bytes_left(&pool) / STEP_COST))
+        return sum;
+    if (!target_read(self->target, address, bytes, jm_bytes_left(&pool))) {
+        self->listing->is_damaged = true;
+        return sum;
     }
+    add_tally(self, &sum, pool, own);
+    for (size_t shard = 0; shard < count; shard++)
+        add_tally(self, &sum, pool, first + shard * step);
     /* While a process runs, a release may be counted without its add. */
     const uint64_t sign = (uint64_t)1 << (8 * word - 1);
-    own->figures[FUNCTIONS] = functions & sign ? 0 : functions & (sign - 1);
-    own->figures[LIVE_BYTES] = bytes & sign ? 0 : bytes & (sign - 1);
+    return (tally){sum.functions & sign ? 0 : sum.functions & (sign - 1),
+                   sum.bytes & sign ? 0 : sum.bytes & (sign - 1)};
+}
+
+static int by_functions(const void *one, const void *other)
+{
+    const tally *a = one, *b = other;
+    return compare(a->functions, b->functions);
+}
+
+/* Even one read can be interrupted while the process goes on, so the median of a few is taken. */
+static void read_tallies(survey *self, uint64_t pool, account *own)
+{
+    enum { READINGS = 3 };
+    tally readings[READINGS];
+    for (size_t index = 0; index < READINGS; index++)
+        readings[index] = sum_tallies(self, pool);
+    sort(readings, READINGS, sizeof *readings, by_functions);
+    own->figures[FUNCTIONS] = readings[READINGS / 2].functions;
+    own->figures[LIVE_BYTES] = readings[READINGS / 2].bytes;
 }
 
 static bool read_pool(survey *self, uint64_t pool)
 {
     const holder *mapper = holder_at(self->mappers, field_of(self, pool, JM_POOL_MAPPER));
-    if (!mapper)
+    if (!mapper || !take_step(self, sizeof(account)))
         return false;
     account *own = NULL;
     if (flag_of(self, pool, JM_POOL_IS_USERS, sizeof(bool))) {
         own = push_account(self, &mapper->account->pools);
         own->name = mapper->account->name;
         own->figures[FAILURES] = field_of(self, pool, JM_POOL_FAILURES);
-        sum_tallies(self, pool, own);
+        read_tallies(self, pool, own);
         mapper->account->figures[FUNCTIONS] += own->figures[FUNCTIONS];
     }
     for (uint64_t chunk = field_of(self, pool, JM_POOL_CHUNKS); chunk && take_step(self, STEP_COST);
@@ -216,12 +256,6 @@ static void count_pages(survey *self, block *own)
     }
 }
 
-static void count_functions(const survey *self, block *own)
-{
-    own->figures[FUNCTIONS] = functions_below(self->listing, own->base + own->size) -
-                              functions_below(self->listing, own->base);
-}
-
 static void add_figures(account *sum, const block *own)
 {
     for (size_t index = 0; index < POOL_FIGURES; index++)
@@ -233,7 +267,8 @@ static void read_block(survey *self, uint64_t address, holder *mapper, bool is_a
     block own = {.base = word_at(self, address), .size = field_of(self, address, JM_BLOCK_SIZE)};
     const holder *chunk = holder_at(self->chunks, own.base);
     if (!chunk || !chunk->account)
-        count_functions(self, &own);
+        own.figures[FUNCTIONS] = functions_below(self->listing, own.base + own.size) -
+                                 functions_below(self->listing, own.base);
     if (!is_adopted) {
         const uint64_t dual = field_of(self, address, JM_BLOCK_DUAL);
         own.alias = dual ? field_of(self, dual, JM_DUAL_ALIAS) : 0;
@@ -277,12 +312,10 @@ static void read_root(survey *self, uint64_t address, account **list)
     self->mappers = self->chunks = NULL;
     for (uint64_t link = word_at(self, mappers); is_whole && link != mappers;
          link = word_at(self, link))
-        is_whole = take_step(self, STEP_COST) &&
-                   read_mapper(self, link - self->layout[JM_MAPPER_LINK], list);
+        is_whole = read_mapper(self, link - self->layout[JM_MAPPER_LINK], list);
     for (uint64_t link = word_at(self, pools); is_whole && link != pools;
          link = word_at(self, link))
-        is_whole =
-            take_step(self, sizeof(account)) && read_pool(self, link - self->layout[JM_POOL_LINK]);
+        is_whole = read_pool(self, link - self->layout[JM_POOL_LINK]);
     self->listing->is_damaged |= !is_whole;
     while (self->mappers) {
         holder *mapper = (holder *)self->mappers;
