@@ -40,13 +40,31 @@ perf_shows() {
     grep -Eq -- "$1" "$work/perf.rows"
 }
 
-# check_with_perf DESCRIPTION PATTERN COMMAND...: perf_shows, skipped where perf cannot record.
-check_with_perf() {
+# record_shows PATTERN COMMAND...: whether jitmem record gives a function that matches its samples.
+record_shows() {
+    "$(pkg-config --variable=exec_prefix jitmem)/bin/jitmem" record -q --no-buildid-cache \
+        -e cpu-clock:u -o "$work/record.data" -- "${@:2}" >/dev/null || return
+    perf report -q --stdio -F sym -i "$work/record.data" >"$work/perf.rows" || return
+    grep -E -- "$1" "$work/perf.rows"
+}
+
+# check_if_perf_works DESCRIPTION COMMAND...
+check_if_perf_works() {
     if perf_rows true &>/dev/null || [[ -s $work/perf.data ]]; then
-        check "$1" perf_shows "${@:2}"
+        check "$@"
     else
         skip "$1" 'perf is missing, or may not record'
     fi
+}
+
+# check_with_perf DESCRIPTION PATTERN COMMAND...
+check_with_perf() {
+    check_if_perf_works "$1" perf_shows "${@:2}"
+}
+
+# check_with_record DESCRIPTION PATTERN COMMAND...
+check_with_record() {
+    check_if_perf_works "$1" record_shows "${@:2}"
 }
 
 # cpu_seconds COMMAND...: user and system time together.

@@ -27,7 +27,7 @@ lists_for() {
     stop
 }
 
-plan 14
+plan 15
 # shellcheck disable=SC2086
 start "$service" $kinds listen
 lists 'pools and blocks'
@@ -38,6 +38,8 @@ tell engine=engine_first
 is "$("$jitmem" symbols -p "$pid" | cut -f4 | grep engine | words)" \
     'engine_first engine_last engine_local ' "an engine's functions"
 stop
+
+lists_for "functions that have their pool's name" "$service" unnamed=in_common
 
 # A quote, a backslash, a tab, a newline, an escape, a byte that is not UTF-8, and an e with accent.
 accent=$(printf '\303\251')

@@ -65,7 +65,7 @@ check_backend() {
 
 # shellcheck disable=SC2086 # a list of words
 set -- $BACKENDS
-plan $((4 * $# + 3))
+plan $((4 * $# + 4))
 for backend in $BACKENDS; do
     export JITMEM_TEST_BACKEND="$backend"
     if [ -n "$obstacle" ]; then
@@ -77,16 +77,17 @@ done
 unset JITMEM_TEST_BACKEND
 
 if ! can_debug; then
-    skip 3 'GDB is not installed, or not allowed to run programs'
+    skip 4 'GDB is not installed, or not allowed to run programs'
     exit 0
 fi
 rm -f core
 # shellcheck disable=SC2086
-debug --args "$service" $kinds crash <<END
+debug --args "$service" $kinds unnamed=in_common crash <<END
 run
 gcore core
 END
-is "$(held)" "$all" "GDB's core holds the code of each kind"
+is "$(held)" "in_block in_common ${all#in_block }" "GDB's core holds the code of each kind"
+is "$("$jitmem" symbols --core core | grep -c in_common)" 2 "and the functions that have their pool's name"
 
 "$jitmem" symbols --core core --elf names.elf
 echo 'void abort(void); int main(void) { abort(); }' >aborts.c

@@ -27,7 +27,7 @@ profile() {
 }
 
 can_unwind || unwinding=
-plan 22
+plan 23
 profile 'functions from before and during the recording' "$service"
 if [ -n "$unwinding" ]; then
     is "$(unwound)" 'in_block in_early in_late ' '-p: call graphs pass through them'
@@ -46,6 +46,13 @@ if contained true 2>/dev/null; then
 else
     skip 1 'cannot make namespaces'
 fi
+
+start "$service" unnamed=in_early listen
+attach "$jitmem" record
+tell unnamed=in_late run
+detach
+stop
+is "$status $(sampled 'in_[a-z]*')" '0 in_early in_late ' "-p: functions that have their pool's name"
 
 start "$service" pool=in_pool listen
 # shellcheck disable=SC2086 # a list of words

@@ -61,7 +61,7 @@ static bool flag_of(survey *self, uint64_t owner, jm_field field, size_t size)
 
 static holder *holder_at(jm_node *tree, uint64_t address)
 {
-    return (holder *)node_at(tree, (uintptr_t)address);
+    return (holder *)jm_tree_find(tree, (uintptr_t)address);
 }
 
 /* NULL if the tree has the address already, so that the structures go in a circle. */

@@ -66,13 +66,6 @@ static inline int compare(uint64_t a, uint64_t b)
 
 bool are_equal(jm_reader a, jm_reader b);
 
-/* The node with exactly this key, or NULL. */
-static inline jm_node *node_at(jm_node *tree, uintptr_t key)
-{
-    jm_node *node = jm_tree_floor(tree, key);
-    return node && node->key == key ? node : NULL;
-}
-
 /* It owns its words. All zeros is an empty one. */
 typedef struct word_list {
     char **words;

@@ -108,8 +108,7 @@ static bool is_whole(const uint32_t *record, size_t room)
 {
     size_t size = jm_state_words(*record);
     unsigned kind = jm_state_kind(*record);
-    return size > 0 && size <= room &&
-           (kind == JM_FREE_RECORD || (kind <= JM_DESCRIBED_RECORD && size >= jm_kind_words(kind)));
+    return size > 0 && size <= room && (kind == JM_FREE_RECORD || size >= jm_kind_words(kind));
 }
 
 /* Whether the record at a place is a function, and the same in both copies. */
@@ -242,6 +241,60 @@ static void fetch_details(pass *self, const uint32_t *record, jm_description *co
     self->listing->is_damaged |= !is_right && !self->target->is_live;
 }
 
+static void add_function(listing *all, function found)
+{
+    all->functions = grow(all->functions, all->count, sizeof found);
+    all->functions[all->count++] = found;
+}
+
+/* NULL if they cannot be read. They are the caller's to free. */
+static uint32_t *fetch_words(pass *self, uint64_t address, size_t count)
+{
+    if (count > SIZE_MAX / WORD || !spend(self, count * (uint64_t)WORD))
+        return NULL;
+    uint32_t *words = needed(malloc(count * WORD + 1));
+    if (target_read(self->target, address, words, count * WORD))
+        return words;
+    free(words);
+    return NULL;
+}
+
+/* Whether the target still has a record of the latest slab. */
+static bool is_still_there(const pass *self, const uint32_t *record)
+{
+    uint32_t now[JM_CHUNK_WORDS];
+    const uint64_t address = self->copied_address + (size_t)(record - first) * WORD;
+    return target_read(self->target, address, now, sizeof now) &&
+           memcmp(now, record, sizeof now) == 0;
+}
+
+/* Lists the functions of a chunk that have the chunk's name. */
+static void list_tags(pass *self, const uint32_t *record, function chunk)
+{
+    enum { LARGEST_SHIFT = 30, COST = 16 /* a function's least share of a core */ };
+    const unsigned shift = record[JM_SHIFT_WORD];
+    const size_t count = shift <= LARGEST_SHIFT ? chunk.code.size >> shift : 0;
+    uint32_t *tags = fetch_words(self, wide(record + JM_TAGS_WORD), count);
+    uint32_t *dead = fetch_words(self, wide(record + JM_DEAD_WORD),
+                                 (count + JM_DEAD_WORD_BITS - 1) / JM_DEAD_WORD_BITS);
+    const bool is_read = count && tags && dead && is_still_there(self, record);
+    /* In a live process the chunk may just have been given back. */
+    self->listing->is_damaged |= !is_read && !self->target->is_live;
+    for (size_t granule = 0; is_read && granule < count; granule++) {
+        const bool is_dead = dead[granule / JM_DEAD_WORD_BITS] >> granule % JM_DEAD_WORD_BITS & 1;
+        if (tags[granule] == 0 || tags[granule] & JM_TAG_NAMED || is_dead)
+            continue;
+        if (!spend(self, COST))
+            break;
+        function found = chunk;
+        found.code.start += granule << shift;
+        found.code.size = jm_min(tags[granule], chunk.code.size - (granule << shift));
+        add_function(self->listing, found);
+    }
+    free(tags);
+    free(dead);
+}
+
 static void list_record(pass *self, const uint32_t *record, const char *mapper)
 {
     listing *all = self->listing;
@@ -253,8 +306,10 @@ static void list_record(pass *self, const uint32_t *record, const char *mapper)
                       .mapper = mapper};
     if (fixed == JM_DESCRIBED_WORDS && self->wants_details && self->target->is_like_ours)
         fetch_details(self, record, &found.code);
-    all->functions = grow(all->functions, all->count, sizeof found);
-    all->functions[all->count++] = found;
+    if (jm_state_kind(*record) == JM_CHUNK_RECORD)
+        list_tags(self, record, found);
+    else
+        add_function(all, found);
 }
 
 static void list_slab(pass *self, const slab *listed)

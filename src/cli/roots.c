@@ -116,7 +116,7 @@ static void check_roots(target *self, uint64_t header, const findings *found)
 static void find_roots_in(target *self, const region *start, uint64_t *budget)
 {
     const uintptr_t key = (uintptr_t)start->file;
-    findings *known = (findings *)node_at(known_files, key);
+    findings *known = (findings *)jm_tree_find(known_files, key);
     if (known) {
         check_roots(self, start->address, known);
         return;

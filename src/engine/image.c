@@ -142,8 +142,8 @@ static jm_needs needs_of_image(const jm_image *image)
 static int move_in(jm_image *image, jm_part *parts, jm_bounds bounds)
 {
     uintptr_t key = (uintptr_t)image->mapper;
-    jm_tenants *tenants = (jm_tenants *)jm_tree_floor(all_tenants, key);
-    if (!tenants || tenants->node.key != key) {
+    jm_tenants *tenants = (jm_tenants *)jm_tree_find(all_tenants, key);
+    if (!tenants) {
         tenants = jm_heap_zeroed(1, sizeof *tenants);
         if (!tenants)
             return jm_fail_heap("an engine");

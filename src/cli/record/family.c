@@ -18,7 +18,7 @@ typedef struct member {
 
 static member *member_of(const family *self, uint32_t process)
 {
-    return (member *)node_at(self->members, process);
+    return (member *)jm_tree_find(self->members, process);
 }
 
 /* The member with the next lower id; with NULL the highest. */

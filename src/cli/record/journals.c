@@ -79,7 +79,7 @@ static bool is_journal(int handle, uint64_t inode)
 int journals_open(journals *self, const target *from, int descriptor, uint64_t inode)
 {
     enum { ONLY_A_HANDLE = 010000000 }; /* Linux's O_PATH, with which a device does nothing */
-    if (node_at(self->open, (uintptr_t)inode))
+    if (jm_tree_find(self->open, (uintptr_t)inode))
         return 0;
     char name[32];
     (void)snprintf(name, sizeof name, "fd/%d", descriptor);

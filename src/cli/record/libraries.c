@@ -17,7 +17,7 @@ static library *library_of(libraries *self, const char *mapper)
     const bool is_special = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
     char *path = format_text("%s/%s%s", self->folder, name, is_special ? "_" : "");
     uintptr_t key = (uintptr_t)hash_bytes(0, path, strlen(path));
-    for (jm_node *node; (node = node_at(self->by_path, key)); key++)
+    for (jm_node *node; (node = jm_tree_find(self->by_path, key)); key++)
         if (strcmp(((library *)node)->path, path) == 0) {
             free(path);
             return (library *)node;
@@ -65,7 +65,7 @@ static place *add_place(libraries *self, const entry *came)
 const place *libraries_place(libraries *self, const entry *came)
 {
     const uintptr_t key = hash_of_entry(came);
-    const place *known = (const place *)node_at(self->places, key);
+    const place *known = (const place *)jm_tree_find(self->places, key);
     if (known && known->came.head.size == came->head.size &&
         are_equal(known->came.description, came->description) &&
         are_equal(known->came.bytes, came->bytes))

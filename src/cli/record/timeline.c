@@ -32,7 +32,7 @@ typedef struct moment {
 /* The owner of the node with that key. If there is none, it is made of size bytes of zeros. */
 static void *find_or_add(timeline *self, jm_node **tree, uintptr_t key, size_t size)
 {
-    jm_node *node = node_at(*tree, key);
+    jm_node *node = jm_tree_find(*tree, key);
     if (node)
         return node;
     node = arena_take(&self->memory, size);

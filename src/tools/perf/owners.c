@@ -23,12 +23,6 @@ static jm_node *named_files, *ownerships;
 static jm_list idle_files = JM_EMPTY_LIST(idle_files);
 static size_t idle_file_count;
 
-static jm_node *node_with_key(jm_node *tree, uintptr_t key)
-{
-    jm_node *node = jm_tree_floor(tree, key);
-    return node && node->key == key ? node : NULL;
-}
-
 static void end_idling(named_file *file)
 {
     idle_file_count -= !jm_list_is_empty(&file->in_idle);
@@ -38,7 +32,7 @@ static void end_idling(named_file *file)
 static void free_named_file(named_file *file)
 {
     end_idling(file);
-    if (node_with_key(named_files, file->node.key) == &file->node)
+    if (jm_tree_find(named_files, file->node.key) == &file->node)
         jm_tree_remove(&named_files, &file->node);
     jm_perf_close(&file->perf);
     jm_heap_free(file);
@@ -49,7 +43,7 @@ static named_file *take_named_file(const char *name)
     uintptr_t key = 0;
     for (const char *letter = name; *letter; letter++)
         key = key * 0x01000193 + (unsigned char)*letter;
-    named_file *known = (named_file *)node_with_key(named_files, key);
+    named_file *known = (named_file *)jm_tree_find(named_files, key);
     if (known && strcmp(known->name, name) == 0) {
         /* An idle one may have been removed, or be out of this user's reach by now. */
         if (known->owner_count == 0 && !jm_file_is_writable(known->perf.output.path))
@@ -70,7 +64,7 @@ static named_file *take_named_file(const char *name)
 
 jm_perf_file *jm_perf_file_of(const jm_code_owner *owner)
 {
-    ownership *owned = (ownership *)node_with_key(ownerships, (uintptr_t)owner);
+    ownership *owned = (ownership *)jm_tree_find(ownerships, (uintptr_t)owner);
     if (owned)
         return &owned->file->perf;
     owned = jm_heap_zeroed(1, sizeof *owned);
@@ -93,7 +87,7 @@ static void free_idle_files(size_t kept)
 
 void jm_perf_file_drop(const jm_code_owner *owner)
 {
-    ownership *owned = (ownership *)node_with_key(ownerships, (uintptr_t)owner);
+    ownership *owned = (ownership *)jm_tree_find(ownerships, (uintptr_t)owner);
     if (!owned)
         return;
     named_file *file = owned->file;
