@@ -43,6 +43,16 @@ static void smaller_options_are_refused(void)
     }
 }
 
+/* A struct_size that was never set may hold anything. */
+static void sizes_that_no_struct_has_are_refused(void)
+{
+    const size_t sizes[] = {sizeof(jitmem_mapper_options) + 1, MIB};
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        check_refused(&(jitmem_mapper_options){.struct_size = sizes[i]});
+        CHECK_CONTAINS(jitmem_last_error(), "set it to the sizeof");
+    }
+}
+
 static void size_zero_is_the_whole_struct(void)
 {
     CHECK_RESULT(allocate_with(&(jitmem_mapper_options){.limit = PAGE}), -ENOMEM);
@@ -132,6 +142,7 @@ static void last_error_is_the_threads_latest_failure(void)
 static const test_case cases[] = {
     CASE(library_describes_itself),
     CASE(smaller_options_are_refused),
+    CASE(sizes_that_no_struct_has_are_refused),
     CASE(size_zero_is_the_whole_struct),
     CASE(larger_options_need_a_zero_tail),
     CASE(unknown_protections_and_purposes_are_refused),

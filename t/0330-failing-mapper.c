@@ -2,6 +2,9 @@
 #include "failing/sweep.h"
 #include "lib/symbols.h"
 
+#include <stdio.h>
+#include <string.h>
+
 enum { BLOCKS = 24 };
 
 static jitmem_mapper *mapper;
@@ -205,6 +208,67 @@ static void dual_blocks(void)
     end();
 }
 
+/* Blocks of one name share a file, and a third name has none of its own. */
+static void dual_blocks_of_three_names(void)
+{
+    jitmem_mapper *mappers[3] = {NULL};
+    jitmem_span spans[4] = {{NULL, NULL, 0}};
+    for (size_t i = 0; i < COUNT(spans); i++) {
+        char name[64];
+        const size_t owner = i > 0 ? i - 1 : 0;
+        (void)snprintf(name, sizeof name, "%s%zu", sweep_name(), owner);
+        if (!mappers[owner] && !STEP(jitmem_mapper_new(name, NULL, &mappers[owner])))
+            break;
+        if (STEP(jitmem_allocate_dual(mappers[owner], MIB + PAGE, NULL, &spans[i])))
+            code_write(spans[i].write, (int)i);
+    }
+    for (size_t i = 0; i < COUNT(spans); i++)
+        if (spans[i].exec && STEP(jitmem_sync((jitmem_block){spans[i].exec, CODE_SIZE})))
+            CHECK_INT(code_run(spans[i].exec), (int)i);
+    for (size_t i = 0; i < COUNT(mappers); i++)
+        jitmem_mapper_free(mappers[i]);
+}
+
+/* A failure of msync is how the kernel says that pages are not mapped. */
+static int adopt(jitmem_block range)
+{
+    const int result = jitmem_adopt(mapper, range);
+    return result == -EINVAL && strstr(jitmem_last_error(), "not all mapped") ? -ENOMEM : result;
+}
+
+static void adopted_memory(void)
+{
+    static unsigned char hosts[256];
+    const jitmem_block range = {hosts, sizeof hosts};
+    if (!(mapper = STEP_MAPPER(.flags = 0)))
+        return;
+    if (STEP(adopt(range))) {
+        if (STEP(jitmem_describe_code(mapper, range, full_details("adopted"))))
+            CHECK_DESCRIBED(hosts, "adopted");
+        else
+            CHECK_NOT_FOUND(hosts);
+        if (STEP(jitmem_disown(mapper, range)))
+            CHECK_POINTER(unwound_at(hosts), NULL);
+    }
+    end();
+    CHECK_NOT_FOUND(hosts);
+}
+
+/* The third block has to push an older one out. */
+static void a_cache_that_overflows(void)
+{
+    if (!(mapper = STEP_MAPPER(.flags = 0)))
+        return;
+    add(0, PAGE, NULL);
+    release(0);
+    for (size_t i = 0; i < 3; i++)
+        add(i, 3 * MIB / 2, NULL);
+    for (size_t i = 0; i < 3; i++)
+        release(i);
+    CHECK_AT_MOST(stats_of(mapper).cached_bytes, 4 * MIB);
+    end();
+}
+
 static void buffers(void)
 {
     const jitmem_buffer wanted[] = {{100, JITMEM_BUFFER_TEMP}, {1, JITMEM_BUFFER_RESULT}};
@@ -279,6 +343,36 @@ static void a_dual_block(void)
     sweep(dual_blocks, survivors);
 }
 
+static void a_dual_block_under_strict_overcommit(void)
+{
+    pretend_strict_overcommit();
+    a_dual_block();
+}
+
+static void dual_blocks_that_share_files(void)
+{
+    if (is_emulated())
+        test_skip("write views are refused under an emulator");
+    sweep(dual_blocks_of_three_names, survivors);
+}
+
+static void frames_in_adopted_memory(void)
+{
+    need_frames();
+    sweep(adopted_memory, survivors);
+}
+
+static void a_full_cache(void)
+{
+    sweep(a_cache_that_overflows, survivors);
+}
+
+/* For what is the same on every backend, or has many calls. */
+static bool is_memfd_and_can_be_struck(void)
+{
+    return backend_is("memfd") && can_be_struck();
+}
+
 static void contiguous_buffers(void)
 {
     sweep(buffers, survivors);
@@ -295,6 +389,10 @@ static const test_case cases[] = {
     CASE_IF(options_and_discard_under_mdwe, backend_survives_hardening),
     CASE_IF(frames_and_lines, can_be_struck),
     CASE_IF(a_dual_block, can_be_struck),
+    CASE_IF(a_dual_block_under_strict_overcommit, is_memfd_and_can_be_struck),
+    CASE_IF(dual_blocks_that_share_files, is_memfd_and_can_be_struck),
+    CASE_IF(frames_in_adopted_memory, can_be_struck),
+    CASE_IF(a_full_cache, is_memfd_and_can_be_struck),
     CASE_IF(contiguous_buffers, can_be_struck),
 };
 

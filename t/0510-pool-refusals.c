@@ -52,6 +52,30 @@ static void a_refused_commit_leaves_the_span_open(void)
     jitmem_pool_free(pool);
 }
 
+static void an_address_inside_a_span_neither_commits_it_nor_gives_it_up(void)
+{
+    jitmem_pool *pool = new_pool();
+    jitmem_span span = open_span(pool, 200, 1);
+    jitmem_span inside = {(char *)span.exec + 64, (char *)span.write + 64, 100};
+    CHECK_RESULT(jitmem_pool_commit(pool, &inside, 100, NULL), -EINVAL);
+    CHECK_RESULT(jitmem_pool_release(pool, inside.exec), -EINVAL);
+    CHECK_SIZE(pool_stats(pool).open_spans, 1);
+    check_function(commit_span(pool, &span, 200, 1));
+    jitmem_pool_free(pool);
+}
+
+static void a_wrong_patch_stops_those_before_and_after_it(void)
+{
+    jitmem_pool *pool = new_pool();
+    const function kept = add_function(pool, 64, 1);
+    unsigned char code[CODE_SIZE];
+    const jitmem_patch right = {kept.code, code, code_write(code, 2)};
+    const jitmem_patch patches[] = {right, {code, code, 1}, right};
+    CHECK_RESULT(jitmem_pool_patch_many(pool, patches, COUNT(patches)), -EINVAL);
+    check_function(kept);
+    jitmem_pool_free(pool);
+}
+
 static void bad_arguments(void)
 {
     jitmem_pool *pool = new_pool();
@@ -70,6 +94,11 @@ static void bad_arguments(void)
     CHECK_RESULT(jitmem_pool_add(NULL, "x", 1, NULL, &exec), -EINVAL);
     CHECK_RESULT(jitmem_pool_commit(pool, NULL, 1, NULL), -EINVAL);
     CHECK_RESULT(jitmem_pool_patch(pool, add_function(pool, 64, 1).code, NULL, 1), -EINVAL);
+    CHECK_RESULT(jitmem_pool_patch(NULL, &span, "x", 1), -EINVAL);
+    CHECK_CONTAINS(jitmem_last_error(), "pool");
+    CHECK_OK(jitmem_pool_patch(pool, NULL, NULL, 0));
+    jitmem_pool_stats stats = {.struct_size = sizeof stats};
+    CHECK_RESULT(jitmem_pool_get_stats(NULL, &stats), -EINVAL);
     CHECK_RESULT(jitmem_pool_release(NULL, &span), -EINVAL);
     CHECK_RESULT(jitmem_pool_trim(NULL), -EINVAL);
     CHECK_RESULT(jitmem_pool_get_stats(pool, NULL), -EINVAL);
@@ -181,6 +210,8 @@ static void running_out_of_addresses_is_an_error_and_old_code_runs(void)
 static const test_case cases[] = {
     CASE(stale_interior_and_foreign_pointers),
     CASE(a_refused_commit_leaves_the_span_open),
+    CASE(an_address_inside_a_span_neither_commits_it_nor_gives_it_up),
+    CASE(a_wrong_patch_stops_those_before_and_after_it),
     CASE(bad_arguments),
     CASE(the_mappers_own_calls_refuse_a_pools_pages),
     CASE(the_mapper_may_be_freed_first),

@@ -188,7 +188,10 @@ static void flip_has_no_view(void)
     options->strategy = JITMEM_STRATEGY_AUTO;
     CHECK_SYSTEM(setenv("JITMEM_STRATEGY", "flip", 1));
     CHECK_RESULT(jitmem_pool_new(mapper, options, &pool), -ENOTSUP);
-    CHECK_CONTAINS(jitmem_last_error(), "JITMEM_STRATEGY");
+    CHECK_CONTAINS(jitmem_last_error(), "JITMEM_STRATEGY asks for flip");
+    CHECK_SYSTEM(setenv("JITMEM_STRATEGY", "replace", 1));
+    CHECK_RESULT(jitmem_pool_new(mapper, options, &pool), -ENOTSUP);
+    CHECK_CONTAINS(jitmem_last_error(), "JITMEM_STRATEGY asks for replace");
     CHECK_POINTER(pool, NULL);
     jitmem_mapper_free(mapper);
 }

@@ -90,6 +90,8 @@ static void wrong_ranges_are_refused(void)
     CHECK_RESULT(jitmem_disown(NULL, own), -EINVAL);
     CHECK_RESULT(jitmem_adopt(mapper, (jitmem_block){NULL, PAGE}), -EINVAL);
     CHECK_RESULT(jitmem_adopt(mapper, (jitmem_block){own.base, SIZE_MAX}), -EINVAL);
+    CHECK_RESULT(jitmem_adopt(mapper, (jitmem_block){MAP_FAILED, PAGE}), -EINVAL);
+    CHECK_RESULT(jitmem_disown(mapper, (jitmem_block){own.base, SIZE_MAX}), -EINVAL);
     CHECK_RESULT(jitmem_adopt(other, part_of(own, own.size - 1, 1)), -EEXIST);
     CHECK_RESULT(jitmem_adopt(mapper, new_block(other, PAGE)), -EEXIST);
     CHECK_RESULT(jitmem_disown(mapper, page_of(own, 0)), -EINVAL);

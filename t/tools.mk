@@ -1,7 +1,7 @@
 # The tests of the support for perf and GDB.
 
 program_tests += t/0700-tool-switches.t t/0710-tool-files.t t/0720-tool-hosts.t \
-	t/0721-tool-costs.t t/0722-adopted.t
+	t/0711-tool-places.t t/0721-tool-costs.t t/0722-adopted.t
 script_tests += \
 	t/0917-crash.t \
 	t/0920-stacks-perf.t \
@@ -24,6 +24,7 @@ EXTRA_DIST += t/fixtures/tools/common.sh t/fixtures/tools/service.sh t/fixtures/
 tool_helpers = t/fixtures/tools/files.c t/fixtures/tools/files.h
 t_0700_tool_switches_t_SOURCES = t/0700-tool-switches.c $(tool_helpers)
 t_0710_tool_files_t_SOURCES = t/0710-tool-files.c $(tool_helpers)
+t_0711_tool_places_t_SOURCES = t/0711-tool-places.c $(tool_helpers)
 t_0721_tool_costs_t_SOURCES = t/0721-tool-costs.c $(tool_helpers)
 t_0722_adopted_t_SOURCES = t/0722-adopted.c $(tool_helpers)
 t_0720_tool_hosts_t_SOURCES = t/0720-tool-hosts.c $(tool_helpers)

@@ -2,6 +2,7 @@
 #include "calls.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -17,6 +18,9 @@ static fault_mode mode;
 static size_t countdown, struck, struck_fstats;
 static const char *first_struck; /* NULL once the faults have stopped */
 static holdings held;
+static const char *refused_name;
+static int refusal;
+static code_policy module;
 
 void faults_start(fault_mode new_mode, size_t nth)
 {
@@ -30,6 +34,23 @@ void faults_stop(void)
 {
     countdown = 0;
     first_struck = NULL;
+}
+
+void faults_restart(size_t nth)
+{
+    countdown = nth;
+    first_struck = NULL;
+}
+
+void refuse_calls(const char *name, int error)
+{
+    refused_name = name;
+    refusal = error;
+}
+
+void set_code_policy(code_policy policy)
+{
+    module = policy;
 }
 
 size_t faults_struck(void)
@@ -49,8 +70,20 @@ holdings holdings_now(void)
 
 #ifdef __linux__
 
+static bool is_refused(const char *name)
+{
+    if (!refused_name || strcmp(name, refused_name) != 0)
+        return false;
+    if (refusal == EFBIG)
+        (void)raise(SIGXFSZ);
+    errno = refusal;
+    return true;
+}
+
 static bool strikes(const char *name, int error, unsigned traits)
 {
+    if (is_refused(name))
+        return true;
     errno = STRAY_ERRNO;
     if ((mode == INTERRUPTED && !(traits & SLOW)) || (mode == SHORT_COUNT && !(traits & TRANSFERS)))
         return false;
@@ -108,6 +141,10 @@ void *failing_mmap(void *address, size_t size, int prot, int flags, int file, of
 {
     if (strikes("mmap", ENOMEM, 0))
         return MAP_FAILED;
+    if ((prot & PROT_EXEC) && module.denies_mapping && module.denies_mapping(file >= 0)) {
+        errno = EACCES;
+        return MAP_FAILED;
+    }
     void *got = mmap(address, size, prot, flags, file, offset);
     held.mapped_bytes += got == MAP_FAILED || (flags & MAP_FIXED) ? 0 : size;
     return got;
@@ -129,6 +166,10 @@ void *failing_mremap(void *address, size_t old_size, size_t size, int flags, ...
 /* The kernel may fail halfway. That can be undone only if the next call works. */
 int failing_mprotect(void *address, size_t size, int prot)
 {
+    if ((prot & PROT_EXEC) && module.denies_protection && module.denies_protection(address)) {
+        errno = EACCES;
+        return -1;
+    }
     if (!strikes("mprotect", ENOMEM, 0))
         return mprotect(address, size, prot);
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);

@@ -31,6 +31,22 @@ typedef enum fault_mode {
 /* Makes the nth call from now on fail, or none for 0. */
 void faults_start(fault_mode mode, size_t nth);
 void faults_stop(void);
+/* Starts the countdown again, and goes on counting the faults. */
+void faults_restart(size_t nth);
+
+/*
+ * Makes every call of one function fail with error, until it is given NULL. All allocations are
+ * called "heap". EFBIG comes with SIGXFSZ, as it does from the kernel.
+ */
+void refuse_calls(const char *name, int error);
+
+/* A security module, which is asked before pages become executable. A denial gives EACCES. */
+typedef struct code_policy {
+    bool (*denies_mapping)(bool is_file);
+    bool (*denies_protection)(const void *page);
+} code_policy;
+
+void set_code_policy(code_policy policy);
 
 /* The calls that were made to fail since the start. */
 size_t faults_struck(void);

@@ -7,6 +7,9 @@
 
 #include <glob.h>
 #include <stdio.h>
+#ifdef __linux__
+#include <sys/mount.h>
+#endif
 
 #define UNTOUCHED "no call has failed"
 
@@ -202,4 +205,38 @@ void sweep_first_use(void (*scenario)(void), void (*survivors)(void), size_t kep
 {
     begin(scenario, survivors, kept_blocks);
     for_every_call(run_in_child, is_slow() || is_sanitized() ? SAMPLE_STRIDE : 1);
+}
+
+void run_long_scenario(void (*scenario)(void), void (*survivors)(void))
+{
+    begin(scenario, survivors, 0);
+    run_in_child();
+    CHECK(*was_struck);
+}
+
+/* An empty file system hides the directory above the file's, because its own may be missing. */
+void pretend_setting(const char *path, const char *text)
+{
+    private_shm(256 * MIB);
+    char directory[128];
+    (void)snprintf(directory, sizeof directory, "%s", path);
+    char *last = strrchr(directory, '/');
+    *last = '\0';
+    char *before = strrchr(directory, '/');
+    *before = '\0';
+#ifdef __linux__
+    if (mount("tmpfs", directory, "tmpfs", 0, NULL) != 0)
+        test_skip("cannot mount over %s: %s", directory, strerror(errno));
+#endif
+    *before = '/';
+    CHECK_SYSTEM(mkdir(directory, 0700));
+    FILE *file = fopen(path, "w");
+    CHECK(file != NULL);
+    CHECK_SYSTEM(fputs(text, file));
+    CHECK_SYSTEM(fclose(file));
+}
+
+void pretend_strict_overcommit(void)
+{
+    pretend_setting("/proc/sys/vm/overcommit_memory", "2\n");
 }

@@ -30,6 +30,18 @@ void sweep(void (*scenario)(void), void (*survivors)(void));
 /* The same in a new process each time, for what happens only once. It may keep some heap blocks. */
 void sweep_first_use(void (*scenario)(void), void (*survivors)(void), size_t kept_blocks);
 
+/* Runs it once, in a new process. It strikes with faults_restart. */
+void run_long_scenario(void (*scenario)(void), void (*survivors)(void));
+
+/*
+ * Gives this process alone a setting of the kernel, such as a file in /proc/sys, that reads as
+ * text. The kernel goes on as before. Call it once, and before the first use of the library.
+ */
+void pretend_setting(const char *path, const char *text);
+
+/* That, for vm.overcommit_memory=2. */
+void pretend_strict_overcommit(void);
+
 /*
  * Makes a call of the library, and says whether it worked. A success must keep errno. A failure
  * must have a cause and a clear text. Unless the faults go on for good, they then stop, and the
