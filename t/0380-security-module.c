@@ -1,6 +1,6 @@
 /*
  * What the library does and says when SELinux denies a permission. The stand-ins apply its rules,
- * so that this runs on any kernel; ".ci/matrix" has a guest with the real module.
+ * so that this runs on any kernel; docs/portability.md has a guest with the real module.
  */
 #include "failing/sweep.h"
 #include "fixtures/tools/files.h"

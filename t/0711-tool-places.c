@@ -1,5 +1,4 @@
-/* Where the tools' files go, which names get into them, and what happens when a file is taken away.
- */
+/* Where the tools' files go, which names get into them, and what happens when one is removed. */
 #include "fixtures/tools/files.h"
 #include "lib/symbols.h"
 
@@ -106,6 +105,11 @@ SCRATCH_CASE(a_directory_whose_path_leaves_no_room_is_passed_over)
         CHECK_SYSTEM(mkdir(path, 0700));
     }
     check_passed_over(path);
+    /* musl's nftw does not go this deep. */
+    for (size_t length = strlen(path); length > 0; length -= 100) {
+        path[length] = '\0';
+        CHECK_SYSTEM(rmdir(path));
+    }
 }
 
 SCRATCH_CASE(a_mapper_with_a_directorys_name_gets_a_file)
