@@ -108,7 +108,7 @@ profile() {
 }
 
 set -- $BACKENDS
-plan $(($# + 23))
+plan $(($# + 24))
 for backend; do
     profile "$backend: functions of 2 ms in workers of 200" 99 \
         env JITMEM_TEST_BACKEND="$backend" "$server"
@@ -119,6 +119,8 @@ profile 'blocks' 99 "$server" blocks
 profile 'adopted memory' 99 "$server" adopted
 profile 'workers that close all descriptors' 99 "$server" closes patient
 profile 'a limit on the size of files' 50 "$server" limit=4096 patient
+profile 'the same, with workers that are slow to start after their master has lost entries' 10 \
+    "$server" limit=1024 replacements=30 drowsy functions=20
 
 # What these run before the reader has found their library has no name.
 profile 'workers that run exec' 99 "$server" execs

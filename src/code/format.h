@@ -56,7 +56,7 @@ typedef struct jm_switch {
 enum { JM_NO_DESCRIPTOR = -1 };
 
 /* A switch's features. */
-enum { JM_CAN_JOURNAL = 1, JM_TELLS_GDB = 2, JM_IS_CLOSING = 4 };
+enum { JM_CAN_JOURNAL = 1, JM_TELLS_GDB = 2, JM_IS_CLOSING = 4, JM_IS_FORKING = 8 };
 
 /* The places of a root's layout. Each holds the offset of a field, but for the last two. */
 typedef enum jm_field {

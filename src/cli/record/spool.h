@@ -13,11 +13,12 @@
  * Functions that come and go in stream 0 turn one snapshot into the next, and have no time.
  */
 enum {
-    STREAM_SEEN = 1, /* in the process at address, whose clock is size ahead of perf's */
+    /* In the process at address, whose clock is size ahead of perf's. time is the root's address.
+     */
+    STREAM_SEEN = 1,
     /*
      * The stream has the functions of the snapshot before this entry. Its time is from when they
-     * hold, and size from when it is sure that they have their addresses. address is the stream
-     * that they replace.
+     * hold, and size from when it is sure that they have their addresses.
      */
     SNAPSHOT_TAKEN,
     PROCESS_FAILED, /* the process at address gets no names, for the cause in size */

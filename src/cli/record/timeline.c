@@ -1,7 +1,9 @@
 /*
  * Replays the spool. Each stream has a table of its functions, which begins as a snapshot, as the
  * table of the stream before it, or as its parent's at the fork. A stream belongs to the process
- * that mapped its marker, or in which the reader saw it.
+ * that mapped its marker, or in which the reader saw it. Each copy of the library in that process
+ * has one stream at a time, so the functions of an earlier one are never taken for its present
+ * ones.
  */
 #include "cli/record/timeline.h"
 
@@ -12,8 +14,9 @@
 typedef struct stream {
     jm_node node;        /* first; its key is the stream's number */
     uint32_t process_id; /* 0 if that is not known */
+    uint64_t root;       /* the address of its copy's root in that process */
     uint64_t clock_offset;
-    uint64_t marker_time, previous;       /* from its marker, if perf has that */
+    uint64_t marker_time;                 /* if perf has its marker */
     uint64_t before_marker, after_marker; /* by its own clock; 0 unless its beginning was read */
     uint64_t sure_time; /* before this, other functions may have had its snapshot's addresses */
     uint64_t fork_time; /* of the first fork since its snapshot, or 0 */
@@ -111,6 +114,7 @@ static void learn_of_stream(timeline *self, stream *own, entry *next)
     const jm_entry_head *head = &next->head;
     if (head->kind == STREAM_SEEN) {
         own->process_id = (uint32_t)head->address;
+        own->root = head->time;
         own->clock_offset = head->size;
         add_clock_offset(self, head->size);
     } else if (head->kind == SNAPSHOT_TAKEN) {
@@ -159,7 +163,7 @@ void timeline_add_marker(timeline *self, const char *path, uint32_t process_id, 
         return;
     own->process_id = process_id;
     own->marker_time = time;
-    own->previous = strtoull(rest + 1, NULL, 16);
+    own->root = strtoull(rest + 1, NULL, 16);
     if (own->before_marker)
         own->clock_offset = offset_by_marker(self, own);
     else
@@ -192,12 +196,12 @@ void timeline_close(timeline *self)
 }
 
 /* A process that opens and closes the library again and again leaves empty streams behind. */
-static size_t place_for_stream(const process *owner, uint64_t replaced)
+static size_t place_for_stream(const process *owner, uint64_t root)
 {
     size_t place = owner->stream_count;
     for (size_t index = 0; index < owner->stream_count; index++) {
         const stream *old = owner->streams[index];
-        if (old->node.key == (uintptr_t)replaced)
+        if (old->root == root)
             return index;
         if (owner->stream_count == MOST_ROOTS && (place == MOST_ROOTS || !old->functions.root))
             place = index;
@@ -205,12 +209,12 @@ static size_t place_for_stream(const process *owner, uint64_t replaced)
     return place;
 }
 
-static void attach_stream(timeline *self, stream *own, uint64_t replaced)
+static void attach_stream(timeline *self, stream *own)
 {
     if (!own->process_id)
         return;
     process *owner = timeline_process(self, own->process_id);
-    const size_t place = place_for_stream(owner, replaced);
+    const size_t place = place_for_stream(owner, own->root);
     if (place == owner->stream_count) {
         stream **longer = arena_take(&self->memory, (place + 1) * sizeof(stream *));
         for (size_t index = 0; index < place; index++)
@@ -233,7 +237,7 @@ static void begin_stream(timeline *self, stream *own, uint64_t previous)
 {
     if (!own->is_forked && previous)
         inherit_functions(own, stream_of(self, previous));
-    attach_stream(self, own, previous);
+    attach_stream(self, own);
 }
 
 /* The number of the life that holds address, unless it has lost any of its addresses; or 0. */
@@ -301,7 +305,7 @@ static void replay_entry(timeline *self, const moment *now, const entry *next)
     if (head->kind == JM_STREAM_BEGAN) {
         begin_stream(self, own, head->address);
     } else if (head->kind == SNAPSHOT_TAKEN) {
-        attach_stream(self, own, head->address);
+        attach_stream(self, own);
     } else if (head->kind == JM_PROCESS_FORKS) {
         stream *child = stream_of(self, head->address);
         inherit_functions(child, own);
@@ -335,7 +339,7 @@ void timeline_advance(timeline *self, uint64_t time)
         } else {
             now->stream->functions.root = NULL;
             now->stream->gap = CAUSE_JOURNAL_MISSED;
-            attach_stream(self, now->stream, now->stream->previous);
+            attach_stream(self, now->stream);
         }
     }
 }

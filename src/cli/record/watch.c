@@ -110,6 +110,7 @@ static void note_stream(const watch *self, copy *own, uint64_t stream)
     own->stream = stream;
     note(self, (jm_entry_head){.kind = STREAM_SEEN,
                                .stream = stream,
+                               .time = own->root.address,
                                .address = self->target.process,
                                .size = self->clock_offset});
 }
@@ -168,22 +169,25 @@ static bool set_switch(const watch *self, const copy *own, const jm_switch *want
  * A snapshot holds from the process's start if no function has ever gone. Otherwise it is unsure
  * until now, and that time is returned.
  */
-static uint64_t note_snapshot(const watch *self, const copy *own, uint64_t replaced, uint64_t start)
+static uint64_t note_snapshot(const watch *self, const copy *own, uint64_t start)
 {
     const uint64_t end = perf_time() + self->clock_offset;
-    jm_switch after;
+    jm_switch after = {0};
     const bool is_pristine = read_switch(self, own, &after) && after.is_pristine;
-    note(self, (jm_entry_head){.kind = SNAPSHOT_TAKEN,
-                               .stream = own->stream,
-                               .time = is_pristine ? after.start_time : start,
-                               .address = replaced,
-                               .size = is_pristine ? after.start_time : end});
+    jm_entry_head head = {.kind = SNAPSHOT_TAKEN,
+                          .stream = own->stream,
+                          .time = start,
+                          .size = is_pristine ? after.start_time : end};
+    note(self, head);
+    head.time = after.start_time;
+    if (is_pristine)
+        note(self, head);
     return is_pristine ? 0 : end;
 }
 
 static void begin_session(watch *self, copy *own)
 {
-    const uint64_t start = perf_time(), replaced = own->stream;
+    const uint64_t start = perf_time();
     const uint32_t session = ++self->shared->last_session;
     const jm_switch wanted = {
         .first_stream = jm_new_stream(session), .reader = jm_process_id(), .session = session};
@@ -196,7 +200,7 @@ static void begin_session(watch *self, copy *own)
         const bool fits = snapshot_write(&self->shared->latest, self->shared->journals.spool,
                                          &self->target, own->root);
         own->obstacle = fits ? CAUSE_NOT_NAMED : CAUSE_TOO_LARGE;
-        unsure_until = note_snapshot(self, own, replaced, start + self->clock_offset);
+        unsure_until = note_snapshot(self, own, start + self->clock_offset);
     }
     const size_t older = session - self->shared->first_session - 1;
     self->shared->sessions = grow(self->shared->sessions, older, sizeof(session_times));
@@ -283,6 +287,9 @@ static bool look_at_copy(watch *self, copy *own)
     }
     if (own->obstacle == CAUSE_CORE_ONLY)
         own->obstacle = CAUSE_NOT_NAMED;
+    /* A child whose fork handlers have yet to run shows its parent's stream. */
+    if ((found.features & JM_IS_FORKING) && is_ours(self->shared, &found))
+        return true;
     if (follow_switch(self, own, &found))
         own->last_look = now;
     else if (has_other_reader(&found))

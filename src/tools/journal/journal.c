@@ -79,13 +79,13 @@ static int tell_of_loss(void)
 }
 
 /* Without its marker, a stream is known only to a reader that finds the process alive. */
-static void map_marker(uint64_t stream, uint64_t previous)
+static void map_marker(uint64_t stream)
 {
     char name[64];
     int file;
     uintptr_t address;
     snprintf(name, sizeof name, JM_MARKER_NAME "-%llx-%llx", (unsigned long long)stream,
-             (unsigned long long)previous);
+             (unsigned long long)(uintptr_t)&jm_root);
     if (jm_file_open_memory(name, &file) != 0)
         return;
     if (jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, file, 0) == 0)
@@ -101,7 +101,7 @@ static int begin_stream(void)
                           .stream = journal.newcomer ? journal.newcomer : jm_new_stream(previous),
                           .time = jm_nanoseconds(),
                           .address = previous};
-    map_marker(head.stream, previous);
+    map_marker(head.stream);
     head.size = jm_nanoseconds();
     own_switch->stream = head.stream;
     journal.newcomer = 0;
@@ -204,7 +204,7 @@ static bool append_entry_or_lose(jm_entry_head head, jm_entry_body body)
     if (error && error != -ENOBUFS) {
         /* The process may end before it can tell of the loss. An empty stream ends its names. */
         if (!journal.is_losing && error != -ECANCELED && own_switch->stream)
-            map_marker(jm_new_stream(own_switch->stream), own_switch->stream);
+            map_marker(jm_new_stream(own_switch->stream));
         count_loss(jm_nanoseconds());
     }
     journal.is_losing = error != 0;
@@ -253,15 +253,16 @@ static void journal_fork(void)
     stream_of_child = 0;
     if (!jm_is_recorded())
         return;
+    own_switch->features |= JM_IS_FORKING;
     const jm_entry_head head = {.kind = JM_PROCESS_FORKS,
                                 .address = jm_new_stream(own_switch->stream)};
     if (append_entry_or_lose(head, (jm_entry_body){0}))
         stream_of_child = head.address;
 }
 
-static void begin_in_child(bool is_child)
+static void begin_in_child(void)
 {
-    if (!is_child || !jm_journal_awaits_goings())
+    if (!jm_journal_awaits_goings())
         return;
     const uint64_t now = jm_nanoseconds();
     own_switch->start_time = now;
@@ -278,6 +279,14 @@ static void begin_in_child(bool is_child)
     journal.has_begun = journal.is_losing = false;
     if (!stream_of_child || prepare_entry(now) != 0)
         count_loss(now);
+}
+
+static void end_journals_fork(bool is_child)
+{
+    if (is_child)
+        begin_in_child();
+    if (own_switch->features & JM_IS_FORKING)
+        own_switch->features &= ~(uint32_t)JM_IS_FORKING;
 }
 
 /* The next of the decimal numbers in a list, or 0. */
@@ -314,7 +323,7 @@ __attribute__((constructor(101))) void jm_journal_start(void)
     if (!own_switch->start_time) {
         own_switch->start_time = jm_nanoseconds();
         answer_variable(own_switch->start_time);
-        jm_on_fork(JM_LOCK_JOURNAL, journal_fork, begin_in_child);
+        jm_on_fork(JM_LOCK_JOURNAL, journal_fork, end_journals_fork);
         jm_journal_install(&calls);
     }
     jm_unlock(JM_LOCK_JOURNAL);
