@@ -12,7 +12,6 @@ enum { BLOCKS = 5, PAGES = 8, FUNCTIONS = 48, LINES = 600 };
 
 static uint64_t seed = 1;
 static unsigned flags;
-static bool has_policy; /* written pages cannot become executable */
 static jitmem_pool_options options = {.struct_size = sizeof options};
 static jitmem_mapper *mapper;
 static jitmem_pool *pool;
@@ -90,22 +89,10 @@ static void allocate(size_t i)
     }
 }
 
-/* A failure is not undone yet once a writable page has become a sealed copy, so none is caused. */
-static bool would_seal_writable_pages(size_t i, size_t first, size_t count, unsigned prot)
-{
-    bool is_writable = false;
-    for (size_t page = first; page < first + count; page++)
-        is_writable |= blocks[i].prots[page] == READ_WRITE;
-    return is_writable && prot == READ_EXEC && has_policy && !backend_is("shm");
-}
-
 static void protect(size_t i, size_t first, size_t count, unsigned prot)
 {
     const jitmem_block range = part_of(blocks[i].block, first * PAGE, count * PAGE);
-    if (would_seal_writable_pages(i, first, count, prot))
-        CHECK_OK(jitmem_protect(mapper, range, prot));
-    else
-        RISK(jitmem_protect(mapper, range, prot));
+    RISK(jitmem_protect(mapper, range, prot));
     for (size_t page = first; page < first + count; page++)
         blocks[i].prots[page] = prot;
 }
@@ -217,21 +204,18 @@ static void run(void (*one_change)(void), unsigned mapper_flags)
 {
     change = one_change;
     flags = mapper_flags;
-    has_policy |= !system_has(for_code_in_place());
     run_long_scenario(scenario, survivors);
 }
 
 static void blocks_under_mdwe_and_jitdump(void)
 {
     deny_exec_by_mdwe();
-    has_policy = true;
     run(change_a_block, JITMEM_TOOL_JITDUMP);
 }
 
 static void blocks_that_require_a_name_under_mdwe(void)
 {
     deny_exec_by_mdwe();
-    has_policy = true;
     run(change_a_block, JITMEM_REQUIRE_NAME);
 }
 

@@ -169,6 +169,7 @@ void jm_pagemap_set_copy(jitmem_mapper *mapper, jm_bounds range, jm_copy *copy);
 /* The copy that a page of any of the mapper's blocks is, or NULL. */
 jm_copy *jm_pagemap_copy_at(const jitmem_mapper *mapper, uintptr_t address);
 
+/* For a block that has copies. */
 bool jm_page_is_shared_copy(const jm_block *block, uintptr_t address);
 
 /* Forgets all of that, for a block that is still in the mapper's tree. */

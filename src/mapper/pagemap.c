@@ -85,7 +85,7 @@ const jm_source *jm_page_source(const jm_block *block, uintptr_t address)
 
 bool jm_page_is_shared_copy(const jm_block *block, uintptr_t address)
 {
-    const jm_copy *copy = block->copies ? block->copies[page_index(block, address)] : NULL;
+    const jm_copy *copy = block->copies[page_index(block, address)];
     return copy && copy->is_shared;
 }
 

@@ -30,23 +30,6 @@ static int replace_with_code(jm_block *block, jm_bounds range)
     return jm_replace(block, (jm_replacement){.range = range, .prot = JM_READ_EXEC});
 }
 
-/* Undoes a change to prot that has failed. */
-static void restore_protection(jm_block *block, jm_bounds range, unsigned prot)
-{
-    for (jm_bounds run; range.low < range.high; range.low = run.high) {
-        run = jm_pagemap_run(block, range);
-        unsigned old = jm_page_prot(block, run.low);
-        int error = set_protection(run, old);
-        bool code_is_stopped = jm_is_refusal(error) && old == JM_READ_EXEC && !(prot & JITMEM_EXEC);
-        if (!code_is_stopped)
-            continue;
-        /* A policy gives the permission back only to a copy, which has to be read first. */
-        error = prot == JITMEM_NONE ? set_protection(run, JITMEM_READ) : 0;
-        if (!error)
-            replace_with_code(block, run);
-    }
-}
-
 /* Changes only the inaccessible pages, because code in the others may be running. */
 static int make_readable(const jm_block *block, jm_bounds range)
 {
@@ -143,6 +126,25 @@ static int unshare_copies(jm_block *block, jm_bounds range)
             return error;
     }
     return 0;
+}
+
+/* Undoes a change to prot that has failed. */
+static void restore_protection(jm_block *block, jm_bounds range, unsigned prot)
+{
+    for (jm_bounds run; range.low < range.high; range.low = run.high) {
+        run = jm_pagemap_run(block, range);
+        unsigned old = jm_page_prot(block, run.low);
+        if (old & JITMEM_WRITE)
+            unshare_copies(block, run);
+        int error = set_protection(run, old);
+        bool code_is_stopped = jm_is_refusal(error) && old == JM_READ_EXEC && !(prot & JITMEM_EXEC);
+        if (!code_is_stopped)
+            continue;
+        /* A policy gives the permission back only to a copy, which has to be read first. */
+        error = prot == JITMEM_NONE ? set_protection(run, JITMEM_READ) : 0;
+        if (!error)
+            replace_with_code(block, run);
+    }
 }
 
 static int change_protection(jm_block *block, jm_bounds range, unsigned prot, int *copy_error)

@@ -99,7 +99,7 @@ int jm_output_write(jm_output *output, const void *bytes, size_t size, size_t of
 void jm_output_close(jm_output *output, bool removes)
 {
     jm_output_suspend(output);
-    if (removes && output->path)
+    if (removes)
         jm_file_remove(output->path);
     jm_heap_free(output->path);
     *output = (jm_output){0};
