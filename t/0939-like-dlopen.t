@@ -30,7 +30,7 @@ alike() {
 
 minor=$(glibc_version compile | cut -d " " -f 3)
 
-plan 14
+plan 16
 plugin handlers 'static void before(void) { say("before"); } static void after(void) { say("after"); }
     static void end(void) { say("end"); } static void quick(void) { say("quick"); }
     __attribute__((constructor)) static void start(void) {
@@ -83,16 +83,24 @@ plugin hidden 'extern void work(void) __attribute__((weak, visibility("hidden"))
     void use(void) { say(work ? "found" : "absent"); }'
 alike 'a hidden weak reference stays inside' 'absent unloaded ' library=./work.so open=hidden call=use
 
-plugin replacement 'int getpagesize(void) { return 7; }'
+# A library that imports something has a table of versions, and dlvsym then passes over it.
+plugin bare 'int getpagesize(void) { return 7; }'
+plugin importing 'int getpagesize(void) { return getenv("") ? 0 : 7; }'
+echo 'OWN { global: getpagesize; };' >own.map
+fixture_cc -shared importing.o -Wl,--version-script=own.map -o versioned.so
 version=$(echo 'int getpagesize(void); int main(void) { return getpagesize(); }' >version.c &&
     fixture_cc -fno-builtin version.c -o version && grep -ao 'getpagesize@*GLIBC_[0-9.]*' version)
 plugin pinned "int pinned(void); __asm__(\".symver pinned, getpagesize@${version##*@}\");
     void use(void) { say(pinned() == 7 ? \"replaced\" : \"original\"); }"
 if sanitized || [ -n "$EMULATOR" ]; then
-    skip 1 'LD_PRELOAD would come before the sanitizer, or reach the emulator'
+    skip 3 'LD_PRELOAD would come before the sanitizer, or reach the emulator'
 else
-    export LD_PRELOAD="$scratch/replacement.so"
+    export LD_PRELOAD="$scratch/bare.so"
     alike 'an import with a version takes a replacement without one' 'replaced ' open=pinned call=use
+    LD_PRELOAD=$scratch/importing.so
+    alike 'also from a library whose imports have versions' 'replaced ' open=pinned call=use
+    LD_PRELOAD=$scratch/versioned.so
+    alike 'but not a replacement with another version' 'original ' open=pinned call=use
     unset LD_PRELOAD
 fi
 

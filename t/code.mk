@@ -8,8 +8,10 @@ program_tests += \
 	t/0764-code-unwinder.t \
 	t/0765-code-details.t \
 	t/0766-code-private.t \
-	t/0767-frames-edits.t
-t_libtest_la_SOURCES += t/lib/symbols.c t/lib/symbols.h
+	t/0767-frames-edits.t \
+	t/0768-frames-late.t \
+	t/0769-code-refusals.t
+t_libtest_la_SOURCES += t/lib/details.c t/lib/details.h t/lib/symbols.c t/lib/symbols.h
 
 script_tests += t/0966-frames-hosts.t
 EXTRA_DIST += t/fixtures/hosts/thrower.cpp

@@ -1,7 +1,7 @@
 # The tests that make each system call and allocation fail; see t/failing/sweep.h.
 
 program_tests += t/0330-failing-mapper.t t/0340-failing-pool.t t/0350-failing-engine.t \
-	t/0360-failing-linkers.t t/0370-errno.t
+	t/0360-failing-linkers.t t/0361-failing-frames.t t/0370-errno.t
 failing_helpers = \
 	t/failing/calls.c t/failing/calls.h \
 	t/failing/os.c t/failing/redirect.h \
@@ -11,6 +11,7 @@ t_0330_failing_mapper_t_SOURCES = t/0330-failing-mapper.c $(failing_helpers)
 t_0340_failing_pool_t_SOURCES = t/0340-failing-pool.c $(failing_helpers)
 t_0350_failing_engine_t_SOURCES = t/0350-failing-engine.c t/failing/scratch.c $(failing_helpers)
 t_0360_failing_linkers_t_SOURCES = t/0360-failing-linkers.c $(failing_helpers)
+t_0361_failing_frames_t_SOURCES = t/0361-failing-frames.c $(failing_helpers)
 t_0370_errno_t_SOURCES = t/0370-errno.c $(failing_helpers)
 
 # These keep the stand-ins, and the published list of system calls, complete.

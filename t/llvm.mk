@@ -8,7 +8,7 @@ script_tests += \
 	t/0953-llvm-install.t
 EXTRA_DIST += t/fixtures/llvm
 
-program_tests += t/0840-images.t t/0841-rtdyld-callbacks.t
+program_tests += t/0840-images.t t/0841-rtdyld-callbacks.t t/0842-linker-details.t
 if HAVE_LLJIT
 program_tests += t/0860-llvm-rtdyld.t
 endif

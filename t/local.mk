@@ -35,16 +35,21 @@ program_tests = \
 	t/0600-engine-symbols.t \
 	t/0601-engine-links.t \
 	t/0602-engine-floats.t \
+	t/0603-engine-names.t \
 	t/0610-engine-inputs.t \
 	t/0620-engine-memory.t \
 	t/0630-engine-placement.t \
 	t/0631-engine-moves.t \
+	t/0632-engine-instructions.t \
 	t/0640-engine-lifetime.t \
+	t/0641-engine-handlers.t \
 	t/0650-engine-threads.t \
 	t/0651-engine-static-tls.t \
 	t/0660-engine-unwind.t \
 	t/0670-engine-refusals.t \
-	t/0680-engine-damage.t
+	t/0680-engine-damage.t \
+	t/0683-engine-lines.t \
+	t/0684-engine-edges.t
 
 check_PROGRAMS += $(program_tests)
 
@@ -62,6 +67,7 @@ t_libtest_la_SOURCES = \
 	t/lib/harness.c t/lib/harness.h \
 	t/lib/pools.c t/lib/pools.h \
 	t/lib/process.c t/lib/process.h \
+	t/lib/relocations.c t/lib/relocations.h \
 	t/lib/sandbox.c t/lib/sandbox.h \
 	t/lib/system.c t/lib/system.h \
 	t/lib/test.c t/lib/test.h
@@ -95,6 +101,7 @@ api_fixtures = \
 	t/fixtures/api/packed.c \
 	t/fixtures/api/parts.c \
 	t/fixtures/api/provider.c \
+	t/fixtures/api/registrar.c \
 	t/fixtures/api/relay.c \
 	t/fixtures/api/static-tls.c \
 	t/fixtures/api/tiny.c \
