@@ -270,6 +270,8 @@ static void an_engine_with_lines_versions_and_compact_relocations(void)
 static void an_engine_that_imports_from_a_library(void)
 {
     fixture("tls-user.o");
+    if (host_is_static())
+        test_skip("a statically linked program offers no library's symbols");
     open_fixture("counter.so");
     CHECK(dlopen("t/objects/counter.so", RTLD_NOW | RTLD_GLOBAL));
     sweep(load_with_library, survivors);

@@ -85,8 +85,8 @@ static void a_blocks_function_as_it_is_described_again_and_again(void)
 static void every_function_of_an_engine(void)
 {
     begin();
-    jitmem_engine *engine = LOAD("relay-cleanup.o", .mapper = mapper);
-    const void *functions[] = {address_of(engine, "relay"), address_of(engine, "clean_up_after")};
+    jitmem_engine *engine = LOAD("relay.o tiny.o", .mapper = mapper);
+    const void *functions[] = {address_of(engine, "relay"), address_of(engine, "answer")};
     open_unwinder(test_variant_value());
     for (size_t i = 0; i < COUNT(functions); i++)
         check_unwound(functions[i], true);

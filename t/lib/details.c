@@ -1,6 +1,8 @@
 /* Reads lines from the records, writes tables of frames, and asks the two libunwinds. */
 #include "details.h"
 
+#include "engines.h"
+
 #include "code/code.h"
 #include "dwarf/frames.h"
 #include "dwarf/lines.h"
@@ -48,6 +50,8 @@ void add_frame(void *write, const void *address, jitmem_block code, bool is_rela
 static void *open_unwinder(const char *name)
 {
     need_frames();
+    if (host_is_static())
+        test_skip("a statically linked program has only its own unwinder");
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         test_skip("%s cannot be opened", name);
