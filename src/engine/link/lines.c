@@ -41,13 +41,15 @@ static bool end_functions_lines(line_collector *self)
     const size_t count = self->row_count;
     self->current = NULL;
     self->row_count = 0;
-    if (!function || count == 0)
+    if (!function)
         return true;
     jm_writer writer = {0};
     const bool was_muted = jm_mute_errors(true);
     const bool fits = jm_lines_write(&writer, self->rows, count, function->size) == 0;
     jm_mute_errors(was_muted);
-    writer = (jm_writer){fits ? take_for_lines(self, writer.size, 1) : NULL, 0};
+    if (!fits)
+        return false;
+    writer = (jm_writer){take_for_lines(self, writer.size, 1), 0};
     if (!writer.bytes)
         return false;
     jm_lines_write(&writer, self->rows, count, function->size);

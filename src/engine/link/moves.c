@@ -58,13 +58,17 @@ static uint8_t **mark_object(jm_link *link, const jm_reference *first)
 {
     const jm_object *object = first->section->object;
     uint8_t **marks = jm_scratch(link, object->section_count, sizeof *marks);
-    for (const jm_reference *each = first; marks && each && each->section->object == object;
-         each = each->next)
-        if (is_outside(each) && each->section->place == JM_CODE && !marks[section_index_of(each)] &&
-            !(marks[section_index_of(each)] = jm_scratch(link, each->section->size + 1, 1)))
-            return NULL;
     if (!marks)
         return NULL;
+    for (const jm_reference *each = first; each && each->section->object == object;
+         each = each->next) {
+        uint8_t **own = &marks[section_index_of(each)];
+        if (*own || !is_outside(each) || each->section->place != JM_CODE)
+            continue;
+        *own = jm_scratch(link, each->section->size + 1, 1);
+        if (!*own)
+            return NULL;
+    }
     mark_symbols(object, marks);
     for (size_t section = 1; section < object->section_count; section++) {
         const size_t size = marks[section] ? object->sections[section].size : 0;
@@ -111,6 +115,22 @@ static bool is_excused(const jm_link *link, const jm_reference *self)
     return link->arch->excuses_weak && !symbol->is_required && symbol->value == 0;
 }
 
+/* Gives the reference a stub, or else ties the image to its symbol. marks may be NULL. */
+static int plan_move(jm_link *link, jm_reference *self, uint8_t *const *marks)
+{
+    bool is_in_instruction = self->section->place == JM_CODE;
+    if (is_in_instruction && marks)
+        is_in_instruction = find_instruction(self, marks[section_index_of(self)]);
+    self->can_move = is_in_instruction && link->arch->move && can_move(link, self);
+    if (self->can_move) {
+        link->move_count++;
+        return jm_make_room(link, JM_CODE, JM_MOVED_SIZE, JM_STUB_SIZE, &self->stub);
+    }
+    if (!is_excused(link, self) && (!self->global->anchor || jm_is_too_high(link, self)))
+        self->global->anchor = self;
+    return 0;
+}
+
 int jm_moves_plan(jm_link *link)
 {
     const jm_section *marked = NULL;
@@ -121,22 +141,13 @@ int jm_moves_plan(jm_link *link)
             continue;
         if (link->arch->mark_instructions && each->section->object->sections != marked) {
             marked = each->section->object->sections;
-            if (!(marks = mark_object(link, each)))
+            marks = mark_object(link, each);
+            if (!marks)
                 return -ENOMEM;
         }
-        each->can_move = link->arch->move && each->section->place == JM_CODE &&
-                         (!marks || find_instruction(each, marks[section_index_of(each)])) &&
-                         can_move(link, each);
-        int error = each->can_move
-                        ? jm_make_room(link, JM_CODE, JM_MOVED_SIZE, JM_STUB_SIZE, &each->stub)
-                        : 0;
+        int error = plan_move(link, each, marks);
         if (error)
             return error;
-        link->move_count += each->can_move;
-        if (each->can_move || is_excused(link, each))
-            continue;
-        if (!each->global->anchor || jm_is_too_high(link, each))
-            each->global->anchor = each;
     }
     return 0;
 }
@@ -162,9 +173,10 @@ static bool apply_in_place(const jm_link *link, const jm_reference *self)
     jm_operands operands = operands_for(link, self);
     if (link->arch->relocate(self->type, bytes_of(link, self), &operands))
         return true;
+    if (self->can_move || !is_excused(link, self))
+        return false;
     operands.symbol = operands.place;
-    return !self->can_move && is_excused(link, self) &&
-           link->arch->relocate(self->type, bytes_of(link, self), &operands);
+    return link->arch->relocate(self->type, bytes_of(link, self), &operands);
 }
 
 static void add_stubs_frame(jm_link *link, uintptr_t stub, jm_reader rules)
@@ -174,8 +186,9 @@ static void add_stubs_frame(jm_link *link, uintptr_t stub, jm_reader rules)
     jm_frame frame = {.start = stub - (constants->address + frames->offset),
                       .size = JM_MOVED_SIZE,
                       .rules = rules};
-    if (!link->frames_offset || !jm_bytes_left(&rules) || !jm_entry_cie(&frame.cie))
+    if (!link->frames_offset || !jm_bytes_left(&rules))
         return;
+    jm_entry_cie(&frame.cie);
     jm_writer writer = {constants->bytes + frames->offset, frames->size};
     jm_frame_write(&writer, &frame, true);
     frames->size = writer.size;

@@ -80,7 +80,9 @@ int jm_reach_loosen(jm_link *link)
     if (link->has_moves)
         return fail_no_place(link);
     int error = jm_moves_plan(link);
-    return error ? error : confine(link) ? 0 : fail_no_place(link);
+    if (error)
+        return error;
+    return confine(link) ? 0 : fail_no_place(link);
 }
 
 int jm_reach_confine(jm_link *link)

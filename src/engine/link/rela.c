@@ -48,7 +48,9 @@ int jm_relocations_check(const jm_object *object, size_t index)
 
 int jm_relocations_set(jm_link *link, jm_object *object, size_t index, jm_relocations list)
 {
-    if (!object->lists && !(object->lists = jm_scratch(link, object->section_count, sizeof list)))
+    if (!object->lists)
+        object->lists = jm_scratch(link, object->section_count, sizeof list);
+    if (!object->lists)
         return -ENOMEM;
     object->lists[index] = list;
     return 0;

@@ -7,22 +7,26 @@ typedef struct jm_scratch {
     _Alignas(SCRATCH_ALIGNMENT) struct jm_scratch *older;
 } jm_scratch_block;
 
+static void *fail_scratch(void)
+{
+    (void)jm_fail_heap("the linker's tables");
+    return NULL;
+}
+
 void *jm_scratch(jm_link *link, size_t count, size_t size)
 {
-    size_t bytes =
-        count <= PTRDIFF_MAX / size ? jm_round_up(count * size + 1, SCRATCH_ALIGNMENT) : 0;
-    if (bytes && link->scratch && bytes <= (size_t)(link->scratch_end - link->scratch_free)) {
+    if (count > PTRDIFF_MAX / size)
+        return fail_scratch();
+    const size_t bytes = jm_round_up(count * size + 1, SCRATCH_ALIGNMENT);
+    if (link->scratch && bytes <= (size_t)(link->scratch_end - link->scratch_free)) {
         link->scratch_free += bytes;
         return memset(link->scratch_free - bytes, 0, bytes);
     }
     bool is_alone = bytes > SCRATCH_BLOCK_SIZE / 4 && link->scratch;
     size_t room = is_alone ? bytes : jm_max(bytes, SCRATCH_BLOCK_SIZE);
-    jm_scratch_block *block =
-        bytes ? jm_heap_aligned(SCRATCH_ALIGNMENT, sizeof *block + room) : NULL;
-    if (!block) {
-        (void)jm_fail_heap("the linker's tables");
-        return NULL;
-    }
+    jm_scratch_block *block = jm_heap_aligned(SCRATCH_ALIGNMENT, sizeof *block + room);
+    if (!block)
+        return fail_scratch();
     block->older = link->scratch;
     link->scratch = block;
     unsigned char *start = (unsigned char *)(block + 1);

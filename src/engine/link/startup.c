@@ -49,7 +49,9 @@ static int prepare_destructors(jm_link *link)
     jm_lifetime **lifetime = &link->engine->lifetime;
     size_t count, plain_count = 0;
     const ranked_function *entries = collect_ranked(link, JM_DESTRUCTORS, &count);
-    int error = !entries ? -ENOMEM : count && !*lifetime ? jm_lifetime_new(lifetime) : 0;
+    if (!entries)
+        return -ENOMEM;
+    int error = count && !*lifetime ? jm_lifetime_new(lifetime) : 0;
     if (error || !*lifetime)
         return error;
     uintptr_t *functions = jm_heap_zeroed(count, sizeof *functions);
@@ -103,10 +105,15 @@ int jm_startup_run(jm_link *link)
 {
     size_t count;
     const ranked_function *entries = collect_ranked(link, JM_CONSTRUCTORS, &count);
+    if (!entries)
+        return -ENOMEM;
     char **arguments = link->options->arguments;
-    if (count && !arguments && !(arguments = make_empty_arguments(link->engine)))
-        return jm_fail_heap("the constructors' arguments");
-    int error = entries ? prepare_destructors(link) : -ENOMEM;
+    if (count && !arguments) {
+        arguments = make_empty_arguments(link->engine);
+        if (!arguments)
+            return jm_fail_heap("the constructors' arguments");
+    }
+    int error = prepare_destructors(link);
     if (error)
         return error;
 
