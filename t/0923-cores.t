@@ -53,32 +53,23 @@ check_backend() {
     is "$(held)$(($(wc -c <core) < small + (16 << 20)))" 'in_pool 1' \
         "$1: and not the 32 MiB that a pool has given back"
 
-    # Under that policy the anon backend can make no code.
-    [ "$1" != anon ] || return 0
     if ! "$service" harden 2>/dev/null; then
         skip 1 'the kernel has no PR_SET_MDWE'
     else
         crash harden $kinds
         # A copy in a file that cannot be sealed is a private view, which the kernel leaves out.
-        [ "$1" = memfd ] && kept=$all || kept='in_dual in_pool '
+        [ "$1" != shm ] && kept=$all || kept='in_dual in_pool '
         is "$(held)" "$kept" "$1: a core holds the code under PR_SET_MDWE"
     fi
 }
 
-# count_for BACKEND
-count_for() {
-    if [ "$1" = anon ]; then echo 3; else echo 4; fi
-}
-
-total=3
-for backend in $BACKENDS; do
-    total=$((total + $(count_for "$backend")))
-done
-plan $total
+# shellcheck disable=SC2086 # a list of words
+set -- $BACKENDS
+plan $((4 * $# + 4))
 for backend in $BACKENDS; do
     export JITMEM_TEST_BACKEND="$backend"
     if [ -n "$obstacle" ]; then
-        skip "$(count_for "$backend")" "$obstacle"
+        skip 4 "$obstacle"
     else
         check_backend "$backend"
     fi
@@ -86,16 +77,17 @@ done
 unset JITMEM_TEST_BACKEND
 
 if ! can_debug; then
-    skip 3 'GDB is not installed, or not allowed to run programs'
+    skip 4 'GDB is not installed, or not allowed to run programs'
     exit 0
 fi
 rm -f core
 # shellcheck disable=SC2086
-debug --args "$service" $kinds crash <<END
+debug --args "$service" $kinds unnamed=in_common crash <<END
 run
 gcore core
 END
-is "$(held)" "$all" "GDB's core holds the code of each kind"
+is "$(held)" "in_block in_common ${all#in_block }" "GDB's core holds the code of each kind"
+is "$("$jitmem" symbols --core core | grep -c in_common)" 2 "and the functions that have their pool's name"
 
 "$jitmem" symbols --core core --elf names.elf
 echo 'void abort(void); int main(void) { abort(); }' >aborts.c

@@ -10,16 +10,23 @@ typedef union object_flags {
     uintptr_t word;
 } object_flags;
 
+/* How glibc's pthread_mutex_t starts. It is all zeros while nobody holds it. */
+typedef struct mutex_head {
+    uint32_t state, depth;
+    _Atomic uint32_t owner;
+} mutex_head;
+
 typedef struct libgcc_copy {
     jm_unwinder calls;
     bool has_list;
     unsigned takes;
+    mutex_head *lock; /* of the list; NULL if it has not been found */
 } libgcc_copy;
 
 struct jm_libgcc_object {
     /* libgcc's struct object, with room for any version's. */
     atomic_uintptr_t low;
-    uintptr_t bases[2];
+    uintptr_t text_base, data_base;
     atomic_uintptr_t array, flags, link;
     uintptr_t spare[2];
 
@@ -57,22 +64,20 @@ typedef struct token_function {
     uintptr_t start, size;
 } token_function;
 
-/* Each copy has the mark for good. A search for the lure ends at a new object, and sorts that in.
+/*
+ * Each copy of libgcc has the mark for good, by which we know it under another name. A search for
+ * the lure ends at a new object, and makes libgcc sort that into its list.
  */
 static const token_function mark = {.count = 1, .fde = &mark.length, .start = 8, .size = 1};
 static const token_function lure = {.count = 1, .fde = &lure.length, .start = 4, .size = 1};
 
 static uintptr_t write_stand_in(jm_libgcc_object *object, jm_bounds range)
 {
-    static const unsigned char units[] = {1, 1};
-    const jm_frame frame = {.cie.units = jm_reader_of(units, sizeof units),
-                            .start = range.low,
-                            .size = jm_bounds_size(range)};
     jm_writer writer = {(unsigned char *)object->stand_in, 0};
     memset(object->stand_in, 0, sizeof object->stand_in);
-    const size_t fde = jm_frame_write(&writer, &frame, false);
+    const size_t fde = jm_frame_write_blank(&writer, range);
     if (object->libgcc->has_list) {
-        /* At an FDE whose addresses have no encoding, it gives up before it has called malloc. */
+        /* At an FDE whose addresses have no encoding, libgcc gives up before it calls malloc. */
         static const unsigned char cie[] = {1, 'z', 'R', 0, 1, 1, 0, 1, JM_PE_OMITTED, 0, 0, 0};
         const uint32_t head[] = {JM_DWARF_WORD + sizeof cie, 0};
         const uint32_t bad_fde[] = {JM_DWARF_WORD, sizeof head + sizeof cie + JM_DWARF_WORD};
@@ -93,8 +98,8 @@ static uintptr_t sorted_flags(unsigned encoding)
 }
 
 /*
- * A search of a list holds the lock that these calls take. A child of fork may find that held for
- * good, so it is not taken before fork has returned.
+ * A search of a list holds the lock that these calls take. A child of fork may find that held until
+ * jm_libgcc_reset_locks, or for good if we have not found it. So it is not taken during fork.
  */
 static void wait_for_searches(const libgcc_copy *libgcc)
 {
@@ -171,10 +176,10 @@ static void deregister_object(jm_libgcc_object *object)
     const libgcc_copy *libgcc = object->libgcc;
     jm_hold_signals(&jm_unwinder_signals);
     if (libgcc->has_list) {
-        /* No search stops at it from here on, so one for a function that it gave away goes on. */
+        /* From here on a search for a function that the object gave away passes over it. */
         set_firmly(object, &object->low, UINTPTR_MAX);
         set_firmly(object, &object->array, (uintptr_t)&blank_array);
-        if (jm_is_starting_child()) /* it stays in the list */
+        if (jm_is_starting_child()) /* the object stays in the list */
             return;
         object_flags unsorted = {.word = object->flags};
         unsorted.bits.is_sorted = false;
@@ -264,17 +269,23 @@ void jm_libgcc_update(const jm_registration *registration)
 static void keep_closed(jm_libgcc_object *object)
 {
     object->next = NULL;
-    *(closed_count++ ? &newest_closed->next : &oldest_closed) = object;
+    if (closed_count > 0)
+        newest_closed->next = object;
+    else
+        oldest_closed = object;
     newest_closed = object;
+    closed_count++;
 }
 
 void jm_libgcc_close(jm_registration *registration, bool has_given)
 {
     for (jm_libgcc_object *object; (object = pop_object(&registration->objects));) {
         deregister_object(object);
-        if (!object->libgcc && has_given)
+        if (object->libgcc) /* a starting child has had to leave it in the list */
+            continue;
+        if (has_given)
             keep_closed(object);
-        else if (!object->libgcc)
+        else
             jm_heap_free(object);
     }
     while (registration->spares)
@@ -320,7 +331,7 @@ static bool takes_mark(const libgcc_copy *libgcc)
 
 unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups)
 {
-    /* They stay registered, since 13.1 cannot remove a table that has no FDE. */
+    /* The probes stay registered, since 13.1 cannot remove a table that has no FDE. */
     static jm_libgcc_object probes[MOST_COPIES];
     static bool has_failed;
     if (has_failed || copy_count == MOST_COPIES || !found->add_object || !found->remove_object)
@@ -336,8 +347,72 @@ unsigned jm_libgcc_use(const jm_unwinder *found, bool may_take_groups)
     *libgcc = (libgcc_copy){.calls = *found, .has_list = probe->link != table};
     libgcc->takes = libgcc->has_list && may_take_groups ? JM_TAKES_GROUPS : JM_TAKES_SINGLES;
     has_failed = !takes_mark(libgcc);
-    copy_count += !has_failed;
-    return has_failed ? 0 : libgcc->takes;
+    if (has_failed)
+        return 0;
+    copy_count++;
+    return libgcc->takes;
+}
+
+/*
+ * libgcc does not export its list's lock, but it searches the list while it holds that. So a search
+ * is given a would-be mutex's owner as the start of an FDE, between two others that hold any of our
+ * addresses. The base of the start is such that this thread's number gives SPY_ADDRESS. Only our
+ * searches come to the spy, since it lies below the mark.
+ */
+enum { SPY_ADDRESS = 6 };
+
+typedef struct spy_array {
+    uintptr_t table;
+    size_t count;
+    const void *below, *suspect, *above;
+} spy_array;
+
+/* It asks many times, because other threads may be changing a variable that is no such lock. */
+static bool is_lock_of_list(const libgcc_copy *libgcc, spy_array *array, const mutex_head *mutex)
+{
+    enum { ROUNDS = 32 };
+    array->suspect = jm_pointer((uintptr_t)&mutex->owner - 2 * (size_t)JM_DWARF_WORD);
+    const uintptr_t below = (uintptr_t)array->below;
+    for (unsigned round = 0; round < ROUNDS; round++)
+        if (find_in(libgcc, SPY_ADDRESS - 1) != below || find_in(libgcc, SPY_ADDRESS) == below)
+            return false;
+    return mutex->owner != jm_thread_id(); /* as it would be in one that this thread still holds */
+}
+
+/* A linker puts libgcc's variables after the program's, so it looks from the end back. */
+static mutex_head *find_lock_of_list(const libgcc_copy *libgcc, jm_bounds variables)
+{
+    enum { MOST_SEARCHED = 256 * JM_KIB, STEP = sizeof(uintptr_t), READ = 4 * sizeof(uint32_t) };
+    static const uint32_t anywhere[2][4] = {{0, 0, 0, SPY_ADDRESS + 1}, {0, 0, 0, SPY_ADDRESS + 1}};
+    static jm_libgcc_object spy;
+    static spy_array array = {.count = 3, .below = anywhere[0], .above = anywhere[1]};
+    const jm_registration of_spy = {.array = (const jm_fde_array *)&array,
+                                    .encoding = JM_PE_FROM_DATA | JM_PE_UNSIGNED_4};
+    spy.libgcc = libgcc;
+    register_object(&spy, &of_spy, jm_bounds_of(SPY_ADDRESS - 1, 2));
+    spy.data_base = (uintptr_t)SPY_ADDRESS - jm_thread_id();
+    const uintptr_t end = jm_round_down(variables.high, STEP);
+    mutex_head *found = NULL;
+    for (size_t back = READ; !found && back <= MOST_SEARCHED && end - back >= variables.low;
+         back += STEP)
+        if (is_lock_of_list(libgcc, &array, jm_pointer(end - back)))
+            found = jm_pointer(end - back);
+    deregister_object(&spy);
+    return found;
+}
+
+void jm_libgcc_find_locks(jm_bounds variables)
+{
+    for (libgcc_copy *libgcc = copies; libgcc < copies + copy_count; libgcc++)
+        if (libgcc->has_list && !libgcc->lock)
+            libgcc->lock = find_lock_of_list(libgcc, variables);
+}
+
+void jm_libgcc_reset_locks(void)
+{
+    for (const libgcc_copy *libgcc = copies; libgcc < copies + copy_count; libgcc++)
+        if (libgcc->lock)
+            *libgcc->lock = (mutex_head){0};
 }
 
 bool jm_libgcc_has_list(void)
