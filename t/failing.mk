@@ -1,7 +1,7 @@
 # The tests that make each system call and allocation fail; see t/failing/sweep.h.
 
 program_tests += t/0330-failing-mapper.t t/0340-failing-pool.t t/0350-failing-engine.t \
-	t/0360-failing-linkers.t t/0361-failing-at-random.t t/0370-errno.t \
+	t/0360-failing-linkers.t t/0361-failing-at-random.t t/0362-failing-frames.t t/0370-errno.t \
 	t/0380-security-module.t t/0381-refused-calls.t t/0740-journal.t t/0741-tool-refusals.t
 failing_helpers = \
 	t/failing/calls.c t/failing/calls.h \
@@ -13,6 +13,7 @@ t_0340_failing_pool_t_SOURCES = t/0340-failing-pool.c $(failing_helpers)
 t_0350_failing_engine_t_SOURCES = t/0350-failing-engine.c t/failing/scratch.c $(failing_helpers)
 t_0360_failing_linkers_t_SOURCES = t/0360-failing-linkers.c $(failing_helpers)
 t_0361_failing_at_random_t_SOURCES = t/0361-failing-at-random.c $(failing_helpers)
+t_0362_failing_frames_t_SOURCES = t/0362-failing-frames.c $(failing_helpers)
 t_0370_errno_t_SOURCES = t/0370-errno.c $(failing_helpers)
 t_0380_security_module_t_SOURCES = t/0380-security-module.c $(failing_helpers)
 t_0381_refused_calls_t_SOURCES = t/0381-refused-calls.c $(failing_helpers)
