@@ -121,7 +121,7 @@ static int plan_move(jm_link *link, jm_reference *self, uint8_t *const *marks)
     bool is_in_instruction = self->section->place == JM_CODE;
     if (is_in_instruction && marks)
         is_in_instruction = find_instruction(self, marks[section_index_of(self)]);
-    self->can_move = is_in_instruction && link->arch->move && can_move(link, self);
+    self->can_move = is_in_instruction && can_move(link, self);
     if (self->can_move) {
         link->move_count++;
         return jm_make_room(link, JM_CODE, JM_MOVED_SIZE, JM_STUB_SIZE, &self->stub);
