@@ -95,7 +95,7 @@ struct jm_arch {
      */
     void (*mark_instructions)(const unsigned char *code, size_t size, uint8_t *marks);
 
-    /* Writes the stub and a jump to it. False if it is not sure to do the same. May be NULL. */
+    /* Writes the stub and a jump to it. False if it is not sure to do the same. */
     bool (*move)(const jm_moving *move);
 
     /* The psABI lets a NEAR relocation against a missing weak symbol refer to its own place. */
