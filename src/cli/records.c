@@ -274,9 +274,10 @@ static void list_tags(pass *self, const uint32_t *record, function chunk)
     enum { LARGEST_SHIFT = 30, COST = 16 /* a function's least share of a core */ };
     const unsigned shift = record[JM_SHIFT_WORD];
     const size_t count = shift <= LARGEST_SHIFT ? chunk.code.size >> shift : 0;
-    uint32_t *tags = fetch_words(self, wide(record + JM_TAGS_WORD), count);
+    /* The pool clears a dead function's tag before its bit, so the bits are read first. */
     uint32_t *dead = fetch_words(self, wide(record + JM_DEAD_WORD),
                                  (count + JM_DEAD_WORD_BITS - 1) / JM_DEAD_WORD_BITS);
+    uint32_t *tags = fetch_words(self, wide(record + JM_TAGS_WORD), count);
     const bool is_read = count && tags && dead && is_still_there(self, record);
     /* In a live process the chunk may just have been given back. */
     self->listing->is_damaged |= !is_read && !self->target->is_live;
