@@ -36,8 +36,13 @@ static int check_is_hosts(jm_bounds range)
     return 0;
 }
 
-static int adopt_range(jitmem_mapper *mapper, jm_bounds range)
+static int adopt_range(jitmem_mapper *mapper, jitmem_block given)
 {
+    const uintptr_t base = (uintptr_t)given.base, limit = UINTPTR_MAX - jitmem_page_size();
+    if (!base || base > limit || given.size > limit - base)
+        return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", given.size,
+                       given.base);
+    const jm_bounds range = jm_bounds_of(base, given.size);
     int error = check_is_hosts(range);
     if (error)
         return error;
@@ -55,19 +60,7 @@ static int adopt_range(jitmem_mapper *mapper, jm_bounds range)
 
 int jitmem_adopt(jitmem_mapper *mapper, jitmem_block range)
 {
-    JM_KEEP_ERRNO;
-    if (!mapper)
-        return jm_fail_null("mapper");
-    if (range.size == 0)
-        return 0;
-    const uintptr_t base = (uintptr_t)range.base, limit = UINTPTR_MAX - jitmem_page_size();
-    if (!base || base > limit || range.size > limit - base)
-        return jm_fail(-EINVAL, "the %zu bytes at %p are not a range of addresses", range.size,
-                       range.base);
-    jm_lock(JM_LOCK_MAPPER);
-    int error = adopt_range(mapper, jm_bounds_of(base, range.size));
-    jm_unlock(JM_LOCK_MAPPER);
-    return error;
+    return jm_change_range(mapper, range, adopt_range);
 }
 
 /* False if the unwinder still takes the range for ours, for lack of heap. */
@@ -99,15 +92,7 @@ static int disown_range(jitmem_mapper *mapper, jitmem_block range)
 
 int jitmem_disown(jitmem_mapper *mapper, jitmem_block range)
 {
-    JM_KEEP_ERRNO;
-    if (!mapper)
-        return jm_fail_null("mapper");
-    if (range.size == 0)
-        return 0;
-    jm_lock(JM_LOCK_MAPPER);
-    int error = disown_range(mapper, range);
-    jm_unlock(JM_LOCK_MAPPER);
-    return error;
+    return jm_change_range(mapper, range, disown_range);
 }
 
 void jm_adopted_drop_all(jitmem_mapper *mapper)

@@ -116,13 +116,5 @@ static int discard_users_range(jitmem_mapper *mapper, jitmem_block given)
 
 int jitmem_discard(jitmem_mapper *mapper, jitmem_block range)
 {
-    JM_KEEP_ERRNO;
-    if (!mapper)
-        return jm_fail_null("mapper");
-    if (range.size == 0)
-        return 0;
-    jm_lock(JM_LOCK_MAPPER);
-    int error = discard_users_range(mapper, range);
-    jm_unlock(JM_LOCK_MAPPER);
-    return error;
+    return jm_change_range(mapper, range, discard_users_range);
 }

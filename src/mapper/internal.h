@@ -144,6 +144,21 @@ const char *jm_why_no_name(const jitmem_mapper *mapper, int error);
 int jm_fail_mapping(const jitmem_mapper *mapper, int error, const char *verb, size_t size,
                     int copy_error);
 
+/* A public call on a range of the user's. It takes the lock itself, and skips an empty range. */
+static inline int jm_change_range(jitmem_mapper *mapper, jitmem_block range,
+                                  int (*change)(jitmem_mapper *mapper, jitmem_block range))
+{
+    JM_KEEP_ERRNO;
+    if (!mapper)
+        return jm_fail_null("mapper");
+    if (range.size == 0)
+        return 0;
+    jm_lock(JM_LOCK_MAPPER);
+    int error = change(mapper, range);
+    jm_unlock(JM_LOCK_MAPPER);
+    return error;
+}
+
 /* lookup.c */
 
 void jm_blocks_insert(jm_block *block);
