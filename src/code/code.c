@@ -192,10 +192,10 @@ static bool is_admitted(const jm_arrival *arrival)
 /* For functions that have their records. False, with nothing changed, without heap. */
 static bool index_functions(const jm_arrival *arrival, const jm_pair *entries)
 {
-    bool is_indexed =
-        is_admitted(arrival) &&
-        (arrival->count == 0 || jm_index_replace(&jm_function_index, arrival->range, entries,
-                                                 arrival->count, drop_function));
+    bool is_indexed = is_admitted(arrival);
+    if (is_indexed && arrival->count > 0)
+        is_indexed = jm_index_replace(&jm_function_index, arrival->range, entries, arrival->count,
+                                      drop_function);
     if (is_indexed) {
         TELL(came, arrival);
     } else {

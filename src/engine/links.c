@@ -176,9 +176,13 @@ int jm_links_open(jitmem_engine *engine, jitmem_engine *const *links, size_t cou
         return 0;
     jm_lock(JM_LOCK_ENGINE);
     bool has_room = true;
-    for (size_t index = 0; index < count && has_room; index++)
-        has_room = make_family(links[index], 0) && make_tree(links[index]->family);
-    has_room = has_room && make_family(engine, count);
+    for (size_t index = 0; index < count && has_room; index++) {
+        has_room = make_family(links[index], 0);
+        if (has_room)
+            has_room = make_tree(links[index]->family);
+    }
+    if (has_room)
+        has_room = make_family(engine, count);
     for (size_t index = 0; index < count && has_room; index++) {
         engine->family->links[engine->family->link_count++] = links[index]->family;
         links[index]->family->references++;

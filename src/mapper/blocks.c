@@ -232,9 +232,11 @@ int jm_block_end(jm_block *block)
     jitmem_mapper *mapper = block->mapper;
     jitmem_purpose purpose = block->purpose;
     size_t size = block->size;
-    int error = jm_cache_put(block) ? 0 : jm_block_destroy(block);
-    if (error)
-        return error;
+    if (!jm_cache_put(block)) {
+        int error = jm_block_destroy(block);
+        if (error)
+            return error;
+    }
     jm_block_uncount(mapper, purpose, size);
     mapper->has_released = true;
     return 0;

@@ -90,8 +90,9 @@ static bool punch_pages(const jm_dual *dual, size_t offset, size_t size)
     if (jm_shared_discard(dual->alias + offset, size))
         return true;
     /* Under mlockall, the view that runs is enough to keep the pages in memory. */
-    return jm_unlock_pages(dual->alias, dual->size) &&
-           jm_shared_discard(dual->alias + offset, size);
+    if (!jm_unlock_pages(dual->alias, dual->size))
+        return false;
+    return jm_shared_discard(dual->alias + offset, size);
 }
 
 bool jm_dual_discard(const jm_dual *dual, size_t offset, size_t size)
@@ -292,7 +293,9 @@ static int show_new_pages(dual_build *build)
 {
     if (is_mapped_last(build))
         return map_last_view(build);
-    int error = build->hidden ? jm_move(build->hidden, build->next.base, build->next.size) : 0;
+    if (!build->hidden)
+        return 0;
+    int error = jm_move(build->hidden, build->next.base, build->next.size);
     if (!error)
         build->hidden = 0;
     return error;

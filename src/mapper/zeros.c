@@ -42,9 +42,12 @@ static int grow_zero_file(const jitmem_mapper *mapper, int writer, size_t old_si
  */
 static int protect_zero_file(jitmem_mapper *mapper, int *file, bool takes_turns)
 {
-    bool discards = takes_turns && !jm_must_reserve(mapper);
-    mapper->zero_file.discards = discards && jm_file_restrict(file, JM_TO_READ) == 0;
-    return mapper->zero_file.discards ? 0 : jm_file_seal(*file);
+    mapper->zero_file.discards = false;
+    if (takes_turns && !jm_must_reserve(mapper))
+        mapper->zero_file.discards = jm_file_restrict(file, JM_TO_READ) == 0;
+    if (mapper->zero_file.discards)
+        return 0;
+    return jm_file_seal(*file);
 }
 
 static int open_zero_file(jitmem_mapper *mapper, size_t size)

@@ -116,11 +116,13 @@ int jitmem_pool_find(jitmem_pool *pool, const void *address, jitmem_span *span)
 
 static int check_patch(const jitmem_pool *pool, const jitmem_patch *patch)
 {
-    uintptr_t at = (uintptr_t)patch->at, end = patch->size ? find_live_function(pool, at).high : 0;
-    if (patch->size && !patch->bytes)
+    if (patch->size == 0)
+        return 0;
+    if (!patch->bytes)
         return jm_fail(-EINVAL, "the patch of %zu bytes at %p has NULL for its bytes", patch->size,
                        patch->at);
-    if (patch->size && (!end || patch->size > end - at))
+    const uintptr_t at = (uintptr_t)patch->at, end = find_live_function(pool, at).high;
+    if (!end || patch->size > end - at)
         return jm_fail(-EINVAL,
                        "the %zu bytes at %p are not inside a live function of this pool; pass the "
                        "address at which a committed function runs",
@@ -141,14 +143,16 @@ static int patch_slowly(jitmem_pool *pool, const jitmem_patch *patches, size_t c
         error = check_patch(pool, &patches[index]);
     for (size_t index = 0; index < count && !error; index++) {
         const jitmem_patch *patch = &patches[index];
+        if (patch->size == 0)
+            continue;
         const jm_edit edit = {.address = (uintptr_t)patch->at,
                               .bytes = patch->bytes,
                               .size = patch->size,
                               .end = patch->size,
                               .is_patch = true};
-        error = edit.size ? jm_memory_write(pool, jm_chunk_find(pool, edit.address), &edit) : 0;
-        has_changed |= edit.size > 0;
-        if (edit.size && !error)
+        error = jm_memory_write(pool, jm_chunk_find(pool, edit.address), &edit);
+        has_changed = true;
+        if (!error)
             jm_journal_changed(jm_bounds_of(edit.address, edit.size));
     }
     jm_unlock(JM_LOCK_POOL);
@@ -298,8 +302,9 @@ static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address
 /* For a slot that has been erased. The shard gets it only where its fast path can use it. */
 static void free_slot(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size)
 {
-    bool is_cached = jm_chunk_find(pool, address)->direct && size <= pool->small_limit &&
-                     jm_cache_keep(pool, shard, address, size);
+    bool is_cached = false;
+    if (jm_chunk_find(pool, address)->direct && size <= pool->small_limit)
+        is_cached = jm_cache_keep(pool, shard, address, size);
     if (!is_cached)
         jm_space_give(pool, address, size);
 }

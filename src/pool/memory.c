@@ -173,7 +173,9 @@ int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t
     for (size_t unit = first; unit < needed; unit++) {
         if (chunk->units[unit] != JM_UNBACKED)
             continue;
-        int error = jm_is_frozen(&chunk->region) ? jm_memory_clone(pool, chunk, JM_ANY_SOURCE) : 0;
+        int error = 0;
+        if (jm_is_frozen(&chunk->region))
+            error = jm_memory_clone(pool, chunk, JM_ANY_SOURCE);
         if (error)
             return jm_fail_shared_pages(pool->mapper, error);
         error = back_or_move(pool, chunk, unit, needed, end_of_ahead(pool, chunk, needed));

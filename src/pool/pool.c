@@ -92,6 +92,13 @@ static void show_pool_layout(void)
     layout[JM_SHARD_COUNT] = JM_SHARDS;
 }
 
+static bool chunk_works(jitmem_pool *pool, jm_chunk *chunk)
+{
+    if (jm_memory_back(pool, chunk, chunk->base + 1, 1) != 0)
+        return false;
+    return !jm_dual_goes_stale(chunk->region.dual);
+}
+
 /* The first chunk is the cheapest trial, unless it would take what others may need. */
 static bool try_first_chunk(jitmem_pool *pool)
 {
@@ -99,11 +106,12 @@ static bool try_first_chunk(jitmem_pool *pool)
         return false;
     const bool was_muted = jm_mute_errors(true);
     jm_chunk *chunk = NULL;
-    const bool works = jm_chunk_add(pool, 1, &chunk) == 0 &&
-                       jm_memory_back(pool, chunk, chunk->base + 1, 1) == 0 &&
-                       !jm_dual_goes_stale(chunk->region.dual);
-    if (chunk && !works)
-        jm_chunk_drop(pool, chunk, true);
+    bool works = false;
+    if (jm_chunk_add(pool, 1, &chunk) == 0) {
+        works = chunk_works(pool, chunk);
+        if (!works)
+            jm_chunk_drop(pool, chunk, true);
+    }
     jm_mute_errors(was_muted);
     return works;
 }

@@ -136,7 +136,9 @@ int jm_room_find(jitmem_pool *pool, size_t size, jm_chunk **chunk)
     *chunk = jm_space_find(pool, size);
     if (!*chunk)
         *chunk = find_unused_room(pool, size);
-    int error = *chunk ? 0 : jm_chunk_add(pool, size, chunk);
+    if (*chunk)
+        return 0;
+    int error = jm_chunk_add(pool, size, chunk);
     if (error)
         pool->failures++;
     return error;
