@@ -1,5 +1,4 @@
-/* A radix sort on the bytes in which the keys differ. qsort would take a fifth of an engine's load.
- */
+/* A radix sort on the bytes in which keys differ. qsort would take a fifth of an engine's load. */
 #include "base/sort.h"
 
 #include <limits.h>

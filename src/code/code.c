@@ -5,7 +5,7 @@
 
 enum { MOST_LISTENERS = 3 };
 
-/* It only grows, and ends with a NULL. */
+/* The list only grows, and ends with a NULL. */
 static const jm_listener *_Atomic listeners[MOST_LISTENERS + 1];
 
 /* Calls a function of each listener that has it. */
@@ -37,7 +37,7 @@ static void unlock_code(void)
     jm_unlock(JM_LOCK_CODE);
 }
 
-/* For dlclose. At exit another thread may be in the library, so it does not wait. */
+/* For dlclose. At exit another thread may be in the library, so this does not wait. */
 __attribute__((destructor(101))) static void collect_at_end(void)
 {
     if (jm_try_lock(JM_LOCK_CODE))

@@ -31,7 +31,7 @@ static bool find_tagged(const jm_tags *chunk, uintptr_t address, jitmem_code_inf
     return true;
 }
 
-/* It tries again only when another thread has finished a change nearby. */
+/* The search is repeated only when another thread has finished a change nearby. */
 static bool find_indexed(uintptr_t address, jitmem_code_info *info)
 {
     const atomic_uintptr_t *place = jm_index_place(&jm_function_index, address);

@@ -84,8 +84,7 @@ typedef struct jm_listener {
     /* In a child of fork, once the whole library is usable there. */
     void (*forked)(void);
 
-    /* These are for a listener that has claimed the addresses between functions, and take the lock
-     * themselves. */
+    /* For a listener that claims the addresses between functions. These take the lock. */
 
     /* Gives up its claim on a released block that is to be used again. False if it cannot. */
     bool (*vacate)(jm_bounds range);

@@ -19,7 +19,7 @@ enum {
     SPARE_BYTES = JM_LONGEST_CHARACTER - 1
 };
 
-/* It is followed by the header and the records. */
+/* A slab is followed by its header and its records. */
 typedef struct jm_slab {
     jm_list on_shelf; /* first, so that leak checkers see a pointer to its start */
     jm_deferred deferred;
@@ -144,7 +144,7 @@ static size_t words_for(unsigned kind, size_t length)
     return jm_kind_words(kind) + (length + WORD - 1) / WORD;
 }
 
-/* That room has a word of state, and one of padding before or after the details. */
+/* The room of the details has a word of state, and one of padding before or after them. */
 static size_t words_of_details(const jm_description *function)
 {
     return function->details_size ? 2 + (function->details_size + WORD - 1) / WORD : 0;
@@ -350,7 +350,7 @@ static void free_directory_page(jm_deferred *node)
     jm_heap_free(JM_OWNER(node, directory_page, deferred));
 }
 
-/* Each is as large as all before it, up to the limit. */
+/* Each slab is as large as all before it, up to the limit. */
 static slab *new_slab(jm_shelf *shelf, size_t least)
 {
     static uint32_t births;

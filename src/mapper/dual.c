@@ -387,8 +387,7 @@ int jm_dual_rebuild(jm_dual *dual, jm_choice choice)
     jm_dual *next = &build.next;
     next->mappings = next->shared_fork = 0;
     next->token = NULL;
-    /* A write view keeps its address. Its names stay in the parent's pages, where profilers look.
-     */
+    /* A write view keeps its address. Profilers go on finding its names in the parent's pages. */
     bool keeps_alias = dual->has_view && dual->alias;
     if (keeps_alias && block->needs.source) {
         build.is_unheard = true;

@@ -215,8 +215,7 @@ int jm_replace(jm_block *block, jm_replacement job)
     return error;
 }
 
-/* Copies the shown pages of a thin copy again. It is freed with the last, so it is only compared.
- */
+/* Copies a thin copy's shown pages again. The last frees thin, which is then only compared. */
 static void compact_copy(jitmem_mapper *mapper, const jm_copy *thin)
 {
     size_t page = jitmem_page_size(), shown = thin->shown_pages * page;

@@ -238,8 +238,7 @@ bool jm_page_is_zero(uintptr_t address)
     return bytes[0] == 0 && memcmp(bytes, bytes + 1, jitmem_page_size() - 1) == 0;
 }
 
-/* It goes backward: the last user left the end in the processor's cache, and the next wants the
- * start. */
+/* Goes backward, since the last user left the end in the cache, and the next wants the start. */
 void jm_pages_zero(uintptr_t address, size_t size)
 {
     size_t page = jitmem_page_size();

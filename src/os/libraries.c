@@ -40,7 +40,7 @@ static void search_segment(jm_bounds data, unsigned count)
             list_lock = jm_pointer(at);
 }
 
-/* It is the lock in the dynamic linker's data that this thread holds as often as it has nested. */
+/* Finds the lock in the dynamic linker's data that this thread holds once for each nested call. */
 static int find_list_lock(struct dl_phdr_info *library, size_t size, void *data)
 {
     enum { DEPTH = 13 };
@@ -62,8 +62,7 @@ static int find_list_lock(struct dl_phdr_info *library, size_t size, void *data)
     return 1;
 }
 
-/* Not for ever, since they may be waiting for the dynamic linker's lock, and this thread hold it.
- */
+/* The wait has a limit, since this thread may hold the dynamic linker's lock, which they need. */
 static void await_linker_users(void)
 {
     enum { SECOND = 1000000000 };

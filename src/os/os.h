@@ -146,8 +146,7 @@ int jm_shared_back(uintptr_t address, size_t size);
 bool jm_shared_make_huge(uintptr_t address, size_t size);
 bool jm_shared_discard(uintptr_t address, size_t size);
 
-/* Takes a view's pages out of the resident size until they are next touched. They keep their bytes.
- */
+/* Takes a view's pages out of the resident size until their next use. They keep their bytes. */
 void jm_shared_forget_view(uintptr_t address, size_t size);
 
 /*
@@ -170,12 +169,15 @@ const char *jm_environment(const char *variable);
 
 unsigned jm_process_id(void);
 unsigned jm_thread_id(void);
+uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
+
+extern const char *const jm_single_threaded; /* the C library's flag, or NULL */
+
+/* False also if the C library does not say. */
 static inline bool jm_is_only_thread(void)
 {
-    extern const char *const jm_single_threaded; /* the C library's flag, or NULL */
     return jm_single_threaded && *jm_single_threaded;
-} /* false if that is not known */
-uint64_t jm_nanoseconds(void); /* of the monotonic clock, which perf record -k 1 uses */
+}
 
 /* file.c */
 
@@ -227,8 +229,7 @@ int jm_file_write(int file, const void *bytes, size_t size, size_t offset);
 int jm_file_read(int file, void *bytes, size_t size, size_t offset);
 void jm_file_cut(int file, size_t size);
 
-/* The first part from part->offset on, up to size, that is no hole. It is empty if there is none.
- */
+/* The first part from part->offset on, up to size, that is no hole; or an empty one. */
 int jm_file_find_data(int file, size_t size, jm_file_range *part);
 
 /* Frees storage whose contents are zeros or no longer matter, where the system can. */
@@ -303,8 +304,7 @@ void jm_on_fork(jm_lock_id lock, void (*before)(void), void (*after)(bool is_chi
 /* Has a child call start after all of those, with no lock held. The caller holds JM_LOCK_CODE. */
 void jm_on_new_child(void (*start)(void));
 
-/* Whether fork has yet to return in this child, where another library's lock may be held for good.
- */
+/* Whether fork has yet to return in this child, where other libraries' locks may be stuck. */
 bool jm_is_starting_child(void);
 
 /* For calls that are cancellation points, since our callers hold locks. */

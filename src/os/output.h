@@ -15,8 +15,7 @@ bool jm_file_is_writable(const char *path);
 /* Whether it was last written before this process began. False if that is not known. */
 bool jm_file_predates_process(int file);
 
-/* Adds to a file at one stroke, whole or not at all. *room, at first 0, is kept for the next call.
- */
+/* Adds to a file at one stroke, or not at all. *room, at first 0, is kept for the next call. */
 int jm_file_append(int file, const void *bytes, size_t size, size_t *room);
 
 int jm_file_set_appending(int file);
@@ -24,8 +23,7 @@ int jm_file_set_appending(int file);
 /* Which file it is, and how many bytes of storage it takes. */
 int jm_file_measure(int file, jm_file_id *id, uint64_t *stored);
 
-/* Locks one byte, until the last copy of this descriptor in any process is closed. Only on Linux.
- */
+/* Locks one byte, until every process has closed its copies of the descriptor. Only on Linux. */
 int jm_file_lock(int file, off_t byte);
 /* Whether a descriptor that is no copy of this one has done that. */
 bool jm_file_is_locked(int file, off_t byte);

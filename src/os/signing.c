@@ -1,5 +1,4 @@
-/* What a program's signature lets it run on macOS. No call fails to say so: the process is killed.
- */
+/* What a program's signature lets it run on macOS, which kills a process that runs more. */
 #include "os/os.h"
 
 #ifdef JM_HAS_SIGNING
@@ -22,8 +21,7 @@ static bool has_entitlement(const char *list, const char *key)
     return strncmp(value + strspn(value, " \t\r\n"), "<true", 5) == 0;
 }
 
-/* The entitlements are a property list, after a magic number and a size. 0 if the heap has no room.
- */
+/* The entitlements are a property list, after a magic number and a size. 0 without heap. */
 static unsigned read_rights(void)
 {
     enum { LARGEST = 256 * JM_KIB };

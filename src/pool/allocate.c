@@ -21,7 +21,7 @@ void jm_leave_slow_path(jm_shard *shard)
     jm_unlock(JM_LOCK_POOL);
 }
 
-/* These two are the same for a function whose span must be found meanwhile. */
+/* These two enter and leave the slow path of a commit, whose span must be found meanwhile. */
 static void pause_commit(jitmem_pool *pool, jm_shard *shard, const jm_addition *added)
 {
     if (added->span)
@@ -45,7 +45,7 @@ int jm_check_function_size(size_t size)
     return 0;
 }
 
-/* What is left of a span that was reserved for the worst case serves the next, and is untouched. */
+/* A shard keeps the untouched rest of a span that was reserved for the worst case, for the next. */
 static size_t largest_cached(const jm_shard *shard)
 {
     return shard->has_oversized_spans ? JM_MIB : JM_LARGEST_CACHED;

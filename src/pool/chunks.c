@@ -106,8 +106,7 @@ static jm_chunk *map_metadata(const jitmem_pool *pool, jitmem_block block, size_
     jm_text_copy(chunk->tags.mapper, jitmem_mapper_name(pool->mapper));
     jm_text_clean(chunk->tags.symbol, sizeof chunk->tags.symbol, pool->symbol, "");
     jm_runs_init(&chunk->runs, granules, jm_pointer(address + runs_offset));
-    /* The first granule is never handed out, so that the bytes before every function can be read.
-     */
+    /* The first granule is never handed out, so the bytes before any function can be read. */
     jm_runs_mark(&chunk->runs, 0, 1, true);
     open_region(pool, chunk);
     return chunk;

@@ -1,5 +1,4 @@
-/* What becomes of the pools at fork. The mapper has dealt with their pages by the time they look.
- */
+/* What becomes of the pools at fork, once the mapper has dealt with their pages. */
 #include "pool/internal.h"
 
 static void free_nodes(jm_node **root)
@@ -41,8 +40,7 @@ void jm_pool_lock(jitmem_pool *pool)
         jm_pool_empty(pool);
 }
 
-/* Freeing each function would copy the parent's pages, so they are hidden until the pool is used.
- */
+/* Freeing the functions would copy the parent's pages, so they are hidden until the next call. */
 static void make_stale(jitmem_pool *pool)
 {
     empty_shards(pool);

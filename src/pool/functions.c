@@ -278,8 +278,7 @@ static jm_tag take_tag(const jitmem_pool *pool, const jm_chunk *chunk, uintptr_t
     return jm_is_frozen(&chunk->region) ? atomic_load(tag) : atomic_exchange(tag, 0);
 }
 
-/* Ends the life of the function that starts at address, and returns its size. 0 if there is none.
- */
+/* Ends the function that starts at address, and returns its size. 0 if there is none. */
 static size_t unlist(jitmem_pool *pool, const jm_chunk *chunk, uintptr_t address, leftovers *left)
 {
     jm_tag tag = take_tag(pool, chunk, address);

@@ -57,7 +57,7 @@ typedef struct jm_extent {
     size_t size;
 } jm_extent;
 
-/* It is followed by the buffer that the user writes to unless there is a write view. */
+/* An open span is followed by the buffer that the user writes to, unless there is a write view. */
 typedef struct jm_open_span {
     jm_node node; /* first; its key is the address */
     size_t size, capacity;
@@ -180,8 +180,7 @@ static inline bool jm_is_backed(const jitmem_pool *pool, const jm_chunk *chunk, 
     return true;
 }
 
-/* Ends the record of a function that has lost its tag. True if it is due for jm_code_reclaim_slab.
- */
+/* Ends the record of a function that has lost its tag. True if jm_code_reclaim_slab is due. */
 static inline bool jm_end_record(const jm_chunk *chunk, jm_ref ref, const jm_description *function)
 {
     if (function->frame)
@@ -229,8 +228,7 @@ jm_bounds jm_space_next_unused(const jitmem_pool *pool, const jm_chunk *chunk, u
 
 /* Makes a taken run the one that the shard hands out, and gives back the rest of the last. */
 void jm_cache_refill(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
-/* Gives the shard a small slot, and flushes others to make room. False if it has no heap for that.
- */
+/* Gives the shard a small slot, and flushes others to make room. False without heap. */
 bool jm_cache_keep(jitmem_pool *pool, jm_shard *shard, uintptr_t address, size_t size);
 /* Takes back the slots of every shard; with frees, their heap memory too. The pool is stopped. */
 void jm_caches_empty(jitmem_pool *pool, bool frees);

@@ -142,8 +142,7 @@ static int back_or_move(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
     return 0;
 }
 
-/* What is backed ahead in a chunk that the next fork freezes is lost, so frozen ones do not count.
- */
+/* Frozen chunks do not count, because the next fork wastes what is backed ahead in a chunk. */
 static size_t open_bytes(const jitmem_pool *pool)
 {
     size_t bytes = 0;

@@ -4,15 +4,13 @@
  */
 #include "pool/internal.h"
 
-/* A purge looks at every page, so it waits until idle memory has risen by a share of that in use.
- */
+/* A purge looks at every page, so idle memory must first rise by a share of that in use. */
 enum { LEAST_RISE = 64 * JM_KIB, RISE_SHARE = 8, IDLE_BYTES_KEPT = JM_MIB };
 
 /* The room of a few large functions comes and goes all the time, and is no reason for a purge. */
 enum { LARGE_FUNCTIONS_KEPT = 8, FADING_SHARE = 32 };
 
-/* A clone has to free this share of a chunk's memory. That of a frozen one frees none for others.
- */
+/* A clone must free this share of a chunk's memory. Other processes keep a frozen chunk's. */
 enum { CLONE_SHARE = 2, SPARSE_CLONE_SHARE = 4, TRIM_SHARE = 64, FROZEN_TRIM_SHARE = 8 };
 
 /* A smaller pool grows instead of reusing addresses, if it delays that. */

@@ -104,7 +104,7 @@ jm_bounds jm_space_next_dead(const jitmem_pool *pool, const jm_chunk *chunk, uin
     return granule_range(pool, chunk, first, next_granule(chunk, first, end, false));
 }
 
-/* It looks a short way ahead at a time, so that neither bitmap is read far past the answer. */
+/* The search goes in short steps, so that neither bitmap is read far past the answer. */
 static size_t next_unused_granule(const jitmem_pool *pool, const jm_chunk *chunk, size_t first)
 {
     enum { STEP = 128 };
