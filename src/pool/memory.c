@@ -142,8 +142,7 @@ static int back_or_move(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
     return 0;
 }
 
-/* What is backed ahead in a chunk that the next fork freezes is lost, so frozen ones do not count.
- */
+/* Frozen chunks do not count, because the next fork wastes what is backed ahead in a chunk. */
 static size_t open_bytes(const jitmem_pool *pool)
 {
     size_t bytes = 0;
@@ -173,7 +172,9 @@ int jm_memory_back(jitmem_pool *pool, jm_chunk *chunk, uintptr_t address, size_t
     for (size_t unit = first; unit < needed; unit++) {
         if (chunk->units[unit] != JM_UNBACKED)
             continue;
-        int error = jm_is_frozen(&chunk->region) ? jm_memory_clone(pool, chunk, JM_ANY_SOURCE) : 0;
+        int error = 0;
+        if (jm_is_frozen(&chunk->region))
+            error = jm_memory_clone(pool, chunk, JM_ANY_SOURCE);
         if (error)
             return jm_fail_shared_pages(pool->mapper, error);
         error = back_or_move(pool, chunk, unit, needed, end_of_ahead(pool, chunk, needed));
