@@ -271,7 +271,7 @@ static bool is_still_there(const pass *self, const uint32_t *record)
 /* Lists the functions of a chunk that have the chunk's name. */
 static void list_tags(pass *self, const uint32_t *record, function chunk)
 {
-    enum { LARGEST_SHIFT = 30, COST = 16 /* a function's least share of a core */ };
+    enum { LARGEST_SHIFT = 30, COST = 8 /* of each function, beside its tag */ };
     const unsigned shift = record[JM_SHIFT_WORD];
     const size_t count = shift <= LARGEST_SHIFT ? chunk.code.size >> shift : 0;
     /* The pool clears a dead function's tag before its bit, so the bits are read first. */

@@ -61,8 +61,11 @@ static inline jm_tag jm_tags_floor(const jm_tags *self, uintptr_t address, uintp
     for (size_t back = 0; back < JM_MOST_TAGGED_GRANULES && back <= granule; back++) {
         jm_tag tag = atomic_load_explicit(&self->tags[granule - back], memory_order_acquire);
         *start = self->base + ((granule - back) << self->shift);
-        if (tag)
-            return jm_is_dead(self, granule - back) ? 0 : tag;
+        if (!tag)
+            continue;
+        /* Room that is revived loses its tags and then its dead bits, so the tag is read again. */
+        const bool is_live = !jm_is_dead(self, granule - back) && self->tags[granule - back] == tag;
+        return is_live ? tag : 0;
     }
     return 0;
 }
