@@ -8,7 +8,7 @@
 
 static void library_describes_itself(void)
 {
-    CHECK(backend_is(jitmem_backend()));
+    CHECK(backend_is(jitmem_backend()) || (backend_is("memfd") && !system_has(ANONYMOUS_CODE)));
     char version[32];
     (void)snprintf(version, sizeof version, "%d.%d.%d", JITMEM_VERSION_MAJOR, JITMEM_VERSION_MINOR,
                    JITMEM_VERSION_PATCH);

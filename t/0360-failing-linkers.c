@@ -101,8 +101,6 @@ static void images_are_made_and_published(void)
 
 static void sections_are_allocated_and_finalized(void)
 {
-    if (backend_is("anon"))
-        need(ANONYMOUS_CODE);
     sweep(serve_runtime_dyld, survivors);
 }
 

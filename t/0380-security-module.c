@@ -71,9 +71,34 @@ static bool is_anonymous(void)
     return backend_is("anon");
 }
 
-static void execmem_is_named(void)
+/* The anon backend has settled on anonymous memory by the time that this policy comes. */
+static void deny_execmem_late(void)
+{
+    CHECK_STRING(jitmem_backend(), "anon");
+    enforce(EXECMEM);
+}
+
+static void without_execmem_anon_runs_every_kind_of_memory(void)
 {
     enforce(EXECMEM);
+    jitmem_mapper *mapper = new_mapper();
+    jitmem_pool *pool = NULL;
+    CHECK_OK(jitmem_pool_new(mapper, NULL, &pool));
+    exercise_pool(pool);
+    jitmem_span span;
+    CHECK_OK(jitmem_allocate_dual(mapper, PAGE, NULL, &span));
+    jitmem_block block;
+    CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, READ_EXEC, &block));
+    block = new_function(mapper, 1);
+    CHECK_INT(code_run(block.base), 1);
+    CHECK_OK(jitmem_discard(mapper, block));
+    jitmem_pool_free(pool);
+    jitmem_mapper_free(mapper);
+}
+
+static void execmem_is_named(void)
+{
+    deny_execmem_late();
     CHECK_CONTAINS(refusal_of_writable_code(-EACCES), "SELinux denies execmem; allow");
 }
 
@@ -199,7 +224,7 @@ static void without_execmem_code_in_a_block_that_got_no_name_can_be_discarded(vo
 
 static void a_discard_that_is_denied_says_why_and_keeps_the_code(void)
 {
-    enforce(EXECMEM);
+    deny_execmem_late();
     jitmem_mapper *mapper = new_mapper();
     const jitmem_block block = new_function(mapper, 1);
     denied |= EXECUTE;
@@ -226,6 +251,7 @@ static void a_flip_pool_can_patch_after_a_policy_arrives(void)
 }
 
 static const test_case cases[] = {
+    CASE_IF(without_execmem_anon_runs_every_kind_of_memory, is_anonymous),
     CASE_IF(execmem_is_named, is_anonymous),
     CASE_IF(execmod_is_named, backend_has_names),
     CASE(execmem_and_execmod_are_named_together),

@@ -70,7 +70,6 @@ static void replace_can_be_asked_for(void)
 static void a_pool_is_not_made_in_a_shortage(void)
 {
     need_to_survive_without_mappings();
-    need(backend_is("anon") ? ANONYMOUS_CODE : 0);
     const jitmem_strategy best = best_strategy();
     jitmem_mapper *mapper = new_mapper();
     const jitmem_block filler = use_up_mappings();

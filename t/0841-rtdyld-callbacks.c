@@ -20,8 +20,6 @@ static void *new_context(jitmem_mapper **mapper)
 
 static void sections_are_protected_round_by_round(void)
 {
-    if (backend_is("anon"))
-        need(ANONYMOUS_CODE);
     jitmem_mapper *mapper;
     void *context = new_context(&mapper);
     for (int round = 0; round < 3; round++) {
@@ -68,8 +66,6 @@ static size_t times_dumped(const char *text)
 SCRATCH_CASE(the_tools_get_each_objects_frames)
 {
     need_frames();
-    if (backend_is("anon"))
-        need(ANONYMOUS_CODE);
     jitmem_rtdyld *memory;
     CHECK_OK(jitmem_rtdyld_new(TEST_NAME, JITMEM_TOOL_JITDUMP, &memory));
     void *context = jitmem_rtdyld_create_context(memory);

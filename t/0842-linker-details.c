@@ -127,8 +127,6 @@ static jitmem_block text;
 static void allocate_sections(void)
 {
     need_frames();
-    if (backend_is("anon"))
-        need(ANONYMOUS_CODE);
     CHECK_OK(jitmem_rtdyld_new(TEST_NAME, 0, &memory));
     context = jitmem_rtdyld_create_context(memory);
     text.size = (size_t)FUNCTIONS * SIZE;

@@ -66,7 +66,9 @@ void backend_select(size_t index)
 
 bool backend_is(const char *name)
 {
-    return strcmp(backend_name(selected), name) == 0;
+    const bool takes_memfds =
+        strcmp(backend_name(selected), "anon") == 0 && !system_has(ANONYMOUS_CODE);
+    return strcmp(takes_memfds ? "memfd" : backend_name(selected), name) == 0;
 }
 
 bool backend_has_names(void)

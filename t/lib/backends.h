@@ -15,6 +15,7 @@ const char *backend_name(size_t index);
 /* Call it before the first use of the library. */
 void backend_select(size_t index);
 
+/* Where no anonymous page may run, anon counts as memfd, since it then takes memfds. */
 bool backend_is(const char *name);
 
 /* Not anon, nor any other on a system that refuses to execute files in memory. */

@@ -60,8 +60,6 @@ void check_filled(CHECK_SITE, const void *seen, size_t size, unsigned char byte)
 
 void check_result(CHECK_SITE, int seen, int expected)
 {
-    if (seen != expected && seen == -EACCES && backend_is("anon"))
-        need(ANONYMOUS_CODE); /* it has no other way to run code */
     if (seen != expected)
         test_fail(file, line, "%s gave %d (%s), expected %d; last error: %s", text, seen,
                   strerror(-seen), expected, jitmem_last_error());
