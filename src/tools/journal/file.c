@@ -48,7 +48,7 @@ void jm_journal_file_borrow(int file, uint64_t inode)
 bool jm_journal_file_check(uint64_t *unread)
 {
     jm_switch *own = &jm_root.journal;
-    jm_file_id id;
+    jm_file_id id = {0};
     if (own->descriptor == JM_NO_DESCRIPTOR)
         return false;
     const bool is_ours = jm_file_measure(own->descriptor, &id, unread) == 0 &&
