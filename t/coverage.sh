@@ -21,4 +21,4 @@ mkdir report
 # gcov derives some counts from others, and gets a negative one where a process forks or exits.
 gcovr --gcov-ignore-parse-errors --filter src/ --exclude 'src/(cli|llvm)/' \
     --txt - --html-details report/index.html \
-    --print-summary --fail-under-line 95 --fail-under-branch 85
+    --print-summary --fail-under-line 97 --fail-under-branch 93
