@@ -9,6 +9,7 @@
 . "$fixtures/service.sh"
 
 need_perf
+have pgrep || skip_all 'pgrep is not installed'
 can_read_processes || skip_all 'kernel.yama.ptrace_scope forbids reading a process'
 case $host in x86_64-*) ;; *) skip_all 'the server has machine code only for x86-64' ;; esac
 server=$built/t/fixtures/tools/server

@@ -42,7 +42,7 @@ stop
 
 start "$service" pool=first fork listen
 tell run
-run "$jitmem" stats -p "$(pgrep -P "$started")"
+run "$jitmem" stats -p "$pid"
 is "$(figures pool FUNCTIONS RESIDENT SHARED)" "1 $page $page " 'a child of fork shares its pages'
 stop
 

@@ -22,6 +22,15 @@ void jm_stay_loaded(void);
 /* After a lookup that failed, or the host would take the failure for its own. */
 void jm_library_clear_error(void);
 
+typedef struct jm_libc_visit {
+    unsigned generation;
+    int cancellation;
+} jm_libc_visit;
+
+/* For a call that takes a lock of glibc's which fork does not reset. A fork waits for its end. */
+jm_libc_visit jm_enter_libc(void);
+void jm_leave_libc(jm_libc_visit visit);
+
 /* dlopen and dlclose, during which no fork comes. why may be NULL, and so may library. */
 jm_library *jm_library_open(const char *path, int mode, const char **why);
 void jm_library_close(jm_library *library);

@@ -14,9 +14,9 @@
 #include <link.h>
 #endif
 
-/* The threads that are in our calls of dlopen or dlclose. It rises only under JM_LOCK_LIBC. */
-static atomic_uint linker_users;
-/* A fork has come amid the host's call of those, and dlopen would abort. */
+/* The threads between jm_enter_libc and jm_leave_libc. It rises only under JM_LOCK_LIBC. */
+static atomic_uint libc_visitors;
+/* A fork has come amid the host's dlopen or dlclose, and dlopen would abort. */
 static bool is_linker_broken;
 
 #ifdef __GLIBC__
@@ -63,11 +63,11 @@ static int find_list_lock(struct dl_phdr_info *library, size_t size, void *data)
 }
 
 /* The wait has a limit, since this thread may hold the dynamic linker's lock, which they need. */
-static void await_linker_users(void)
+static void await_libc_visitors(void)
 {
     enum { SECOND = 1000000000 };
-    const uint64_t start = linker_users ? jm_nanoseconds() : 0;
-    for (unsigned attempt = 0; linker_users && jm_nanoseconds() - start < SECOND; attempt++)
+    const uint64_t start = libc_visitors ? jm_nanoseconds() : 0;
+    for (unsigned attempt = 0; libc_visitors && jm_nanoseconds() - start < SECOND; attempt++)
         jm_pause(attempt);
 }
 
@@ -78,7 +78,7 @@ static void reset_linker(bool is_child)
         return;
     if (list_lock)
         memcpy(list_lock, &unlocked, sizeof(pthread_mutex_t));
-    linker_users = 0;
+    libc_visitors = 0;
     is_linker_broken = _r_debug.r_state != RT_CONSISTENT;
 }
 
@@ -89,7 +89,7 @@ __attribute__((constructor)) static void watch_list_lock(void)
     if (getauxval(AT_BASE))
         dl_iterate_phdr(find_list_lock, &depth);
     jm_lock(JM_LOCK_LIBC);
-    jm_on_fork(JM_LOCK_LIBC, await_linker_users, reset_linker);
+    jm_on_fork(JM_LOCK_LIBC, await_libc_visitors, reset_linker);
     jm_unlock(JM_LOCK_LIBC);
 }
 
@@ -105,24 +105,19 @@ void jm_library_clear_error(void)
     dlerror();
 }
 
-typedef struct linker_visit {
-    unsigned generation;
-    int cancellation;
-} linker_visit;
-
-static linker_visit enter_linker(void)
+jm_libc_visit jm_enter_libc(void)
 {
     jm_lock(JM_LOCK_LIBC);
-    linker_users++;
+    libc_visitors++;
     jm_unlock(JM_LOCK_LIBC);
-    return (linker_visit){jm_process_generation(), jm_hold_cancellation()};
+    return (jm_libc_visit){jm_process_generation(), jm_hold_cancellation()};
 }
 
-static void leave_linker(linker_visit visit)
+void jm_leave_libc(jm_libc_visit visit)
 {
     jm_resume_cancellation(visit.cancellation);
     if (visit.generation == jm_process_generation()) /* a destructor may have forked */
-        linker_users--;
+        libc_visitors--;
 }
 
 jm_library *jm_library_open(const char *path, int mode, const char **why)
@@ -132,13 +127,13 @@ jm_library *jm_library_open(const char *path, int mode, const char **why)
             *why = "the process was forked while another thread was in dlopen";
         return NULL;
     }
-    const linker_visit visit = enter_linker();
+    const jm_libc_visit visit = jm_enter_libc();
     jm_library *library = dlopen(path, mode);
     if (!library && why)
         *why = dlerror();
     else if (!library)
         jm_library_clear_error();
-    leave_linker(visit);
+    jm_leave_libc(visit);
     return library;
 }
 
@@ -146,9 +141,9 @@ void jm_library_close(jm_library *library)
 {
     if (!library || is_linker_broken)
         return;
-    const linker_visit visit = enter_linker();
+    const jm_libc_visit visit = jm_enter_libc();
     dlclose(library);
-    leave_linker(visit);
+    jm_leave_libc(visit);
 }
 
 #ifdef __ELF__

@@ -14,28 +14,14 @@
 
 extern char **environ;
 
-/*
- * glibc has locks that fork does not reset, and a child would wait on them forever. So we keep fork
- * out while we are in a call that takes one. Before 2.36, fork waits for us holding a lock that the
- * calls on exit handlers may need, so there they go unguarded.
- */
-static void guard_handlers(void (*lock_or_unlock)(jm_lock_id))
-{
-#if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 236
-    lock_or_unlock(JM_LOCK_LIBC);
-#else
-    (void)lock_or_unlock;
-#endif
-}
-
 /* Only glibc gives the function its second argument. */
 int __cxa_atexit(void (*function)(void *), void *argument, void *owner);
 
 int jm_at_exit(void (*function)(void *argument, int status), void *argument, void *owner)
 {
-    guard_handlers(jm_lock);
+    const jm_libc_visit visit = jm_enter_libc();
     int result = __cxa_atexit((void (*)(void *))(jm_function)function, argument, owner);
-    guard_handlers(jm_unlock);
+    jm_leave_libc(visit);
     return result == 0 ? 0 : -ENOMEM;
 }
 
@@ -53,17 +39,17 @@ int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function ch
 
 int jm_add_quick_exit_handler(jm_function handler, void *owner)
 {
-    guard_handlers(jm_lock);
+    const jm_libc_visit visit = jm_enter_libc();
     int result = __cxa_at_quick_exit(handler, owner);
-    guard_handlers(jm_unlock);
+    jm_leave_libc(visit);
     return result == 0 ? 0 : -ENOMEM;
 }
 
 void jm_forget_handlers(void *owner)
 {
-    guard_handlers(jm_lock);
+    const jm_libc_visit visit = jm_enter_libc();
     __cxa_finalize(owner);
-    guard_handlers(jm_unlock);
+    jm_leave_libc(visit);
 }
 
 #else
