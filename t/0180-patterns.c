@@ -53,8 +53,10 @@ static void with_one_hint(void)
 static void with_two_hints_in_turn(void)
 {
     hints[0] = blocks;
+    if (is_emulated()) /* qemu-user maps upward from the heap, whose room is avoided */
+        map_foreign((sizeof(void *) > 4 ? 1024 : 128) * MIB);
     hints[1] = map_foreign(PAGE).base;
-    fill_and_replace(2 * (size_t)FEW_MAPPINGS); /* a hole near the other hint is not refilled */
+    fill_and_replace(FEW_MAPPINGS);
 }
 
 static void with_more_mappers_than_descriptors(void)

@@ -68,16 +68,23 @@ static bool fill_hole(jitmem_mapper *mapper, const jm_request *request, jm_zeros
     return jm_map(&hole->base, request->size, request->prot, JM_IF_FREE, file, hole->offset) == 0;
 }
 
+/* The first holes that are far from the hint stay for other hints, and later ones are forgotten. */
 static bool take_hole(jitmem_mapper *mapper, const jm_request *request, size_t near,
                       jm_zeros *zeros)
 {
-    jm_block **holes = holes_of_size(&mapper->arenas[request->purpose], request->size);
-    while (holes && *holes) {
-        jm_block *hole = *holes;
+    enum { MOST_PASSED = 64 };
+    jm_block **link = holes_of_size(&mapper->arenas[request->purpose], request->size);
+    for (size_t passed = 0; link && *link;) {
+        jm_block *hole = *link;
+        const bool is_near = jm_distance(request->hint, hole->zeros.base) <= near;
+        if (!is_near && passed++ < MOST_PASSED) {
+            link = &hole->next_hole;
+            continue;
+        }
         *zeros = hole->zeros;
-        *holes = hole->next_hole;
+        *link = hole->next_hole;
         jm_heap_free(hole);
-        if (jm_distance(request->hint, zeros->base) <= near && fill_hole(mapper, request, zeros))
+        if (is_near && fill_hole(mapper, request, zeros))
             return true;
     }
     return false;
