@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -100,6 +101,22 @@ static void many_functions_are_packed_and_their_memory_returns(void)
 }
 
 /* A hole that is smaller than a span is never filled, so its pages have to go back. */
+static void a_pool_that_fills_slowly_takes_little_ahead(void)
+{
+    enum { SIZE = 1024, PAUSE_AFTER = 32 };
+    need(SHARED_DISCARD);
+    if (!on_dual())
+        test_skip("the figure is for functions that share pages");
+    start();
+    for (size_t count = 0; count < 3 * MIB / SIZE; count++) {
+        add_function(pool, SIZE, 1);
+        if (count % PAUSE_AFTER == 0)
+            usleep(1000);
+    }
+    CHECK_AT_MOST(pool_stats(pool).resident_bytes, 3 * MIB + 512 * KIB);
+    jitmem_pool_free(pool);
+}
+
 static void generous_spans_leave_no_idle_pages_behind(void)
 {
     enum { LIVE = 4000 };
@@ -158,6 +175,7 @@ static void a_few_survivors_pin_only_their_own_pages(void)
 static const test_case cases[] = {
     CASE_IF(ten_thousand_small_functions_fit_in_a_mebibyte, on_dual),
     CASE(many_functions_are_packed_and_their_memory_returns),
+    CASE(a_pool_that_fills_slowly_takes_little_ahead),
     CASE(generous_spans_leave_no_idle_pages_behind),
     CASE(memory_returns_from_threads_that_have_ended),
     CASE(a_few_survivors_pin_only_their_own_pages),

@@ -8,6 +8,12 @@
 
 enum { CODE_BYTES = 16 };
 
+#ifdef __aarch64__
+enum { ADDED_CODE_BYTES = 256 }; /* at most, for veneers */
+#else
+enum { ADDED_CODE_BYTES = 0 };
+#endif
+
 /* A CIE and an FDE, as assemblers write them. */
 typedef struct frames {
     uint32_t length, zero;
@@ -122,7 +128,7 @@ static void a_cie_must_have_a_known_form(void)
 
 static void an_fde_may_cover_only_its_own_image(void)
 {
-    CHECK_REFUSED_WITH(table.size = CODE_BYTES + 1, "outside the image");
+    CHECK_REFUSED_WITH(table.size = CODE_BYTES + ADDED_CODE_BYTES + 1, "outside the image");
     CHECK_REFUSED_WITH(table.size = UINT32_MAX, "outside the image");
     CHECK_REFUSED_WITH(relocation.addend = -1, "outside the image");
     CHECK_REFUSED_WITH(table.encoding = 0x0b, "outside the image");

@@ -221,8 +221,12 @@ static int map_unaligned(const jm_request *request, jm_content content, uintptr_
     const jm_bounds range = jm_bounds_of(*address, request->size);
     const bool asks = *address >= LOWEST_ADDRESS && !jm_bounds_overlap(range, jm_stack_zone()) &&
                       !jm_bounds_overlap(range, jm_heap_zone());
-    return jm_map(address, request->size, content.prot, asks ? JM_RATHER : JM_ANYWHERE,
-                  content.file, 0);
+    /* Linux passes over a hint that it cannot serve, but qemu-user fails for one near the top. */
+    int error =
+        asks ? jm_map(address, request->size, content.prot, JM_RATHER, content.file, 0) : -ENOMEM;
+    if (error == -ENOMEM)
+        error = jm_map(address, request->size, content.prot, JM_ANYWHERE, content.file, 0);
+    return error;
 }
 
 static int map_anywhere(const jm_request *request, jm_content content, uintptr_t *address)

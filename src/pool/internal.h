@@ -123,11 +123,12 @@ struct jitmem_pool {
     size_t mapped_bytes, backed_bytes;
     size_t failures; /* times that it found no room */
     size_t taken_bytes;
-    size_t largest_taken;    /* at once, lately, up to 1 MiB */
-    size_t least_idle_bytes; /* since the last purge */
-    size_t ahead_bytes;      /* that it has last backed ahead of need, since then */
-    uint64_t locks_seen_at;  /* when the statistics last asked about mlockall */
-    char symbol[];           /* of the functions that are given none; it may be empty */
+    size_t largest_taken;     /* at once, lately, up to 1 MiB */
+    size_t least_idle_bytes;  /* since the last purge */
+    size_t ahead_bytes;       /* that it has last backed ahead of need, since then */
+    uint64_t backed_ahead_at; /* when that was */
+    uint64_t locks_seen_at;   /* when the statistics last asked about mlockall */
+    char symbol[];            /* of the functions that are given none; it may be empty */
 };
 
 static inline size_t jm_padded(const jitmem_pool *pool, size_t size)

@@ -5,10 +5,11 @@
 enum { MOST_AHEAD = 128 * JM_KIB, AHEAD_SHARE = 2 };
 
 /*
- * A pool this large takes a huge page at a time, in a tenth of the time of as many small ones.
- * Punching holes in a huge page is slow, so it starts early only where a seal rules that out.
+ * A pool this large takes a huge page at a time, in a tenth of the time of as many small ones. That
+ * may be 2 MiB too much, so it starts early only while it fills so fast that small pages would take
+ * a good share of the time, and only where a seal rules out the slow punching of holes in one.
  */
-enum { LARGE_POOL = 16 * JM_MIB, LARGE_SEALED_POOL = JM_HUGE_PAGE };
+enum { LARGE_POOL = 16 * JM_MIB, LARGE_SEALED_POOL = JM_HUGE_PAGE, FAST_NANOSECONDS_PER_BYTE = 2 };
 
 void jm_units_set(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t count,
                   unsigned char state)
@@ -130,6 +131,7 @@ static int back_or_move(jitmem_pool *pool, jm_chunk *chunk, size_t first, size_t
     if (wanted > needed && back_units(pool, chunk, first, wanted) == 0) {
         chunk->has_freed = true; /* what lies ahead is idle */
         pool->ahead_bytes = (wanted - needed) << pool->unit_shift;
+        pool->backed_ahead_at = jm_nanoseconds();
         return 0;
     }
     int cause = back_units(pool, chunk, first, needed);
@@ -152,12 +154,20 @@ static size_t open_bytes(const jitmem_pool *pool)
     return bytes;
 }
 
+static bool takes_huge_pages(const jitmem_pool *pool, const jm_chunk *chunk, size_t open)
+{
+    if (open < LARGE_SEALED_POOL || !chunk->region.dual->is_sealed)
+        return open >= LARGE_POOL;
+    const uint64_t elapsed = jm_nanoseconds() - pool->backed_ahead_at;
+    return open >= LARGE_POOL || elapsed < (uint64_t)pool->ahead_bytes * FAST_NANOSECONDS_PER_BYTE;
+}
+
 /* The unit up to which a chunk is backed, if it is needed up to this one. */
 static size_t end_of_ahead(const jitmem_pool *pool, const jm_chunk *chunk, size_t needed)
 {
     const size_t open = pool->storage->is_dual ? open_bytes(pool) : 0;
     size_t end = needed + (jm_min(open / AHEAD_SHARE, MOST_AHEAD) >> pool->unit_shift);
-    if (open > 0 && open >= (chunk->region.dual->is_sealed ? LARGE_SEALED_POOL : LARGE_POOL))
+    if (takes_huge_pages(pool, chunk, open))
         end = jm_round_up(needed, (size_t)JM_HUGE_PAGE >> pool->unit_shift);
     return jm_min(end, chunk->size >> pool->unit_shift);
 }
