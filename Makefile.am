@@ -307,7 +307,11 @@ lib_LTLIBRARIES = libjitmem.la
 libjitmem_la_SOURCES = $(core_sources) $(backend_source)
 libjitmem_la_CPPFLAGS = $(AM_CPPFLAGS) -DJM_INSTALLED_LIBRARY
 libjitmem_la_LDFLAGS = -version-info 1:0:0 -no-undefined
-EXTRA_libjitmem_la_DEPENDENCIES = $(version_script)
+EXTRA_libjitmem_la_DEPENDENCIES = $(version_script) src/interposable.list
+EXTRA_DIST += src/interposable.list
+if HAVE_DYNAMIC_LIST
+libjitmem_la_LDFLAGS += -Wl,--dynamic-list=$(srcdir)/src/interposable.list
+endif
 if HAVE_VERSION_SCRIPT
 libjitmem_la_LDFLAGS += -Wl,--version-script=$(srcdir)/$(version_script)
 endif

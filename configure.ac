@@ -70,6 +70,9 @@ AC_DEFUN([JITMEM_LINKER_FLAG], [
 JITMEM_LINKER_FLAG([version_script], [-Wl,--version-script=conftest.map], [:])
 AM_CONDITIONAL([HAVE_VERSION_SCRIPT], [test "$jitmem_cv_ld_version_script" = yes])
 
+JITMEM_LINKER_FLAG([dynamic_list], [-Wl,--dynamic-list=$srcdir/src/interposable.list], [:])
+AM_CONDITIONAL([HAVE_DYNAMIC_LIST], [test "$jitmem_cv_ld_dynamic_list" = yes])
+
 JITMEM_LINKER_FLAG([defsym], [-Wl,--defsym=jitmem_alias=main], [:])
 AM_CONDITIONAL([HAVE_DEFSYM], [test "$jitmem_cv_ld_defsym" = yes])
 

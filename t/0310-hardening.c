@@ -27,6 +27,7 @@ static void check_policy_named(int result)
 
 static void code_runs_on_every_backend(void)
 {
+    need(FILE_CODE);
     harden();
     jitmem_mapper *mapper = new_mapper();
     jitmem_block block = new_block(mapper, PAGE);

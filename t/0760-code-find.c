@@ -316,6 +316,7 @@ static void a_name_costs_its_length_and_32_bytes(void)
     static const char symbol[] = "seventeen_letters";
     static const size_t ranges[][2] = {{64, 64}, {32, 1024}};
     skip_under_sanitizer("its own memory would count");
+    need(EXACT_RSS);
     if (is_emulated())
         test_skip("the emulator's memory would count");
     for (size_t i = 0; i < COUNT(ranges); i++) {

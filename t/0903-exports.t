@@ -6,7 +6,7 @@
 library=.libs/libjitmem.so
 [ -f $library ] || skip_all 'this build has no ELF shared library'
 have readelf || skip_all 'readelf is not installed'
-plan 7
+plan 8
 
 # Leaves out the version nodes themselves, which are absolute symbols.
 exported=$(readelf -W --dyn-syms $library |
@@ -25,6 +25,9 @@ is "$(echo "$exported" | grep -Ev '^jitmem_[a-z0-9_]+@@?JITMEM_[0-9.]+$')" '' \
 is "$(for name in $declared; do
     grep -q "$name(" "$srcdir/t/0370-errno.c" || echo "$name"
 done)" '' 'the test of errno names every function'
+is "$(readelf -rW $library | grep -Eo ' (jitmem_[a-z_]*|__jit_debug_[a-z_]*)' | sort -u | tr -d '\n')" \
+    ' __jit_debug_descriptor __jit_debug_register_code jitmem_host_unwinder' \
+    "the library's own calls cannot go to another copy, and GDB's symbols can"
 
 if sanitized; then
     skip 1 'sanitizers add libraries of their own'
