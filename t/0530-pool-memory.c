@@ -100,7 +100,6 @@ static void many_functions_are_packed_and_their_memory_returns(void)
     check_returned(before);
 }
 
-/* A hole that is smaller than a span is never filled, so its pages have to go back. */
 static void a_pool_that_fills_slowly_takes_little_ahead(void)
 {
     enum { SIZE = 1024, PAUSE_AFTER = 32 };
@@ -117,6 +116,7 @@ static void a_pool_that_fills_slowly_takes_little_ahead(void)
     jitmem_pool_free(pool);
 }
 
+/* A hole that is smaller than a span is never filled, so its pages have to go back. */
 static void generous_spans_leave_no_idle_pages_behind(void)
 {
     enum { LIVE = 4000 };
@@ -155,6 +155,31 @@ static void memory_returns_from_threads_that_have_ended(void)
     check_returned(before);
 }
 
+static void a_steady_churn_keeps_the_pages_that_it_needs_again(void)
+{
+    enum { LIVE = 32, STEPS = 640, SMALLEST = 64 * KIB, LARGEST = 256 * KIB };
+    need(SHARED_DISCARD);
+    if (!on_dual())
+        test_skip("a function that has pages of its own returns them when it is released");
+    const size_t before = start();
+    uint64_t seed = 1;
+    size_t purges = 0;
+    for (size_t step = 0; step < LIVE + STEPS; step++) {
+        const size_t slot = step < LIVE ? step : random_below(&seed, LIVE);
+        const size_t resident = pool_stats(pool).resident_bytes;
+        if (step >= LIVE)
+            CHECK_OK(jitmem_pool_release(pool, held[slot].code));
+        purges += pool_stats(pool).resident_bytes < resident;
+        const size_t size = SMALLEST + random_below(&seed, LARGEST - SMALLEST);
+        held[slot] = add_function(pool, size, (int)slot);
+    }
+    CHECK_AT_MOST(purges, 4);
+    CHECK_AT_MOST(pool_stats(pool).resident_bytes, 2 * pool_stats(pool).live_bytes + 2 * MIB);
+    for (size_t slot = 0; slot < LIVE; slot++)
+        CHECK_OK(jitmem_pool_release(pool, held[slot].code));
+    check_returned(before);
+}
+
 static void a_few_survivors_pin_only_their_own_pages(void)
 {
     need(on_dual() ? SHARED_DISCARD : for_code_in_place()); /* a copy pins its whole file */
@@ -177,6 +202,7 @@ static const test_case cases[] = {
     CASE(many_functions_are_packed_and_their_memory_returns),
     CASE(a_pool_that_fills_slowly_takes_little_ahead),
     CASE(generous_spans_leave_no_idle_pages_behind),
+    CASE(a_steady_churn_keeps_the_pages_that_it_needs_again),
     CASE(memory_returns_from_threads_that_have_ended),
     CASE(a_few_survivors_pin_only_their_own_pages),
 };

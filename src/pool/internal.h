@@ -94,6 +94,11 @@ typedef struct jm_index_entry {
     jm_chunk *chunk;
 } jm_index_entry;
 
+/* A pool's backed bytes on either side of its last purge. */
+typedef struct jm_purged {
+    size_t before, after;
+} jm_purged;
+
 struct jitmem_pool {
     jm_shard shards[JM_SHARDS];
 
@@ -128,7 +133,8 @@ struct jitmem_pool {
     size_t ahead_bytes;       /* that it has last backed ahead of need, since then */
     uint64_t backed_ahead_at; /* when that was */
     uint64_t locks_seen_at;   /* when the statistics last asked about mlockall */
-    char symbol[];            /* of the functions that are given none; it may be empty */
+    jm_purged purged;
+    char symbol[]; /* of the functions that are given none; it may be empty */
 };
 
 static inline size_t jm_padded(const jitmem_pool *pool, size_t size)

@@ -132,9 +132,11 @@ static void purge_chunk(jitmem_pool *pool, jm_chunk *chunk, bool is_trim)
 
 static void purge_pool(jitmem_pool *pool, bool is_trim)
 {
+    pool->purged.before = pool->backed_bytes;
     jm_purge_caches(pool, is_trim || !jm_prefers_new_addresses(pool));
     for (jm_chunk *chunk = pool->chunks; chunk; chunk = chunk->next)
         purge_chunk(pool, chunk, is_trim);
+    pool->purged.after = pool->backed_bytes;
     pool->least_idle_bytes = jm_idle_bytes(pool);
     pool->ahead_bytes = 0;
 }
@@ -150,6 +152,14 @@ static bool has_vast_empty_chunk(const jitmem_pool *pool)
     return false;
 }
 
+/* How much of what the last purge returned has been needed again, up to the memory in use. */
+static size_t purged_in_vain(const jitmem_pool *pool)
+{
+    const size_t backed = jm_min(pool->backed_bytes, pool->purged.before);
+    const size_t regained = backed - jm_min(backed, pool->purged.after);
+    return jm_min(regained, pool->taken_bytes);
+}
+
 void jm_purge_if_due(jitmem_pool *pool)
 {
     const size_t idle = jm_idle_bytes(pool);
@@ -157,7 +167,8 @@ void jm_purge_if_due(jitmem_pool *pool)
     const size_t turnover = pool->largest_taken * LARGE_FUNCTIONS_KEPT;
     pool->largest_taken -= pool->largest_taken / FADING_SHARE;
     const size_t least_rise = jm_max(jm_max(LEAST_RISE, turnover), pool->taken_bytes / RISE_SHARE);
-    const bool has_risen = idle - pool->least_idle_bytes >= least_rise + pool->ahead_bytes;
+    const size_t soon_needed = pool->ahead_bytes + purged_in_vain(pool);
+    const bool has_risen = idle - pool->least_idle_bytes >= least_rise + soon_needed;
     const bool holds_much = idle > jm_max(IDLE_BYTES_KEPT, jm_unit(pool));
     if ((has_risen && holds_much) || has_vast_empty_chunk(pool))
         purge_pool(pool, false);
