@@ -109,7 +109,7 @@ profile() {
 }
 
 set -- $BACKENDS
-plan $(($# + 24))
+plan $(($# + 25))
 for backend; do
     profile "$backend: functions of 2 ms in workers of 200" 99 \
         env JITMEM_TEST_BACKEND="$backend" "$server"
@@ -228,3 +228,23 @@ is $? 0 'perf does not outlive a recorder that is killed'
 await has_journals 0
 is "$had_journal $?" '0 0' 'and the process closes its journal'
 end_serving
+
+# perf misses the mappings of a worker that is forked while it starts. With --synth=no it misses all.
+if perf record -h 2>&1 | grep -q -e --synth; then
+    sampling="$sampling --synth=no"
+    serve "$server" $lasting limit=1024
+    await has_workers "$pid" 1
+    begin_recording "$pid"
+    await_work .
+    kill -STOP "$recorder"
+    rm flooded
+    : >flood
+    await test -f flooded
+    kill -CONT "$recorder"
+    await_work .
+    end_recording
+    end_serving
+    judge 'samples without a name are counted where perf has seen no mapping' 10
+else
+    skip 1 'perf is too old for --synth'
+fi

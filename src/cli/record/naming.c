@@ -60,7 +60,10 @@ static const life *find_placed(const naming *self, uint64_t address, size_t *num
     return found && found->place ? found : NULL;
 }
 
-/* An address must not keep the name of a function that has gone. */
+/*
+ * An address must not keep the name of a function that has gone. It still counts as generated code,
+ * also where perf has missed its mapping.
+ */
 static void hide_stale(const naming *self, uint64_t address)
 {
     const range stale = ranges_find(&self->process->shown, address);
@@ -70,6 +73,7 @@ static void hide_stale(const naming *self, uint64_t address)
                                    .size = stale.high - stale.low,
                                    .path = "[jit, unknown]"});
     ranges_set(&self->process->shown, (range){stale.low, stale.high, 0}, &self->known->memory);
+    ranges_set(&self->process->generated, stale, &self->known->memory);
 }
 
 static bool may_be_function(const naming *self, uint64_t address)
@@ -168,6 +172,7 @@ static void copy_sample(naming *self)
 {
     static unsigned char copy[UINT16_MAX];
     const perf_event *event = self->event;
+    self->process->is_followed = true;
     if (event->address)
         count_sample(self, show_function(self, event->address));
     show_functions(self, event->chain);

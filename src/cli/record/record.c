@@ -237,7 +237,7 @@ static void report_missed(recorder *self, timeline *known, const process_list *s
     for (size_t index = 0; index < survivors->count; index++) {
         const uint32_t id = survivors->ids[index];
         if (process_list_has(&self->early, id) && !process_list_has(&self->sampled, id) &&
-            !timeline_process(known, id)->was_forked)
+            !timeline_process(known, id)->is_followed)
             fprintf(stderr, "%s: process %u has no samples: it began while perf was starting\n",
                     program_name, id);
     }

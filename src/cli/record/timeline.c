@@ -349,7 +349,7 @@ void timeline_fork(timeline *self, uint32_t parent, uint32_t child)
     process *old = timeline_process(self, parent), *new = timeline_process(self, child);
     *new = (process){.node = new->node,
                      .obstacle = old->obstacle,
-                     .was_forked = true,
+                     .is_followed = true,
                      .generated = ranges_copy(&old->generated),
                      .shown = ranges_copy(&old->shown)};
 }

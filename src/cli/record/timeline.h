@@ -20,7 +20,7 @@ typedef struct process {
     struct stream **streams;
     size_t stream_count;
     cause obstacle;
-    bool was_forked; /* while perf looked on */
+    bool is_followed; /* perf has its fork, or a sample of it */
 
     /* What perf takes to be mapped. The timeline only passes these on to children. */
     ranges generated; /* the mappings that may hold generated code */
