@@ -146,9 +146,12 @@ static void use_beside_a_child(void)
     add(1, 100);
     add(2, 3 * PAGE);
     const pid_t child = test_fork();
-    if (child == 0)
-        for (;;)
-            pause();
+    while (child == 0)
+        CHECK_INT(raise(SIGSTOP), 0);
+    /* A child that is killed in its fork handlers may leave an object in /dev/shm. */
+    int status;
+    CHECK_INT(waitpid(child, &status, WUNTRACED), child);
+    CHECK(WIFSTOPPED(status));
     patch(0);
     release(2);
     add(3, 64);
