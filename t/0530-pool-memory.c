@@ -47,7 +47,7 @@ static void check_cost(size_t before, size_t most)
     const size_t names = pool_stats(pool).live_functions * (strlen("function") + 32);
     const size_t heap_holes = 32 * (PAGE - 4 * KIB); /* a small survivor pins a whole page */
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
-    if (!is_sanitized() && !is_emulated())
+    if (!is_sanitized() && !is_emulated() && system_has(EXACT_RSS))
         CHECK_AT_MOST(memory_cost(), before + most + names + heap_holes);
 }
 

@@ -48,13 +48,27 @@ static bool exec_is_refused(int file, bool is_written)
     return pages && mprotect(pages, SIZE, PROT_READ | PROT_EXEC) != 0 && errno == EACCES;
 }
 
+static bool protection_slips_at(int file, size_t offset, size_t page)
+{
+    char *pages = map(file, READ_WRITE, MAP_PRIVATE);
+    if (!pages)
+        return false;
+    char *next = pages + offset + page;
+    const bool slips = mprotect(next, page, PROT_READ) == 0 && can_read(next) &&
+                       can_write(pages + offset) && can_write(next);
+    munmap(pages, SIZE);
+    return slips;
+}
+
+/* gVisor lets that happen to most pages, but not to all. */
 static bool protection_slips(int file)
 {
+    enum { TRIES = 32 };
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *pages = map(file, READ_WRITE, MAP_PRIVATE);
-    if (!pages || mprotect(pages + page, page, PROT_READ) != 0 || !can_read(pages + page))
-        return false;
-    return can_write(pages) && can_write(pages + page);
+    for (size_t index = 0; index < TRIES && (index + 2) * page <= SIZE; index++)
+        if (protection_slips_at(file, index * page, page))
+            return true;
+    return false;
 }
 
 static bool untouched_pages_are_resident(int file)
