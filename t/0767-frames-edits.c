@@ -151,7 +151,7 @@ static void released_blocks_take_no_more_mappings_than_holes(void)
     enum { BLOCKS = 16000, SPARE = 2000 };
     static jitmem_block blocks[BLOCKS];
     need_frames();
-    need(for_code_in_place());
+    need(for_code_in_place() | CHECKED_ADVICE);
     jitmem_mapper *mapper = NEW_MAPPER(.flags = JITMEM_NO_CACHE);
     for (size_t i = 0; i < BLOCKS; i++) {
         blocks[i] = new_block(mapper, PAGE);

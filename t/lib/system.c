@@ -22,7 +22,8 @@ static unsigned lacking;
 
 #include <sys/syscall.h>
 
-enum { SIZE = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE, NO_FILE = -1, DONTNEED_LOCKED = 24 };
+enum { SIZE = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE, NO_FILE = -1 };
+enum { DONTNEED_LOCKED = 24, NO_SUCH_ADVICE = -1 };
 
 static int memory_file(void)
 {
@@ -143,6 +144,7 @@ static unsigned find_lacking(void)
     found |= is_emulated() && holes_seem_mapped() ? VISIBLE_HOLES : 0;
     found |= commit_is_strict() ? OVERCOMMIT : 0;
     found |= advice_is_refused(NO_FILE, MAP_PRIVATE, DONTNEED_LOCKED) ? LOCKED_DISCARD : 0;
+    found |= madvise(NULL, 0, NO_SUCH_ADVICE) == 0 ? CHECKED_ADVICE : 0;
     const int file = memory_file();
     if (file == NO_FILE)
         return found;
@@ -196,6 +198,7 @@ void need(unsigned abilities)
         {WRITTEN_FILE_CODE, "this system refuses to execute written pages of a file"},
         {WRITABLE_CODE, "this system refuses pages that are writable and executable"},
         {FIRM_PROTECTION, "this system lets a store make the next page of a file writable"},
+        {CHECKED_ADVICE, "this system's madvise reports success for advice that it ignores"},
         {EXACT_RESIDENCE, "this system's mincore calls untouched pages resident"},
         {EXACT_RSS, "this system counts untouched anonymous pages in Rss"},
         {FILE_HOLES, "this system counts a file's holes as room that it takes"},

@@ -21,6 +21,7 @@ enum {
     LOCKED_DISCARD = 1 << 10,   /* MADV_DONTNEED_LOCKED */
     VISIBLE_HOLES = 1 << 11,    /* msync fails where nothing is mapped */
     SMALL_FILE_PAGES = 1 << 12, /* a byte in a file in memory takes no huge page */
+    CHECKED_ADVICE = 1 << 13,   /* madvise refuses what it does not know, so its success is sure */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
