@@ -85,7 +85,7 @@ static void check_trim(child_state state)
             /* A shared chunk is not copied for less than an eighth of its memory. */
             const size_t kept = state == ALIVE ? with.reported / 8 : 0;
             CHECK_AT_MOST(with.reported, without.reported + kept + 2 * PAGE);
-            if (!is_sanitized() && !is_emulated())
+            if (!is_sanitized() && !is_emulated() && system_has(EXACT_RSS))
                 CHECK_AT_MOST(with.measured, without.measured + kept + 32 * PAGE);
         }
     }

@@ -175,6 +175,32 @@ static void a_high_address_gets_whole_into_any_operand(void)
     finish(NULL);
 }
 
+/* Code that is not position-independent has these, for example from clang -O0. */
+static void an_operand_at_a_high_address_is_reached(void)
+{
+    static const struct {
+        sample code;
+        uint64_t result;
+    } samples[] = {
+        {{"mov far, %rax", LITERAL("\x48\x8b\x04\x25" FAR RETURN)}, 42},
+        {{"mov far, %rsi", LITERAL("\x48\x8b\x34\x25" FAR "\x48\x96" RETURN)}, 42},
+        {{"cmpq $42, far", LITERAL("\x31\xc0\x48\x83\x3c\x25" FAR "\x2a\x0f\x94\xc0" RETURN)}, 1},
+        {{"push far", LITERAL("\xff\x34\x25" FAR "\x58" RETURN)}, 42},
+        {{"mov far(,%rsi,8), %rax", LITERAL("\x48\x8b\x04\xf5" FAR RETURN)}, 7},
+        {{"mov far(,%rsi,8), %rdi", LITERAL("\x48\x8b\x3c\xf5" FAR "\x48\x97" RETURN)}, 7},
+        {{"mov far(,%r12,8), %rax",
+          LITERAL("\x49\x87\xf4\x4a\x8b\x04\xe5" FAR "\x49\x87\xf4" RETURN)},
+         7},
+        {{"lea far(,%rsi,8), %rax", LITERAL("\x48\x8d\x04\xf5" FAR "\x48\x8b\x00" RETURN)}, 7}};
+    map_variables();
+    far[1] = 7;
+    for (size_t i = 0; i < COUNT(samples); i++) {
+        test_context("%s", samples[i].code.name);
+        CHECK_SIZE(result_of(object_with(samples[i].code.code, ADDRESS_32, 0)), samples[i].result);
+    }
+    finish(NULL);
+}
+
 static void an_unsigned_address_moves_only_if_it_is_too_high(void)
 {
     static const literal code = LITERAL("\x41\xb9" FAR "\x4c\x89\xc8" RETURN); /* through %r9d */
@@ -212,7 +238,12 @@ static void a_high_address_is_never_cut_short(void)
         {"movq $far, 0x7fffffff(%rsp)", LITERAL("\x48\xc7\x84\x24\xff\xff\xff\x7f" FAR)},
         {"movzbl far(%rdi), %eax", LITERAL("\x0f\xb6\x87" FAR)},
         {"movq $1, far(%rdi)", LITERAL("\x48\xc7\x87" FAR "\1\0\0\0")},
-        {"mov far(,%rdi,8), %rax", LITERAL("\x48\x8b\x04\xfd" FAR)}};
+        {"lea far(,%rdi,8), %eax", LITERAL("\x8d\x04\xfd" FAR)},
+        {"mov %fs:far, %rax", LITERAL("\x64\x48\x8b\x04\x25" FAR)},
+        {"mov %bh, far(,%rsi)", LITERAL("\x88\x3c\x35" FAR)},
+        {"jmp *far(,%rdi,8)", LITERAL("\xff\x24\xfd" FAR)},
+        {"call *far(,%r12)", LITERAL("\x42\xff\x14\x25" FAR)},
+        {"andn far(,%rsi), %rdi, %rax", LITERAL("\xc4\xe2\xc0\xf2\x04\x35" FAR)}};
     check_all_refused(samples, COUNT(samples), ADDRESS_32);
 }
 
@@ -242,6 +273,7 @@ static void the_last_instruction_of_a_section_moves(void)
     *far = (uintptr_t)seven;
     CHECK_SIZE(result_of(object_with(code, DISTANCE_32, 0)), 7);
     CHECK_SIZE(result_of(object_with(code, DISTANCE_32, code.size)), 7);
+    CHECK_SIZE(result_of(object_with((literal)LITERAL("\xff\x24\x25" FAR), ADDRESS_32, 0)), 7);
     finish(NULL);
 }
 
@@ -265,6 +297,7 @@ static const test_case cases[] = {
     CASE(nothing_moves_in_a_function_with_an_instruction_of_unsure_length),
     CASE(a_distance_that_a_register_cannot_replace_is_refused),
     CASE(a_high_address_gets_whole_into_any_operand),
+    CASE(an_operand_at_a_high_address_is_reached),
     CASE(an_unsigned_address_moves_only_if_it_is_too_high),
     CASE(code_for_low_addresses_is_refused_by_a_mapper_that_has_none),
     CASE(a_high_address_is_never_cut_short),

@@ -35,8 +35,9 @@ static void check_load(jitmem_input input, jitmem_engine_options options, size_t
     jitmem_engine *engine = NULL;
     CHECK_RESULT(try_inputs(&input, 1, options, &engine), expected);
     set_limit(RLIMIT_CPU, old_time);
-    if (is_plain) {
+    if (is_plain)
         set_limit(RLIMIT_AS, old_space);
+    if (is_plain && system_has(EXACT_RSS)) {
         CHECK_AT_MOST(peak_memory(), peak + allowance);
         CHECK_AT_MOST(memory_cost(), cost + allowance);
     }

@@ -94,7 +94,7 @@ if [ $status -ne 0 ]; then
 fi
 run hardened ./jitmem probe --json
 is "$(works flip) $(works wx)" '0 0' 'under PR_SET_MDWE flips and W+X are refused'
-is "$(works code)" $named 'and a backend with names still runs code'
+is "$(works code)" 1 'and every backend still runs code'
 run hardened sh -c 'ulimit -f 0 && exec ./jitmem probe --json'
 is "$status $(works code)" '1 0' 'with no files either, code cannot run and the status is 1'
 is "$(json "$unexplained")" '' 'each of those refusals has a cause and a remedy'

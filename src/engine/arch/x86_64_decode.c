@@ -74,8 +74,8 @@ static char read_vector_opcode(jm_reader *bytes, unsigned prefix, jm_x86_64_inst
     return (char)(self->map < 7 ? "xxmBxmm"[self->map] : 'x');
 }
 
-/* Reads any prefixes and opcode, and returns its letter. *is_wide is for operands of 64 bits. */
-static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self, bool *is_wide)
+/* Reads any prefixes and opcode, and returns its letter. */
+static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self)
 {
     unsigned byte, rex = 0;
     while (one_byte[byte = next_byte(bytes)] == 'p') {
@@ -89,8 +89,8 @@ static char read_opcode(jm_reader *bytes, jm_x86_64_instruction *self, bool *is_
         rex = byte == REX2 ? next_byte(bytes) : byte & 15;
         byte = rex & 0x80 ? ESCAPE : next_byte(bytes);
     }
-    *is_wide = rex & 8;
-    self->is_narrow &= !*is_wide;
+    self->is_wide = rex & 8;
+    self->is_narrow &= !self->is_wide;
     self->is_high = rex & 0x44;
     self->alters_address |= (rex & 0x11) != 0;
     self->map = byte == ESCAPE;
@@ -111,12 +111,12 @@ static unsigned read_operand(jm_reader *bytes)
     return modrm >> 3 & 7;
 }
 
-static size_t immediate_size(char letter, const jm_x86_64_instruction *self, bool is_wide)
+static size_t immediate_size(char letter, const jm_x86_64_instruction *self)
 {
     if (letter == 'o')
         return 8;
     if (strchr("zZv", letter))
-        return letter == 'v' && is_wide ? 8 : self->is_narrow ? 2 : 4;
+        return letter == 'v' && self->is_wide ? 8 : self->is_narrow ? 2 : 4;
     return strchr("bBj", letter) ? 1
            : letter == 'w'       ? 2
            : letter == 'e'       ? 3
@@ -128,8 +128,7 @@ bool jm_x86_64_decode(const unsigned char *code, size_t room, jm_x86_64_instruct
 {
     jm_reader bytes = jm_reader_of(code, jm_min(room, JM_LONGEST_INSTRUCTION));
     *found = (jm_x86_64_instruction){0};
-    bool is_wide = false;
-    char letter = read_opcode(&bytes, found, &is_wide);
+    char letter = read_opcode(&bytes, found);
     if (strchr("mBZg", letter)) {
         found->modrm = (size_t)(bytes.next - code);
         const unsigned field = read_operand(&bytes);
@@ -142,7 +141,7 @@ bool jm_x86_64_decode(const unsigned char *code, size_t room, jm_x86_64_instruct
     if (strchr("xp", letter) || (letter == 'J' && found->is_narrow) ||
         (letter == 'o' && found->alters_address))
         return false;
-    const uint64_t immediate = jm_read_fixed(&bytes, immediate_size(letter, found, is_wide));
+    const uint64_t immediate = jm_read_fixed(&bytes, immediate_size(letter, found));
     found->is_branch = letter == 'j' || letter == 'J';
     found->distance = letter == 'j' ? (int8_t)immediate : (int32_t)immediate;
     found->size = (size_t)(bytes.next - code);

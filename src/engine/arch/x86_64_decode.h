@@ -18,6 +18,7 @@ typedef struct jm_x86_64_instruction {
     bool has_rex;
     bool is_high;        /* a prefix extends the register field of the ModRM */
     bool alters_address; /* a prefix would change the meaning of a base register */
+    bool is_wide;        /* its operands have 64 bits, by a REX prefix */
     bool is_narrow;      /* its operands have 16 bits */
     bool is_branch;
     int64_t distance; /* of a direct branch, from the instruction's end */

@@ -11,6 +11,7 @@
 #include "engine/arch/x86_64_decode.h"
 
 enum { RAX = 0, RBX = 3, RSP = 4, RIP = 5, RSI = 6, RDI = 7 }; /* the fifth only in a ModRM */
+enum { NO_BASE = 5, BH = 7 };                                  /* in a SIB byte, and in a ModRM */
 enum { PUSH = 0x50, POP = 0x58, NOP = 0x90, JUMP_SIZE = 5, REX_W = 0x48 };
 enum { RED_ZONE = 128, STACK_SLOT = 8, DISPLACEMENT = 4 };
 
@@ -137,17 +138,25 @@ static bool may_name_stack_pointer(const jm_x86_64_instruction *self, unsigned f
            is_among(general[self->map], self->opcode | has_byte_forms);
 }
 
+/* The borrowed register becomes the operand's base. A SIB byte keeps its index. */
 static bool copy_plain(stub_writer *stub, const unsigned char *code,
                        const jm_x86_64_instruction *self, uint64_t address)
 {
     const unsigned field = code[self->modrm] >> 3 & 7;
-    const size_t rest = self->modrm + 1 + DISPLACEMENT;
-    if (may_name_stack_pointer(self, field) || (!self->map && self->opcode == 0x8f)) /* or pop */
+    const bool has_sib = code[self->modrm] % 8 == RSP;
+    const unsigned sib = has_sib ? code[self->modrm + 1] : 0, index = sib >> 3 & 7;
+    const size_t rest = self->modrm + 1 + has_sib + DISPLACEMENT;
+    const unsigned scratch = scratch_beside(field, self->other ? self->other & 7 : index);
+    const bool pops = !self->map && self->opcode == 0x8f;
+    const bool may_name_bh = field == BH && has_sib && !self->has_rex && self->opcode % 2 == 0;
+    const bool is_scratch_named = scratch == index || (scratch == RBX && may_name_bh);
+    if (may_name_stack_pointer(self, field) || pops || is_scratch_named)
         return false;
-    const unsigned scratch = scratch_beside(field, self->other & 7);
     borrow(stub, RED_ZONE, scratch, address);
     jm_put(&stub->code, code, self->modrm);
-    jm_put_fixed(&stub->code, field << 3 | scratch, 1);
+    jm_put_fixed(&stub->code, field << 3 | (has_sib ? RSP : scratch), 1);
+    if (has_sib)
+        jm_put_fixed(&stub->code, (sib & ~7U) | scratch, 1);
     jm_put(&stub->code, code + rest, self->size - rest);
     give_back(stub, scratch);
     step_stack(stub, RED_ZONE);
@@ -160,15 +169,10 @@ static unsigned action_of(const unsigned char *code, const jm_x86_64_instruction
     return !self->map && self->opcode == 0xff ? code[self->modrm] >> 3 & 7 : 0;
 }
 
-/* For an operand that is relative to %rip. Writes the stub up to its jump back. */
-static bool copy_relative(stub_writer *stub, const jm_moving *move,
-                          const jm_x86_64_instruction *self)
+/* For an operand in memory at address. Writes the stub up to its jump back. */
+static bool copy_access(stub_writer *stub, const unsigned char *code,
+                        const jm_x86_64_instruction *self, uint64_t address)
 {
-    const unsigned char *code = move->instruction;
-    if (!self->modrm || self->alters_address || self->modrm + 1 != move->field ||
-        (code[self->modrm] & 0xc7) != RIP)
-        return false;
-    const uint64_t address = move->target + self->size - move->field;
     const unsigned action = action_of(code, self);
     const bool leaves = action == CALLS || action == JUMPS;
     if (action >= CALLS && (self->is_narrow || action % 2 || (leaves && has_shadow_stack())))
@@ -182,6 +186,36 @@ static bool copy_relative(stub_writer *stub, const jm_moving *move,
         return copy_plain(stub, code, self, address);
     }
     return true;
+}
+
+static bool copy_relative(stub_writer *stub, const jm_moving *move,
+                          const jm_x86_64_instruction *self)
+{
+    const unsigned char *code = move->instruction;
+    if (!self->modrm || self->alters_address || self->modrm + 1 != move->field ||
+        (code[self->modrm] & 0xc7) != RIP)
+        return false;
+    return copy_access(stub, code, self, move->target + self->size - move->field);
+}
+
+/* Whether the field is the address of an operand that has no base register. */
+static bool is_absolute(const jm_moving *move, const jm_x86_64_instruction *self)
+{
+    const unsigned char *operand = move->instruction + self->modrm;
+    return self->modrm && self->modrm + 2 == move->field && (operand[0] & 0xc7) == RSP &&
+           operand[1] % 8 == NO_BASE;
+}
+
+static bool copy_absolute(stub_writer *stub, const jm_moving *move,
+                          const jm_x86_64_instruction *self)
+{
+    enum { LEA = 0x8d, NO_INDEX = RSP << 3 | NO_BASE };
+    const unsigned char *code = move->instruction;
+    const bool may_have_index = code[self->modrm + 1] != NO_INDEX || self->has_rex;
+    const bool cuts_address = !self->map && self->opcode == LEA && !self->is_wide;
+    if (self->alters_address || cuts_address || (action_of(code, self) >= CALLS && may_have_index))
+        return false;
+    return copy_access(stub, code, self, move->target);
 }
 
 /* The opcode that does the same with a register in the place of the number, or 0. */
@@ -272,6 +306,7 @@ bool jm_x86_64_move(const jm_moving *move)
     jm_fill_traps(move->stub, JM_MOVED_SIZE);
     note_caller(&stub, move->address, calls ? STACK_SLOT : 0);
     const bool is_copied = move->type == RELATIVE_TYPE ? copy_relative(&stub, move, &found)
+                           : is_absolute(move, &found) ? copy_absolute(&stub, move, &found)
                                                        : copy_immediate(&stub, move, &found);
     if (!is_copied)
         return false;
