@@ -118,6 +118,7 @@ SCRATCH_CASE(files_grow_with_the_bytes_of_code)
 {
     /* The code, its symbol, and room for tables that grow by doubling: an eighth of a page. */
     enum { BYTES_EACH = 8 * SIZE, HEADROOM = 512 * KIB };
+    need(kind_tools() & JITMEM_TOOL_PERF ? FILE_HOLES : 0); /* or old tables stay */
     const size_t count = affordable(MANY / 5);
     jitmem_pool *pool = new_kind_pool();
     add_functions(pool, held, count, SIZE);

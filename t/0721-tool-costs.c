@@ -114,6 +114,7 @@ SCRATCH_CASE(files_grow_with_the_children)
 SCRATCH_CASE(a_flip_tells_of_its_new_functions_alone)
 {
     enum { STRIDE = 16, FUNCTIONS = 500 };
+    need(test_variant_value() == JITMEM_TOOL_PERF ? FILE_HOLES : 0); /* or old tables stay */
     jitmem_mapper *mapper = new_watched_mapper();
     const jitmem_block buffer = new_block(mapper, MIB);
     for (size_t index = 0; index < FUNCTIONS; index++) {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -114,9 +115,27 @@ int jm_file_seal(int file)
     return add_seals(file, SEAL_SHRINK | SEAL_WRITE);
 }
 
+/* gVisor accepts the seal against future writes, and ignores it. */
+static bool is_future_sealed(int file)
+{
+    static atomic_bool is_enforced;
+    if (is_enforced)
+        return true;
+    uintptr_t view = 0;
+    const int error = jm_map_shared(&view, jitmem_page_size(), JM_READ_WRITE, JM_ANYWHERE, file, 0);
+    if (!error)
+        jm_drop(view, jitmem_page_size());
+    if (error == -EPERM)
+        is_enforced = true;
+    return error == -EPERM;
+}
+
 int jm_file_seal_future(int file)
 {
-    return add_seals(file, SEAL_SHRINK | SEAL_FUTURE_WRITE);
+    const int error = add_seals(file, SEAL_SHRINK | SEAL_FUTURE_WRITE);
+    if (error)
+        return error;
+    return is_future_sealed(file) ? 0 : -ENOTSUP;
 }
 
 int jm_file_reopen(int file, jm_access access, int *reopened)
