@@ -143,7 +143,7 @@ static size_t count_moved(const function *functions, const mapping *before, size
 /* A copy of shared pages is another file. Private pages are the kernel's to copy. */
 static void fork_copies_nothing_and_a_change_keeps_the_name(void)
 {
-    need(FILE_CODE);
+    need(FILE_CODE | FUTURE_SEAL);
     function large[20];
     mapping before[COUNT(large)];
     pool = new_pool();

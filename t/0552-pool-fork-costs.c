@@ -67,6 +67,7 @@ static void check_copies_pages(void)
 
 static void a_change_copies_a_page_while_both_sides_live(void)
 {
+    need(FUTURE_SEAL);
     start();
     const peer watcher = fork_idle_peer(NULL);
     const peer changer = fork_idle_peer(check_copies_pages);

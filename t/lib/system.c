@@ -25,10 +25,10 @@ static unsigned lacking;
 enum { SIZE = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE, NO_FILE = -1 };
 enum { DONTNEED_LOCKED = 24, NO_SUCH_ADVICE = -1 };
 
-static int memory_file(void)
+static int memory_file(unsigned flags)
 {
 #ifdef SYS_memfd_create
-    const int file = (int)syscall(SYS_memfd_create, "trial", 0);
+    const int file = (int)syscall(SYS_memfd_create, "trial", flags);
     if (file >= 0 && ftruncate(file, SIZE) == 0)
         return file;
 #endif
@@ -127,6 +127,13 @@ static bool a_byte_takes_a_huge_page(int file)
     return write(file, "", 1) == 1 && fstat(file, &status) == 0 && status.st_blocks > SIZE / 512;
 }
 
+static bool future_seal_is_ignored(void)
+{
+    enum { ALLOW_SEALING = 2, ADD_SEALS = 1033, FUTURE_WRITE = 16 };
+    const int file = memory_file(ALLOW_SEALING);
+    return fcntl(file, ADD_SEALS, FUTURE_WRITE) == 0 && map(file, READ_WRITE, MAP_SHARED);
+}
+
 static bool commit_is_strict(void)
 {
     char mode = 0;
@@ -145,10 +152,11 @@ static unsigned find_lacking(void)
     found |= commit_is_strict() ? OVERCOMMIT : 0;
     found |= advice_is_refused(NO_FILE, MAP_PRIVATE, DONTNEED_LOCKED) ? LOCKED_DISCARD : 0;
     found |= madvise(NULL, 0, NO_SUCH_ADVICE) == 0 ? CHECKED_ADVICE : 0;
-    const int file = memory_file();
+    const int file = memory_file(0);
     if (file == NO_FILE)
         return found;
     found |= untouched_pages_are_resident(file) ? EXACT_RESIDENCE : 0;
+    found |= future_seal_is_ignored() ? FUTURE_SEAL : 0;
     found |= a_byte_takes_a_huge_page(file) ? SMALL_FILE_PAGES : 0;
     found |= advice_is_refused(file, MAP_SHARED, MADV_REMOVE) ? SHARED_DISCARD : 0;
     found |= exec_is_refused(file, false) ? FILE_CODE : 0;
@@ -206,6 +214,7 @@ void need(unsigned abilities)
         {OVERCOMMIT, "this system does not overcommit memory"},
         {LOCKED_DISCARD, "this system refuses MADV_DONTNEED_LOCKED, which frees locked pages"},
         {VISIBLE_HOLES, "this system's msync takes free addresses for mapped ones"},
+        {FUTURE_SEAL, "this system ignores the seal against future writes, so a fork copies"},
         {SMALL_FILE_PAGES, "this system fills shared memory a huge page at a time"},
     };
     for (size_t i = 0; i < COUNT(causes); i++)

@@ -22,6 +22,7 @@ enum {
     VISIBLE_HOLES = 1 << 11,    /* msync fails where nothing is mapped */
     SMALL_FILE_PAGES = 1 << 12, /* a byte in a file in memory takes no huge page */
     CHECKED_ADVICE = 1 << 13,   /* madvise refuses what it does not know, so its success is sure */
+    FUTURE_SEAL = 1 << 14,      /* F_SEAL_FUTURE_WRITE keeps writable mappings from being made */
 };
 
 /* Runs the trials, in a child. The harness does so first; until then nothing is lacking. */
