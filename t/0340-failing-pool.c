@@ -146,8 +146,8 @@ static void use_beside_a_child(void)
     add(1, 100);
     add(2, 3 * PAGE);
     const pid_t child = test_fork();
-    while (child == 0)
-        CHECK_INT(raise(SIGSTOP), 0);
+    if (child == 0)
+        _exit(raise(SIGSTOP));
     /* A child that is killed in its fork handlers may leave an object in /dev/shm. */
     int status;
     CHECK_INT(waitpid(child, &status, WUNTRACED), child);

@@ -15,7 +15,7 @@
  * Both relays save a register, put a mark in it, call the next function of a list with the rest of
  * the list, and add one to the result. The bare one keeps no frame pointer.
  */
-#if defined(__x86_64__) && defined(__LP64__)
+#if defined(HAVE__UNWIND_FIND_FDE) && defined(__x86_64__) && defined(__LP64__)
 #define CALL_NEXT 0xbb, 0, 0, 0, 0, 0x48, 0x8b, 0x07, 0x48, 0x83, 0xc7, 8, 0xff, 0xd0, 0xff, 0xc0
 enum { MARKED = JITMEM_X86_64_RBX, BARE_MARK = 6, FRAMED_MARK = 10 };
 static const uint8_t bare[] = {
@@ -37,7 +37,7 @@ static const uint8_t framed[] = {
 };
 static const jitmem_frame_step framed_steps[] = {{0, JITMEM_FRAME_POINTER, 0, 0},
                                                  {5, JITMEM_FRAME_SAVED, 16, MARKED}};
-#elif defined(__AARCH64EL__) && defined(__LP64__)
+#elif defined(HAVE__UNWIND_FIND_FDE) && defined(__AARCH64EL__) && defined(__LP64__)
 #define CALL_NEXT 0x52800013, 0xf8408401, 0xd63f0020, 0x11000400
 enum { MARKED = 19, BARE_MARK = 9, FRAMED_MARK = 13 };
 static const uint32_t bare[] = {
@@ -61,7 +61,7 @@ static const jitmem_frame_step framed_steps[] = {{0, JITMEM_FRAME_POINTER, 32, 0
                                                  {12, JITMEM_FRAME_SAVED, 16, MARKED}};
 #endif
 
-#if defined(CALL_NEXT) && defined(HAVE__UNWIND_FIND_FDE)
+#ifdef CALL_NEXT
 enum { BY_CFI, BY_STEPS, BY_PROLOGUE, WAYS, CHAIN = 4 * WAYS, MOST_FRAMES = 128 };
 
 /* A mark is one byte of an instruction, and its value in the register is a multiple of that. */
