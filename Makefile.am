@@ -210,6 +210,7 @@ upper_sources = \
 	src/engine/link/moves.c \
 	src/engine/link/names.c \
 	src/engine/link/object.c \
+	src/engine/link/pieces.c \
 	src/engine/link/reach.c \
 	src/engine/link/rela.c \
 	src/engine/link/relocate.c \

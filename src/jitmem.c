@@ -186,6 +186,7 @@
 #include "engine/link/moves.c"
 #include "engine/link/names.c"
 #include "engine/link/object.c"
+#include "engine/link/pieces.c"
 #include "engine/link/reach.c"
 #include "engine/link/rela.c"
 #include "engine/link/relocate.c"

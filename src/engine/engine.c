@@ -97,9 +97,9 @@ static int take_mapper(jm_image *image, jitmem_mapper *shared, const char *input
 static int plan_link(jm_link *link, const jitmem_input *inputs, size_t count)
 {
     static int (*const steps[])(jm_link *) = {
-        jm_sections_finish, jm_imports_bind,   jm_versions_join,
-        jm_imports_yield,   jm_symbols_finish, jm_relocations_scan,
-        jm_imports_resolve, jm_reach_confine,  jm_got_place};
+        jm_sections_finish, jm_pieces_place,   jm_imports_bind,     jm_versions_join,
+        jm_imports_yield,   jm_symbols_finish, jm_relocations_scan, jm_imports_resolve,
+        jm_reach_confine,   jm_got_place};
     link->name_budget = JM_MIB;
     for (size_t index = 0; index < count; index++)
         link->name_budget += NAME_BYTES_PER_INPUT_BYTE * inputs[index].size;
@@ -165,6 +165,7 @@ static int build_image(jm_link *link)
     int error = open_image(link);
     if (error)
         return error;
+    jm_pieces_surround(link);
     jm_sections_copy(link);
     jm_imports_fill(link);
     error = prepare_thread_locals(link);

@@ -337,6 +337,12 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
 
 const jm_arch *jm_arch_aarch64(void)
 {
+    static const uint32_t prologue[] = {0xd503245f,  /* bti c */
+                                        0xa9bf7bfd,  /* stp x29, x30, [sp, #-16]! */
+                                        0x910003fd}; /* mov x29, sp */
+    static const uint32_t epilogue[] = {0xa8c17bfd,  /* ldp x29, x30, [sp], #16 */
+                                        0xd65f03c0}; /* ret */
+    static const uint32_t nop = 0xd503201f;
     static const jm_arch arch = {.name = "aarch64",
                                  .machine = JM_EM_AARCH64,
                                  .types = types,
@@ -347,6 +353,9 @@ const jm_arch *jm_arch_aarch64(void)
                                  .has_veneers = true,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
+                                 .prologue = {prologue, sizeof prologue},
+                                 .epilogue = {epilogue, sizeof epilogue},
+                                 .nop = {&nop, sizeof nop},
                                  .find_helper = jm_aarch64_find_helper,
                                  .tls_descriptor = jm_aarch64_tls_descriptor,
                                  .module_relocation = R_TLS_DTPMOD,

@@ -70,6 +70,11 @@ typedef struct jm_moving {
     uint64_t target;                /* S + A */
 } jm_moving;
 
+typedef struct jm_instructions {
+    const void *bytes;
+    size_t size;
+} jm_instructions;
+
 struct jm_link;
 struct jm_object;
 
@@ -108,6 +113,9 @@ struct jm_arch {
 
     /* A jump to target that passes argument as the fourth. */
     void (*write_thunk)(unsigned char *at, uint64_t target, uint64_t argument);
+
+    /* Around and between the pieces of _init or _fini. Empty where the psABI runs neither. */
+    jm_instructions prologue, epilogue, nop;
 
     /* A routine that the compiler calls and that no shared library has, or NULL. May be NULL. */
     jm_function (*find_helper)(const char *name);

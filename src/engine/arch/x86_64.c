@@ -152,6 +152,11 @@ static void write_thunk(unsigned char *at, uint64_t target, uint64_t argument)
 
 const jm_arch *jm_arch_x86_64(void)
 {
+    static const unsigned char prologue[] = {0xf3, 0x0f, 0x1e, 0xfa,  /* endbr64 */
+                                             0x48, 0x83, 0xec, 0x08}; /* sub $8, %rsp */
+    static const unsigned char epilogue[] = {0x48, 0x83, 0xc4, 0x08,  /* add $8, %rsp */
+                                             0xc3};                   /* ret */
+    static const unsigned char nop = 0x90;
     static const jm_arch arch = {.name = "x86-64",
                                  .machine = JM_EM_X86_64,
                                  .types = types,
@@ -162,6 +167,9 @@ const jm_arch *jm_arch_x86_64(void)
                                  .move = jm_x86_64_move,
                                  .write_stub = write_stub,
                                  .write_thunk = write_thunk,
+                                 .prologue = {prologue, sizeof prologue},
+                                 .epilogue = {epilogue, sizeof epilogue},
+                                 .nop = {&nop, sizeof nop},
                                  .tls_descriptor = jm_x86_64_tls_descriptor,
                                  .module_relocation = R_DTPMOD64,
                                  .static_relocation = R_TPOFF64,

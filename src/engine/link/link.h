@@ -3,6 +3,7 @@
  *
  *   inputs     which objects take part, with archive, object and rela reading the formats
  *   sections   which sections are kept, and their offsets in the parts of the image
+ *   pieces     the functions that the sections .init and .fini make up
  *   symbols    which definition each name has
  *   versions   which names with a version stand for a plain one
  *   relocate   first to see what the relocations need, and later to apply them
@@ -47,7 +48,10 @@ typedef enum jm_kind {
     JM_FRAMES,
     JM_TLS_ZEROS,
     JM_CONSTRUCTORS,
-    JM_DESTRUCTORS
+    JM_DESTRUCTORS,
+    JM_INIT_PIECE,
+    JM_FINI_PIECE,
+    JM_KINDS
 } jm_kind;
 
 typedef struct jm_section {
@@ -186,7 +190,8 @@ typedef struct jm_link {
     size_t name_budget;                /* bytes of names and lines that may still be read */
 
     jm_object *objects, **objects_end;
-    jm_section_list lists[JM_DESTRUCTORS + 1]; /* by kind */
+    jm_section_list lists[JM_KINDS];
+    size_t prologue_offsets[2]; /* of _init and _fini, in the code */
     jm_part parts[JM_PLACES];
     size_t tls_initial_size;
 
@@ -338,16 +343,25 @@ static inline size_t jm_section_index(const jm_section *section)
     return (size_t)(section - section->object->sections);
 }
 
-/* Of a list of constructors or destructors whose name gives none. */
-enum { JM_NO_PRIORITY = 65536 };
+/* Priorities beyond those that the name of a list of constructors or destructors can give. */
+enum { JM_BEFORE_ALL = -1, JM_NO_PRIORITY = 65536 };
 
 int jm_sections_add(jm_link *link, jm_object *object);
+int jm_sections_lay_out(jm_link *link, const jm_section_list *list);
 /* Lays out the sections that had to wait for all objects. */
 int jm_sections_finish(jm_link *link);
 /* Lays out the frames behind all other constants. It may be called again when they have grown. */
 int jm_sections_place_frames(jm_link *link);
 void jm_sections_copy(const jm_link *link);
 int jm_make_room(jm_link *link, unsigned place, uint64_t size, uint64_t alignment, size_t *offset);
+
+/* pieces.c */
+
+int jm_pieces_place(jm_link *link);
+/* Writes what lies around the pieces, before those are copied. */
+void jm_pieces_surround(const jm_link *link);
+/* The function that the pieces of this kind make up, or 0. */
+uintptr_t jm_pieces_entry(jm_link *link, jm_kind kind);
 
 /* startup.c */
 

@@ -4,7 +4,7 @@
 /* Zeros in data cost nothing, but making code executable may have to flush or copy every page. */
 enum { MOST_CODE_ZEROS = 64 * JM_MIB };
 
-enum { BEFORE_ALL = -1, LOWEST_PRIORITY = 65535, MOST_DIGITS = 9 };
+enum { LOWEST_PRIORITY = 65535, MOST_DIGITS = 9 };
 
 int jm_make_room(jm_link *link, unsigned place, uint64_t size, uint64_t alignment, size_t *offset)
 {
@@ -90,7 +90,7 @@ static void classify_list(jm_section *section, const char *name, uint32_t type)
         priority = priority == JM_NO_PRIORITY ? priority : LOWEST_PRIORITY - priority;
     } else if (type == JM_SHT_PREINIT_ARRAY) {
         section->kind = JM_CONSTRUCTORS;
-        priority = BEFORE_ALL;
+        priority = JM_BEFORE_ALL;
     } else if (is_named(name, ".init_array", &priority) || type == JM_SHT_INIT_ARRAY) {
         section->kind = JM_CONSTRUCTORS;
     } else if (is_named(name, ".fini_array", &priority) || type == JM_SHT_FINI_ARRAY) {
@@ -109,16 +109,6 @@ static bool is_loaded(const jm_object *object, size_t index)
     return index >= object->section_count || (object->headers[index].flags & JM_SHF_ALLOC);
 }
 
-/* What only the C runtime's start files would run or register, or NULL. */
-static const char *fault_of_startup(const char *name)
-{
-    if (strcmp(name, ".init") == 0 || strcmp(name, ".fini") == 0)
-        return "has a piece of the C runtime's _init or _fini; use a constructor or a destructor";
-    if (strcmp(name, ".tm_clone_table") == 0)
-        return "lists functions for transactional memory; compile without -fgnu-tm";
-    return NULL;
-}
-
 static int check_supported(const jm_object *object, size_t index)
 {
     const jm_elf_section *header = &object->headers[index];
@@ -134,8 +124,8 @@ static int check_supported(const jm_object *object, size_t index)
         fault = "is both writable and executable; put code and data in sections of their own";
     else if (header->flags & JM_SHF_COMPRESSED)
         fault = "is compressed; only debugging sections may be";
-    else if (header->size)
-        fault = fault_of_startup(name);
+    else if (header->size && strcmp(name, ".tm_clone_table") == 0)
+        fault = "lists functions for transactional memory; compile without -fgnu-tm";
     if (fault)
         return jm_fail(-ENOTSUP, "%.200s: section %.200s %s", object->name, name, fault);
     if (header->alignment & (header->alignment - 1))
@@ -162,7 +152,11 @@ static void classify(jm_section *section, const jm_elf_section *header, const ch
 {
     section->kind = is_usual(name) ? JM_PLAIN : JM_NAMED;
     section->size = (size_t)header->size;
-    if (header->flags & JM_SHF_TLS) {
+    const bool is_init = strcmp(name, ".init") == 0;
+    if (is_init || strcmp(name, ".fini") == 0) {
+        section->place = JM_CODE;
+        section->kind = is_init ? JM_INIT_PIECE : JM_FINI_PIECE;
+    } else if (header->flags & JM_SHF_TLS) {
         section->place = JM_TLS;
         section->kind = header->type == JM_SHT_NOBITS ? JM_TLS_ZEROS : section->kind;
     } else if (header->flags & JM_SHF_EXECINSTR) {
@@ -229,7 +223,7 @@ int jm_sections_add(jm_link *link, jm_object *object)
     return error;
 }
 
-static int lay_out_list(jm_link *link, const jm_section_list *list)
+int jm_sections_lay_out(jm_link *link, const jm_section_list *list)
 {
     int error = 0;
     for (jm_section *section = list->first; section && !error; section = section->next)
@@ -252,7 +246,7 @@ static int lay_out_named(jm_link *link, const jm_global *global)
     const uint8_t place = others ? (uint8_t)__builtin_ctz(others) : JM_CONSTANTS;
     for (jm_section *section = global->named.first; section; section = section->next)
         section->place = place;
-    return lay_out_list(link, &global->named);
+    return jm_sections_lay_out(link, &global->named);
 }
 
 int jm_sections_finish(jm_link *link)
@@ -262,7 +256,7 @@ int jm_sections_finish(jm_link *link)
         error = lay_out_named(link, global);
     link->tls_initial_size = link->parts[JM_TLS].size;
     for (unsigned kind = JM_TLS_ZEROS; kind <= JM_DESTRUCTORS && !error; kind++)
-        error = lay_out_list(link, &link->lists[kind]);
+        error = jm_sections_lay_out(link, &link->lists[kind]);
     if (!error && link->tls_initial_size)
         error = jm_make_room(link, JM_CONSTANTS, link->tls_initial_size, 1, &link->tls_offset);
     return error;
@@ -281,7 +275,7 @@ int jm_sections_place_frames(jm_link *link)
     int error = jm_make_room(link, JM_CONSTANTS, sizeof(uint32_t), sizeof(uint64_t), &unused);
     link->frames_offset = constants->size;
     if (!error)
-        error = lay_out_list(link, &link->lists[JM_FRAMES]);
+        error = jm_sections_lay_out(link, &link->lists[JM_FRAMES]);
     if (error)
         return error;
     const uint64_t terminator = sizeof(uint32_t);

@@ -20,13 +20,14 @@ static int by_priority(const void *first, const void *second)
 /* The functions of one kind as the linker would list them, or NULL. */
 static ranked_function *collect_ranked(jm_link *link, jm_kind kind, size_t *count)
 {
-    size_t most = 0;
+    size_t most = 1;
     for (const jm_section *section = link->lists[kind].first; section; section = section->next)
         most += section->size / sizeof(uintptr_t);
     ranked_function *entries = jm_scratch(link, most, sizeof *entries);
+    if (!entries)
+        return NULL;
     *count = 0;
-    for (const jm_section *section = link->lists[kind].first; entries && section;
-         section = section->next) {
+    for (const jm_section *section = link->lists[kind].first; section; section = section->next) {
         uintptr_t start = link->parts[JM_CONSTANTS].address + section->offset;
         size_t length = section->size / sizeof(uintptr_t);
         for (size_t index = 0; index < length; index++) {
@@ -38,6 +39,13 @@ static ranked_function *collect_ranked(jm_link *link, jm_kind kind, size_t *coun
             entries[*count] = (ranked_function){section->priority, *count, function};
             ++*count;
         }
+    }
+    /* _init runs behind .preinit_array and before the other lists. _fini runs last. */
+    const uintptr_t joined =
+        jm_pieces_entry(link, kind == JM_CONSTRUCTORS ? JM_INIT_PIECE : JM_FINI_PIECE);
+    if (joined) {
+        entries[*count] = (ranked_function){JM_BEFORE_ALL, *count, joined};
+        ++*count;
     }
     if (*count > 1)
         qsort(entries, *count, sizeof *entries, by_priority);
