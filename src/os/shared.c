@@ -36,11 +36,10 @@ static int advise(uintptr_t address, size_t size, int advice)
 }
 
 #ifdef __linux__
-/* The errno of mremap for an address at which nothing can be. */
+/* The errno of mremap for an address at which nothing can be; or 0, as in a 32-bit qemu-user. */
 static int remap_nothing(size_t old_size, size_t size)
 {
-    syscall(SYS_mremap, jitmem_page_size(), old_size, size, 0);
-    return errno;
+    return syscall(SYS_mremap, jitmem_page_size(), old_size, size, 0) == -1 ? errno : 0;
 }
 #endif
 
