@@ -54,6 +54,8 @@ static void lift(void)
 
 static int try_pool(jitmem_strategy strategy, jitmem_pool **pool)
 {
+    if (strategy == JITMEM_STRATEGY_FLIP && (is(MDWE) || is(SECCOMP)))
+        need(FILE_CODE); /* such a pool then runs copies from a file */
     const jitmem_pool_options options = {.struct_size = sizeof options, .strategy = strategy};
     jitmem_mapper *mapper = new_mapper();
     const int result = jitmem_pool_new(mapper, &options, pool);

@@ -7,8 +7,7 @@
 /* Linux 4.4's MCL_ONFAULT, which old C libraries lack. */
 enum { ON_FAULT = 4 };
 
-/* The error allows for the pool's tables, which are locked too and are no code pages. */
-enum { PAYLOAD = 20 * MIB, LOCKABLE = 128 * MIB, ERROR = 3 * MIB };
+enum { PAYLOAD = 20 * MIB, LOCKABLE = 128 * MIB };
 
 static function held[PAYLOAD / (4 * KIB)];
 
@@ -43,8 +42,10 @@ static void check_statistics(jitmem_pool *pool, size_t before, bool is_exact)
 {
     const size_t reported = pool_stats(pool).resident_bytes, now = memory_in_use();
     const size_t measured = now > before ? now - before : 0;
-    CHECK_AT_MOST(measured, reported + ERROR);
-    CHECK_AT_MOST(reported, is_exact ? measured + ERROR : pool_stats(pool).mapped_bytes);
+    /* The pool's tables are no code pages. Before Linux 5.18 their unused parts stay too. */
+    const size_t tables = system_has(LOCKED_DISCARD) ? 3 * MIB : 4 * MIB;
+    CHECK_AT_MOST(measured, reported + tables);
+    CHECK_AT_MOST(reported, is_exact ? measured + tables : pool_stats(pool).mapped_bytes);
 }
 
 static void check_locked(int from_the_start, int after_the_fill)
