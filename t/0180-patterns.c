@@ -52,6 +52,7 @@ static void with_one_hint(void)
 
 static void with_two_hints_in_turn(void)
 {
+    need(VISIBLE_HOLES);
     hints[0] = blocks;
     if (is_emulated()) /* qemu-user maps upward from the heap, whose room is avoided */
         map_foreign((sizeof(void *) > 4 ? 1024 : 128) * MIB);
