@@ -59,6 +59,8 @@ static void the_last_large_function_of_a_shared_chunk(void)
     jitmem_pool *pool = new_pool();
     function large = add_function(pool, MIB, 1);
     const void *code = large.code;
+    /* Only a file can be sealed. Of other shared pages the child gets a copy at once. */
+    const bool is_shared = on_dual() && system_has(FILE_CODE);
     int released[2];
     CHECK_SYSTEM(pipe(released));
     const pid_t child = test_fork();
@@ -70,10 +72,10 @@ static void the_last_large_function_of_a_shared_chunk(void)
         _exit(0);
     }
     release_function(pool, &large);
-    CHECK(!on_dual() || !can_read(code));
+    CHECK(!is_shared || !can_read(code));
     CHECK_INT(write(released[1], "", 1), 1);
     test_wait(child);
-    if (on_dual())
+    if (is_shared)
         CHECK_SIZE(pool_stats(pool).mapped_bytes, 0);
     jitmem_pool_free(pool);
 }
