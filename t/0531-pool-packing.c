@@ -119,7 +119,7 @@ SCRATCH_CASE(files_grow_with_the_bytes_of_code)
     /* The code, its symbol, and room for tables that grow by doubling: an eighth of a page. */
     enum { BYTES_EACH = 8 * SIZE };
     /* The perf tool reserves a window ahead of its writes to each of three parts of its file. */
-    enum { HEADROOM = 3 * 256 * KIB };
+    enum { HEADROOM = 3 * (256 * KIB) };
     need(kind_tools() & JITMEM_TOOL_PERF ? FILE_HOLES : 0); /* or old tables stay */
     const size_t count = affordable(MANY / 5);
     jitmem_pool *pool = new_kind_pool();
