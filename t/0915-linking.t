@@ -22,7 +22,7 @@ in_one_group() {
     fixture_cc -Wl,--start-group "$@" -Wl,--end-group
 }
 
-if [ "$architecture" = riscv64 ]; then plan 30; else plan 25; fi
+if [ "$architecture" = riscv64 ]; then plan 28; else plan 23; fi
 
 member main 'int first(void); int optional(void) __attribute__((weak));
     int main(void) { printf("%d %d\n", first(), !optional); return 42; }'
@@ -190,38 +190,6 @@ common: .long 13, 0
 END
 fixture_cc -c odd-frames.s
 agrees 'unwind records of odd lengths' fixture_cc odd-frames.o main.o all.a
-
-# piece NAME SECTION ALIGNMENT: an object with a call in that section. printf needs an aligned stack.
-piece() {
-    if [ "$architecture" = aarch64 ]; then call=bl; else call=call; fi
-    object "$1" "__attribute__((used)) static void piece(void) { printf(\"$1 %g\\n\", 0.5); }
-        __asm__(\".pushsection $2, \\\"ax\\\"; .balign $3; $call piece; .popsection\");"
-}
-
-# The compiler adds these itself.
-without_start_files() {
-    for file; do
-        shift
-        case $file in */crt[in].o) ;; *) set -- "$@" "$file" ;; esac
-    done
-    fixture_cc "$@"
-}
-
-piece early .init 4
-piece aligned .init 256
-piece late .fini 64
-object lists 'static void first(void) { puts("preinit"); } static void leave(void) { puts("atexit"); }
-    __attribute__((used, section(".preinit_array"))) static void (*const entry)(void) = first;
-    __attribute__((constructor(101))) static void begin(void) { puts("constructor"); }
-    __attribute__((destructor(101))) static void end(void) { puts("destructor"); }
-    int main(void) { atexit(leave); return 42; }'
-if predefines __GLIBC__ compile; then
-    agrees 'the pieces of _init and _fini' fixture_cc late.o early.o lists.o aligned.o
-    agrees 'the same between the start files' without_start_files \
-        "$(fixture_cc -print-file-name=crti.o)" late.o early.o lists.o "$(fixture_cc -print-file-name=crtn.o)"
-else
-    skip 2 'only glibc runs .preinit_array'
-fi
 
 # From 65,280 on, the numbers of sections no longer fit in the header and in symbols.
 awk 'BEGIN {

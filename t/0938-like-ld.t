@@ -30,11 +30,37 @@ object walker 'extern long entry1; extern __thread long local1;
         return (int)(entries[1] + locals[1]); }' -fPIC
 agrees 'sections of one name are joined' fixture_cc walker.o entry1.o entry2.o
 
-object main 'int main(void) { return 42; }'
-for section in init fini; do
-    object $section "__asm__(\".section .$section, \\\"ax\\\"; nop; .text\");"
-    refused "a piece of _$section is refused" "section .$section" main.o $section.o
-done
+# piece NAME SECTION ALIGNMENT: an object with a call in that section. printf needs an aligned stack.
+piece() {
+    if [ "$architecture" = aarch64 ]; then call=bl; else call=call; fi
+    object "$1" "__attribute__((used)) static void piece(void) { printf(\"$1 %g\\n\", 0.5); }
+        __asm__(\".pushsection $2, \\\"ax\\\"; .balign $3; $call piece; .popsection\");"
+}
+
+# The compiler adds these itself.
+without_start_files() {
+    for file; do
+        shift
+        case $file in */crt[in].o) ;; *) set -- "$@" "$file" ;; esac
+    done
+    fixture_cc "$@"
+}
+
+piece early .init 4
+piece aligned .init 256
+piece late .fini 64
+object lists 'static void first(void) { puts("preinit"); } static void leave(void) { puts("atexit"); }
+    __attribute__((used, section(".preinit_array"))) static void (*const entry)(void) = first;
+    __attribute__((constructor(101))) static void begin(void) { puts("constructor"); }
+    __attribute__((destructor(101))) static void end(void) { puts("destructor"); }
+    int main(void) { atexit(leave); return 42; }'
+if predefines __GLIBC__ compile; then
+    agrees 'the pieces of _init and _fini' fixture_cc late.o early.o lists.o aligned.o
+    agrees 'the same between the start files' without_start_files \
+        "$(fixture_cc -print-file-name=crti.o)" late.o early.o lists.o "$(fixture_cc -print-file-name=crtn.o)"
+else
+    skip 2 'only glibc runs .preinit_array'
+fi
 
 object anchor '__asm__(".data; first: .byte 42; .set anchor, . + 4096; .balign 8;"
     ".globl before; before: .dc.a anchor - 4097; .text");
