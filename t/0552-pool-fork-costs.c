@@ -67,7 +67,7 @@ static void check_copies_pages(void)
 
 static void a_change_copies_a_page_while_both_sides_live(void)
 {
-    need(FUTURE_SEAL);
+    need(FUTURE_SEAL | FILE_CODE);
     start();
     const peer watcher = fork_idle_peer(NULL);
     const peer changer = fork_idle_peer(check_copies_pages);
@@ -192,7 +192,7 @@ static peer fork_running_worker(void)
 static void workers_that_are_forked_far_apart_share_the_pool(void)
 {
     enum { WORKERS = 16, REPLACEMENTS = LIVE / 100, LARGE = 4000 };
-    need(SMALL_FILE_PAGES);
+    need(SMALL_FILE_PAGES | FILE_CODE);
     pool = new_kind_pool();
     add_functions(pool, held, LIVE, LARGE);
     peer workers[WORKERS];

@@ -217,6 +217,7 @@ static void after_a_fork_each_side_has_its_own_copy(void)
 
 static void it_works_under_mdwe(void)
 {
+    need(FILE_CODE);
     case_mapper();
     capture_notes();
     deny_exec_by_mdwe();
