@@ -47,7 +47,8 @@ static void check_cost(size_t before, size_t most)
     const size_t names = pool_stats(pool).live_functions * (strlen("function") + 32);
     const size_t heap_holes = 32 * (PAGE - 4 * KIB); /* a small survivor pins a whole page */
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
-    if (!is_sanitized() && !is_emulated() && system_has(EXACT_RSS))
+    const unsigned exact_count = EXACT_RSS | (on_dual() ? SMALL_FILE_PAGES : 0);
+    if (!is_sanitized() && !is_emulated() && system_has(exact_count))
         CHECK_AT_MOST(memory_cost(), before + most + names + heap_holes);
 }
 
