@@ -44,8 +44,9 @@ static void make_each_kind(void)
     need_views();
     add_pool((jitmem_pool_options){0});
     add_pool((jitmem_pool_options){.flags = JITMEM_POOL_WRITE_VIEW});
-    for (size_t size = PAGE; size <= 4 * MIB; size *= 32) {
-        const jitmem_span dual = new_dual(mapper, size, 0);
+    const size_t sizes[] = {PAGE, 32 * PAGE, 4 * MIB};
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        const jitmem_span dual = new_dual(mapper, sizes[i], 0);
         store_function(dual, 0, 2);
         watch(dual.exec);
     }
