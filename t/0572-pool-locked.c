@@ -53,6 +53,7 @@ static void check_locked(int from_the_start, int after_the_fill)
     const size_t count = PAYLOAD / PAGE;
     /* Locked pages that the system will not take back count even before they are touched. */
     const bool is_exact = !(from_the_start & ON_FAULT) || system_has(LOCKED_DISCARD);
+    need(SMALL_FILE_PAGES);
     need_room_to_lock();
     const size_t before = memory_in_use();
     if (from_the_start)
