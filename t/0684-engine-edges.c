@@ -47,6 +47,16 @@ static void a_member_without_a_size_is_damage(void)
     CHECK_MESSAGE("blank.a");
 }
 
+/* A local may lie past the end of its data, so a lookup of it could give any address at all. */
+static void a_local_symbol_is_never_exported(void)
+{
+    const uint16_t data = ADD_SECTION("", .type = JM_SHT_PROGBITS, .flags = JM_SHF_ALLOC);
+    ADD_SYMBOL(.name = add_string("first"), .info = GLOBAL, .section = data);
+    ADD_SYMBOL(.name = add_string("stray"), .section = data, .value = 76);
+    CHECK_RESULT(link_result(end_object()), -ENOEXEC);
+    CHECK_MESSAGE("built", "local symbol stray");
+}
+
 static void an_input_without_bytes_is_called_empty(void)
 {
     fixture("tiny.o");
@@ -118,6 +128,7 @@ static const test_case cases[] = {
     CASE(a_file_for_another_machine_or_linker_is_called_so),
     CASE(an_index_is_checked_against_its_size),
     CASE(a_member_without_a_size_is_damage),
+    CASE(a_local_symbol_is_never_exported),
     CASE(an_input_without_bytes_is_called_empty),
     CASE(an_object_without_symbols_has_no_use_for_bindings),
     CASE(code_without_function_symbols_still_has_its_frames),

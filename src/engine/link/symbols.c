@@ -75,6 +75,9 @@ static int add_global(jm_link *link, jm_object *object, size_t index)
     jm_symbol fresh;
     jm_global *global;
     int error = read_symbol(object, index, &fresh);
+    if (!error && jm_binding_of(&object->entries[index]) == JM_STB_LOCAL)
+        error = jm_fail_damaged(object, "local symbol %.200s is listed among the global ones",
+                                fresh.name);
     if (!error)
         error = jm_global_of(link, object, index, &global);
     if (error)
