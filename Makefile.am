@@ -189,7 +189,9 @@ upper_sources = \
 	src/engine/arch/arch.c \
 	src/engine/arch/arch.h \
 	src/engine/arch/riscv64.c \
+	src/engine/arch/riscv64.h \
 	src/engine/arch/riscv64_millicode.c \
+	src/engine/arch/riscv64_prepare.c \
 	src/engine/arch/x86_64.c \
 	src/engine/arch/x86_64_decode.c \
 	src/engine/arch/x86_64_decode.h \

@@ -169,6 +169,7 @@
 #include "engine/arch/arch.c"
 #include "engine/arch/riscv64.c"
 #include "engine/arch/riscv64_millicode.c"
+#include "engine/arch/riscv64_prepare.c"
 #include "engine/arch/x86_64.c"
 #include "engine/arch/x86_64_decode.c"
 #include "engine/arch/x86_64_move.c"

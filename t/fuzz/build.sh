@@ -47,7 +47,7 @@ link() { compile -fsanitize=fuzzer "$@" helpers/*.o $LIBS; }
 link -o calls model/*.o library/*.o
 link -o details "$top/t/fuzz/details.c" library/*.o
 link -o journal "$top/t/fuzz/journal.c" reader/*.o library/*.o
-for name in arch aarch64 riscv64; do
+for name in arch aarch64 riscv64 riscv64_prepare; do
     rm "library/src-engine-arch-$name.c.o" # stood in for
 done
 for name in objects archives; do

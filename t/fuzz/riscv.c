@@ -1,4 +1,4 @@
-/* Stands in for riscv64.c, as processors.c does for aarch64.c. */
+/* Stands in for riscv64*.c, as processors.c does for aarch64.c. */
 #include "engine/link/link.h"
 
 #ifndef __riscv
@@ -10,4 +10,5 @@ jm_function jm_riscv64_find_helper(const char *name)
     return jm_has_prefix(name, "__riscv_") ? (jm_function)jm_riscv64_find_helper : NULL;
 }
 #endif
-#include "engine/arch/riscv64.c" // NOLINT(bugprone-suspicious-include)
+#include "engine/arch/riscv64.c"         // NOLINT(bugprone-suspicious-include)
+#include "engine/arch/riscv64_prepare.c" // NOLINT(bugprone-suspicious-include)

@@ -141,6 +141,7 @@ const jm_arch *jm_arch_x86_64(void);
 jm_function jm_aarch64_find_helper(const char *name);
 jm_function jm_aarch64_tls_descriptor(void);
 jm_function jm_riscv64_find_helper(const char *name);
+int jm_riscv64_prepare(struct jm_link *link, struct jm_object *object);
 void jm_x86_64_mark_instructions(const unsigned char *code, size_t size, uint8_t *marks);
 bool jm_x86_64_move(const jm_moving *move);
 jm_function jm_x86_64_tls_descriptor(void);
