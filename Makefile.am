@@ -262,6 +262,8 @@ upper_sources = \
 	src/linkers/rtdyld.c \
 	src/os/dynamic.c \
 	src/os/dynamic.h \
+	src/os/hardware.c \
+	src/os/hardware.h \
 	src/os/libraries.c \
 	src/os/output.c \
 	src/os/output.h \

@@ -224,6 +224,7 @@
 #include "linkers/reserve.c"
 #include "linkers/rtdyld.c"
 #include "os/dynamic.c"
+#include "os/hardware.c"
 #include "os/libraries.c"
 #include "os/output.c"
 #include "tools/directory.c"

@@ -7,6 +7,7 @@
 #define JM_RUNTIME_H
 
 #include "os/dynamic.h"
+#include "os/hardware.h"
 
 typedef void (*jm_function)(void);
 
@@ -79,16 +80,6 @@ int jm_at_exit(void (*function)(void *argument, int status), void *argument, voi
 int jm_add_fork_handlers(jm_function prepare, jm_function parent, jm_function child, void *owner);
 int jm_add_quick_exit_handler(jm_function handler, void *owner);
 void jm_forget_handlers(void *owner); /* it calls those of jm_at_exit */
-
-/* Only on RISC-V: fills in what riscv_hwprobe says for each key. False if the kernel lacks it. */
-typedef struct jm_hardware_fact {
-    int64_t key;
-    uint64_t value;
-} jm_hardware_fact;
-bool jm_probe_hardware(jm_hardware_fact *facts, size_t count);
-
-/* AT_HWCAP, and for 1 AT_HWCAP2; 0 where the system does not tell. */
-uint64_t jm_hardware_features(unsigned index);
 
 /* The arguments that this processor's IFUNC resolvers expect; returns the function chosen. */
 uintptr_t jm_call_resolver(uintptr_t resolver);
