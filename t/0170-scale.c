@@ -100,6 +100,33 @@ static void a_written_page_of_a_large_block_costs_one_page(void)
     check_cost(32 * MIB);
 }
 
+static bool show_one_file(jitmem_block one, jitmem_block other)
+{
+    mapping first, second;
+    CHECK(mapping_find(one.base, &first));
+    CHECK(mapping_find(other.base, &second));
+    return first.inode != 0 && first.inode == second.inode;
+}
+
+/* Only root can see what a file costs once it has no descriptor, so the files are compared too. */
+static void a_released_large_block_leaves_no_memory_beside_live_ones(void)
+{
+    const size_t written = 4 * MIB;
+    jitmem_mapper *mapper = new_mapper();
+    blocks[0] = new_block(mapper, PAGE);
+    const size_t before = memory_cost();
+    for (size_t round = 1; round <= 4; round++) {
+        jitmem_block large = new_block(mapper, 576 * MIB);
+        memset(large.base, 1, written);
+        blocks[round] = new_block(mapper, PAGE);
+        CHECK(!show_one_file(large, blocks[round]));
+        CHECK_OK(jitmem_release(mapper, &large));
+    }
+    CHECK_AT_MOST(memory_cost(), before + written / 2);
+    CHECK_INT(show_one_file(blocks[0], blocks[4]), backend_has_names());
+    jitmem_mapper_free(mapper);
+}
+
 static void cycles_leave_memory_flat(void)
 {
     skip_under_sanitizer("the sanitizer holds freed memory back, and checks for leaks itself");
@@ -128,6 +155,7 @@ static const test_case cases[] = {
     CASE(many_blocks_and_refilled_gaps_take_few_mappings),
     CASE(a_written_page_of_a_small_block_costs_one_page),
     CASE(a_written_page_of_a_large_block_costs_one_page),
+    CASE(a_released_large_block_leaves_no_memory_beside_live_ones),
     CASE(cycles_leave_memory_flat),
 };
 

@@ -90,6 +90,16 @@ static void named_blocks(void)
     use_few_blocks(JITMEM_REQUIRE_NAME);
 }
 
+/* On memfd it has a zero file of its own. */
+static void large_block(void)
+{
+    if (!(mapper = STEP_MAPPER(.flags = 0)))
+        return;
+    add(0, 40 * MIB, NULL);
+    release(0);
+    end();
+}
+
 /* Enough to be carved from a window, and to leave holes that later ones fill. */
 static void many_blocks(void)
 {
@@ -300,6 +310,11 @@ static void blocks_that_require_a_name(void)
     sweep(named_blocks, survivors);
 }
 
+static void a_large_block(void)
+{
+    sweep(large_block, survivors);
+}
+
 static void blocks_in_an_arena(void)
 {
     sweep(many_blocks, survivors);
@@ -385,6 +400,7 @@ static void contiguous_buffers(void)
 static const test_case cases[] = {
     CASE_IF(a_few_blocks, can_be_struck),
     CASE_IF(blocks_that_require_a_name, has_names_and_can_be_struck),
+    CASE_IF(a_large_block, can_be_struck),
     CASE_IF(blocks_in_an_arena, can_be_struck),
     CASE_IF(blocks_within_reach, can_be_struck),
     CASE_IF(blocks_under_mdwe, backend_survives_hardening),

@@ -30,6 +30,7 @@ static int map_block(jm_block *block, jm_request *request)
         if (block->needs.source)
             block->needs.source->release(jm_block_range(block));
         jm_drop(block->zeros.base, block->size);
+        jm_zeros_close(&block->zeros);
         return error;
     }
     if (request->is_dual || request->is_omitted)
@@ -282,7 +283,7 @@ static int release_owned_block(jitmem_mapper *mapper, jitmem_block given, bool o
     if (error && owner_goes && block->dual)
         block->dual->units = NULL;
     if (mapper->stats.live_blocks == 0 && mapper->cache_count == 0)
-        jm_zero_file_close(mapper);
+        jm_zero_file_close(&mapper->zero_file);
     jm_unlock(JM_LOCK_MAPPER);
     return error;
 }

@@ -18,9 +18,6 @@ int jm_block_destroy(jm_block *block)
     int error = jm_code_unmap(jm_block_range(block), can_discard);
     if (error)
         return error;
-    /* Its stores have left pages in the file of zeros, which go with that. */
-    if (block->zeros.view_size > LARGEST_CACHED_BLOCK)
-        jm_zero_file_close(block->mapper);
     jm_block_dismantle(block);
     jm_arena_give(block);
     return 0;

@@ -18,7 +18,8 @@ enum {
     JM_PURPOSES = 3,
     JM_CACHE_BLOCKS = 32,
     JM_SMALLEST_VIEW = 64 * JM_KIB,
-    JM_COPY_GROUP = 256 * JM_KIB, /* copies of pages are joined up to this size */
+    JM_LARGEST_COMMON = 32 * JM_MIB, /* a larger block may have a zero file of its own */
+    JM_COPY_GROUP = 256 * JM_KIB,    /* copies of pages are joined up to this size */
     JM_RESERVATIONS = 4,
     JM_HOLE_SIZES = 16, /* holes of up to this many pages are refilled */
     JM_NEAR = JM_MIB    /* memory that we already hold serves a hint that is this close */
@@ -27,9 +28,10 @@ enum {
 /* Where fresh pages are, and what is behind them. */
 typedef struct jm_zeros {
     uintptr_t base;
-    size_t view_size; /* the zero file repeats at this interval; 0 for anonymous pages */
-    size_t offset;    /* of the first page, in that file */
-    unsigned file;    /* which of the mapper's zero files it is */
+    size_t view_size;        /* the zero file repeats at this interval; 0 for anonymous pages */
+    size_t offset;           /* of the first page, in that file */
+    unsigned file;           /* which of the mapper's zero files it is */
+    jm_descriptor *own_file; /* which a very large block has instead; or NULL */
 } jm_zeros;
 
 /* Pages that replace.c has mapped in the place of others. */
@@ -227,9 +229,11 @@ extern const jm_source jm_sparse_source;
 
 /* Makes sure that mapper->zero_file is open and has at least size bytes. */
 int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size);
-/* For a mapper that has no block left. */
-void jm_zero_file_close(jitmem_mapper *mapper);
+/* For a file that no block views any more. */
+void jm_zero_file_close(jm_descriptor *zeros);
 int jm_zeros_map(jitmem_mapper *mapper, jm_request *request, jm_zeros *zeros);
+/* Frees what jm_zeros_map took besides the mappings. */
+void jm_zeros_close(jm_zeros *zeros);
 /* Puts fresh pages in the place of some of a block's. */
 int jm_zeros_renew(jm_block *block, jm_bounds range, unsigned prot);
 /* Needs no lock. It leaves pages that are zero unwritten, so that they cost nothing. */

@@ -98,7 +98,7 @@ static void drop_reference(jitmem_mapper *mapper)
     jm_list_remove(&mapper->in_all);
     unmap_all(mapper);
     mapper->cache_count = 0;
-    jm_zero_file_close(mapper);
+    jm_zero_file_close(&mapper->zero_file);
     jm_code_empty_shelf(&mapper->shelf);
     jm_code_empty_shelf(&mapper->omitted_shelf);
     jm_code_owner_close(&mapper->code);
@@ -219,7 +219,7 @@ int jitmem_mapper_trim(jitmem_mapper *mapper)
     jm_code_close_cursor(&mapper->shelf.cursor);
     jm_code_close_cursor(&mapper->omitted_shelf.cursor);
     if (mapper->stats.live_blocks == 0)
-        jm_zero_file_close(mapper);
+        jm_zero_file_close(&mapper->zero_file);
     jm_unlock(JM_LOCK_MAPPER);
     if (error)
         return jm_fail(error, "cannot unmap the cache of mapper \"%s\": %s", mapper->name,

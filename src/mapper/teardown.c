@@ -19,6 +19,7 @@ void jm_block_dismantle(jm_block *block)
     if (block->needs.source)
         block->needs.source->release(jm_block_range(block));
     jm_pagemap_clear(block);
+    jm_zeros_close(&block->zeros);
     jm_blocks_remove(block);
 }
 

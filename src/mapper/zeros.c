@@ -3,13 +3,15 @@
  *
  * They are private views of a file that holds only zeros, which makes them safe across fork.
  * Writing to such a page leaves a zero page in the file besides the private copy. To keep that from
- * doubling the cost, all blocks view the same small file, and a large block views it many times
- * over. A page that was never written shows the file, so the file must not be writable through the
- * descriptor that we keep.
+ * doubling the cost, a mapper's blocks view the same small file, and a large block views it many
+ * times over. Those zero pages stay as long as any block views the file, so a very large block has
+ * a file of its own. A page that was never written shows the file, so the file must not be writable
+ * through the descriptor that we keep.
  */
 #include "mapper/internal.h"
 
 enum { FEW_PAGES = 4, USUAL_VIEWS = 16, MOST_VIEWS = 4096 };
+enum { LARGEST_COMMON_VIEW = JM_LARGEST_COMMON / USUAL_VIEWS };
 
 /* A file that is reserved takes all its memory at once, however little of it is touched. */
 enum { USUAL_RESERVED_VIEW = 2 * JM_MIB, LARGEST_RESERVED_VIEW = 16 * JM_MIB, MANY_VIEWS = 256 };
@@ -40,21 +42,22 @@ static int grow_zero_file(const jitmem_mapper *mapper, int writer, size_t old_si
  * that takes turns with many others needs file after file, which would double the cost of small
  * blocks. So its later files do without a seal, and free those pages when they lose the descriptor.
  */
-static int protect_zero_file(jitmem_mapper *mapper, int *file, bool takes_turns)
+static int protect_zero_file(const jitmem_mapper *mapper, jm_descriptor *zeros, int *file,
+                             bool takes_turns)
 {
-    mapper->zero_file.discards = false;
+    zeros->discards = false;
     if (takes_turns && !jm_must_reserve(mapper))
-        mapper->zero_file.discards = jm_file_restrict(file, JM_TO_READ) == 0;
-    if (mapper->zero_file.discards)
+        zeros->discards = jm_file_restrict(file, JM_TO_READ) == 0;
+    if (zeros->discards)
         return 0;
     return jm_file_seal(*file);
 }
 
-static int open_zero_file(jitmem_mapper *mapper, size_t size)
+static int open_zero_file(jitmem_mapper *mapper, jm_descriptor *zeros, size_t size)
 {
-    jm_descriptor_close(&mapper->zero_file);
+    jm_descriptor_close(zeros);
     bool takes_turns = mapper->zero_files_opened > 0 && jm_descriptors_are_full();
-    jm_descriptor_vacate(&mapper->zero_file);
+    jm_descriptor_vacate(zeros);
     int file, reader = JM_NO_FILE;
     int error = jm_named_file_open(mapper, &file, &reader);
     if (error)
@@ -65,30 +68,30 @@ static int open_zero_file(jitmem_mapper *mapper, size_t size)
         jm_file_close(file);
         file = reader;
     } else if (!error) {
-        error = protect_zero_file(mapper, &file, takes_turns);
+        error = protect_zero_file(mapper, zeros, &file, takes_turns);
     }
     if (error) {
         jm_file_close(file);
         return error;
     }
-    mapper->zero_file.size = size;
-    mapper->zero_files_opened++;
-    error = jm_descriptor_keep(&mapper->zero_file, file);
+    zeros->size = size;
+    if (zeros == &mapper->zero_file)
+        mapper->zero_files_opened++;
+    error = jm_descriptor_keep(zeros, file);
     if (!error)
-        error = check_executable(&mapper->zero_file);
+        error = check_executable(zeros);
     if (error)
-        jm_descriptor_close(&mapper->zero_file);
+        jm_descriptor_close(zeros);
     return error;
 }
 
 /* Only views of the same file merge, so a new one is the last resort. */
-static int enlarge_zero_file(jitmem_mapper *mapper, size_t size)
+static int enlarge_zero_file(jitmem_mapper *mapper, jm_descriptor *zeros, size_t size)
 {
-    jm_descriptor *zeros = &mapper->zero_file;
     bool is_sealed = mapper->backend->is_memfd && !zeros->discards; /* which lets it grow */
     int writer = zeros->file;
     if (!is_sealed && jm_file_reopen(zeros->file, JM_TO_WRITE, &writer) != 0)
-        return open_zero_file(mapper, size);
+        return open_zero_file(mapper, zeros, size);
     int error = grow_zero_file(mapper, writer, zeros->size, size);
     if (!is_sealed)
         jm_file_close(writer);
@@ -97,25 +100,44 @@ static int enlarge_zero_file(jitmem_mapper *mapper, size_t size)
     return error;
 }
 
-int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
+static int prepare_zero_file(jitmem_mapper *mapper, jm_descriptor *zeros, size_t size)
 {
     if (mapper->is_anonymous)
         return -ENOTSUP;
     if (mapper->name_refusal)
         return mapper->name_refusal;
-    if (jm_descriptor_check(&mapper->zero_file))
-        return size > mapper->zero_file.size ? enlarge_zero_file(mapper, size) : 0;
-    int error = open_zero_file(mapper, size);
+    if (jm_descriptor_check(zeros))
+        return size > zeros->size ? enlarge_zero_file(mapper, zeros, size) : 0;
+    int error = open_zero_file(mapper, zeros, size);
     /* Asking again for each block would be slow, and a security module logs each refusal. */
     if ((jm_is_refusal(error) || error == -ENOSYS) && !(mapper->flags & JITMEM_REQUIRE_NAME))
         mapper->name_refusal = error;
     return error;
 }
 
-void jm_zero_file_close(jitmem_mapper *mapper)
+int jm_zero_file_prepare(jitmem_mapper *mapper, size_t size)
 {
-    mapper->zero_file.discards = false; /* nothing maps it, so all of it goes anyway */
-    jm_descriptor_close(&mapper->zero_file);
+    return prepare_zero_file(mapper, &mapper->zero_file, size);
+}
+
+void jm_zero_file_close(jm_descriptor *zeros)
+{
+    zeros->discards = false; /* nothing maps it, so all of it goes anyway */
+    jm_descriptor_close(zeros);
+}
+
+static jm_descriptor *zero_file_of(jitmem_mapper *mapper, const jm_zeros *zeros)
+{
+    return zeros->own_file ? zeros->own_file : &mapper->zero_file;
+}
+
+void jm_zeros_close(jm_zeros *zeros)
+{
+    if (!zeros->own_file)
+        return;
+    jm_zero_file_close(zeros->own_file);
+    jm_heap_free(zeros->own_file);
+    zeros->own_file = NULL;
 }
 
 /* Each page of such a block is a mapping, so that protecting one does not have to split any. */
@@ -143,19 +165,27 @@ static size_t choose_view_size(const jitmem_mapper *mapper, const jm_request *re
     return jm_max(view_size, smallest);
 }
 
-static int prepare_views(jitmem_mapper *mapper, size_t size, size_t view_size)
+static int prepare_views(jitmem_mapper *mapper, jm_zeros *zeros, size_t size)
 {
-    if (!mapper->is_anonymous && size / view_size > MOST_VIEWS)
+    const size_t view_size = zeros->view_size;
+    if (mapper->is_anonymous)
+        return -ENOTSUP;
+    if (size / view_size > MOST_VIEWS)
         return view_size == LARGEST_RESERVED_VIEW ? -ENOSPC : -EFBIG;
-    return jm_zero_file_prepare(mapper, view_size);
+    if (view_size > LARGEST_COMMON_VIEW) {
+        zeros->own_file = jm_heap_zeroed(1, sizeof *zeros->own_file);
+        if (!zeros->own_file)
+            return -ENOMEM;
+    }
+    return prepare_zero_file(mapper, zero_file_of(mapper, zeros), view_size);
 }
 
-static int lay_views(const jitmem_mapper *mapper, jm_zeros zeros, size_t size, unsigned prot)
+static int lay_views(jitmem_mapper *mapper, jm_zeros zeros, size_t size, unsigned prot)
 {
+    const int file = zero_file_of(mapper, &zeros)->file;
     while (size > 0) {
         size_t view = jm_min(zeros.view_size - zeros.offset, size);
-        int error =
-            jm_map(&zeros.base, view, prot, JM_REPLACE, mapper->zero_file.file, zeros.offset);
+        int error = jm_map(&zeros.base, view, prot, JM_REPLACE, file, zeros.offset);
         if (error)
             return error;
         size -= view;
@@ -163,6 +193,23 @@ static int lay_views(const jitmem_mapper *mapper, jm_zeros zeros, size_t size, u
         zeros.offset = 0;
     }
     return 0;
+}
+
+static int map_views(jitmem_mapper *mapper, const jm_request *request, jm_zeros *zeros)
+{
+    if (zeros->view_size == request->size) {
+        const jm_content view = {request->prot, zero_file_of(mapper, zeros)->file};
+        return jm_place(mapper, request, view, &zeros->base);
+    }
+    /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
+    int error =
+        jm_place(mapper, request, jm_anonymous(request->prot & JM_READ_WRITE), &zeros->base);
+    if (error)
+        return error;
+    error = lay_views(mapper, *zeros, request->size, request->prot);
+    if (error)
+        jm_drop(zeros->base, request->size);
+    return error;
 }
 
 static int map_anonymous(jitmem_mapper *mapper, const jm_request *request, uintptr_t *address)
@@ -178,26 +225,16 @@ int jm_zeros_map(jitmem_mapper *mapper, jm_request *request, jm_zeros *zeros)
     *zeros = (jm_zeros){0};
     if (request->is_bare)
         return jm_place(mapper, request, jm_anonymous(request->prot), &zeros->base);
-    size_t view_size = choose_view_size(mapper, request);
-    request->name_error = prepare_views(mapper, request->size, view_size);
-    if (request->name_error && (mapper->flags & JITMEM_REQUIRE_NAME))
-        return request->name_error;
-    if (request->name_error)
-        return map_anonymous(mapper, request, &zeros->base);
-    *zeros = (jm_zeros){.view_size = view_size, .file = mapper->zero_files_opened};
-    if (view_size == request->size)
-        return jm_place(mapper, request, (jm_content){request->prot, mapper->zero_file.file},
-                        &zeros->base);
-
-    /* Claimed in one piece first, so that the kernel judges the whole size as it does for anon. */
-    int error =
-        jm_place(mapper, request, jm_anonymous(request->prot & JM_READ_WRITE), &zeros->base);
+    zeros->view_size = choose_view_size(mapper, request);
+    request->name_error = prepare_views(mapper, zeros, request->size);
+    zeros->file = mapper->zero_files_opened;
+    int error = request->name_error ? request->name_error : map_views(mapper, request, zeros);
     if (error)
+        jm_zeros_close(zeros);
+    if (!request->name_error || (mapper->flags & JITMEM_REQUIRE_NAME))
         return error;
-    error = lay_views(mapper, *zeros, request->size, request->prot);
-    if (error)
-        jm_drop(zeros->base, request->size);
-    return error;
+    *zeros = (jm_zeros){0};
+    return map_anonymous(mapper, request, &zeros->base);
 }
 
 static int map_fresh_pages(jm_block *block, jm_bounds range, unsigned prot)
@@ -207,7 +244,7 @@ static int map_fresh_pages(jm_block *block, jm_bounds range, unsigned prot)
     if (!zeros.view_size && (prot & JITMEM_EXEC) && jm_anonymous_code_is_refused())
         zeros.view_size = jm_max(JM_SMALLEST_VIEW, jitmem_page_size());
     if (zeros.view_size) {
-        int error = jm_zero_file_prepare(mapper, zeros.view_size);
+        int error = prepare_zero_file(mapper, zero_file_of(mapper, &zeros), zeros.view_size);
         zeros.offset = (zeros.offset + (range.low - zeros.base)) % zeros.view_size;
         zeros.base = range.low;
         if (!error)
