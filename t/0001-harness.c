@@ -109,7 +109,7 @@ static void what_does_not_apply_is_not_planned(void)
 
 static bool on_last_backend(void)
 {
-    return backend_is(backend_name(backend_count() - 1));
+    return strcmp(jitmem_backend(), backend_name(backend_count() - 1)) == 0;
 }
 
 static void a_predicate_sees_the_backend(void)

@@ -208,6 +208,30 @@ SCRATCH_CASE(without_execmem_the_perf_map_leaves_memory_its_name)
     jitmem_mapper_free(mapper);
 }
 
+static void make_a_mapper_in_a_shortage(unsigned flags)
+{
+    deny(EXECMEM);
+    const jitmem_mapper_options options = {.struct_size = sizeof options, .flags = flags};
+    jitmem_mapper *mapper = NULL;
+    refuse_calls("mmap", ENOMEM);
+    CHECK_RESULT(jitmem_mapper_new(TEST_NAME, &options, &mapper), -ENOMEM);
+    refuse_calls(NULL, 0);
+    CHECK_OK(jitmem_mapper_new(TEST_NAME, &options, &mapper));
+    jitmem_block block;
+    CHECK_OK(jitmem_allocate(mapper, JITMEM_CODE, PAGE, NULL, READ_EXEC, &block));
+    jitmem_mapper_free(mapper);
+}
+
+static void a_shortage_does_not_hide_the_policy_from_anon(void)
+{
+    make_a_mapper_in_a_shortage(0);
+}
+
+SCRATCH_CASE(a_shortage_does_not_hide_the_policy_from_the_perf_map)
+{
+    make_a_mapper_in_a_shortage(JITMEM_TOOL_PERFMAP);
+}
+
 static void without_execmem_code_in_a_block_that_got_no_name_can_be_discarded(void)
 {
     deny(EXECMEM);
@@ -263,6 +287,8 @@ static const test_case cases[] = {
     CASE(a_diagnosis_in_a_shortage_keeps_the_error_and_leaks_nothing),
     CASE(with_no_permission_every_kind_of_memory_says_why),
     CASE_IF(without_execmem_the_perf_map_leaves_memory_its_name, backend_has_names),
+    CASE_IF(a_shortage_does_not_hide_the_policy_from_anon, is_anonymous),
+    CASE(a_shortage_does_not_hide_the_policy_from_the_perf_map),
     CASE_IF(without_execmem_code_in_a_block_that_got_no_name_can_be_discarded, backend_has_names),
     CASE_IF(a_discard_that_is_denied_says_why_and_keeps_the_code, is_anonymous),
     CASE(a_flip_pool_can_patch_after_a_policy_arrives),

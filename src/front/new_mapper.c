@@ -17,6 +17,8 @@ int jitmem_mapper_new(const char *name, const jitmem_mapper_options *options,
         error = jm_check_flags(own.flags, MAPPER_FLAGS, "mapper flags");
     if (!error)
         error = jm_tools_choose(&own.flags);
+    if (!error)
+        error = jm_mapper_learn_policy(own.flags & JM_TOOL_FLAGS);
     if (error)
         return error;
     const jm_needs needs = jm_tools_start(own.flags);

@@ -32,6 +32,14 @@ static void show_mapper(jitmem_mapper *mapper)
     jm_unlock(JM_LOCK_MAPPER);
 }
 
+int jm_mapper_learn_policy(bool has_tools)
+{
+    const bool may_be_anonymous = has_tools || !jm_backend_get()->open;
+    if (may_be_anonymous && jm_try_anonymous_code() == -ENOMEM)
+        return jm_fail(-ENOMEM, "cannot map a page for a new mapper: %s", jm_why_no_memory());
+    return 0;
+}
+
 int jm_mapper_new(const char *name, const jitmem_mapper_options *options, const jm_needs *needs,
                   jitmem_mapper **mapper)
 {

@@ -37,6 +37,12 @@ typedef struct jm_request {
     int name_error;        /* set on return: why a file or a dual mapping was not to be had, or 0 */
 } jm_request;
 
+/*
+ * Comes before a mapper is made. A mapper keeps its kind of pages for life, so a shortage must not
+ * hide a policy against anonymous code from it. Sets the text on failure.
+ */
+int jm_mapper_learn_policy(bool has_tools);
+
 /* The options and the flags have been checked. Sets the text on failure. */
 int jm_mapper_new(const char *name, const jitmem_mapper_options *options, const jm_needs *needs,
                   jitmem_mapper **mapper);

@@ -62,19 +62,25 @@ const char *jm_why_no_huge_pages(void)
 #endif
 }
 
+int jm_try_anonymous_code(void)
+{
+    enum { UNKNOWN = 1 };
+    static atomic_int known = UNKNOWN;
+    if (known != UNKNOWN)
+        return known;
+    JM_KEEP_ERRNO;
+    uintptr_t address;
+    int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, JM_NO_FILE, 0);
+    if (!error)
+        jm_drop(address, jitmem_page_size());
+    if (!error || error == -EACCES)
+        known = error;
+    return error;
+}
+
 bool jm_anonymous_code_is_refused(void)
 {
-    enum { UNKNOWN, ALLOWED, REFUSED };
-    static atomic_int known;
-    uintptr_t address;
-    if (known == UNKNOWN) {
-        JM_KEEP_ERRNO;
-        int error = jm_map(&address, jitmem_page_size(), JM_READ_EXEC, JM_ANYWHERE, JM_NO_FILE, 0);
-        if (!error)
-            jm_drop(address, jitmem_page_size());
-        known = !error ? ALLOWED : error == -EACCES ? REFUSED : UNKNOWN;
-    }
-    return known == REFUSED;
+    return jm_try_anonymous_code() == -EACCES;
 }
 
 int jm_storage_error(int error, size_t size)

@@ -239,7 +239,8 @@ void jm_file_discard(int file, size_t offset, size_t size);
 
 /* Whether a file in memory may be refused a page that it was promised: vm.overcommit_memory=2. */
 bool jm_commit_is_strict(void);
-/* Whether anonymous pages cannot even start out executable, as without SELinux's execmem. */
+/* -EACCES if anonymous pages cannot even start out executable, as without SELinux's execmem. */
+int jm_try_anonymous_code(void);
 bool jm_anonymous_code_is_refused(void);
 /* Files say -ENOSPC at the system's commit limit too. This makes that -ENOMEM. */
 int jm_storage_error(int error, size_t size);
