@@ -27,7 +27,7 @@ static void stop_threads(size_t count)
         CHECK_INT(pthread_join(threads[i], NULL), 0);
 }
 
-static void await_progress(unsigned steps)
+static void await_progress(size_t steps)
 {
     for (const unsigned from = progress; progress - from < steps;)
         sched_yield();
@@ -99,7 +99,7 @@ static void an_aligned_patch_is_atomic(void)
     start_threads(1, watch_patches, target.code);
     for (int round = 0; round < 20; round++) {
         await_progress(1);
-        for (int i = 0; i < 2000; i++)
+        for (size_t i = 0; i < affordable(2000); i++)
             CHECK_OK(try_patch(pool, &target, i % 2 ? ONE : OTHER));
     }
     stop_threads(1);
@@ -121,7 +121,7 @@ static void patches_of_one_word_keep_each_others_bytes(void)
     const function target = add_function(pool, 64, 1);
     for (size_t i = 0; i < 2; i++)
         CHECK_INT(pthread_create(&threads[i], NULL, count_in_own_byte, target.code + 48 + i), 0);
-    await_progress(200000);
+    await_progress(affordable(200000));
     stop_threads(2);
     jitmem_pool_free(pool);
 }
@@ -200,7 +200,7 @@ static void threads_add_patch_and_release_each_others_functions(void)
 {
     pool = new_pool();
     start_threads(THREADS, churn, NULL);
-    await_progress(on_dual() ? 40000 : 4000);
+    await_progress(affordable(on_dual() ? 40000 : 4000));
     finish_churning();
 }
 
