@@ -41,15 +41,22 @@ static size_t fill(size_t count_on_flip)
     return payload;
 }
 
+/* Where written pages may not run, flip shows copies of them, and joins those only once many. */
+static size_t most_copies(void)
+{
+    return on_dual() || system_has(WRITTEN_FILE_CODE) ? 0 : 2000;
+}
+
 /* The kernel's count includes the heap, which a sanitizer inflates, and an emulator's tables. */
 static void check_cost(size_t before, size_t most)
 {
     const size_t names = pool_stats(pool).live_functions * (strlen("function") + 32);
     const size_t heap_holes = 32 * (PAGE - 4 * KIB); /* a small survivor pins a whole page */
+    const size_t copy_records = most_copies() * 128;
     CHECK_AT_MOST(pool_stats(pool).resident_bytes, most);
     const unsigned exact_count = EXACT_RSS | (on_dual() ? SMALL_FILE_PAGES : 0);
     if (!is_sanitized() && !is_emulated() && system_has(exact_count))
-        CHECK_AT_MOST(memory_cost(), before + most + names + heap_holes);
+        CHECK_AT_MOST(memory_cost(), before + most + names + heap_holes + copy_records);
 }
 
 static void check_returned(size_t before)
@@ -87,7 +94,7 @@ static void ten_thousand_small_functions_fit_in_a_mebibyte(void)
 static void many_functions_are_packed_and_their_memory_returns(void)
 {
     const size_t before = start();
-    const size_t mappings = mapping_count("");
+    const size_t mappings = mapping_count("") + 2 * most_copies();
     const bool affords_many = backend_is("anon") && PAGE == 4 * KIB && !is_sanitized();
     const size_t payload = fill(affords_many ? affordable(MANY) : MANY / 10);
     check_cost(before, (on_dual() ? payload : count * PAGE) / 100 * 115);

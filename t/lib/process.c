@@ -128,7 +128,7 @@ typedef struct file_set {
     struct {
         dev_t device;
         ino_t inode;
-    } files[1024];
+    } files[4096];
     size_t count;
     size_t bytes;
 } file_set;
