@@ -60,7 +60,7 @@ static void the_last_large_function_of_a_shared_chunk(void)
     function large = add_function(pool, MIB, 1);
     const void *code = large.code;
     /* Only a file can be sealed. Of other shared pages the child gets a copy at once. */
-    const bool is_shared = on_dual() && system_has(FILE_CODE);
+    const bool is_shared = on_dual() && system_has(FILE_CODE | FUTURE_SEAL);
     int released[2];
     CHECK_SYSTEM(pipe(released));
     const pid_t child = test_fork();
